@@ -1,0 +1,183 @@
+"""A network with all that surrounds it (scaling, roles, the action distribution), and its snapshots."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from arena_envs.errors import UserError
+from arena_envs.spec import GameSpec
+from arena_envs.user_code import load_object, their_traceback
+from arena_utils import Snapshot
+
+from . import networks
+from .distributions import ActionDistribution
+
+NetworkClass = Callable[..., nn.Module]
+Moments = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
+
+
+@dataclass
+class Design:
+    """What it takes to build an agent again, besides its game."""
+
+    width: int
+    depth: int
+    network: str | None = None  # a user's class, by name; recorded, never imported from here
+    samples: bool = False  # it plays a mixed strategy, wherever it is used
+    seats: list[int] | None = None  # with fixed seats, those that it trained in
+    extra_outputs: int = 0
+
+
+def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The count, mean and variance of `rows` along the first axis."""
+    variance, mean = torch.var_mean(rows, 0, correction=0)
+    return rows.new_full((), len(rows)), mean, variance
+
+
+class Scale(nn.Module):
+    """A running mean and standard deviation. `fade` is the least weight that a new batch gets."""
+
+    count: Tensor
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: tuple[int, ...], std: float, fade: float = 0.0) -> None:
+        super().__init__()
+        self.fade = fade
+        self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.full(shape, std))
+
+    def update(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
+        self.count += count
+        weight = (count / self.count.clamp_min(1)).clamp_min(self.fade * count.sign())
+        shift = mean - self.mean
+        self.std.copy_(((1 - weight) * (self.std**2 + weight * shift**2) + weight * variance).sqrt())
+        self.mean += weight * shift
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / (self.std + 1e-8)).clamp(-10, 10)
+
+
+class Agent(nn.Module):
+    """Maps rows of observations, masks and seats to actions and values, for any seat of one game."""
+
+    identity: Tensor
+
+    def __init__(self, spec: GameSpec, design: Design, network: NetworkClass | None = None) -> None:
+        super().__init__()
+        self.spec, self.design, self.layout = spec, design, spec.layout
+        layout = spec.layout
+        self.register_buffer("identity", _identities(spec, design.seats), persistent=False)
+        self.pixels = bool(layout.frames)
+        grids = [parts[:1] for parts in layout.parts] if layout.grid_shape and not self.pixels else []
+        vectors = [parts[bool(layout.grid_shape) :] for parts in layout.parts]
+        standardise = not spec.compiled and not (spec.env_id.startswith("openspiel/") and layout.grid_shape)
+        self.grid_scale = Scale((layout.grid_shape[2],), 1.0) if standardise and _wide(grids) else None
+        self.vector_scale = Scale((layout.vector_size,), 1.0) if standardise and _wide(vectors) else None
+        # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
+        self.value_scale = Scale((), 0.0, fade=0.02)
+        self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
+        sizes = tuple(layout.grid_shape), layout.vector_size + spec.num_identities, layout.mask_size + design.extra_outputs
+        if network:
+            self.network = network(*sizes)
+        else:
+            self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
+
+    @property
+    def device(self) -> torch.device:
+        return self.identity.device
+
+    def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's raw outputs, and values in the game's own units."""
+        obs = obs.float()
+        grid, vector = None, obs[:, self.layout.grid_size :]
+        if self.layout.grid_shape:
+            grid = obs[:, : self.layout.grid_size].unflatten(1, self.layout.grid_shape)
+            grid = grid / 255 if self.pixels else self.grid_scale(grid) if self.grid_scale else grid
+        if self.vector_scale:
+            vector = self.vector_scale(vector)
+        outputs, value = self.network(grid, torch.cat([vector, self.identity[seat]], 1))
+        return outputs, value * self.value_scale.std + self.value_scale.mean
+
+    def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
+        outputs, value = self.outputs(obs, seat)
+        return ActionDistribution(self.layout, outputs, mask, self.log_std), value
+
+    def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        return [torch.as_tensor(array, device=self.device) for array in arrays]
+
+    def track_observations(self, obs: Tensor, moments: Moments = moments) -> None:
+        if self.grid_scale:
+            cells = obs[:, : self.layout.grid_size].reshape(-1, self.layout.grid_shape[2])
+            self.grid_scale.update(*moments(cells.float()))
+        if self.vector_scale:
+            self.vector_scale.update(*moments(obs[:, self.layout.grid_size :]))
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([tensor.sum() for tensor in self.state_dict().values()]).isfinite().all())
+
+    def snapshot(self, **notes: Any) -> Snapshot:
+        """A copy of the weights, with all that is needed to use them."""
+        weights = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        return {"game": self.spec.to_dict(), "design": asdict(self.design), "weights": weights, **notes}
+
+
+def load_network_class(network: str | NetworkClass | None) -> NetworkClass | None:
+    return load_object(network) if isinstance(network, str) else network
+
+
+def agent_from_snapshot(snapshot: Snapshot, network: str | NetworkClass | None = None, name: str = "It") -> Agent:
+    """A frozen agent on the CPU."""
+    try:
+        spec, design = GameSpec.from_dict(snapshot["game"]), Design(**snapshot["design"])
+        if design.network and not network:
+            raise UserError(
+                f"{name} was trained with the network {design.network}, and loading never runs code that a file "
+                "names. Pass the class again: --network file.py:Class, or load_policy(path, network=...)."
+            )
+        with torch.random.fork_rng(devices=[]):
+            agent = Agent(spec, design, load_network_class(network) if design.network else None)
+        agent.load_state_dict(snapshot["weights"])
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise UserError(f"{name} does not fit its network: {str(error)[:300]}") from None
+    return agent.requires_grad_(False).eval()
+
+
+def try_network(spec: GameSpec, design: Design) -> Agent:
+    """Build an agent, and check that a user's network keeps to the interface."""
+    network, layout = load_network_class(design.network), spec.layout
+    try:
+        with torch.random.fork_rng(devices=[]):
+            agent = Agent(spec, design, network)
+            found = agent.network(
+                torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None,
+                torch.zeros(2, layout.vector_size + spec.num_identities),
+            )
+        shapes = [tuple(tensor.shape) for tensor in found]
+    except Exception as error:
+        raise UserError(
+            f"The network {design.network} failed. It is built as Class(grid_shape, vector_size, num_outputs) and "
+            f"called with (grid, vector):\n{their_traceback(error)}"
+        ) from None
+    if shapes != (wanted := [(2, layout.mask_size + design.extra_outputs), (2,)]):
+        raise UserError(f"For a batch of 2, {design.network} must return shapes {wanted}, but it returned {shapes}.")
+    return agent
+
+
+def _wide(parts_by_seat: list[list[dict[str, Any]]]) -> bool:
+    """Whether any number may lie outside -1 to 1."""
+    return any(part.get("low", 0) < -1 or part.get("high", 0) > 1 for parts in parts_by_seat for part in parts)
+
+
+def _identities(spec: GameSpec, trained: list[int] | None) -> Tensor:
+    """[seat, identity] one-hots. In a seat that it never had, an agent plays as in its own seat of that role."""
+    identities = list(spec.identities)
+    for seat, role in enumerate(spec.roles):
+        if trained and seat not in trained:
+            identities[seat] = next((spec.identities[own] for own in trained if spec.roles[own] == role), identities[seat])
+    return (torch.tensor(identities)[:, None] == torch.arange(spec.num_identities)).float()

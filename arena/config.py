@@ -1,0 +1,214 @@
+"""Settings from flags and files, each read as the type that its `Args` field has."""
+
+import math
+import os
+import re
+import shlex
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any, Literal
+
+import tyro
+import yaml
+
+from arena_envs.errors import UserError, did_you_mean
+
+from .documents import FALSE, NULL, TRUE, Word, parse_document, place_of, plain, read_document, read_number, same_key
+
+AUTO: Any = None  # a default that is chosen once the game is known
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def coerce(value: Any, kind: Any) -> Any:
+    """`value` as a `kind`. Raises ValueError, saying what was expected."""
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    word = value.strip().lower() if isinstance(value, str) else None
+    if origin in (types.UnionType, typing.Union):
+        if type(None) in options and (value is None or word in NULL):
+            return None
+        problems = []
+        for option in (option for option in options if option is not type(None)):
+            try:
+                return coerce(value, option)
+            except ValueError as error:
+                problems.append(str(error))
+        raise ValueError(", or ".join(problems))
+    if origin is Literal:
+        for option in options:
+            if word is not None and same_key(word) == same_key(option):
+                return option
+        raise ValueError(f"expected {' or '.join(options)}")
+    if origin is tuple:
+        items = value if isinstance(value, list | tuple) else [] if value is None or word in NULL else [value]
+        if options[-1] is not ... and len(items) != len(options):
+            raise ValueError(f"expected {len(options)} values")
+        return tuple(coerce(item, options[0]) for item in items)
+    if origin is dict:
+        value = parse_document(value, getattr(value, "place", "the mapping")) if isinstance(value, str) else value
+        if (mapping := plain(value)) is not None and not isinstance(mapping, dict):
+            raise ValueError("expected a mapping such as '{max_cycles: 50}'")
+        if wrong := [key for key, item in (mapping or {}).items() if re.search("[:=]", str(key)) and item is None]:
+            raise ValueError(f"{wrong[0]} is one word; write key: value, with a space after the colon")
+        return {str(key).replace("-", "_"): item for key, item in (mapping or {}).items()}
+    if kind is bool:
+        if isinstance(value, bool) or word in (*TRUE, *FALSE, "0", "1"):
+            return value is True or word in (*TRUE, "1")
+        raise ValueError("expected true or false")
+    if kind in (int, float):
+        number = read_number(value) if isinstance(value, str) else value
+        if type(number) not in (int, float) or not math.isfinite(number) or (kind is int and number != int(number)):
+            raise ValueError("expected a whole number" if kind is int else "expected a number")
+        return kind(number)
+    if isinstance(value, dict | list) or value is None or word == "":
+        raise ValueError("expected one piece of text")
+    return str(value)
+
+
+def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, Any]:
+    """Typed settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
+    kinds, defaults = typing.get_type_hints(cls), vars(cls())
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        name, place = same_key(key), place_of(key, source)
+        if name not in kinds:
+            raise UserError(f"{place}there is no setting {key}.{did_you_mean(name, kinds)}")
+        if name in settings:
+            raise UserError(f"{place}{key} is repeated. Keep one.")
+        automatic = value is None or (isinstance(value, str) and value.strip().lower() in (*NULL, "auto"))
+        try:
+            settings[name] = None if automatic and defaults[name] is None else coerce(value, kinds[name])
+        except ValueError as error:
+            raise UserError(f"{place}{key} is {value!r:.80}: {error}.") from None
+    return settings
+
+
+def read_config(cls: type, path: str) -> dict[str, Any]:
+    document = read_document(path)
+    if not isinstance(document, dict | None):
+        raise UserError(f"{path} must hold one mapping of settings, such as size_population: 3.")
+    settings = read_settings(cls, document or {}, path)
+    if nested := {"config", "resume"} & {name for name, value in settings.items() if value}:
+        raise UserError(f"{path} sets {nested.pop()}, which belongs on the command line.")
+    return settings
+
+
+def parse_flags(cls: type, argv: Sequence[str], description: str | None = None, prog: str | None = None) -> dict[str, Any]:
+    """The settings that the command line gives, and no others."""
+    kinds = typing.get_type_hints(cls)
+    registry = tyro.constructors.ConstructorRegistry()
+
+    @registry.primitive_rule
+    def as_text(info: tyro.constructors.PrimitiveTypeInfo) -> Any:
+        """tyro splits the line and writes the help; values are typed by the code that types a file's."""
+        if info.type is bool or info.type is cls:
+            return None
+        many = typing.get_origin(info.type) is tuple
+        return tyro.constructors.PrimitiveConstructorSpec(
+            nargs="*" if many else 1,
+            metavar=_metavar(info.type),
+            instance_from_str=lambda words: words if many else words[0],
+            is_instance=lambda _: True,
+            str_from_instance=lambda value: [_shown(value)],
+        )
+
+    words = _join_truth_values(argv, {name for name, kind in kinds.items() if kind is bool}, set(kinds))
+    automatic = [f.name for f in fields(cls) if f.default is None and type(None) not in typing.get_args(kinds[f.name])]
+    shown = cls(**dict.fromkeys(automatic, _Auto()))
+    parsed = tyro.cli(cls, args=words, default=shown, registry=registry, description=description, prog=prog)
+    named = {same_key(word.partition("=")[0]) for word in words if word.startswith("--")}
+    given = {flag(name): getattr(parsed, name) for name in kinds if {name, f"no_{name}"} & named}
+    return read_settings(cls, given)
+
+
+def to_flags(settings: Mapping[str, Any]) -> list[str]:
+    """The words of a command line that gives these settings."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, list | tuple):
+            words += [flag(name), *map(str, value)]
+        elif isinstance(value, dict):
+            words += [flag(name), to_yaml(value, default_flow_style=True).strip()]
+        else:
+            words += [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]
+    return words
+
+
+def command_line(words: Sequence[Any]) -> str:
+    """A command that can be pasted into a shell, whatever its words hold."""
+    if os.name == "nt":
+        import subprocess
+
+        return subprocess.list2cmdline([str(word) for word in words])
+    return shlex.join(str(word) for word in words)
+
+
+def settings_of(args: Any) -> dict[str, Any]:
+    """What describes a run, as opposed to where it is and how it was launched."""
+    return {f.name: getattr(args, f.name) for f in fields(args) if f.name not in ("run_dir", "resume", "config")}
+
+
+def to_yaml(data: Any, **style: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000, **style)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Tags text that would be read back as a number or a truth."""
+
+    def process_tag(self) -> None:
+        event: Any = self.event
+        if isinstance(event, yaml.ScalarEvent) and event.tag == "tag:yaml.org,2002:str" and _looks_typed(event.value):
+            event.implicit = (False, False)
+        super().process_tag()
+
+
+def _looks_typed(text: str) -> bool:
+    try:
+        return not isinstance(plain(Word(text)), str)
+    except UserError:
+        return True
+
+
+def _metavar(kind: Any) -> str:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return "|".join(options)
+    if origin in (types.UnionType, typing.Union):
+        return "|".join(_metavar(option) for option in options if option is not type(None))
+    if origin is tuple:
+        return f"[{_metavar(options[0])} ...]" if options[-1] is ... else "LOW HIGH"
+    return {bool: "true|false", str: "TEXT", int: "INT", float: "FLOAT"}.get(kind, "MAPPING")
+
+
+class _Auto(int):
+    """Stands for AUTO in the help, where tyro wants a default of the field's own type."""
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, _Auto):
+        return "none" if value is None else "auto"
+    return (" ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
+
+
+def _join_truth_values(argv: Sequence[str], switches: set[str], names: set[str]) -> list[str]:
+    """Let a switch take a word too (`--track yes`), and keep `-1e-3` from being taken for a flag."""
+    words: list[str] = []
+    rest = list(argv)
+    while rest:
+        word = rest.pop(0)
+        head, equals, value = word.partition("=")
+        name = same_key(head) if word.startswith("--") else ""
+        if name in switches:
+            if not equals and rest and rest[0].lower() in (*TRUE, *FALSE, "0", "1"):
+                equals, value = "=", rest.pop(0)
+            if equals and value.lower() not in (*TRUE, *FALSE, "0", "1"):
+                raise UserError(f"{flag(name)} is {value!r}: expected true or false.")
+            word = flag(name if not equals or coerce(value, bool) else f"no_{name}")
+        elif name in names and not equals and rest and re.fullmatch(r"-[0-9.][0-9._eE+-]*", rest[0]):
+            word = f"{word}={rest.pop(0)}"
+        words.append(word)
+    return words

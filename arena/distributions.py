@@ -1,0 +1,51 @@
+"""The distribution over a layout's actions: masked choices, then Gaussian dimensions."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from arena_envs.layout import Layout
+from arena_utils import DeterministicCategorical
+
+ILLEGAL = -1e9  # finite, so that an illegal action adds 0, not NaN, to the entropy
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class ActionDistribution:
+    """Actions are [batch, branches + dimensions]; log-probabilities and entropies are [batch]."""
+
+    def __init__(self, layout: Layout, outputs: Tensor, mask: Tensor, log_std: Tensor) -> None:
+        self.branches, self.continuous = layout.branches, layout.dimensions > 0
+        split = layout.branches * layout.choices
+        logits = torch.where(mask[:, :split], outputs[:, :split], ILLEGAL)
+        self.logits = logits.unflatten(1, (layout.branches, layout.choices)).log_softmax(2)
+        if self.continuous:
+            self.mean, self.real = outputs[:, split : layout.mask_size], mask[:, split:]
+            self.log_std = log_std.clamp(-5, 1)
+
+    def sample(self) -> Tensor:
+        # The outcome whose exponential clock rings first: exact, and faster than torch.multinomial.
+        waits = -torch.rand_like(self.logits).clamp_min_(1e-30).log_()
+        chosen = (self.logits.exp() / waits).argmax(2)
+        if not self.continuous:
+            return chosen
+        return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
+
+    def mode(self) -> Tensor:
+        """The best legal choices, and the mean of continuous actions."""
+        chosen = DeterministicCategorical(logits=self.logits, validate_args=False).sample()
+        return torch.cat([chosen, self.mean], 1) if self.continuous else chosen
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        total = self.logits.gather(2, action[:, : self.branches, None].long()).sum((1, 2))
+        if self.continuous:
+            z = (action[:, self.branches :] - self.mean) / self.log_std.exp()
+            total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+        return total
+
+    def entropy(self) -> Tensor:
+        total = -(self.logits.exp() * self.logits).sum((1, 2))
+        if self.continuous:
+            total = total + ((0.5 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+        return total

@@ -1,0 +1,90 @@
+"""The networks chosen for each kind of observation. A user's own takes the same arguments and gives the same results.
+
+`Network(grid_shape, vector_size, num_outputs)` is called with `grid` [batch, height, width, channels], or None where
+the observation has none, and `vector` [batch, vector_size]. It returns outputs [batch, num_outputs] and values [batch].
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class Block(nn.Module):
+    """A normalised residual layer."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.first, self.second = nn.LayerNorm(width), nn.Linear(width, width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(self.first(self.norm(x)).relu_())
+
+
+class Windows(nn.Module):
+    """One layer of filters shared over every 4×4 window of a board.
+
+    On boards this small, gathering the windows and multiplying once is about three times as fast as `nn.Conv2d`.
+    """
+
+    cells: Tensor
+
+    def __init__(self, shape: Sequence[int], features: int) -> None:
+        super().__init__()
+        height, width, channels = shape
+        cells = torch.arange(height * width * channels).view(height, width, channels)
+        cells = cells.unfold(0, min(4, height), 1).unfold(1, min(4, width), 1).flatten(0, 1).flatten(1)
+        self.register_buffer("cells", cells.flatten()[None], persistent=False)
+        self.filters = nn.Linear(cells.shape[1], min(max(features // len(cells), 16), 256))
+        self.size = len(cells) * self.filters.out_features
+
+    def forward(self, grid: Tensor) -> Tensor:
+        windows = grid.flatten(1).gather(1, self.cells.expand(grid.shape[0], -1))
+        return self.filters(windows.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
+
+
+class Convolutions(nn.Module):
+    """The three layers that DQN reads Atari frames with."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(shape[2], 32, 8, stride=4), nn.ReLU()),
+            *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU()),
+            *(nn.Conv2d(64, 64, 3), nn.ReLU()),
+        )
+        self.size = self.forward(torch.zeros(1, *shape)).shape[1]
+
+    def forward(self, grid: Tensor) -> Tensor:
+        return self.layers(grid.permute(0, 3, 1, 2)).flatten(1)
+
+
+class Network(nn.Module):
+    """An encoder for the grid, joined with the vector, then residual layers."""
+
+    def __init__(
+        self, grid_shape: Sequence[int], vector_size: int, num_outputs: int, *, kind: str, width: int, depth: int
+    ) -> None:
+        super().__init__()
+        self.encoder: Windows | Convolutions | None = None
+        if grid_shape:
+            self.encoder = Convolutions(grid_shape) if kind == "picture" else Windows(grid_shape, 6 * width)
+            self.from_grid = nn.Linear(self.encoder.size, width)
+        self.from_vector = nn.Linear(vector_size, width) if vector_size else None
+        self.start = nn.Parameter(torch.zeros(width))
+        self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)), nn.LayerNorm(width))
+        self.head = nn.Linear(width, num_outputs + 1)
+        with torch.no_grad():
+            self.head.weight *= 0.01  # the first policy is close to uniform
+            self.head.bias.zero_()
+            if self.encoder and self.from_vector:
+                self.from_vector.weight *= 0.1  # or a role's one-hot would drown out the board
+
+    def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
+        x: Tensor = self.start.expand(vector.shape[0], -1)
+        if self.encoder:
+            x = x + self.from_grid(self.encoder(grid))
+        if self.from_vector:
+            x = x + self.from_vector(vector)
+        out = self.head(self.blocks(x.relu()))
+        return out[:, :-1], out[:, -1]

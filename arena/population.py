@@ -1,0 +1,200 @@
+"""The members of every learning policy: their weights, optimisers, games, snapshots and ratings."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from arena_envs.host import game_seeds
+from arena_utils import SnapshotId
+
+from . import ranks
+from .agent import Agent, load_network_class
+from .ladder import SHARE, Ladder
+from .optimizer import make_optimizer
+from .rollout import Batch
+from .run import Run
+from .seating import Seating
+from .table import Table
+
+
+@dataclass(eq=False)
+class Member:
+    policy: int
+    index: int
+    agent: Agent
+    optimizer: torch.optim.Optimizer
+    iterations: int = 0
+    timesteps: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
+    experience: list[Batch] = field(default_factory=list)  # closed decisions, waiting for its next update
+
+    @property
+    def name(self) -> str:
+        return f"policy_{self.policy}/member_{self.index}"
+
+    def take_experience(self) -> Batch:
+        if not self.experience:  # none of its seats moved
+            layout = self.agent.layout
+            empty = np.zeros((0, layout.observation_size), layout.dtype), np.zeros((0, layout.mask_size), bool)
+            actions = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
+            return Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
+        batch, self.experience = Batch.join(self.experience), []
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        counters = {"iterations": self.iterations, "timesteps": self.timesteps, "notes": self.notes}
+        return {"agent": self.agent.state_dict(), "optimizer": self.optimizer.state_dict(), **counters}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.agent.load_state_dict(state["agent"])
+        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # torch would alias the tensors
+        self.iterations, self.timesteps, self.notes = state["iterations"], state["timesteps"], copy.deepcopy(state["notes"])
+
+
+class Population:
+    """`members[policy][index]`. Each of the first policy's members has its own games, which pause while it rests."""
+
+    def __init__(self, run: Run, size: int, num_games: int) -> None:
+        self.run, self.args, self.num_games = run, run.args, num_games
+        self.seating = Seating.from_args(run.args, run.spec)
+        self.host = run.host(num_games)
+        self.network = load_network_class(run.args.network)
+        policies = range(self.seating.num_learners)
+        self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
+        self.ranked = size  # members beyond this many only serve the others
+        self.current: list[int] = []  # the member that each learner has taken up
+        self._turns: list[list[int]] = [[] for _ in policies]
+        self._tables: dict[int, Table] = {}
+        self._rated_at: dict[str, int] = {}
+        self.ladder = run.keep("ladder", Ladder(self.host, run.args.seed, self.network, run.args.device))
+        run.keep("population", self)
+        run.pool.in_use = lambda: {draw.source for table in self._tables.values() for draw, _ in table.live.values()}
+        run.before_saving.append(self._snapshot_all)
+        self._snapshot_all()
+        for line in self.seating.explain():
+            run.say(line)
+
+    @property
+    def everyone(self) -> list[Member]:
+        return [member for members in self.members for member in members]
+
+    @property
+    def learners(self) -> list[Member]:
+        return [self.members[policy][index] for policy, index in enumerate(self.current)]
+
+    def new_member(self, policy: int, index: int, generation: int = 0) -> Member:
+        """A member with its own initial weights, the same on every rank."""
+        seats = self.seating.trained_seats(policy)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(game_seeds(1, self.args.seed, policy, index, generation, 0)[0]))
+            agent = Agent(self.run.spec, self.run.setup.design(seats=seats), self.network)
+        if initial := self.run.setup.initial:
+            agent.load_state_dict(next((s for s in initial if s["design"]["seats"] == seats), initial[0])["weights"])
+        agent.to(self.args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
+        return Member(policy, index, agent, make_optimizer(agent, self.args.optimizer, self.args.learning_rate))
+
+    def take_turns(self) -> None:
+        """Each learner takes up its next member. Members go in shuffled rounds, so none starves."""
+        for turns, members in zip(self._turns, self.members, strict=True):
+            if not turns:
+                turns += ranks.share(self.run.rng.permutation(len(members)).tolist())
+        self.current = [turns.pop() for turns in self._turns]
+
+    def table(self, index: int) -> Table:
+        if index not in self._tables:
+            games = self.host.open(self.num_games)
+            games.reset(game_seeds(self.num_games, self.run.new_seed()), (0, self.args.opening_moves))
+            rng = np.random.default_rng(self.run.new_seed())
+            self._tables[index] = Table(games, self.seating, rng, max_live=3 * self.args.num_opponents)
+        return self._tables[index]
+
+    def forget_decisions(self, member: Member) -> None:
+        """Drop what a member did with weights that it no longer has."""
+        member.experience.clear()
+        for table in self._tables.values():
+            if table.carried:
+                table.carried.decisions = [made for made in table.carried.decisions if made.owner is not member]
+
+    def snapshot(self, member: Member) -> None:
+        """Add the member's weights to the pool, unless its newest snapshot already holds them."""
+        run, history = self.run, self.run.pool.history(member.policy, member.index)
+        fresh = history and history[-1].iteration in (run.iteration, member.notes.get("unchanged_since"))
+        if run.leads and not fresh:
+            notes = {"script": run.setup.script, "iteration": run.iteration, "timesteps": run.timesteps}
+            run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.agent.snapshot(**notes))
+        if not fresh:
+            member.notes["unchanged_since"] = run.iteration
+
+    def count_iteration(self, learners: list[Member], timesteps: int) -> None:
+        for member in learners:
+            self.run.require_finite(member.agent.is_finite())
+            member.iterations += 1
+            member.timesteps += timesteps
+            member.notes.pop("unchanged_since", None)
+
+    def entrants(self) -> dict[str, list[Member]]:
+        """What gets a rating: each member, or with fixed seats each line-up of same-numbered members."""
+        if self.seating.trained_seats(0) is None:
+            return {member.name: [member] for member in self.everyone}
+        return {f"member_{index}": list(line_up) for index, line_up in enumerate(zip(*self.members, strict=True))}
+
+    def rate(self) -> None:
+        """Rate whoever has waited longest, for as long as the budget for rating allows."""
+        run, entrants = self.run, self.entrants()
+        for name in sorted(entrants, key=lambda name: self._rated_at.get(name, -1)):
+            trained = sum(member.iterations for member in entrants[name])
+            if not run.leads or run.signal or not self.ladder.affordable(run.timesteps):
+                break
+            if trained != self._rated_at.get(f"trained {name}"):
+                self._rated_at |= {name: run.iteration, f"trained {name}": trained}
+                agents = [member.agent for member in entrants[name]]
+                if self.ladder.rate(name, agents, 2 * SHARE * run.timesteps - self.ladder.effort) is not None:
+                    self._report([name])
+
+    def conclude(self) -> None:
+        """End a finished run with a round robin, and rank the members."""
+        run, entrants = self.run, self.entrants()
+        if not run.leads or run.signal:
+            return
+        contenders = {name: members for name, members in entrants.items() if members[0].index < self.ranked}
+        agents = {name: [member.agent for member in members] for name, members in contenders.items()}
+        self.ladder.conclude(agents, run.timesteps)
+        self._report([name for name in contenders if name in self.ladder.ratings])
+        run.summary.append(f"Members, by {'rating (random play is 0)' if run.spec.competitive else 'mean return'}:")
+        for place, name in enumerate(self._ranking(), 1):
+            rating = self._shown(self.ladder.ratings[name]) if name in self.ladder.ratings else "too short a run to rate"
+            run.summary.append(f"{place:3}. {name}  {rating}  ({entrants[name][0].timesteps:,} timesteps)")
+
+    def state_dict(self) -> dict[str, Any]:
+        members = [member.state_dict() for member in self.everyone]
+        return {"members": members, "current": self.current, "turns": self._turns, "rated_at": self._rated_at}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for member, saved in zip(self.everyone, state["members"], strict=True):
+            member.load_state_dict(saved)
+        self.current, self._turns, self._rated_at = state["current"], state["turns"], state["rated_at"]
+
+    def _snapshot_all(self) -> None:
+        for member in self.everyone:
+            self.snapshot(member)
+
+    def _ranking(self) -> list[str]:
+        entrants = {name: members for name, members in self.entrants().items() if members[0].index < self.ranked}
+        ratings = self.ladder.ratings
+        return sorted(entrants, key=lambda name: (-ratings.get(name, -np.inf), -entrants[name][0].timesteps))
+
+    def _shown(self, rating: float) -> str:
+        return f"{rating:.0f}" if self.run.spec.competitive else f"{rating:.4g}"
+
+    def _report(self, names: list[str]) -> None:
+        entrants, best = self.entrants(), self._ranking()[0]
+        for name in names:
+            for member in entrants[name]:
+                self.run.log(f"rating/{member.name}", self.ladder.ratings[name])
+        self.run.best = [(member.policy, member.index) for member in entrants[best]]
+        if best in self.ladder.ratings:
+            measure = "rating" if self.run.spec.competitive else "return"
+            self.run.standing = f"{measure} {self._shown(self.ladder.ratings[best])}"

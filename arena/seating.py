@@ -1,0 +1,100 @@
+"""Who sits where: agents, the seats that each one fills, and how they are dealt."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from arena_envs.errors import UserError
+from arena_envs.spec import GameSpec
+
+
+@dataclass
+class Seating:
+    """A place is the seats that one agent fills. The first `num_learners` agents learn, and the others only play."""
+
+    spec: GameSpec
+    place_of_seat: np.ndarray
+    num_learners: int
+    shuffled: bool
+
+    @classmethod
+    def from_args(cls, args: Any, spec: GameSpec) -> "Seating":
+        places = {"none": range(spec.num_seats), "team": spec.teams, "all": [0] * spec.num_seats}[args.policy_sharing]
+        agents = max(places) + 1
+        learners = agents if args.num_learning_policies == "all" else args.num_learning_policies
+        if learners > agents:
+            raise UserError(
+                f"--num-learning-policies is {learners}, but {spec.env_id} has {agents} agent{'s' * (agents > 1)} with "
+                f"--policy-sharing {args.policy_sharing}. Give at most {agents}, or all."
+            )
+        seating = cls(spec, np.array(places), learners, args.shuffle_seats)
+        for place in range(learners, agents):
+            if not seating.policies_for(place) and args.fixed_opponent_prob < 1:
+                raise UserError(
+                    f"With fixed seats, no learner trains in the role of {seating.names(place)}, so that seat has "
+                    "nothing to load. Use --num-learning-policies all, or drop --no-shuffle-seats."
+                )
+        return seating
+
+    @property
+    def num_agents(self) -> int:
+        return int(self.place_of_seat.max()) + 1
+
+    @property
+    def num_players(self) -> int:
+        return self.num_agents - self.num_learners
+
+    @property
+    def learning_share(self) -> float:
+        """The expected number of learning decisions, per learner, in one timestep."""
+        seats = self.spec.num_seats / self.num_agents if self.shuffled else len(self.seats_of(0))
+        return seats / self.spec.num_seats if self.spec.turn_based else seats
+
+    def seats_of(self, place: int) -> list[int]:
+        return np.flatnonzero(self.place_of_seat == place).tolist()
+
+    def trained_seats(self, policy: int) -> list[int] | None:
+        """The only seats that a policy ever has, or None if it has them all."""
+        return None if self.shuffled or self.num_agents == 1 else self.seats_of(policy)
+
+    def policies_for(self, agent: int) -> tuple[int, ...]:
+        """The learning policies that a player may load."""
+
+        def roles(place: int) -> set[str]:
+            return {self.spec.roles[seat] for seat in self.seats_of(place)}
+
+        return tuple(p for p in range(self.num_learners) if self.shuffled or roles(p) == roles(agent))
+
+    def deal(self, games: int, rng: np.random.Generator) -> np.ndarray:
+        """[game, seat]: the agent in each seat."""
+        if not self.shuffled:
+            return np.tile(self.place_of_seat, (games, 1))
+        return rng.random((games, self.num_agents)).argsort(1)[:, self.place_of_seat]
+
+    def names(self, place: int) -> str:
+        return _listed([self.spec.seats[seat] for seat in self.seats_of(place)])
+
+    def explain(self) -> list[str]:
+        """Who learns and who partners whom, in words."""
+        spec = self.spec
+        teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
+        sides = _listed([" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]}" for team in teams], " | ")
+        lines = [f"Teams: {sides} ({'competitive' if spec.competitive else 'not competitive: members are ranked by return'})."]
+        if self.num_agents == 1:
+            return [*lines, "One learner takes every seat."]
+        who = f"Of {self.num_agents} agents, {self.num_learners} learn{'s' * (self.num_learners == 1)}"
+        who += f" and {self.num_players} only play{'s' * (self.num_players == 1)}" if self.num_players else ""
+        if self.shuffled:
+            lines.append(f"{who}; seats are dealt at random each episode.")
+        else:
+            places = _listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
+            lines.append(f"{who}; seats are fixed: {places}.")
+        if self.num_players and self.num_agents > len(teams):
+            better = "team" if len(teams) > 1 else "all"
+            lines.append(f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together.")
+        return lines
+
+
+def _listed(items: list[str], separator: str = ", ") -> str:
+    return separator.join(items if len(items) <= 8 else [*items[:3], "...", items[-1]])

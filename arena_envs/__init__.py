@@ -1,0 +1,1 @@
+"""Games behind one batch interface (see `batch.Games`). Nothing here imports torch."""

@@ -1,0 +1,119 @@
+"""A batch of built-in games, stepped in compiled code."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .batch import Arrays, Games
+from .rules import NOBODY, BuiltIn, State, legal, observe, play, random_bit, random_unit, start
+from .spec import GameSpec
+
+
+class CompiledGames(Games):
+    def __init__(self, spec: GameSpec, game: BuiltIn, size: int) -> None:
+        super().__init__(spec, size)
+        self.game = game
+        self.states = np.repeat(game.blank, size)
+        self._teams = np.array(game.teams)
+        self._opening = (0, 0)
+
+    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
+        self.states[:] = self.game.blank
+        self.states["rng"] = seeds
+        self._opening = int(opening[0]), int(opening[1])
+        self._advance(self._everything, restart=True)
+
+    def _step(self, live: np.ndarray) -> None:
+        self._advance(live, restart=False)
+
+    def _advance(self, live: np.ndarray, restart: bool) -> None:
+        if self.game.turn_based:
+            _take_turns(self.states, live, restart, self._opening, self._teams, self.arrays)
+        else:
+            _move_together(self.states, live, restart, self._teams, self.arrays)
+
+    def view(self, game: int, seat: int) -> tuple[Any, Any]:
+        observation = self.obs[game, seat]
+        if not self.game.turn_based:
+            return observation.copy(), None
+        layout = self.spec.layout
+        board = observation.reshape(layout.grid_shape)
+        board = board.transpose(2, 0, 1) if layout.parts[seat][0]["channels_first"] else board
+        mask = self.mask[game, seat].astype(np.int8)
+        return {"observation": board.copy(), "action_mask": mask}, mask
+
+    def positions(self, games: np.ndarray) -> np.ndarray:
+        return self.states[games]
+
+    def render(self, game: int) -> np.ndarray:
+        return self.game.draw(self.states[game])
+
+
+@njit(cache=True)
+def _open_at_random(state: State, fewest: int, most: int) -> None:
+    """Start an episode with some random moves, drawing again if they end it."""
+    while True:
+        start(state)
+        for _ in range(fewest + int(random_unit(state) * (most - fewest + 1))):
+            if not state.over:
+                play(state, random_bit(state, legal(state)))
+        if not state.over:
+            return
+        fewest = max(fewest - 1, 0)  # so that an opening longer than any game cannot loop for ever
+
+
+@njit(cache=True, inline="always")
+def _pay(state: State, teams: np.ndarray, rewards: np.ndarray, terminated: np.ndarray, game: int) -> None:
+    for seat in range(len(teams)):
+        terminated[game, seat] = True
+        if state.winner != NOBODY:
+            rewards[game, seat] = 1 if teams[seat] == state.winner else -1
+
+
+@njit(cache=True)
+def _take_turns(
+    states: np.ndarray, live: np.ndarray, restart: bool, opening: tuple[int, int], teams: np.ndarray, arrays: Arrays
+) -> None:
+    obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
+    for game in range(len(states)):
+        if not live[game]:
+            continue
+        state = states[game]
+        if not restart:
+            action = actions[game, state.mover, 0]
+            if not (0 <= action < mask.shape[2] and mask[game, state.mover, action]):
+                raise ValueError("an illegal action was played")
+            play(state, action)
+            if state.over:
+                _pay(state, teams, rewards, terminated, game)
+                done[game] = True
+        if restart or state.over:
+            _open_at_random(state, opening[0], opening[1])
+        for seat in range(len(teams)):
+            acting[game, seat] = seat == state.mover
+        observe(state, state.mover, obs[game, state.mover])
+        bits = legal(state)
+        for action in range(mask.shape[2]):
+            mask[game, state.mover, action] = bits >> action & 1
+
+
+@njit(cache=True)
+def _move_together(states: np.ndarray, live: np.ndarray, restart: bool, teams: np.ndarray, arrays: Arrays) -> None:
+    obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
+    if restart:
+        acting[:] = True
+        mask[:] = True
+    for game in range(len(states)):
+        if not live[game]:
+            continue
+        state = states[game]
+        if not restart:
+            play(state, actions[game, :, 0])
+            if state.over:
+                _pay(state, teams, rewards, terminated, game)
+                done[game] = True
+        if restart or state.over:
+            start(state)
+        for seat in range(len(teams)):
+            observe(state, seat, obs[game, seat])

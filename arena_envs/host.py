@@ -1,0 +1,58 @@
+"""Opening batches of one game, compiled or not."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .batch import Games
+from .probe import STEP_SECONDS
+from .processes import usable_cores
+from .sources import make_built_in
+from .spec import GameSpec
+from .workers import Crew, PythonGames
+
+WORTH_SHARING = 1e-3  # seconds of work in one step of a batch, below which waking workers costs more than it saves
+
+
+class Host:
+    """Owns the processes that batches of up to `capacity` games run in. `num_workers=None` decides by speed."""
+
+    def __init__(self, spec: GameSpec, capacity: int, num_workers: int | None = None, timeout: float = 60) -> None:
+        self.spec, self.capacity = spec, capacity
+        self.step_seconds = STEP_SECONDS.get(spec.env_id, 0.0)  # one game, one step
+        if num_workers is None:
+            num_workers = usable_cores() if usable_cores() > 1 and self.step_seconds * capacity > WORTH_SHARING else 0
+        self.num_workers = 0 if spec.compiled else min(num_workers, capacity)
+        self._crew = None if spec.compiled else Crew(spec, capacity, self.num_workers, timeout)
+        self._spare: Games | None = None
+
+    def open(self, size: int, render: bool = False) -> Games:
+        """A new batch, to be reset before use."""
+        if not self._crew:
+            from .compiled import CompiledGames
+
+            return CompiledGames(self.spec, make_built_in(self.spec.env_id, self.spec.env_kwargs), size)
+        drawing = {"render_mode": "rgb_array"} if render else {}
+        return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing)
+
+    def spare(self, size: int) -> Games:
+        """A batch of up to `size` games to play matches in. Python games are slow to make, so they are reused."""
+        if not self._crew:
+            return self.open(size)
+        self._spare = self._spare or self.open(self.capacity)
+        return self._spare
+
+    def close(self) -> None:
+        if self._crew:
+            self._crew.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+
+def game_seeds(count: int, *stream: int) -> np.ndarray:
+    """Independent seeds: neighbouring values of `stream` share none."""
+    return np.random.SeedSequence([len(stream), *stream]).generate_state(count, np.uint64)

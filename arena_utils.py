@@ -1,0 +1,235 @@
+"""Bookkeeping shared by every script: the files of a run, the snapshot pool, and argmax actions."""
+
+import contextlib
+import io
+import os
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from arena_envs.errors import RunError, UserError
+
+FORMAT = "arena-selfplay"
+FORMAT_VERSION = 1
+ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER = "args.yaml", "state.pt", "state.previous.pt", "pool"
+
+Snapshot = dict[str, Any]  # "weights" holds tensors; the rest is plain description
+
+
+class DeterministicCategorical(torch.distributions.Categorical):
+    """A categorical distribution that always gives its most likely outcome."""
+
+    def sample(self, sample_shape: Any = ()) -> torch.Tensor:
+        return self.logits.argmax(-1).expand(*sample_shape, *self.batch_shape)
+
+
+class DamagedFile(UserError):
+    """A file is missing, cut short or altered."""
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file so that it holds either its old contents or all of the new ones."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise RunError(f"Cannot write {path}: {error.strerror}. Free some space or fix the permissions.") from None
+
+
+def save_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({**contents, "format": FORMAT, "version": FORMAT_VERSION, "kind": kind}, buffer)
+    write_whole(path, buffer.getvalue())
+
+
+def load_file(path: Path, kind: str, device: str = "cpu") -> dict[str, Any]:
+    """Read one of our files. Only tensors and plain values are accepted, so loading runs no code."""
+    try:
+        buffer = io.BytesIO(path.read_bytes())
+    except OSError as error:
+        raise DamagedFile(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        with zipfile.ZipFile(buffer) as archive:
+            if archive.testzip():  # torch.load does not look at the checksums
+                raise zipfile.BadZipFile
+        buffer.seek(0)
+        contents = torch.load(buffer, map_location=device, weights_only=True)
+    except Exception:
+        raise DamagedFile(f"{path} is damaged, or is not an Arena self-play file.") from None
+    if not isinstance(contents, dict) or contents.get("format") != FORMAT or type(contents.get("version")) is not int:
+        raise DamagedFile(f"{path} is not an Arena self-play file.")
+    if contents["version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {contents['version']}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade Arena self-play to open it."
+        )
+    if contents.get("kind") != kind:
+        raise DamagedFile(f"{path} holds a {contents.get('kind')}, not a {kind}.")
+    return contents
+
+
+def load_state(run: Path, notify: Callable[[str], None] = print) -> tuple[dict[str, Any], bool]:
+    """A run's newest readable state, and whether that is the previous one."""
+    if not (run / STATE_FILE).exists() and not (run / PREVIOUS_STATE_FILE).exists():
+        raise UserError(f"{run} is not a run: it has no {STATE_FILE}. Give a folder that a training script wrote.")
+    try:
+        return load_file(run / STATE_FILE, "state"), False
+    except DamagedFile as damage:
+        try:
+            state = load_file(run / PREVIOUS_STATE_FILE, "state")
+        except DamagedFile as other:
+            raise DamagedFile(f"{damage} There is nothing to fall back on: {other}") from None
+        notify(f"{damage} Falling back to the previous state, from iteration {state['iteration']}.")
+        return state, True
+
+
+class SnapshotId(NamedTuple):
+    policy: int
+    member: int
+    iteration: int
+
+    @property
+    def path(self) -> Path:
+        """Where the snapshot lies within a pool."""
+        return Path(f"policy_{self.policy}", f"member_{self.member}", f"iteration_{self.iteration:06d}.pt")
+
+
+class SnapshotPool:
+    """Every member's history: snapshots that never change, on disk, behind a bounded cache.
+
+    A history longer than `max_snapshots` (0 for no limit) is thinned. Thinning only forgets a snapshot; its file goes
+    when `release` learns that no saved state names it.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        max_snapshots: int = 0,
+        cache_bytes: int = 128 * 2**20,
+        device: str = "cpu",
+        notify: Callable[[str], None] = print,
+    ) -> None:
+        self.folder, self.max_snapshots, self.cache_bytes = Path(folder), max_snapshots, cache_bytes
+        self.device, self.notify = device, notify
+        self.in_use: Callable[[], set[Any]] = set  # ids that thinning must keep
+        self.cached_bytes = 0
+        self._histories: dict[tuple[int, int], list[SnapshotId]] = {}
+        self._cache: OrderedDict[SnapshotId, Snapshot] = OrderedDict()
+        self._forgotten: set[SnapshotId] = set()
+        self._named: set[SnapshotId] = set()
+        self._has_thinned = False
+
+    def __len__(self) -> int:
+        return sum(map(len, self._histories.values()))
+
+    def ids(self) -> list[SnapshotId]:
+        return [snapshot for _, history in sorted(self._histories.items()) for snapshot in history]
+
+    def history(self, policy: int, member: int) -> list[SnapshotId]:
+        """A member's snapshots, oldest first."""
+        return self._histories.get((policy, member), [])
+
+    def add(self, snapshot_id: SnapshotId, snapshot: Snapshot) -> None:
+        history = self._histories.setdefault(snapshot_id[:2], [])
+        if history and history[-1].iteration >= snapshot_id.iteration:
+            raise ValueError(f"{snapshot_id} is not newer than {history[-1]}, and snapshots never change")
+        weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in snapshot["weights"].items()}
+        save_file(self.folder / snapshot_id.path, "snapshot", {**snapshot, "weights": weights})
+        history.append(snapshot_id)
+        self._remember(snapshot_id, {**snapshot, "weights": {k: v.to(self.device) for k, v in weights.items()}})
+        self._thin(history)
+
+    def get(self, snapshot_id: SnapshotId) -> Snapshot | None:
+        """The snapshot, to be read and not changed. If its file is damaged, it is named, left out, and None."""
+        if snapshot_id in self._cache:
+            self._cache.move_to_end(snapshot_id)
+            return self._cache[snapshot_id]
+        try:
+            snapshot = load_file(self.folder / snapshot_id.path, "snapshot", self.device)
+        except DamagedFile as damage:
+            if snapshot_id in self.history(*snapshot_id[:2]):
+                self.history(*snapshot_id[:2]).remove(snapshot_id)
+                self.notify(f"{damage} It is left out of the pool.")
+            return None
+        self._remember(snapshot_id, snapshot)
+        return snapshot
+
+    def release(self, named: Iterable[SnapshotId]) -> None:
+        """Learn which snapshots the saved states name, and delete the thinned ones that they do not."""
+        self._named = set(named)
+        for snapshot_id in self._forgotten - self._named:
+            self._delete(snapshot_id)
+
+    def state_dict(self) -> dict[str, Any]:
+        ids = torch.tensor(self.ids(), dtype=torch.int64).reshape(-1, 3)
+        return {"ids": ids, "has_thinned": self._has_thinned}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._histories, self._has_thinned = {}, state["has_thinned"]
+        for snapshot_id in listed_snapshots(state):
+            self._histories.setdefault(snapshot_id[:2], []).append(snapshot_id)
+
+    def tidy(self, iteration: int) -> None:
+        """On resuming at `iteration`: discard what was written later, and leave out what has gone missing."""
+        listed = {self.folder / snapshot_id.path: snapshot_id for snapshot_id in self.ids()}
+        for path in self.folder.glob("policy_*/member_*/iteration_*.pt*"):
+            numbers = [part.partition("_")[2].partition(".")[0] for part in path.parts[-3:]]
+            if listed.pop(path, None) or not all(map(str.isdecimal, numbers)):
+                continue
+            found = SnapshotId(*map(int, numbers))
+            if path.suffix == ".partial" or (path == self.folder / found.path and found.iteration > iteration):
+                path.unlink()
+            elif path == self.folder / found.path:
+                self._forgotten.add(found)
+        for missing in listed.values():
+            self.get(missing)
+
+    def _remember(self, snapshot_id: SnapshotId, snapshot: Snapshot) -> None:
+        self._cache[snapshot_id] = snapshot
+        self.cached_bytes += _bytes(snapshot)
+        while self.cached_bytes > self.cache_bytes:
+            self.cached_bytes -= _bytes(self._cache.popitem(last=False)[1])
+
+    def _thin(self, history: list[SnapshotId]) -> None:
+        """Forget the snapshots whose loss leaves the smallest gaps."""
+        while self.max_snapshots and len(history) > self.max_snapshots:
+            in_use = self.in_use()
+            spare = [index for index in range(1, len(history) - 1) if history[index] not in in_use]
+            if not spare:
+                return
+            dropped = history.pop(min(spare, key=lambda i: history[i + 1].iteration - history[i - 1].iteration))
+            if dropped in self._cache:
+                self.cached_bytes -= _bytes(self._cache.pop(dropped))
+            self._forgotten.add(dropped)
+            if dropped not in self._named:
+                self._delete(dropped)
+            if not self._has_thinned:
+                self._has_thinned = True
+                self.notify(
+                    f"A history has reached {self.max_snapshots} snapshots and will be thinned evenly from now on "
+                    "(--max-snapshots 0 keeps them all)."
+                )
+
+    def _delete(self, snapshot_id: SnapshotId) -> None:
+        self._forgotten.discard(snapshot_id)
+        if snapshot_id not in self.history(*snapshot_id[:2]):
+            (self.folder / snapshot_id.path).unlink(missing_ok=True)
+
+
+def listed_snapshots(pool_state: dict[str, Any]) -> list[SnapshotId]:
+    return [SnapshotId(*row) for row in pool_state["ids"].tolist()]
+
+
+def _bytes(snapshot: Snapshot) -> int:
+    return sum(tensor.nbytes for tensor in snapshot["weights"].values())
