@@ -108,7 +108,9 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                 obs, masks, seats = member.agent.tensors(games.obs[where], games.mask[where], where[1])
                 distribution, values = member.agent(obs, masks, seats)
                 actions = distribution.sample()
-                rollout.record(step, where, member, [obs, masks, seats, actions, distribution.log_prob(actions)], values)
+                rollout.record(
+                    step, where, member, [obs, masks, seats, actions, distribution.log_prob(actions)], values
+                )
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
@@ -195,7 +197,9 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     optimizer.param_groups[0]["lr"] = learning_rate
 
     for _ in range(args.update_epochs):
-        for mb_inds in torch.randperm(len(batch), device=agent.device).tensor_split(min(args.num_minibatches, int(count))):
+        for mb_inds in torch.randperm(len(batch), device=agent.device).tensor_split(
+            min(args.num_minibatches, int(count))
+        ):
             loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
             optimizer.zero_grad()
             loss.backward()

@@ -82,11 +82,17 @@ class Agent(nn.Module):
         # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
         self.value_scale = Scale((), 0.0, fade=0.02)
         self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
-        sizes = tuple(layout.grid_shape), layout.vector_size + spec.num_identities, layout.mask_size + design.extra_outputs
+        sizes = (
+            tuple(layout.grid_shape),
+            layout.vector_size + spec.num_identities,
+            layout.mask_size + design.extra_outputs,
+        )
         if network:
             self.network = network(*sizes)
         else:
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
+            if spec.mirrored and design.width % 2 == 0 and layout.mask_size > 1:
+                networks.tie_mirror_images(self.network, layout.grid_shape)
 
     @property
     def device(self) -> torch.device:
@@ -179,5 +185,7 @@ def _identities(spec: GameSpec, trained: list[int] | None) -> Tensor:
     identities = list(spec.identities)
     for seat, role in enumerate(spec.roles):
         if trained and seat not in trained:
-            identities[seat] = next((spec.identities[own] for own in trained if spec.roles[own] == role), identities[seat])
+            identities[seat] = next(
+                (spec.identities[own] for own in trained if spec.roles[own] == role), identities[seat]
+            )
     return (torch.tensor(identities)[:, None] == torch.arange(spec.num_identities)).float()

@@ -71,11 +71,8 @@ class CommonArgs:
 
 
 # What a resumed run cannot change, because its files were made for these values.
-FIXED_FOR_A_RUN = """env_id env_kwargs seed network width depth teams competitive size_population num_learning_policies
-    policy_sharing shuffle_seats hidden_information optimizer init_from num_main_exploiters num_league_exploiters
-    variant""".split()
-PLAYERS_ONLY = """selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents
-    fixed_opponent_prob""".split()
+FIXED_FOR_A_RUN = ["env_id", "env_kwargs", "seed", "network", "width", "depth", "teams", "competitive", "size_population", "num_learning_policies", "policy_sharing", "shuffle_seats", "hidden_information", "optimizer", "init_from", "num_main_exploiters", "num_league_exploiters", "variant"]
+PLAYERS_ONLY = ["selfplay_recent_prob", "opponent_actions", "curriculum", "pfsp_power", "num_opponents", "fixed_opponents", "fixed_opponent_prob"]
 
 _RANGES: list[tuple[str, Any, str]] = [
     (
@@ -112,6 +109,8 @@ def check_ranges(args: Any) -> None:
             if isinstance(value, int | float) and not holds(value):
                 raise UserError(f"{flag(name)} is {value}, but it must be {allowed}.")
     if args.max_snapshots == 1:
-        raise UserError("--max-snapshots is 1, but the first and the newest are always kept. Give 2 or more, or 0 for all.")
+        raise UserError(
+            "--max-snapshots is 1, but the first and the newest are always kept. Give 2 or more, or 0 for all."
+        )
     if args.seed >= 2**63:
         raise UserError(f"--seed is {args.seed}, but it must be below 2**63.")

@@ -18,7 +18,9 @@ EVENT_FILES = "events.out.tfevents.*"
 class Board:
     """Scalars are averaged and written about once a second, so a fast run's curves stay light."""
 
-    def __init__(self, folder: Path, args: Any, settings: dict[str, Any], saved: dict[str, Any] | None, step: int) -> None:
+    def __init__(
+        self, folder: Path, args: Any, settings: dict[str, Any], saved: dict[str, Any] | None, step: int
+    ) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         self.folder = folder

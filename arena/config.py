@@ -97,7 +97,9 @@ def read_config(cls: type, path: str) -> dict[str, Any]:
     return settings
 
 
-def parse_flags(cls: type, argv: Sequence[str], description: str | None = None, prog: str | None = None) -> dict[str, Any]:
+def parse_flags(
+    cls: type, argv: Sequence[str], description: str | None = None, prog: str | None = None
+) -> dict[str, Any]:
     """The settings that the command line gives, and no others."""
     kinds = typing.get_type_hints(cls)
     registry = tyro.constructors.ConstructorRegistry()

@@ -68,7 +68,10 @@ def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
         recipe |= {"gamma": 1.0, "ent_coef": 0.05}
     if duel and spec.perfect_information:
         # An argmax opponent can be beaten by one memorised line, so explore widely and trust the value over the result.
-        recipe |= {"ent_coef": 0.3 if layout.choices < 16 else 0.1, "gae_lambda": 0.5 if spec.typical_length < 40 else 0.8}
+        recipe |= {
+            "ent_coef": 0.3 if layout.choices < 16 else 0.1,
+            "gae_lambda": 0.5 if spec.typical_length < 40 else 0.8,
+        }
     if args.hidden_information:
         # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling.
         steps, minibatch = 32, 1024
@@ -92,7 +95,9 @@ def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
             f"few for {args.num_minibatches} minibatches. Raise --num-envs or --num-steps, or lower --num-minibatches."
         )
     if args.fixed_opponent_prob and not args.fixed_opponents:
-        raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or file.py:function.")
+        raise UserError(
+            "--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or file.py:function."
+        )
     if not seating.num_players:
         return PLAYERS_ONLY
     if getattr(args, "curriculum", "uniform") != "uniform" and not spec.competitive:

@@ -21,7 +21,7 @@ TRUE, FALSE, NULL = ("true", "yes", "on"), ("false", "no", "off"), ("null", "non
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,3}})?")
 _COMMA_NUMBER = re.compile(r"[-+]?[0-9][0-9.]*(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
-_PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in "str int float bool null map seq merge timestamp value".split()}
+_PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ["str", "int", "float", "bool", "null", "map", "seq", "merge", "timestamp", "value"]}
 
 
 class Word(str):

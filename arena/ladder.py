@@ -106,7 +106,9 @@ class Ladder:
     def _against(self, index: int, player: Player, limit: float) -> float:
         self.matches += 1
         seed = int(game_seeds(1, self.seed, self.matches)[0])
-        scores, played = duels(self.host, [player, self._rung(index)], [(0, 1)], range(self.rounds), seed, max_effort=limit)
+        scores, played = duels(
+            self.host, [player, self._rung(index)], [(0, 1)], range(self.rounds), seed, max_effort=limit
+        )
         self.effort, self.cost = self.effort + played.effort, played.effort
         scores = scores[~np.isnan(scores)]
         if not len(scores):

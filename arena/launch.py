@@ -139,7 +139,9 @@ def _resolve(
         args.policy_sharing = "none" if getattr(args, "fixed_opponents", ()) else "all"
     if args.track:
         import_extra("wandb", "wandb", "--track")
-    spec = with_overrides(_describe(args.env_id, json.dumps(args.env_kwargs), args.game_timeout), args.teams, args.competitive)
+    spec = with_overrides(
+        _describe(args.env_id, json.dumps(args.env_kwargs), args.game_timeout), args.teams, args.competitive
+    )
     if saved_game:
         saved = GameSpec.from_dict({**saved_game, "env_id": args.env_id})
         if not spec.plays_like(saved):
@@ -181,7 +183,11 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
     ours = {key: tensor.shape for key, tensor in agent.state_dict().items()}
     if ours != {key: tensor.shape for key, tensor in snapshot["weights"].items()}:
         design = snapshot["design"]
-        cure = f"--network {design['network']}" if design["network"] else f"--width {design['width']} --depth {design['depth']}"
+        cure = (
+            f"--network {design['network']}"
+            if design["network"]
+            else f"--width {design['width']} --depth {design['depth']}"
+        )
         raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.")
 
 
@@ -209,7 +215,10 @@ def _check_memory(args: Any, spec: GameSpec, weights: int) -> None:
         "the rollout (--num-envs, --num-steps)": 3 * args.num_envs * getattr(args, "num_steps", 1) * movers * row,
         "the games (--num-envs, --size-population)": 3 * members * args.num_envs * spec.num_seats * row,
         # Weights, gradients, two moments, and the copy that is being saved.
-        "the population (--size-population, --width)": 28 * weights * members * (spec.num_seats if learners == "all" else learners),
+        "the population (--size-population, --width)": 28
+        * weights
+        * members
+        * (spec.num_seats if learners == "all" else learners),
         "the replay buffer (--buffer-size)": 2 * getattr(args, "buffer_size", 0) * (row + 4 * layout.mask_size),
     }
     if (need := sum(needs.values())) > (have := psutil.virtual_memory().total):

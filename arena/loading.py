@@ -17,7 +17,9 @@ KINDS = "A player is a run, a snapshot, random, bot, or your own file.py:functio
 
 def is_trained(name: str) -> bool:
     """Whether a name stands for a run or snapshot."""
-    return name not in ("random", "bot") and (not is_user_code(name) or (Path(name).exists() and not name.endswith(".py")))
+    return name not in ("random", "bot") and (
+        not is_user_code(name) or (Path(name).exists() and not name.endswith(".py"))
+    )
 
 
 def anchored_player(name: str) -> str:

@@ -49,6 +49,7 @@ def play(
     count = len(seated)
     played = Played(seated, np.zeros(seated.shape), np.zeros(count, bool), np.zeros(count, np.uint64), 0)
     games = host.spare(min(count, LARGEST_BATCH))
+    games.restarts = False
     weights = game_seeds(max(games.obs[0].size, games.actions[0].size), 0) | np.uint64(1)
 
     def digest(rows: np.ndarray, acting: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ the observation has none, and `vector` [batch, vector_size]. It returns outputs 
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +36,7 @@ class Windows(nn.Module):
         cells = torch.arange(height * width * channels).view(height, width, channels)
         cells = cells.unfold(0, min(4, height), 1).unfold(1, min(4, width), 1).flatten(0, 1).flatten(1)
         self.register_buffer("cells", cells.flatten()[None], persistent=False)
-        self.filters = nn.Linear(cells.shape[1], min(max(features // len(cells), 16), 256))
+        self.filters = nn.Linear(cells.shape[1], 2 * min(max(features // len(cells) // 2, 8), 128))
         self.size = len(cells) * self.filters.out_features
 
     def forward(self, grid: Tensor) -> Tensor:
@@ -88,3 +89,43 @@ class Network(nn.Module):
             x = x + self.from_vector(vector)
         out = self.head(self.blocks(x.relu()))
         return out[:, :-1], out[:, -1]
+
+
+def tie_mirror_images(network: Network, shape: Sequence[int]) -> None:
+    """Make a network answer a flipped board with flipped actions and the same value, and keep it so as it learns.
+
+    Hidden units come in pairs, each the other's mirror image, so every weight has a twin. Twins start equal and share
+    their gradients: each position then teaches its mirror image too, at no cost in the forward pass.
+    """
+    assert network.encoder
+    height, width, channels = shape
+    rows, columns = min(4, height), min(4, width)
+
+    def paired(count: int) -> Tensor:
+        return torch.arange(count) ^ 1
+
+    def flipped(*sizes: int, axis: int) -> Tensor:
+        return torch.arange(prod(sizes)).view(sizes).flip(axis).flatten()
+
+    places = (height - rows + 1, width - columns + 1)
+    inputs = {
+        "encoder.filters.weight": flipped(channels, rows, columns, axis=2),
+        "from_grid.weight": flipped(*places, network.encoder.size // prod(places), axis=1) ^ 1,
+    }
+    outputs = torch.cat([flipped(network.head.out_features // width, width, axis=1), torch.tensor([-1])])
+    for name, weight in network.named_parameters():
+        own = torch.arange(weight.numel()).view(weight.shape)
+        twin = own[outputs if name.startswith("head") else paired(len(weight))]
+        if weight.dim() == 2 and not name.startswith("from_vector"):
+            twin = twin[:, inputs.get(name, paired(weight.shape[1]))]
+        weight.data = weight.data.take(torch.minimum(own, twin))
+        weight.register_hook(_ShareGradient(twin))
+
+
+class _ShareGradient:
+    def __init__(self, twin: Tensor) -> None:
+        self.twin = twin
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        self.twin = self.twin.to(gradient.device)
+        return gradient.take(self.twin).add_(gradient).mul_(0.5)

@@ -25,7 +25,12 @@ class Opponents:
         self.sample = self.args.opponent_actions == "sample"
         self.fixed = {
             name: load_player(
-                name, self.run.spec, self.args.network, seed=self.run.new_seed(), sample=self.sample, device=self.args.device
+                name,
+                self.run.spec,
+                self.args.network,
+                seed=self.run.new_seed(),
+                sample=self.sample,
+                device=self.args.device,
             )
             for name in self.args.fixed_opponents
         }

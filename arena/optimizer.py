@@ -8,27 +8,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+MOMENTUM, WEIGHT_DECAY = 0.9, 0.1
 
-def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
-    """The matrix with its singular values pushed towards 1, by Keller Jordan's Newton-Schulz polynomial.
 
-    The steps run on the small Gram matrix, and the wide one is multiplied only once.
+def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
+    """Matrices with their singular values pushed towards 1, by Keller Jordan's Newton-Schulz polynomial.
+
+    All must have the same shorter side. The steps run together on their small Gram matrices.
     """
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T, steps).T
-    x = matrix / (matrix.norm() + 1e-20)
-    wide = x.shape[1] > 2 * x.shape[0]
-    gram, total = x @ x.T, None
+    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
+    wide = [x / (x.norm() + 1e-20) for x in wide]
+    gram = total = torch.stack([x @ x.T for x in wide])
     for step in range(steps):
-        factor = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        factor.diagonal().add_(3.4445)
-        if wide:
-            total = factor if total is None else factor @ total
-        else:
-            x = factor @ x
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        total = factor @ total if step else factor
         if step < steps - 1:
-            gram = factor @ gram @ factor if wide else x @ x.T
-    return x if total is None else total @ x
+            gram = factor @ gram @ factor
+    return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
 
 
 class Muon(torch.optim.Adam):
@@ -36,27 +33,34 @@ class Muon(torch.optim.Adam):
 
     def __init__(self, parameters: list[nn.Parameter], matrices: list[nn.Parameter], lr: float) -> None:
         super().__init__(parameters, lr=lr, eps=1e-5, fused=True)
-        self.matrices = matrices
+        self.by_side: dict[int, list[nn.Parameter]] = {}
+        for matrix in matrices:
+            self.by_side.setdefault(min(matrix.flatten(1).shape), []).append(matrix)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for matrix in self.matrices:
-            if matrix.grad is None:
-                continue
-            state = self.state[matrix]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-            state["momentum"].lerp_(matrix.grad, 0.1)
-            direction = orthogonalise(matrix.grad.lerp(state["momentum"], 0.9).flatten(1))
-            size = 0.2 * max(direction.shape) ** 0.5 * self.param_groups[0]["lr"]
-            matrix.sub_(direction.reshape(matrix.shape), alpha=size)
-            matrix.grad = None  # so that Adam passes over it
+        lr = self.param_groups[0]["lr"]
+        for group in self.by_side.values():
+            used = [matrix for matrix in group if matrix.grad is not None]
+            directions = orthogonalise([self._look_ahead(matrix) for matrix in used]) if used else []
+            for matrix, direction in zip(used, directions, strict=True):
+                matrix.mul_(1 - WEIGHT_DECAY * lr)
+                matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
+                matrix.grad = None  # so that Adam passes over it
         super().step()
+
+    def _look_ahead(self, matrix: Any) -> Tensor:
+        state = self.state[matrix]
+        if not state:
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
+        return matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
 
 
 def make_optimizer(module: nn.Module, kind: str, lr: float) -> torch.optim.Optimizer:
     def is_hidden_matrix(name: str, weight: Tensor) -> bool:
         return weight.dim() > 1 and min(weight.flatten(1).shape) >= 32 and "head" not in name
 
-    matrices = [weight for name, weight in module.named_parameters() if kind == "muon" and is_hidden_matrix(name, weight)]
+    matrices = [
+        weight for name, weight in module.named_parameters() if kind == "muon" and is_hidden_matrix(name, weight)
+    ]
     return Muon([weight for weight in module.parameters() if weight.numel()], matrices, lr)

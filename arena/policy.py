@@ -66,7 +66,9 @@ class Policy:
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
         logits = self._distribution(seat, *self._encode(seat, observation, action_mask, frames)).logits[0]
         probs = logits.double().softmax(1).numpy()
-        return np.concatenate([probs[branch, :count] for branch, count in enumerate(self.layout.actions[seat]["counts"])])
+        return np.concatenate(
+            [probs[branch, :count] for branch, count in enumerate(self.layout.actions[seat]["counts"])]
+        )
 
     def _seat(self, agent: Any) -> int:
         if agent is None and not self.spec.num_identities and len(self.agents) == 1:
@@ -78,7 +80,9 @@ class Policy:
     def _encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
         obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
         self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
-        if not isinstance(observation, Mapping) and [part["path"] for part in self.layout.parts[seat]] == [["observation"]]:
+        if not isinstance(observation, Mapping) and [part["path"] for part in self.layout.parts[seat]] == [
+            ["observation"]
+        ]:
             observation = {"observation": observation}
         self.layout.write_observation(seat, observation, obs, frames)
         return obs, legal

@@ -14,10 +14,12 @@ from . import ranks
 from .agent import Agent, load_network_class
 from .ladder import SHARE, Ladder
 from .optimizer import make_optimizer
+from .players import player_of
 from .rollout import Batch
 from .run import Run
 from .seating import Seating
 from .table import Table
+from .video import Camera
 
 
 @dataclass(eq=False)
@@ -51,7 +53,11 @@ class Member:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
         self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # torch would alias the tensors
-        self.iterations, self.timesteps, self.notes = state["iterations"], state["timesteps"], copy.deepcopy(state["notes"])
+        self.iterations, self.timesteps, self.notes = (
+            state["iterations"],
+            state["timesteps"],
+            copy.deepcopy(state["notes"]),
+        )
 
 
 class Population:
@@ -73,6 +79,7 @@ class Population:
         run.keep("population", self)
         run.pool.in_use = lambda: {draw.source for table in self._tables.values() for draw, _ in table.live.values()}
         run.before_saving.append(self._snapshot_all)
+        self.camera = Camera(run, self.host) if run.args.capture_video and run.leads else None
         self._snapshot_all()
         for line in self.seating.explain():
             run.say(line)
@@ -153,6 +160,8 @@ class Population:
                 agents = [member.agent for member in entrants[name]]
                 if self.ladder.rate(name, agents, 2 * SHARE * run.timesteps - self.ladder.effort) is not None:
                     self._report([name])
+        if self.camera and self.camera.due():
+            self._film()
 
     def conclude(self) -> None:
         """End a finished run with a round robin, and rank the members."""
@@ -163,9 +172,12 @@ class Population:
         agents = {name: [member.agent for member in members] for name, members in contenders.items()}
         self.ladder.conclude(agents, run.timesteps)
         self._report([name for name in contenders if name in self.ladder.ratings])
+        self._film()
         run.summary.append(f"Members, by {'rating (random play is 0)' if run.spec.competitive else 'mean return'}:")
         for place, name in enumerate(self._ranking(), 1):
-            rating = self._shown(self.ladder.ratings[name]) if name in self.ladder.ratings else "too short a run to rate"
+            rating = (
+                self._shown(self.ladder.ratings[name]) if name in self.ladder.ratings else "too short a run to rate"
+            )
             run.summary.append(f"{place:3}. {name}  {rating}  ({entrants[name][0].timesteps:,} timesteps)")
 
     def state_dict(self) -> dict[str, Any]:
@@ -180,6 +192,10 @@ class Population:
     def _snapshot_all(self) -> None:
         for member in self.everyone:
             self.snapshot(member)
+
+    def _film(self) -> None:
+        if self.camera:
+            self.camera.film(player_of([self.members[policy][index].agent for policy, index in self.run.best]))
 
     def _ranking(self) -> list[str]:
         entrants = {name: members for name, members in self.entrants().items() if members[0].index < self.ranked}

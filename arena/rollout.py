@@ -85,7 +85,9 @@ class Rollout:
             columns = [torch.cat(column) for column in zip(*(decisions.columns for decisions in own), strict=True)]
             targets = advantages[at], advantages[at] + self.values[at]
             device = columns[0].device
-            batch = Batch(*columns, *(torch.as_tensor(target, dtype=torch.float32, device=device) for target in targets))
+            batch = Batch(
+                *columns, *(torch.as_tensor(target, dtype=torch.float32, device=device) for target in targets)
+            )
             owner.experience.append(batch[torch.as_tensor(np.flatnonzero(closed[at]), device=device)])
 
             waiting = np.flatnonzero(~closed[at])

@@ -142,7 +142,11 @@ class Run:
 
     def fraction_done(self) -> float:
         args = self.args
-        limits = (self.timesteps, args.total_timesteps), (self.seconds, args.max_seconds), (self.iteration, args.total_iterations)
+        limits = (
+            (self.timesteps, args.total_timesteps),
+            (self.seconds, args.max_seconds),
+            (self.iteration, args.total_iterations),
+        )
         return max(done / limit for done, limit in limits if limit)
 
     def advance(self, timesteps: int) -> None:
@@ -216,7 +220,9 @@ class Run:
         else:
             automatic = [name for name, value in vars(type(args)()).items() if value is None and name not in given]
             chosen = [f"{name}={value}" for name in automatic if (value := getattr(args, name)) is not None]
-            self.say(f"Training on {args.env_id} ({args.device}) in {self.path}\nChosen for this game: {', '.join(chosen)}")
+            self.say(
+                f"Training on {args.env_id} ({args.device}) in {self.path}\nChosen for this game: {', '.join(chosen)}"
+            )
         if unused := [name for name in self.setup.unused if name in given and not args.resume]:
             self.say(f"Unused, because every agent learns and there are no players: {', '.join(map(flag, unused))}")
         if self.spec.turn_based and self.spec.competitive and not self.spec.perfect_information:
@@ -228,7 +234,9 @@ class Run:
         program = ["python", launcher] if launcher.endswith(".py") else [Path(launcher).name]
         if not finished:
             if self._saved_iteration >= 0 or self.args.resume:
-                self.say(f"Stopped; the last good state is saved. To continue:\n  {command_line([*program, '--resume', self.path])}")
+                self.say(
+                    f"Stopped; the last good state is saved. To continue:\n  {command_line([*program, '--resume', self.path])}"
+                )
             return
         self.say("\n".join(self.summary))
         self.say(f"Finished {self.timesteps:,} timesteps in {self.seconds:.0f} s. The run is in {self.path}")

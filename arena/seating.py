@@ -80,7 +80,9 @@ class Seating:
         spec = self.spec
         teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
         sides = _listed([" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]}" for team in teams], " | ")
-        lines = [f"Teams: {sides} ({'competitive' if spec.competitive else 'not competitive: members are ranked by return'})."]
+        lines = [
+            f"Teams: {sides} ({'competitive' if spec.competitive else 'not competitive: members are ranked by return'})."
+        ]
         if self.num_agents == 1:
             return [*lines, "One learner takes every seat."]
         who = f"Of {self.num_agents} agents, {self.num_learners} learn{'s' * (self.num_learners == 1)}"
@@ -92,7 +94,9 @@ class Seating:
             lines.append(f"{who}; seats are fixed: {places}.")
         if self.num_players and self.num_agents > len(teams):
             better = "team" if len(teams) > 1 else "all"
-            lines.append(f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together.")
+            lines.append(
+                f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together."
+            )
         return lines
 
 

@@ -16,7 +16,8 @@ from .players import Where
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000
 _NODE = np.dtype(
-    [(name, np.int32) for name in ("visits", "total", "child", "sibling", "action", "mover")] + [("untried", np.int64)]
+    [(name, np.int32) for name in ("visits", "total", "child", "sibling", "action", "mover", "ends")]
+    + [("untried", np.int64)]
 )
 
 
@@ -71,14 +72,20 @@ def _search_all(states: np.ndarray, tree: np.ndarray) -> np.ndarray:
             states[index].rng = scratch[0].rng
         best = child = tree[0].child
         while child:
-            if (tree[child].visits, tree[child].total) > (tree[best].visits, tree[best].total):
+            if _merit(tree[child]) > _merit(tree[best]):
                 best = child
             child = tree[child].sibling
         moves[index] = tree[best].action
     return moves
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
+def _merit(node: Any) -> tuple[int, int, int]:
+    """A move that wins at once comes first, then the most visited."""
+    return np.sign(node.total) * node.ends, node.visits, node.total
+
+
+@njit(cache=True)
 def _simulate(state: Any, tree: np.ndarray, size: int, path: np.ndarray) -> int:
     """Descend, add one node, play on at random, and credit the result. Returns the tree's new size."""
     node = depth = 0
@@ -87,7 +94,9 @@ def _simulate(state: Any, tree: np.ndarray, size: int, path: np.ndarray) -> int:
         child, best = tree[node].child, -np.inf
         while child:
             share = 1 / tree[child].visits
-            if (bound := tree[child].total * share + reach * math.sqrt(share)) > best:
+            # A move that ends the game has an exact value, so it needs no exploring.
+            bound = tree[child].total * share + (0.0 if tree[child].ends else reach * math.sqrt(share))
+            if bound > best:
                 node, best = child, bound
             child = tree[child].sibling
         play(state, tree[node].action)
@@ -100,7 +109,7 @@ def _simulate(state: Any, tree: np.ndarray, size: int, path: np.ndarray) -> int:
         leaf.sibling, parent.child = parent.child, size
         parent.untried ^= 1 << leaf.action
         play(state, leaf.action)
-        leaf.untried = legal(state)
+        leaf.untried, leaf.ends = legal(state), state.over
         path[depth] = size
         depth, size = depth + 1, size + 1
     while not state.over:

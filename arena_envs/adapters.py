@@ -11,7 +11,7 @@ from .errors import UserError
 from .layout import find_mask
 
 # What a game may say about itself in `metadata`.
-DECLARED_TRAITS = ("competitive", "perfect_information", "teams")
+DECLARED_TRAITS = ("competitive", "perfect_information", "teams", "mirrored")
 
 
 @dataclass(slots=True)
@@ -117,7 +117,9 @@ class TurnBased(_PettingZoo):
                 if all(env.terminations[other] or env.truncations[other] for other in env.agents):
                     step.terminated += [self.seat(other) for other in env.agents if env.terminations[other]]
                     break
-                raise ValueError(f"{agent} is finished but keeps the turn; call `self._was_dead_step(action)` in `step`")
+                raise ValueError(
+                    f"{agent} is finished but keeps the turn; call `self._was_dead_step(action)` in `step`"
+                )
             if env.terminations[agent]:
                 step.terminated.append(seat)
             elif env.truncations[agent]:
@@ -201,7 +203,9 @@ class OpenSpiel(Adapter):
         elif kind.provides_observation_tensor:
             self._tensor, shape = "observation_tensor", game.observation_tensor_shape()
         else:
-            raise UserError(f"OpenSpiel's {kind.short_name} gives no tensor for a network to read. Choose another game.")
+            raise UserError(
+                f"OpenSpiel's {kind.short_name} gives no tensor for a network to read. Choose another game."
+            )
         self.seats = [f"player_{seat}" for seat in range(game.num_players())]
         self.turn_based = kind.dynamics.name == "SEQUENTIAL"
         self.traits = {

@@ -47,6 +47,7 @@ class Games(ABC):
         self.terminated, self.truncated, self.final_obs, self.done, self.actions = arrays[4:]
         self.returns = np.zeros((size, spec.num_seats))  # of the episode so far; whole where `done`
         self.lengths = np.zeros(size, np.int64)
+        self.restarts = True  # if not, a finished game stays as it ended, and must not be stepped again
         self._everything = np.ones(size, bool)
 
     def reset(self, seeds: np.ndarray, opening: tuple[int, int] = (0, 0)) -> None:

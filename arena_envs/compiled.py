@@ -22,26 +22,25 @@ class CompiledGames(Games):
         self.states[:] = self.game.blank
         self.states["rng"] = seeds
         self._opening = int(opening[0]), int(opening[1])
-        self._advance(self._everything, restart=True)
+        self._advance(self._everything, fresh=True)
 
     def _step(self, live: np.ndarray) -> None:
-        self._advance(live, restart=False)
+        self._advance(live, fresh=False)
 
-    def _advance(self, live: np.ndarray, restart: bool) -> None:
+    def _advance(self, live: np.ndarray, fresh: bool) -> None:
         if self.game.turn_based:
-            _take_turns(self.states, live, restart, self._opening, self._teams, self.arrays)
+            _take_turns(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
         else:
-            _move_together(self.states, live, restart, self._teams, self.arrays)
+            _move_together(self.states, live, fresh, self.restarts, self._teams, self.arrays)
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
-        observation = self.obs[game, seat]
-        if not self.game.turn_based:
-            return observation.copy(), None
-        layout = self.spec.layout
-        board = observation.reshape(layout.grid_shape)
-        board = board.transpose(2, 0, 1) if layout.parts[seat][0]["channels_first"] else board
-        mask = self.mask[game, seat].astype(np.int8)
-        return {"observation": board.copy(), "action_mask": mask}, mask
+        observation, mask = (
+            self.spec.layout.raw_observation(self.obs[game, seat]),
+            self.mask[game, seat].astype(np.int8),
+        )
+        return (
+            ({"observation": observation, "action_mask": mask}, mask) if self.game.turn_based else (observation, None)
+        )
 
     def positions(self, games: np.ndarray) -> np.ndarray:
         return self.states[games]
@@ -73,14 +72,20 @@ def _pay(state: State, teams: np.ndarray, rewards: np.ndarray, terminated: np.nd
 
 @njit(cache=True)
 def _take_turns(
-    states: np.ndarray, live: np.ndarray, restart: bool, opening: tuple[int, int], teams: np.ndarray, arrays: Arrays
+    states: np.ndarray,
+    live: np.ndarray,
+    fresh: bool,
+    restarts: bool,
+    opening: tuple[int, int],
+    teams: np.ndarray,
+    arrays: Arrays,
 ) -> None:
     obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
     for game in range(len(states)):
         if not live[game]:
             continue
         state = states[game]
-        if not restart:
+        if not fresh:
             action = actions[game, state.mover, 0]
             if not (0 <= action < mask.shape[2] and mask[game, state.mover, action]):
                 raise ValueError("an illegal action was played")
@@ -88,7 +93,7 @@ def _take_turns(
             if state.over:
                 _pay(state, teams, rewards, terminated, game)
                 done[game] = True
-        if restart or state.over:
+        if fresh or (state.over and restarts):
             _open_at_random(state, opening[0], opening[1])
         for seat in range(len(teams)):
             acting[game, seat] = seat == state.mover
@@ -99,21 +104,23 @@ def _take_turns(
 
 
 @njit(cache=True)
-def _move_together(states: np.ndarray, live: np.ndarray, restart: bool, teams: np.ndarray, arrays: Arrays) -> None:
+def _move_together(
+    states: np.ndarray, live: np.ndarray, fresh: bool, restarts: bool, teams: np.ndarray, arrays: Arrays
+) -> None:
     obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
-    if restart:
+    if fresh:
         acting[:] = True
         mask[:] = True
     for game in range(len(states)):
         if not live[game]:
             continue
         state = states[game]
-        if not restart:
+        if not fresh:
             play(state, actions[game, :, 0])
             if state.over:
                 _pay(state, teams, rewards, terminated, game)
                 done[game] = True
-        if restart or state.over:
+        if fresh or (state.over and restarts):
             start(state)
         for seat in range(len(teams)):
             observe(state, seat, obs[game, seat])

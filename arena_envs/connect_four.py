@@ -106,7 +106,7 @@ def make() -> BuiltIn:
         teams=[0, 1],
         turn_based=True,
         typical_length=21,
-        traits={"starts_alike": True, "seat_matters": True},
+        traits={"starts_alike": True, "seat_matters": True, "mirrored": True},
         draw=draw,
         show=show,
         action_names=list("1234567"),

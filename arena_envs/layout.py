@@ -63,6 +63,13 @@ class Layout:
         grid = _leaf(part, observation).reshape(part["view"])
         return grid.transpose(1, 2, 0) if part["channels_first"] else grid
 
+    def raw_observation(self, row: np.ndarray) -> np.ndarray:
+        """A built-in game's row in the shape of its observation space."""
+        if not self.grid_shape:
+            return row.copy()
+        grid = row.reshape(self.grid_shape)
+        return (grid.transpose(2, 0, 1) if self.parts[0][0]["channels_first"] else grid).copy()
+
     def write_observation(self, seat: int, observation: Any, out: np.ndarray, frames: Frames | None = None) -> None:
         """Fill `out`, whose padding must already be zero. Raises ValueError if the observation breaks its space."""
         parts = self.parts[seat]
@@ -84,7 +91,9 @@ class Layout:
                 continue
             for item, count, start in zip(value, part["counts"], part["starts"], strict=True):
                 if not start <= item < start + count:
-                    raise ValueError(f"the observation holds {item}, outside its space's {start} to {start + count - 1}")
+                    raise ValueError(
+                        f"the observation holds {item}, outside its space's {start} to {start + count - 1}"
+                    )
                 out[at : at + count] = 0
                 out[at + int(item) - start] = 1
                 at += count
@@ -211,7 +220,9 @@ def _leaf(part: Part, observation: Any) -> np.ndarray:
     value = np.asarray(observation)
     shape = tuple(part["shape"])
     if value.dtype.kind not in "biuf":
-        raise ValueError(f"the observation is a {type(observation).__name__}, but its space says numbers of shape {shape}")
+        raise ValueError(
+            f"the observation is a {type(observation).__name__}, but its space says numbers of shape {shape}"
+        )
     if value.shape != shape and not value.size == prod(shape) == 1:
         raise ValueError(f"the observation has shape {value.shape}, but its space says {shape}")
     return value

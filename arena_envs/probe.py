@@ -102,6 +102,7 @@ def _describe_built_in(env_id: str, kwargs: dict[str, Any]) -> GameSpec:
         win_or_lose=True,
         perfect_information=True,
         starts_alike=game.traits.get("starts_alike", False),
+        mirrored=game.traits.get("mirrored", False),
         typical_length=game.typical_length,
         frame_ready_kwargs={},
     )
@@ -158,6 +159,8 @@ def _conclude(
     apart = len(seats) <= MOST_SEATS_TOLD_APART or found.seats_see_alike
     kinds = [(role, str(layout.parts[seat]), str(layout.actions[seat])) for seat, role in enumerate(roles)]
     starts_alike = traits.get("starts_alike", found.starts_alike)
+    if traits.get("mirrored") and not (layout.kind == "board" and layout.mask_size == layout.grid_shape[1]):
+        raise UserError(f"The metadata of {env_id} says 'mirrored', which needs a board with one action per column.")
     return GameSpec(
         env_id=env_id,
         env_kwargs=kwargs,
@@ -171,6 +174,7 @@ def _conclude(
         win_or_lose=len(returns) > 0 and bool(np.isin(returns, (-1, 0, 1)).all()),
         perfect_information=bool(traits.get("perfect_information", layout.kind == "board" and starts_alike)),
         starts_alike=starts_alike,
+        mirrored=bool(traits.get("mirrored")),
         typical_length=round(len(rewards) / len(returns)) if len(returns) else 4 * len(rewards),
         frame_ready_kwargs=extra,
     )

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 BUILT_IN: dict[str, tuple[str, tuple[Any, ...]]] = {  # id: (module, the first arguments of its `make`)
     "connect_four": ("connect_four", ()),
+    "tennis_2t1p": ("tennis", (1,)),
+    "tennis_2t2p": ("tennis", (2,)),
 }
 PACKAGES = {  # what to install for each PettingZoo namespace
     "classic": "'pettingzoo[classic]'",
@@ -51,7 +53,9 @@ def make_adapter(env_id: str, kwargs: dict[str, Any]) -> Adapter:
     except Exception as error:
         namespace = env_id.split("/")[0]
         if namespace in PACKAGES and (isinstance(error, ImportError) or type(error).__name__ == "FailedToImport"):
-            raise UserError(f"{env_id} needs a missing package. Install it: pip install {PACKAGES[namespace]}") from None
+            raise UserError(
+                f"{env_id} needs a missing package. Install it: pip install {PACKAGES[namespace]}"
+            ) from None
         cause = their_traceback(error) if is_user_code(env_id) else f"{type(error).__name__}: {error}"
         given = f" with --env-kwargs {kwargs}" if kwargs else ""
         raise UserError(f"Making {env_id}{given} failed:\n{cause}") from None
@@ -70,7 +74,9 @@ def _find_factory(env_id: str) -> Callable[..., Any]:
     if is_user_code(env_id):
         return load_object(env_id)
     if env_id.startswith("Arena-"):
-        raise UserError(f"{env_id} is a Unity game, which is not supported. Use the built-in tennis_2t1p or tennis_2t2p.")
+        raise UserError(
+            f"{env_id} is a Unity game, which is not supported. Use the built-in tennis_2t1p or tennis_2t2p."
+        )
     namespace, _, name = env_id.partition("/")
     if namespace == "openspiel":
         pyspiel = import_extra("pyspiel", "open_spiel", env_id)

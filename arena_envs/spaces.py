@@ -49,7 +49,12 @@ def action_description(space: spaces.Space) -> Part:
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2))
     if isinstance(space, spaces.MultiDiscrete):
-        return {"type": "multi", "counts": space.nvec.ravel().tolist(), "starts": space.start.ravel().tolist(), **common}
+        return {
+            "type": "multi",
+            "counts": space.nvec.ravel().tolist(),
+            "starts": space.start.ravel().tolist(),
+            **common,
+        }
     if isinstance(space, spaces.Box):
         low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
         return {"type": "box", "low": low, "high": high, **common}

@@ -21,6 +21,7 @@ class GameSpec:
     win_or_lose: bool  # returns are -1, 0 or 1, so those of different roles can be compared
     perfect_information: bool  # known, or judged from a board that always starts alike
     starts_alike: bool
+    mirrored: bool  # the board plays the same flipped left to right, and the actions are its columns
     typical_length: int  # steps in an episode of random play
     frame_ready_kwargs: dict[str, Any]  # arguments without which the game draws no picture
 

@@ -36,11 +36,11 @@ class Shard:
                         slots[row] = Slot(self.spec.env_id, game, self.spec.layout, self.arrays, row)
                     slots[row].reset(seeds[row], opening)
 
-    def step(self, batch: int, live: list[bool]) -> None:
+    def step(self, batch: int, live: list[bool], restart: bool) -> None:
         with self._watchdog():
             for row, slot in self.batches[batch].items():
                 if live[row]:
-                    slot.step()
+                    slot.step(restart)
 
     def ask(self, batch: int, row: int, question: str) -> Any:
         if row not in self.rows:
@@ -152,7 +152,7 @@ class PythonGames(Games):
         shared.actions[:] = self.actions
         for array in (shared.rewards, shared.terminated, shared.truncated, shared.done):
             array.fill(0)
-        self.crew.call("step", self.batch, live.tolist())
+        self.crew.call("step", self.batch, live.tolist(), self.restarts)
         self._collect(slice(None) if live.all() else live)
         self.rewards[:], self.done[:] = shared.rewards, shared.done
         self.terminated[:], self.truncated[:] = shared.terminated, shared.truncated

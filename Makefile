@@ -1,0 +1,20 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: train test lint
+
+train: .venv/requirements.installed
+	$(BIN)/python ppo_selfplay.py --size-population 3 $(ARGS)
+
+test: .venv/requirements-dev.installed
+	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+lint: .venv/requirements-dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/%.installed: %.txt requirements.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -r $<
+	touch $@

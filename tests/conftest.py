@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+TINY = ["--num-envs", "32", "--num-steps", "8", "--width", "32", "--num-threads", "1", "--iterations-per-reload", "2"]
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+def toy(name):
+    """The --env-id of one of the games in toy_games.py."""
+    return f"{ROOT / 'tests' / 'toy_games.py'}:{name}"
+
+
+def words(*parts):
+    """Command-line words: strings are split, and anything else is one word."""
+    return [word for part in parts for word in (part.split() if type(part) is str else [str(part)])]
+
+
+class One(str):
+    """A word that must not be split."""
+
+
+def train(run, *flags, script="ppo_selfplay"):
+    """Train in this process, with a small network and batch unless the flags say otherwise."""
+    small = TINY if script.startswith("ppo") else []
+    __import__(script).main([*small, "--run-dir", str(run), *words(*flags)])
+    return run
+
+
+def resume(run, *flags, script="ppo_selfplay"):
+    __import__(script).main(["--resume", str(run), *words(*flags)])
+
+
+def launch(script, *flags, **options):
+    command = [sys.executable, str(ROOT / f"{script}.py"), *words(*flags)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def state_of(run):
+    return torch.load(Path(run) / "state.pt", weights_only=True)
+
+
+def scalars(run):
+    """Each tag's (step, value) pairs, as the event files hold them."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    found = {}
+    for path in sorted(Path(run).glob("events.out.tfevents.*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                found.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return found
+
+
+@pytest.fixture
+def refused(capsys):
+    """Call something that must exit with status 2, and return its message."""
+
+    def call(function, *arguments, status=2, **options):
+        with pytest.raises(SystemExit) as exit_:
+            function(*arguments, **options)
+        assert exit_.value.code == status
+        return capsys.readouterr().err
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """A short Connect Four run with two members. Copy it before changing it."""
+    return train(tmp_path_factory.mktemp("small") / "run", "--size-population 2 --total-iterations 24")

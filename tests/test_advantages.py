@@ -1,0 +1,171 @@
+"""The advantage estimate and the loss, against arithmetic."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ppo_selfplay
+from arena.agent import Agent, Design
+from arena.distributions import ActionDistribution
+from arena.loading import load_agents
+from arena.optimizer import orthogonalise
+from arena.population import Member
+from arena.rollout import Batch, Rollout
+from arena_envs.probe import describe
+from ppo_selfplay import estimate_advantages
+
+
+def one_seat(*steps):
+    """A rollout from (value or None if the seat does not decide, reward, end value or None if it goes on)."""
+    rollout = Rollout(len(steps), SimpleNamespace(acting=np.zeros((1, 1))), None)
+    for step, (value, reward, end) in enumerate(steps, 1):
+        rollout.decided[step], rollout.values[step], rollout.rewards[step] = value is not None, value or 0, reward
+        rollout.ended[step], rollout.end_values[step] = end is not None, end or 0
+    return rollout
+
+
+def estimate(rollout, gamma=0.5, lam=0.5):
+    advantages, closed = estimate_advantages(rollout, gamma, lam)
+    return advantages[closed].tolist()
+
+
+def test_loser_is_paid_on_the_winners_move():
+    assert estimate(one_seat((0.25, 0, None), (None, -1, 0))) == [-1.25]
+
+
+def test_discount_is_per_decision_and_rewards_between_add_up():
+    # Last: 4 - 2 = 2. First: (1 + 2) + 0.5 * 2 - 1 = 3, plus 0.25 * 2.
+    assert estimate(one_seat((1, 1, None), (None, 2, None), (None, 0, None), (2, 4, 0))) == [3.5, 2]
+
+
+def test_truncation_bootstraps_and_the_next_episode_stays_out():
+    assert estimate(one_seat((1, 1, 6), (None, 100, None), (3, 5, 0))) == [1 + 3 - 1, 5 - 3]
+
+
+def test_open_decision_lends_its_value_and_is_not_trained_on():
+    assert estimate(one_seat((1, 0, None), (8, 7, None))) == [0.5 * 8 - 1]
+
+
+def test_open_decision_is_carried_with_its_rewards_and_log_probability():
+    games, maker, other = SimpleNamespace(acting=np.zeros((1, 1))), *(SimpleNamespace(experience=[]) for _ in "ab")
+    here = np.zeros(1, int), np.zeros(1, int)
+    carried = None
+    for member, reward in ((maker, 1), (None, 2), (other, 10)):
+        rollout = Rollout(1, games, carried)
+        if member:
+            rollout.record(1, here, member, [torch.tensor([-0.5 * reward])] * 5, torch.tensor([4.0]))
+        rollout.rewards[1] = reward
+        carried = rollout.hand_out(*estimate_advantages(rollout, 0.5, 0.5))
+    batch = Batch.join(maker.experience)
+    assert (batch.logprobs.tolist(), batch.returns.tolist()) == ([-0.5], [1 + 2 + 0.5 * 4])
+    assert len(Batch.join(other.experience)) == 0
+
+
+small = st.integers(-8, 8).map(float)
+
+
+@given(
+    st.lists(st.tuples(st.none() | small, small, st.none() | small), min_size=1, max_size=12),
+    st.floats(0, 1),
+    st.floats(0, 1),
+)
+def test_estimate_is_the_discounted_sum_of_errors(steps, gamma, lam):
+    def forward(start):
+        reward = 0
+        for step in range(start, len(steps)):
+            value, paid, end = steps[step]
+            if step > start and value is not None:
+                return reward + gamma * value - steps[start][0] + gamma * lam * (forward(step) or 0)
+            reward += paid
+            if end is not None:
+                return reward + gamma * end - steps[start][0]
+        return None
+
+    expected = [forward(start) for start, step in enumerate(steps) if step[0] is not None]
+    assert estimate(one_seat(*steps), gamma, lam) == pytest.approx([x for x in expected if x is not None], abs=1e-4)
+
+
+def fresh_batch(agent, rows=64):
+    generator = torch.Generator().manual_seed(0)
+    obs = torch.randint(2, (rows, 84), generator=generator, dtype=torch.int8)
+    masks = (torch.rand(rows, 7, generator=generator) < 0.5) | (torch.arange(7) == 3)
+    seats = torch.arange(rows) % 2
+    with torch.no_grad():
+        distribution, _ = agent(obs, masks, seats)
+        actions = distribution.sample()
+    return Batch(obs, masks, seats, actions, distribution.log_prob(actions), *torch.randn(2, rows, generator=generator))
+
+
+def test_first_ratio_is_one_and_the_loss_is_as_written():
+    agent = Agent(describe("connect_four"), Design(32, 1))
+    agent.value_scale.std.fill_(2)
+    with torch.no_grad():
+        agent.network.head.weight.zero_()
+    batch = fresh_batch(agent)
+    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(), agent, batch, 0.1)
+    entropy = batch.masks.sum(1).float().log().mean()
+    assert figures["approx_kl"] == 0
+    assert loss.item() == pytest.approx(
+        -batch.advantages.mean() + 0.25 * (batch.returns / 2).square().mean() - 0.1 * entropy
+    )
+
+    batch.logprobs -= np.log(2)  # a ratio of 2: gains are clipped at 1.2, losses are not
+    expected = -torch.where(batch.advantages > 0, 1.2 * batch.advantages, 2 * batch.advantages).mean()
+    assert ppo_selfplay.ppo_loss(ppo_selfplay.Args(), agent, batch, 0)[1]["policy_loss"] == pytest.approx(
+        expected, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("legal", [1, 4000])
+def test_entropy_is_finite_with_one_legal_action_or_thousands(legal):
+    layout = SimpleNamespace(branches=1, choices=4672, dimensions=0)
+    outputs = torch.zeros(3, 4672, requires_grad=True)
+    distribution = ActionDistribution(layout, outputs, torch.arange(4672).expand(3, -1) < legal, None)
+    actions = distribution.sample()
+    (distribution.entropy() + distribution.log_prob(actions)).sum().backward()
+    assert distribution.entropy().tolist() == pytest.approx([np.log(legal)] * 3, abs=1e-3)
+    assert actions.max() < legal and outputs.grad.isfinite().all()
+
+
+def test_samples_follow_the_probabilities_and_gaussians_match_torch():
+    torch.manual_seed(0)
+    layout = SimpleNamespace(branches=1, choices=4, dimensions=2, mask_size=6)
+    outputs = torch.tensor([[0, np.log(3), 9, np.log(6), 0.5, 7]], dtype=torch.float32).expand(20_000, -1)
+    mask = torch.tensor([1, 1, 0, 1, 1, 0]).bool().expand(20_000, -1)
+    distribution = ActionDistribution(layout, outputs, mask, torch.tensor([-1.0, 0.0]))
+    actions = distribution.sample()
+    shares = torch.tensor([0.1, 0.3, 0, 0.6])
+    assert (actions[:, 0].long().bincount() / 20_000).tolist() == pytest.approx(shares.tolist(), abs=0.01)
+    normal = torch.distributions.Normal(0.5, np.exp(-1.0).item())
+    assert torch.allclose(
+        distribution.log_prob(actions), shares[actions[:, 0].long()].log() + normal.log_prob(actions[:, 1]), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("shape", [(32, 200), (64, 48), (40, 40)])
+def test_muon_keeps_directions_and_evens_out_their_sizes(shape):
+    torch.manual_seed(0)
+    u, _, v = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    sizes = u.T @ orthogonalise([u @ torch.diag(torch.logspace(-1.5, 0, min(shape))) @ v])[0] @ v.T
+    assert sizes.diag().min() > 0.6 and sizes.diag().max() < 1.25
+    assert (sizes - sizes.diag().diag()).abs().max() < 0.01
+
+
+def test_a_learner_without_decisions_is_left_alone():
+    agent = Agent(describe("connect_four"), Design(32, 1))
+    member = Member(0, 0, agent, None)
+    assert ppo_selfplay.update(ppo_selfplay.Args(), member, member.take_experience(), 1e-3, 0.1) == {}
+    assert agent.is_finite()
+
+
+def test_a_mirrored_network_stays_symmetric_as_it_learns(small_run):
+    agent = load_agents(small_run)[0]
+    batch = fresh_batch(agent)
+    logits, values = agent.outputs(batch.obs, batch.seats)
+    flipped = agent.outputs(batch.obs.view(-1, 6, 7, 2).flip(2).flatten(1), batch.seats)
+    assert logits.std() > 0.01 and values.std() > 0.001
+    assert torch.allclose(logits, flipped[0].flip(1), atol=2e-3) and torch.allclose(values, flipped[1], atol=2e-3)

@@ -1,0 +1,106 @@
+"""Whole runs on tiny games, one for each shape, that only the right crediting solves."""
+
+import numpy as np
+import pettingzoo
+import pytest
+from conftest import One, state_of, toy, train
+
+from arena import load_policy
+
+
+def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
+    common = "--total-iterations 25 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"
+    return load_policy(train(tmp_path / "run", "--env-id", toy(game), "--env-kwargs", One(kwargs), common, flags))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_reward_on_another_seats_move_counts_at_any_scale(tmp_path, scale):
+    assert learn(tmp_path, "bait", "", f"{{scale: {scale}}}").probs(0, "player_0")[1] > 0.9
+
+
+def test_turns_may_come_in_any_order(tmp_path):
+    policy = learn(tmp_path, "odd_turns")
+    assert [policy.act(state, "player_0") for state in (0, 1)] == [1, 0]
+
+
+def test_each_seat_learns_from_its_own_reward(tmp_path):
+    policy = learn(tmp_path, "dilemma", "--num-learning-policies all")
+    assert not policy.spec.competitive
+    assert min(policy.probs(0, seat)[1] for seat in policy.spec.seats) > 0.9
+
+
+def test_a_team_learns_each_of_its_seats(tmp_path):
+    policy = learn(tmp_path, "teams", "--policy-sharing team")
+    assert policy.spec.teams == [0, 0, 1, 1]
+    assert [policy.act(0, seat) for seat in policy.spec.seats] == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("flags", ["--policy-sharing all", "--num-learning-policies all --no-shuffle-seats"])
+def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
+    policy = learn(tmp_path, "signalling", flags + " --total-iterations 40 --learning-rate 2e-3 --ent-coef 0.1")
+    assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
+    for secret in (0, 1):
+        assert policy.act(1 + policy.act(np.array([secret, 0]), "speaker_0"), "listener_0") == 2 * secret
+
+
+def test_the_dead_earn_nothing_more(tmp_path):
+    assert learn(tmp_path, "mortal").probs(0, "player_1")[1] > 0.9
+
+
+def test_a_latecomer_learns(tmp_path):
+    policy = learn(tmp_path, "latecomer")
+    assert [policy.act(2, seat) for seat in policy.spec.seats] == [0, 1]
+
+
+@pytest.mark.parametrize(("both_flags", "best"), [(False, 1), (True, 0)])
+def test_a_time_limit_bootstraps_unless_it_also_terminates(tmp_path, both_flags, best):
+    assert learn(tmp_path, "time_limit", "--gamma 0.9", f"{{both_flags: {both_flags}}}").probs(0)[best] > 0.9
+
+
+@pytest.mark.parametrize("flags", ["", "--num-learning-policies all"])
+def test_an_episode_may_outlast_many_reloads(tmp_path, flags):
+    flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 250"
+    assert learn(tmp_path, "long_wait", flags + " --update-epochs 1", "{length: 17}").probs(0, "player_0")[1] > 0.8
+
+
+def test_branches_have_starts_and_masks_of_their_own(tmp_path):
+    policy = learn(tmp_path, "branches")
+    for secret in (0, 1):
+        action = policy.act({"a": (5 + secret, [3, 4])}, None, action_mask=[1, 1, 1, 1, 1, 0])
+        assert action.tolist() == [1 + secret, 1]
+
+
+def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_path):
+    policy = learn(tmp_path, "aim")
+    assert policy.act(0, "archer_0").tolist() == pytest.approx([17, 20], abs=0.6)
+    assert policy.act(0, "judge_0") == 8
+
+
+def test_seats_that_see_one_picture_are_told_apart(tmp_path):
+    policy = learn(
+        tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 50 --learning-rate 2e-3"
+    )
+    for secret in (0, 1):
+        policy.reset()
+        picture = np.full((40, 40, 3), 200 * secret, np.uint8)
+        assert [policy.act(picture, seat) for seat in policy.spec.seats] == [secret, 1 - secret]
+
+
+def test_self_play_learns_tic_tac_toe(tmp_path):
+    flags = "--env-id classic/tictactoe --num-workers 0 --num-envs 64 --width 64 --total-timesteps 50000 --learning-rate 5e-3"
+    run = train(tmp_path / "run", flags)
+    policy, game, rng, results = (
+        load_policy(run),
+        pettingzoo.make("aec", "classic/tictactoe"),
+        np.random.default_rng(0),
+        [],
+    )
+    for episode in range(300):
+        game.reset()
+        ours = game.possible_agents[episode % 2]
+        while not any(game.terminations.values()):
+            seen = game.observe(agent := game.agent_selection)
+            game.step(policy.act(seen, agent) if agent == ours else rng.choice(np.flatnonzero(seen["action_mask"])))
+        results.append(game.rewards[ours])
+    assert np.mean(results) > 0.7  # random play gets 0, and perfect play about 0.9
+    assert state_of(run)["parts"]["ladder"]["ratings"]["policy_0/member_0"] > 150

@@ -1,0 +1,181 @@
+"""A run from the outside: its output, its files, stopping and resuming."""
+
+import shutil
+import signal
+import time
+
+import numpy as np
+import pettingzoo
+import pytest
+import torch
+import yaml
+from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, train
+
+from arena import load_policy
+from arena.ladder import Ladder
+from arena.loading import load_agents
+from arena_envs.errors import UserError
+from arena_envs.host import Host
+
+NETWORK = f"{ROOT}/examples/network.py:Convolutional"
+
+
+def weights(run):
+    return torch.cat([tensor.flatten() for tensor in load_agents(run)[0].state_dict().values()])
+
+
+def test_tensorboard_gets_every_curve(small_run):
+    assert set(scalars(small_run)) >= {
+        *(f"charts/{name}" for name in ("SPS", "learning_rate", "episodic_return", "episodic_length")),
+        *(f"losses/{name}" for name in ("value_loss", "policy_loss", "entropy", "approx_kl", "old_approx_kl")),
+        *("losses/clipfrac", "losses/explained_variance", "hyperparameters/text_summary", "pool/size"),
+        *(f"selfplay/{name}" for name in ("score_vs_recent", "score_vs_historical", "recent_share")),
+        *(f"{group}/policy_0/member_{member}" for group in ("rating", "timesteps") for member in (0, 1)),
+    }
+
+
+def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, small_run):
+    again = train(tmp_path / "again", "--config", small_run / "args.yaml", "--save-seconds 0")
+    other = train(tmp_path / "other", "--config", small_run / "args.yaml", "--seed 2")
+    assert torch.equal(weights(small_run), weights(again)) and not torch.equal(weights(small_run), weights(other))
+
+
+def test_a_run_loads_its_best_member_and_a_snapshot_works_alone(tmp_path, small_run):
+    ratings = state_of(small_run)["parts"]["ladder"]["ratings"]
+    shutil.copy(max((small_run / "pool" / max(ratings, key=ratings.get)).iterdir()), tmp_path / "alone.pt")
+    assert torch.equal(weights(small_run), weights(tmp_path / "alone.pt"))
+
+    policy, game = load_policy(tmp_path / "alone.pt"), pettingzoo.make("aec", "classic/connect_four")
+    game.reset()
+    for agent in game.agent_iter():
+        observation, _, ended, _, _ = game.last()
+        if not ended:
+            probs = policy.probs(observation, agent)
+            assert probs.sum() == pytest.approx(1) and not probs[observation["action_mask"] == 0].any()
+            assert policy.act(observation, agent) == probs.argmax()
+        game.step(None if ended else policy.act(observation, agent))
+
+
+def test_resume_continues_everything_after_a_move(tmp_path, small_run):
+    run = shutil.copytree(small_run, tmp_path / "moved é $(x)")
+    before = state_of(run)
+    resume(run, "--total-iterations 48")
+    after = state_of(run)
+    assert (after["iteration"], after["timesteps"]) == (48, 48 * 256)
+    assert after["parts"]["ladder"]["effort"] > before["parts"]["ladder"]["effort"]
+    assert set(map(tuple, before["parts"]["pool"]["ids"].tolist())) < set(
+        map(tuple, after["parts"]["pool"]["ids"].tolist())
+    )
+    for member in after["parts"]["population"]["members"]:
+        steps = max(float(state["step"]) for state in member["optimizer"]["state"].values())
+        assert steps == 24 * after["args"]["num_minibatches"]
+    rate = next(value for step, value in scalars(run)["charts/learning_rate"] if step > before["timesteps"])
+    assert rate == pytest.approx(after["args"]["learning_rate"] / 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_a_run_that_resumes(tmp_path, refused, number):
+    run = tmp_path / "a run"
+    process = launch("ppo_selfplay", *TINY, "--max-seconds 100 --save-seconds 0.1 --run-dir", run)
+    while not list(run.glob("pool/*/*/iteration_00002*.pt")) or not state_of(run)["iteration"]:
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.05)
+    assert "Another process" in refused(resume, run)
+    process.send_signal(number)
+    output = process.communicate()[0]
+    if number != signal.SIGKILL:
+        assert process.returncode == 128 + number and f"--resume '{run}'" in output and "Traceback" not in output
+    stopped = state_of(run)["iteration"]
+    resume(run, "--total-iterations", stopped + 3)
+    assert state_of(run)["iteration"] == stopped + 3
+    steps = [step for step, _ in scalars(run)["charts/SPS"]]
+    assert steps == sorted(set(steps))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--env-id conect_four", "Did you mean connect_four?"),
+        ("--env-id classic/tictacto", "Did you mean classic/tictactoe?"),
+        ("--num-learning-policies 3", "has 2 agents"),
+        ("--selfplay-recent-prob 1.5", "from 0 to 1"),
+        ("--selfplay-recent-prob nan", "expected a number"),
+        ("--size_population 0", "at least 1"),
+        ("--num-minibatches 999", "too few for 999 minibatches"),
+        ("--device cuda:99", "not available"),
+        ("--env-id tennis_2t1p --no-shuffle-seats", "no learner trains in the role of right_0"),
+        ("--env-kwargs {rows:3}", "a space after the colon"),
+        ("--fixed-opponents nowhere", "no run or snapshot"),
+        ("--network examples/tricks.py:make", "It is built as"),
+        ("--num-envs 1e9", "GiB of memory"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_made(tmp_path, monkeypatch, refused, flags, message):
+    monkeypatch.chdir(ROOT)
+    assert message in refused(train, tmp_path / "run", flags)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_is_never_overwritten_or_reshaped(small_run, refused):
+    before = (small_run / "state.pt").read_bytes()
+    assert "--resume" in refused(train, small_run)
+    assert "cannot change" in refused(resume, small_run, "--size-population 5")
+    assert (small_run / "state.pt").read_bytes() == before
+
+
+def test_max_seconds_alone_lifts_the_step_limit(tmp_path):
+    run = train(tmp_path / "run", "--max-seconds 0.2")
+    assert yaml.safe_load((run / "args.yaml").read_text())["total_timesteps"] is None
+
+
+def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
+    from arena.uct import UctPlayer
+
+    agents = load_agents(small_run)
+    ladder, ratings = Ladder(Host(agents[0].spec, 1), 0, None, "cpu"), []
+    for budget in (40, 200, 1000):
+        monkeypatch.setattr("arena.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
+        ratings.append(ladder.rate("a", agents))
+        ladder._rung(len(ladder.rungs) - 1)
+    assert ratings[0] > 350 and np.diff(ratings).min() > 100
+    assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
+
+
+def test_init_from_starts_from_those_weights(tmp_path, small_run, refused):
+    run = train(tmp_path / "run", "--total-iterations 1 --init-from", small_run)
+    assert torch.equal(weights(run / "pool/policy_0/member_0/iteration_000000.pt"), weights(small_run))
+    assert "not like tennis_2t1p" in refused(train, tmp_path / "b", "--env-id tennis_2t1p --init-from", small_run)
+
+
+def test_a_users_network_must_be_passed_again(tmp_path):
+    run = train(tmp_path / "run", "--total-iterations 3 --network", One(NETWORK))
+    with pytest.raises(UserError, match="Pass the class again"):
+        load_policy(run)
+    assert type(load_policy(run, network=NETWORK).agents[0].network).__name__ == "Convolutional"
+
+
+def test_hidden_information_marks_snapshots_as_mixed(tmp_path, capsys):
+    train(tmp_path / "plain", "--env-id openspiel/kuhn_poker --total-iterations 1 --num-workers 0")
+    assert "try --hidden-information" in capsys.readouterr().out
+    run = train(
+        tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1 --num-workers 0 --hidden-information"
+    )
+    policy, seen = load_policy(run, seed=0), np.eye(11)[0] + np.eye(11)[2]
+    assert state_of(run)["args"]["policy_sharing"] == "all"
+    assert {policy.act(seen, "player_0") for _ in range(30)} == {0, 1}
+    assert len({policy.act(seen, "player_0", sample=False) for _ in range(30)}) == 1
+
+
+def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatch):
+    for name, value in {
+        "MODE": "offline",
+        "ERROR_REPORTING": "false",
+        "CONFIG_DIR": tmp_path,
+        "CACHE_DIR": tmp_path,
+    }.items():
+        monkeypatch.setenv(f"WANDB_{name}", str(value))
+    process = launch("ppo_selfplay", *TINY, "--track --total-iterations 4 --run-dir", tmp_path / "run")
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    record = next(tmp_path.glob("run/wandb/offline-run-*/*.wandb")).read_bytes()
+    assert b"losses/entropy" in record and b"selfplay_recent_prob" in record
