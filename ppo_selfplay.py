@@ -78,7 +78,7 @@ class Args(CommonArgs):
     """the weight of the entropy bonus at the start"""
     final_ent_coef: float = AUTO
     """its weight at the end; it moves in a straight line"""
-    vf_coef: float = 0.5
+    vf_coef: float = AUTO
     """the weight of the value loss"""
     max_grad_norm: float = 0.5
     """the largest gradient norm"""

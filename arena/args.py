@@ -71,8 +71,35 @@ class CommonArgs:
 
 
 # What a resumed run cannot change, because its files were made for these values.
-FIXED_FOR_A_RUN = ["env_id", "env_kwargs", "seed", "network", "width", "depth", "teams", "competitive", "size_population", "num_learning_policies", "policy_sharing", "shuffle_seats", "hidden_information", "optimizer", "init_from", "num_main_exploiters", "num_league_exploiters", "variant"]
-PLAYERS_ONLY = ["selfplay_recent_prob", "opponent_actions", "curriculum", "pfsp_power", "num_opponents", "fixed_opponents", "fixed_opponent_prob"]
+FIXED_FOR_A_RUN = [
+    "env_id",
+    "env_kwargs",
+    "seed",
+    "network",
+    "width",
+    "depth",
+    "teams",
+    "competitive",
+    "size_population",
+    "num_learning_policies",
+    "policy_sharing",
+    "shuffle_seats",
+    "hidden_information",
+    "optimizer",
+    "init_from",
+    "num_main_exploiters",
+    "num_league_exploiters",
+    "variant",
+]
+PLAYERS_ONLY = [
+    "selfplay_recent_prob",
+    "opponent_actions",
+    "curriculum",
+    "pfsp_power",
+    "num_opponents",
+    "fixed_opponents",
+    "fixed_opponent_prob",
+]
 
 _RANGES: list[tuple[str, Any, str]] = [
     (

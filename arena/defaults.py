@@ -27,7 +27,7 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
     budget = 1 if budget > 1e9 else budget
     width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
     picture = spec.layout.kind == "picture"
-    opening = min(spec.typical_length - 1, 40) if spec.compiled else min(spec.typical_length // 2, 20)
+    opening = min(spec.typical_length * 8 // 7, 40) if spec.compiled else min(spec.typical_length // 2, 20)
     fill(
         args,
         {
@@ -40,43 +40,52 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
     )
 
 
+def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
+    layout = spec.layout
+    duel = spec.turn_based and spec.competitive
+    light = spec.env_id.startswith("openspiel/")  # Python calls, but a step costs little beside the network
+
+    # The cheaper a step, the larger the batch, the fewer the epochs, and the bolder each update can be.
+    names = "num_envs", "num_steps", "minibatch", "update_epochs", "learning_rate", "default_timesteps"
+    if spec.compiled:
+        sizes = (2048, 4, 1024, 1, 1.6e-2, 10_000_000) if duel else (512, 32, 2048, 1, 5e-3, 15_000_000)
+    elif layout.kind == "picture":
+        sizes = max(8 // spec.num_seats, 4), 64, 256, 2, 5e-4, 100_000
+    elif spec.num_seats > 16:
+        sizes = 4, 64, 1024, 2, 1e-3, 50_000
+    elif duel:
+        sizes = (256, 8, 512, 1, 8e-3, 2_000_000) if light else (128, 16, 256, 1, 6e-3, 1_000_000)
+    else:
+        sizes = 32, 32, 256, 4, 2e-3, 300_000
+    recipe: dict[str, Any] = dict(zip(names, sizes, strict=True))
+    recipe |= {"gamma": 0.99, "gae_lambda": 0.9, "vf_coef": 1.0, "ent_coef": 0.0 if layout.dimensions else 0.02}
+
+    if duel:
+        recipe |= {"gamma": 1.0, "ent_coef": 0.05}
+    if duel and spec.perfect_information:
+        # An argmax opponent can be beaten by one memorised line, so explore widely and trust the value over the result.
+        wide = 0.25 if layout.choices < 16 else 0.12
+        recipe |= {"ent_coef": wide, "final_ent_coef": wide / 2, "vf_coef": 2.0}
+        recipe["gae_lambda"] = 0.6 if spec.typical_length < 40 else 0.8
+        if spec.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
+            recipe["gamma"] = round(max(1 - 0.8 / spec.typical_length, 0.95), 3)
+    if hidden_information:
+        # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling.
+        recipe |= {"num_steps": 16, "minibatch": 1024, "learning_rate": 3e-3, "gae_lambda": 0.9}
+        recipe |= {"ent_coef": 0.25, "final_ent_coef": 0.03}
+    return recipe
+
+
 def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
     """Complete and check the settings of a PPO script. Returns the names of those that have no effect."""
     if args.fixed_opponent_prob is None:
         args.fixed_opponent_prob = 0.25 if args.fixed_opponents else 0.0
     seating, layout = Seating.from_args(args, spec), spec.layout
-    duel = spec.turn_based and spec.competitive
-    light = spec.compiled or spec.env_id.startswith("openspiel/")  # steps cost little beside the network
-    recipe: dict[str, Any] = {
-        "learning_rate": 1e-3,
-        "gamma": 0.99,
-        "gae_lambda": 0.9,
-        "ent_coef": 0.0 if layout.dimensions else 0.01,
-        "update_epochs": 4,
-    }
-    games, steps, minibatch, timesteps = 32, 32, 256, 300_000
-    if spec.compiled:
-        games, steps, minibatch, timesteps = 512, 16, 1024, 12_000_000
-        recipe |= {"learning_rate": 3e-3, "update_epochs": 1}
-    elif duel:
-        games, steps, minibatch, timesteps = 128, 16, 256, 2_000_000 if light else 1_000_000
-        recipe |= {"learning_rate": 2e-3, "update_epochs": 1 if light else 2}
-    elif layout.kind == "picture" or spec.num_seats > 16:
-        games, steps, timesteps = max(8 // spec.num_seats, 4), 64, 1_000_000 if spec.num_seats < 16 else 100_000
-        recipe |= {"learning_rate": 5e-4, "update_epochs": 2}
-    if duel:
-        recipe |= {"gamma": 1.0, "ent_coef": 0.05}
-    if duel and spec.perfect_information:
-        # An argmax opponent can be beaten by one memorised line, so explore widely and trust the value over the result.
-        recipe |= {
-            "ent_coef": 0.3 if layout.choices < 16 else 0.1,
-            "gae_lambda": 0.5 if spec.typical_length < 40 else 0.8,
-        }
-    if args.hidden_information:
-        # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling.
-        steps, minibatch = 32, 1024
-        recipe |= {"ent_coef": 0.2, "final_ent_coef": 0.02, "gae_lambda": 0.95}
-    fill(args, recipe | {"num_envs": games, "num_steps": steps})
+    recipe = _ppo_recipe(spec, args.hidden_information)
+    if args.ent_coef is not None:  # a weight that the user chose stays put, unless they also chose its end
+        recipe.pop("final_ent_coef", None)
+    fill(args, recipe)
+    minibatch, timesteps = recipe["minibatch"], recipe["default_timesteps"]
     common_defaults(args, spec, timesteps)
     decisions = int(args.num_envs * args.num_steps * seating.learning_share)
     fill(
@@ -91,8 +100,9 @@ def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
 
     if decisions < 2 * args.num_minibatches:
         raise UserError(
-            f"A batch of {args.num_envs} games × {args.num_steps} steps gives a learner about {decisions} decisions, too "
-            f"few for {args.num_minibatches} minibatches. Raise --num-envs or --num-steps, or lower --num-minibatches."
+            f"A batch of {args.num_envs} games × {args.num_steps} steps gives a learner about {decisions} "
+            f"decisions, too few for {args.num_minibatches} minibatches. "
+            "Raise --num-envs or --num-steps, or lower --num-minibatches."
         )
     if args.fixed_opponent_prob and not args.fixed_opponents:
         raise UserError(

@@ -21,7 +21,10 @@ TRUE, FALSE, NULL = ("true", "yes", "on"), ("false", "no", "off"), ("null", "non
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,3}})?")
 _COMMA_NUMBER = re.compile(r"[-+]?[0-9][0-9.]*(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
-_PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ["str", "int", "float", "bool", "null", "map", "seq", "merge", "timestamp", "value"]}
+_PLAIN_TAGS = {
+    f"tag:yaml.org,2002:{name}"
+    for name in ["str", "int", "float", "bool", "null", "map", "seq", "merge", "timestamp", "value"]
+}
 
 
 class Word(str):
@@ -157,10 +160,16 @@ class _Reader:
         gaps = [self.text[a.end_mark.index : b.start_mark.index] for a, b in zip(items, items[1:], strict=False)]
         for left, gap, right in zip(items, gaps, items[1:], strict=False):
             written = self.text[left.start_mark.index : right.end_mark.index]
-            if gap == "," and re.fullmatch(r"[-+]?[0-9]+,[0-9]+(e-?[0-9]+)?", written):
-                if mapping or set(gaps) != {","} or re.search(",0[0-9]|^0,", written):
-                    cure = "write a decimal point, or a space after the comma"
-                    raise UserError(f"{self.place(left)}: the comma in {written} is ambiguous; {cure}.")
+            doubtful = (
+                mapping
+                or set(gaps) != {","}
+                or re.search(",0[0-9]", written)
+                or re.match("0,", written)
+                and len(items) == 2
+            )
+            if gap == "," and doubtful and re.fullmatch(r"[-+]?[0-9]+,[0-9]+(e-?[0-9]+)?", written):
+                cure = "write a decimal point, or a space after the comma"
+                raise UserError(f"{self.place(left)}: the comma in {written} is ambiguous; {cure}.")
 
     def read_mapping(self, node: yaml.Node, depth: int) -> dict[Word, Any]:
         own: dict[str, tuple[Word, Any]] = {}

@@ -82,7 +82,7 @@ def play(
 
 
 def duel_seats(spec: GameSpec, pairs: Sequence[tuple[int, int]], rounds: range) -> np.ndarray:
-    """[round, pair, 2, seat]: in each round one team is the first player's and the rest the second's, then they swap."""
+    """[round, pair, 2, seat]: in a round, one player has one team and the other the rest, and then they swap."""
     teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
     lone = teams == (np.array(rounds) % (teams.max() + 1))[:, None]  # [round, seat]
     both = np.array(pairs).reshape(1, -1, 2, 1)

@@ -78,7 +78,7 @@ class Population:
         self.ladder = run.keep("ladder", Ladder(self.host, run.args.seed, self.network, run.args.device))
         run.keep("population", self)
         run.pool.in_use = lambda: {draw.source for table in self._tables.values() for draw, _ in table.live.values()}
-        run.before_saving.append(self._snapshot_all)
+        run.before_stopping.append(self._snapshot_all)
         self.camera = Camera(run, self.host) if run.args.capture_video and run.leads else None
         self._snapshot_all()
         for line in self.seating.explain():

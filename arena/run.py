@@ -1,5 +1,6 @@
 """The life of a run: its limits and schedule, logging, signals, saving and resuming."""
 
+import os
 import signal
 import sys
 import tempfile
@@ -30,6 +31,7 @@ class Stateful(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> Any: ...
 
 
+PARENT = "ARENA_PARENT_PID"
 Part = TypeVar("Part", bound=Stateful)
 
 
@@ -52,8 +54,9 @@ class Run:
         self.progress = 0.0  # from 0 to 1, towards the nearest limit
         self.standing = ""  # shown beside the progress bar
         self.best: list[tuple[int, int]] = [(0, 0)]  # the members that `load_policy` takes from this run
+        self.members = [self.best]  # all that it could have been
         self.summary: list[str] = []  # printed at the end
-        self.before_saving: list[Callable[[], None]] = []
+        self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
         self.signal = 0
         self.folder: RunFolder | None = None
         self.board: Board | None = None
@@ -95,6 +98,8 @@ class Run:
         with self._exits:
             self._display.close()
             if error is None or (isinstance(error, GameError) and self._saved_iteration >= 0):
+                for prepare in self.before_stopping:
+                    prepare()
                 self.save(final=error is None and not self.signal)
             if error is None or isinstance(error, RunError | KeyboardInterrupt):
                 self._sign_off(finished=error is None and not self.signal)
@@ -136,6 +141,8 @@ class Run:
         """Between iterations: save if it is time, and say whether to run another."""
         if time.monotonic() - self._saved_at >= self.args.save_seconds and self._saved_iteration != self.iteration:
             self.save()
+        if os.environ.get(PARENT, str(os.getppid())) != str(os.getppid()):  # the tool that launched this run is gone
+            self.signal = signal.SIGTERM
         views = ranks.gather((self.fraction_done(), self.signal))
         self.progress, self.signal = min(views[0][0], 1.0), max(received for _, received in views)
         return self.progress < 1 and not self.signal
@@ -176,8 +183,6 @@ class Run:
         self._saved_at, self._saved_iteration = time.monotonic(), self.iteration
         if not (self.folder and self.board):
             return
-        for prepare in self.before_saving:
-            prepare()
         self.board.write(self.timesteps, now=True)
         self.folder.save_state(
             {
@@ -191,6 +196,7 @@ class Run:
                 "launches": self._launches + 1,
                 "finished": final,
                 "best": self.best,
+                "members": self.members,
                 "board": self.board.state_dict(),
                 "parts": {name: part.state_dict() for name, part in self._parts.items()},
             }
@@ -225,18 +231,17 @@ class Run:
             )
         if unused := [name for name in self.setup.unused if name in given and not args.resume]:
             self.say(f"Unused, because every agent learns and there are no players: {', '.join(map(flag, unused))}")
-        if self.spec.turn_based and self.spec.competitive and not self.spec.perfect_information:
-            if not getattr(args, "hidden_information", True):
-                self.say("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
+        may_hide = self.spec.turn_based and self.spec.competitive and not self.spec.perfect_information
+        if may_hide and not getattr(args, "hidden_information", True):
+            self.say("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
 
     def _sign_off(self, finished: bool) -> None:
         launcher = sys.argv[0]
         program = ["python", launcher] if launcher.endswith(".py") else [Path(launcher).name]
+        again = command_line([*program, "--resume", self.path])
         if not finished:
             if self._saved_iteration >= 0 or self.args.resume:
-                self.say(
-                    f"Stopped; the last good state is saved. To continue:\n  {command_line([*program, '--resume', self.path])}"
-                )
+                self.say(f"Stopped; the last good state is saved. To continue:\n  {again}")
             return
         self.say("\n".join(self.summary))
         self.say(f"Finished {self.timesteps:,} timesteps in {self.seconds:.0f} s. The run is in {self.path}")

@@ -80,9 +80,8 @@ class Seating:
         spec = self.spec
         teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
         sides = _listed([" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]}" for team in teams], " | ")
-        lines = [
-            f"Teams: {sides} ({'competitive' if spec.competitive else 'not competitive: members are ranked by return'})."
-        ]
+        kind = "competitive" if spec.competitive else "not competitive: members are ranked by return"
+        lines = [f"Teams: {sides} ({kind})."]
         if self.num_agents == 1:
             return [*lines, "One learner takes every seat."]
         who = f"Of {self.num_agents} agents, {self.num_learners} learn{'s' * (self.num_learners == 1)}"

@@ -106,7 +106,7 @@ def test_first_ratio_is_one_and_the_loss_is_as_written():
     with torch.no_grad():
         agent.network.head.weight.zero_()
     batch = fresh_batch(agent)
-    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(), agent, batch, 0.1)
+    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0.5), agent, batch, 0.1)
     entropy = batch.masks.sum(1).float().log().mean()
     assert figures["approx_kl"] == 0
     assert loss.item() == pytest.approx(
@@ -114,8 +114,8 @@ def test_first_ratio_is_one_and_the_loss_is_as_written():
     )
 
     batch.logprobs -= np.log(2)  # a ratio of 2: gains are clipped at 1.2, losses are not
-    expected = -torch.where(batch.advantages > 0, 1.2 * batch.advantages, 2 * batch.advantages).mean()
-    assert ppo_selfplay.ppo_loss(ppo_selfplay.Args(), agent, batch, 0)[1]["policy_loss"] == pytest.approx(
+    expected = -torch.where(batch.advantages > 0, 1.2 * batch.advantages, 2 * batch.advantages).mean().item()
+    assert ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0.5), agent, batch, 0)[1]["policy_loss"] == pytest.approx(
         expected, abs=1e-6
     )
 

@@ -77,9 +77,7 @@ def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_
 
 
 def test_seats_that_see_one_picture_are_told_apart(tmp_path):
-    policy = learn(
-        tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 50 --learning-rate 2e-3"
-    )
+    policy = learn(tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 50")
     for secret in (0, 1):
         policy.reset()
         picture = np.full((40, 40, 3), 200 * secret, np.uint8)

@@ -90,11 +90,12 @@ def test_players_take_the_argmax_unless_told_to_sample(tmp_path, monkeypatch, ac
             yield player, where
             games = table.games
             outputs, _ = player.agent.outputs(*player.agent.tensors(games.obs[where], where[1]))
-            agreed.extend(np.where(games.mask[where], outputs, -np.inf).argmax(1) == games.actions[where][:, 0])
+            logits = np.where(games.mask[where], outputs, -np.inf)
+            agreed.extend(np.take_along_axis(logits, games.actions[where], 1)[:, 0] > logits.max(1) - 1e-5)
 
     monkeypatch.setattr(Table, "players_to_move", watch)
     train(tmp_path / "run", "--total-iterations 4 --opponent-actions", actions)
-    assert np.mean(agreed) > 0.995 if actions == "argmax" else np.mean(agreed) < 0.5
+    assert all(agreed) if actions == "argmax" else np.mean(agreed) < 0.5
 
 
 def test_members_take_turns_and_keep_their_own_weights_and_optimisers(tmp_path):
