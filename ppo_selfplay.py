@@ -18,12 +18,13 @@ from arena.agent import Agent
 from arena.args import CommonArgs
 from arena.config import AUTO
 from arena.defaults import ppo_defaults
-from arena.launch import configure, exits_cleanly
+from arena.launch import configure
 from arena.opponents import Opponents
 from arena.population import Member, Population
 from arena.rollout import Batch, Rollout
 from arena.run import Run
 from arena.table import Draw, Table
+from arena_envs.errors import exits_cleanly
 from arena_utils import SnapshotPool
 
 
@@ -44,6 +45,10 @@ class Args(CommonArgs):
     """one agent for each seat, for each team, or for all seats (mirror self-play)"""
     shuffle_seats: bool = True
     """deal agents to seats at random in each episode"""
+    curriculum: Literal["uniform", "pfsp", "pfsp-variance"] = "uniform"
+    """how historical draws are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
+    pfsp_power: float = 2
+    """that p"""
     num_opponents: int = 3
     """draws that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
@@ -86,14 +91,19 @@ class Args(CommonArgs):
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
 
 
-def draw_opponent(args: Args, pool: SnapshotPool, rng: np.random.Generator, policies: Sequence[int]) -> Draw:
+def draw_opponent(
+    args: Args, pool: SnapshotPool, rng: np.random.Generator, learner: Member, policies: Sequence[int]
+) -> Draw:
     """The opponent rule: what one player loads, given the learning policies that it may choose from."""
     if rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
     history = pool.history(policies[rng.integers(len(policies))], int(rng.integers(args.size_population)))
     if rng.random() < args.selfplay_recent_prob:
         return Draw("recent", history[-1])
-    return Draw("historical", history[rng.integers(len(history))])
+    if args.curriculum == "uniform":
+        return Draw("historical", history[rng.integers(len(history))])
+    everyone = [snapshot for snapshot in pool.ids() if snapshot.policy in policies]
+    return Draw("historical", learner.curriculum.sample(1, among=everyone)[0])
 
 
 @torch.no_grad()
@@ -186,7 +196,7 @@ def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tens
 def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float) -> dict[str, float]:
     """A few epochs of minibatch steps. Under torchrun, `ranks` makes statistics and gradients those of all ranks."""
     agent, optimizer = member.agent, member.optimizer
-    count, mean, variance = ranks.moments(batch.advantages) if len(batch) or ranks.size() > 1 else (0, 0, 0)
+    count, mean, variance = ranks.moments(batch.advantages)
     if count < 2:
         member.experience.append(batch)  # too little to compare; it waits for more
         return {}
@@ -216,23 +226,22 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 def train(args: Args, run: Run) -> None:
     population = Population(run, args.size_population, num_games=len(range(ranks.rank(), args.num_envs, ranks.size())))
     opponents = Opponents(population)
-    rule = partial(draw_opponent, args, run.pool, run.rng)
-    table = None
+    needs_players = True  # a run resumed between reloads keeps its learners, but its games are new
 
     while run.continues():
-        # The reload. A run resumed between two keeps its learners, but needs players for its new games.
+        # The reload: save the learners, take up other members, and draw new players.
         if run.iteration % args.iterations_per_reload == 0:
             for member in population.learners:
                 population.snapshot(member)
             population.take_turns()
-            table = None
+            needs_players = True
         learners = population.learners
-        if table is None:
-            table = population.table(learners[0].index)
-            opponents.reload(table, rule)
-            table.seat_learners([member.index for member in learners])
+        if needs_players:
+            opponents.reload(learners, partial(draw_opponent, args, run.pool, run.rng, learners[0]))
+            needs_players = False
 
         # Play, then give each closed decision to the member that made it.
+        table = population.table(learners[0].index)
         rollout = play_rollout(args, table, learners)
         advantages, closed = estimate_advantages(rollout, args.gamma, args.gae_lambda)
         table.carried = rollout.hand_out(advantages, closed)

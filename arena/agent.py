@@ -34,7 +34,7 @@ class Design:
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The count, mean and variance of `rows` along the first axis."""
-    variance, mean = torch.var_mean(rows, 0, correction=0)
+    variance, mean = torch.var_mean(rows if len(rows) else rows.new_zeros(1, *rows.shape[1:]), 0, correction=0)
     return rows.new_full((), len(rows)), mean, variance
 
 
@@ -76,7 +76,7 @@ class Agent(nn.Module):
         self.pixels = bool(layout.frames)
         grids = [parts[:1] for parts in layout.parts] if layout.grid_shape and not self.pixels else []
         vectors = [parts[bool(layout.grid_shape) :] for parts in layout.parts]
-        standardise = not spec.compiled and not (spec.env_id.startswith("openspiel/") and layout.grid_shape)
+        standardise = not (spec.compiled or spec.env_id.startswith("openspiel/"))  # these are scaled already
         self.grid_scale = Scale((layout.grid_shape[2],), 1.0) if standardise and _wide(grids) else None
         self.vector_scale = Scale((layout.vector_size,), 1.0) if standardise and _wide(vectors) else None
         # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.

@@ -70,6 +70,8 @@ class CommonArgs:
     """the Weights & Biases team"""
 
 
+LIMITS = ("total_timesteps", "max_seconds", "total_iterations")
+MACHINE_ONLY = ("device", "num_workers", "num_threads")
 # What a resumed run cannot change, because its files were made for these values.
 FIXED_FOR_A_RUN = [
     "env_id",
@@ -113,7 +115,8 @@ _RANGES: list[tuple[str, Any, str]] = [
         lambda x: x >= 1,
         """size_population num_learning_policies iterations_per_reload total_timesteps total_iterations num_envs
         num_steps num_minibatches update_epochs num_threads width num_opponents fitness_games exploiter_generations
-        simulations num_actors buffer_size batch_size gate_games games_per_generation eval_games""",
+        simulations num_actors buffer_size batch_size gate_games games_per_generation eval_games
+        jobs games""",
     ),
     (
         "above 0",
@@ -135,9 +138,9 @@ def check_ranges(args: Any) -> None:
             value = getattr(args, name, None)
             if isinstance(value, int | float) and not holds(value):
                 raise UserError(f"{flag(name)} is {value}, but it must be {allowed}.")
-    if args.max_snapshots == 1:
+    if getattr(args, "max_snapshots", 0) == 1:
         raise UserError(
             "--max-snapshots is 1, but the first and the newest are always kept. Give 2 or more, or 0 for all."
         )
-    if args.seed >= 2**63:
+    if getattr(args, "seed", 0) >= 2**63:
         raise UserError(f"--seed is {args.seed}, but it must be below 2**63.")

@@ -68,6 +68,13 @@ class Board:
         with self._writing():
             self.writer.add_text(tag, "\n".join(f"|{line}|" for line in lines), step)
 
+    def figure(self, tag: str, figure: Any, step: int) -> None:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+        (canvas := FigureCanvasAgg(figure)).draw()
+        with self._writing():
+            self.writer.add_image(tag, np.asarray(canvas.buffer_rgba())[..., :3], step, dataformats="HWC")
+
     def animation(self, tag: str, frames: list[np.ndarray], step: int) -> None:
         """As a GIF: `add_video` writes nothing without an old moviepy."""
         from tensorboard.compat.proto.summary_pb2 import Summary

@@ -7,8 +7,8 @@ import shlex
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from typing import Any, Literal
+from dataclasses import MISSING, fields
+from typing import Any, Literal, TypeVar
 
 import tyro
 import yaml
@@ -17,6 +17,7 @@ from arena_envs.errors import UserError, did_you_mean
 
 from .documents import FALSE, NULL, TRUE, Word, parse_document, place_of, plain, read_document, read_number, same_key
 
+T = TypeVar("T")
 AUTO: Any = None  # a default that is chosen once the game is known
 
 
@@ -71,7 +72,7 @@ def coerce(value: Any, kind: Any) -> Any:
 
 def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, Any]:
     """Typed settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
-    kinds, defaults = typing.get_type_hints(cls), vars(cls())
+    kinds, defaults = typing.get_type_hints(cls), {f.name: f.default for f in fields(cls)}
     settings: dict[str, Any] = {}
     for key, value in given.items():
         name, place = same_key(key), place_of(key, source)
@@ -97,9 +98,7 @@ def read_config(cls: type, path: str) -> dict[str, Any]:
     return settings
 
 
-def parse_flags(
-    cls: type, argv: Sequence[str], description: str | None = None, prog: str | None = None
-) -> dict[str, Any]:
+def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: str | None = None) -> dict[str, Any]:
     """The settings that the command line gives, and no others."""
     kinds = typing.get_type_hints(cls)
     registry = tyro.constructors.ConstructorRegistry()
@@ -109,7 +108,7 @@ def parse_flags(
         """tyro splits the line and writes the help; values are typed by the code that types a file's."""
         if info.type is bool or info.type is cls:
             return None
-        many = typing.get_origin(info.type) is tuple
+        many = tuple in map(typing.get_origin, (info.type, *typing.get_args(info.type)))
         return tyro.constructors.PrimitiveConstructorSpec(
             nargs="*" if many else 1,
             metavar=_metavar(info.type),
@@ -120,11 +119,20 @@ def parse_flags(
 
     words = _join_truth_values(argv, {name for name, kind in kinds.items() if kind is bool}, set(kinds))
     automatic = [f.name for f in fields(cls) if f.default is None and type(None) not in typing.get_args(kinds[f.name])]
-    shown = cls(**dict.fromkeys(automatic, _Auto()))
+    required = [f.name for f in fields(cls) if f.default is MISSING and f.default_factory is MISSING]
+    shown = cls(**dict.fromkeys(automatic, _Auto()), **dict.fromkeys(required, tyro.MISSING))
     parsed = tyro.cli(cls, args=words, default=shown, registry=registry, description=description, prog=prog)
-    named = {same_key(word.partition("=")[0]) for word in words if word.startswith("--")}
-    given = {flag(name): getattr(parsed, name) for name in kinds if {name, f"no_{name}"} & named}
-    return read_settings(cls, given)
+    named = {same_key(word.partition("=")[0]) for word in words if word.startswith("--")} | set(required)
+    return read_settings(cls, {flag(name): getattr(parsed, name) for name in kinds if {name, f"no_{name}"} & named})
+
+
+def parse_tool(cls: type[T], argv: Sequence[str], name: str, description: str | None) -> T:
+    """The arguments of a command of `python -m arena`."""
+    from .args import check_ranges
+
+    args = cls(**parse_flags(cls, argv, description, f"python -m arena {name}"))
+    check_ranges(args)
+    return args
 
 
 def to_flags(settings: Mapping[str, Any]) -> list[str]:

@@ -76,8 +76,11 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
     return recipe
 
 
-def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
-    """Complete and check the settings of a PPO script. Returns the names of those that have no effect."""
+def ppo_defaults(args: Any, spec: GameSpec, length: float = 1) -> list[str]:
+    """Complete and check the settings of a PPO script. Returns the names of those that have no effect.
+
+    `length` stretches the default run, for a script that shares it among many members.
+    """
     if args.fixed_opponent_prob is None:
         args.fixed_opponent_prob = 0.25 if args.fixed_opponents else 0.0
     seating, layout = Seating.from_args(args, spec), spec.layout
@@ -85,7 +88,7 @@ def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
     if args.ent_coef is not None:  # a weight that the user chose stays put, unless they also chose its end
         recipe.pop("final_ent_coef", None)
     fill(args, recipe)
-    minibatch, timesteps = recipe["minibatch"], recipe["default_timesteps"]
+    minibatch, timesteps = recipe["minibatch"], round(length * recipe["default_timesteps"])
     common_defaults(args, spec, timesteps)
     decisions = int(args.num_envs * args.num_steps * seating.learning_share)
     fill(
@@ -110,9 +113,36 @@ def ppo_defaults(args: Any, spec: GameSpec) -> list[str]:
         )
     if not seating.num_players:
         return PLAYERS_ONLY
-    if getattr(args, "curriculum", "uniform") != "uniform" and not spec.competitive:
+    if args.curriculum != "uniform" and not spec.competitive:
         raise UserError(
             f"--curriculum {args.curriculum} weighs opponents by win rate, but {spec.env_id} is not competitive. "
             f"Use --curriculum uniform, or {flag('competitive')} true if it is."
         )
     return []
+
+
+def pbt_defaults(args: Any, spec: GameSpec) -> list[str]:
+    """As `ppo_defaults`, with generations long enough that measuring fitness takes about a tenth of them."""
+    automatic_reload = args.iterations_per_reload is None
+    unused = ppo_defaults(args, spec, length=2.4)
+    episodes = (15_000 if spec.compiled else 2500) // spec.typical_length
+    fill(args, {"fitness_games": min(max(episodes, 4), 600)})
+    if automatic_reload:
+        iterations = 6 * args.fitness_games * spec.typical_length / (args.num_envs * args.num_steps)
+        args.iterations_per_reload = max(round(iterations), 8)
+
+    for name in ("learning_rate", "ent_coef", "clip_coef", "gae_lambda", "selfplay_recent_prob"):
+        if (bounds := getattr(args, f"{name}_range")) is None:
+            continue
+        share = name in ("gae_lambda", "selfplay_recent_prob")
+        if not (0 <= bounds[0] <= bounds[1] <= 1 if share else 0 < bounds[0] <= bounds[1]):
+            allowed = "0 <= LOW <= HIGH <= 1" if share else "0 < LOW <= HIGH"
+            raise UserError(f"{flag(name)}-range is {bounds[0]} {bounds[1]}, but it must be LOW HIGH with {allowed}.")
+    if args.num_main_exploiters or args.num_league_exploiters:
+        seating = Seating.from_args(args, spec)
+        if not (spec.competitive and seating.num_learners == 1 and seating.num_players and seating.shuffled):
+            raise UserError(
+                "A league needs a competitive game in which one learning policy meets players, with seats dealt at "
+                "random. Use --num-learning-policies 1 and --policy-sharing none or team, or drop the exploiters."
+            )
+    return unused and [*unused, "selfplay_recent_prob_range"]

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 import torch
 
-from arena_envs.errors import RunError, UserError, import_extra
+from arena_envs.errors import UserError, import_extra
 from arena_envs.probe import describe, with_overrides
 from arena_envs.spec import GameSpec
 from arena_envs.user_code import anchored
@@ -64,22 +64,6 @@ def configure(script: str, cls: type, complete: Complete, argv: Sequence[str] | 
     return setup
 
 
-def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
-    """Report a user's mistake (status 2) or a failed run (status 1) as a message, without our traceback."""
-
-    @functools.wraps(main)
-    def guarded(*arguments: Any) -> None:
-        try:
-            main(*arguments)
-        except (UserError, RunError) as error:
-            print(f"Error: {error}", file=sys.stderr)
-            sys.exit(2 if isinstance(error, UserError) else 1)
-        except KeyboardInterrupt:
-            sys.exit(130)
-
-    return guarded
-
-
 def holds_a_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in (ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER))
 
@@ -124,7 +108,7 @@ def _gather_settings(script: str, cls: type, flags: dict[str, Any]) -> tuple[Any
         moved = name in ("env_id", "network") and Path(str(new)).name == Path(str(old)).name and ".py:" in str(new)
         if new != old and not moved and name != "init_from":
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
-    if {"max_seconds", "total_iterations"} & set(chosen) and "total_timesteps" not in given:
+    if (chosen.get("max_seconds") or chosen.get("total_iterations")) and "total_timesteps" not in given:
         saved["total_timesteps"] = None
     return saved | chosen, given | set(chosen), state and state["game"], state
 
@@ -237,6 +221,6 @@ def _check_for_a_sweep(script: str, cls: type, complete: Complete) -> None:
             setup = _resolve(script, cls, complete, settings, set(settings), None)
             verdicts.append({"given": settings, "resolved": settings_of(setup.args), "unused": setup.unused})
         except UserError as error:
-            verdicts.append({"error": str(error)})
+            verdicts.append({"error": str(error), "known": list(vars(cls()))})
     print("\n" + json.dumps(verdicts))
     sys.exit(0)

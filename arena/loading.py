@@ -2,23 +2,26 @@
 
 import inspect
 from pathlib import Path
+from typing import Any
 
 from arena_envs.errors import UserError, did_you_mean
 from arena_envs.sources import BUILT_IN, game_name, make_built_in
 from arena_envs.spec import GameSpec
 from arena_envs.user_code import anchored, is_user_code, load_object
-from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, SnapshotId, listed_snapshots, load_file, load_state
+from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
 
 from .agent import Agent, NetworkClass, agent_from_snapshot
 from .players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
 
-KINDS = "A player is a run, a snapshot, random, bot, or your own file.py:function."
+KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function."
 
 
 def is_trained(name: str) -> bool:
     """Whether a name stands for a run or snapshot."""
-    return name not in ("random", "bot") and (
-        not is_user_code(name) or (Path(name).exists() and not name.endswith(".py"))
+    return (
+        name not in ("random", "bot")
+        and not name.startswith("mcts:")
+        and (not is_user_code(name) or (Path(name).exists() and not name.endswith(".py")))
     )
 
 
@@ -34,12 +37,22 @@ def load_snapshots(path: str | Path) -> list[Snapshot]:
     if not path.is_dir():
         return [load_file(path, "snapshot")]
     state, _ = load_state(path)
-    listed = listed_snapshots(state["parts"]["pool"])
-    return [_newest_readable(path, [s for s in listed if list(s[:2]) == list(member)]) for member in state["best"]]
+    return [_newest_readable(path, state, member) for member in state["best"]]
 
 
 def load_agents(path: str | Path, network: str | NetworkClass | None = None) -> list[Agent]:
     return [agent_from_snapshot(snapshot, network, str(path)) for snapshot in load_snapshots(path)]
+
+
+def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[Agent], bool]]:
+    """The newest weights of each of a run's members, and whether it is the best-rated."""
+    state, _ = load_state(run)
+    members = {}
+    for line_up in state["members"]:
+        agents = [agent_from_snapshot(_newest_readable(run, state, member), network, str(run)) for member in line_up]
+        name = f"policy_{line_up[0][0]}/" * (len(line_up) == 1) + f"member_{line_up[0][1]}"
+        members[name] = agents, line_up == state["best"]
+    return members
 
 
 def check_same_game(name: str, theirs: GameSpec, spec: GameSpec) -> None:
@@ -61,6 +74,10 @@ def load_player(
         if not bot:
             raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
         return BotPlayer(bot)
+    if name.startswith("mcts:"):
+        from .uct import uct_player
+
+        return uct_player(name, spec, seed)
     if not is_trained(name):
         return _function_player(name)
     agents = load_agents(name, network)
@@ -79,10 +96,11 @@ def _function_player(name: str) -> Player:
     raise UserError(f"{name} must be a function of (observation, agent, action_mask) that returns an action.")
 
 
-def _newest_readable(run: Path, history: list[SnapshotId]) -> Snapshot:
+def _newest_readable(run: Path, state: dict[str, Any], member: tuple[int, int]) -> Snapshot:
+    history = [found for found in listed_snapshots(state["parts"]["pool"]) if found[:2] == tuple(member)]
     for snapshot_id in reversed(history):
         try:
             return load_file(run / POOL_FOLDER / snapshot_id.path, "snapshot")
         except DamagedFile as damage:
             print(f"{damage} Trying the snapshot before it.")
-    raise DamagedFile(f"{run} has no readable snapshot of its best member.")
+    raise DamagedFile(f"{run} has no readable snapshot of policy_{member[0]}/member_{member[1]}.")

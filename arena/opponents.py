@@ -38,13 +38,17 @@ class Opponents:
         self._templates: dict[int, Agent] = {}
         self.run.keep("opponents", self)
 
-    def reload(self, table: Table, rule: Rule) -> None:
-        """Draw the players that this table's new games will get."""
-        self.seat(table, ranks.share(self.draw(table, rule) if self.run.leads else {}))
+    def reload(self, learners: list[Member], rule: Rule, here: bool = True) -> None:
+        """Draw the players that these learners' new games will get. `here` says whether this rank plays them."""
+        drawn = ranks.share(self._draw(rule) if self.run.leads else {})
+        if here:
+            table = self.population.table(learners[0].index)
+            self._seat(table, drawn)
+            table.seat_learners([member.index for member in learners])
 
-    def draw(self, table: Table, rule: Rule) -> dict[tuple[int, ...], Loaded]:
+    def _draw(self, rule: Rule) -> dict[tuple[int, ...], Loaded]:
         """Apply the rule and read the snapshots, on the rank that has the pool."""
-        drawn: dict[tuple[int, ...], Loaded] = {pool: [] for pool in table.pools}
+        drawn: dict[tuple[int, ...], Loaded] = {pool: [] for pool in self.population.seating.pools()}
         for pool, loaded in drawn.items():
             while len(loaded) < self.args.num_opponents:
                 draw = rule(pool)
@@ -55,7 +59,7 @@ class Opponents:
                 loaded.append((draw, snapshot))
         return drawn
 
-    def seat(self, table: Table, drawn: dict[tuple[int, ...], Loaded]) -> None:
+    def _seat(self, table: Table, drawn: dict[tuple[int, ...], Loaded]) -> None:
         room = table.room()
         for pool, loaded in drawn.items():
             players = dict(table.live.values())
@@ -77,6 +81,9 @@ class Opponents:
             run.log("charts/episodic_return", results.returns.mean())
             run.log("charts/episodic_length", results.lengths.mean())
             run.log(f"episodic_return/{member.name}", results.returns.mean())
+            for draw, scores in results.scores.items():
+                if isinstance(draw.source, SnapshotId):
+                    member.curriculum.update_winrate(draw.source, scores)
             for kind in {draw.kind for draw in results.scores} if run.spec.competitive else ():
                 scores = np.concatenate([scores for draw, scores in results.scores.items() if draw.kind == kind])
                 run.log(f"selfplay/score_vs_{kind}", scores.mean())

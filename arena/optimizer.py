@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 MOMENTUM, WEIGHT_DECAY = 0.9, 0.1
+ADAM: dict[str, Any] = dict(beta1=0.9, beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
 
 
 def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
@@ -28,17 +30,31 @@ def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
     return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
 
 
-class Muon(torch.optim.Adam):
-    """Adam, except that `matrices` step along their orthogonalised momentum, at the size of a typical Adam step."""
+class Muon:
+    """Hidden matrices step along their orthogonalised momentum, at the size of a typical Adam step; the rest by Adam.
+
+    It has the methods of a `torch.optim.Optimizer` without being one, because making one imports torch's compiler,
+    which takes two seconds.
+    """
 
     def __init__(self, parameters: list[nn.Parameter], matrices: list[nn.Parameter], lr: float) -> None:
-        super().__init__(parameters, lr=lr, eps=1e-5, fused=True)
+        self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
         self.by_side: dict[int, list[nn.Parameter]] = {}
         for matrix in matrices:
+            self.state[matrix] = {"momentum": torch.zeros_like(matrix)}
             self.by_side.setdefault(min(matrix.flatten(1).shape), []).append(matrix)
+        self.others = [weight for weight in parameters if weight not in self.state]
+        for weight in self.others:
+            moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
+            self.state[weight] = {"step": weight.new_zeros(()), **moments}
+
+    def zero_grad(self) -> None:
+        for weight in self.state:
+            weight.grad = None
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+    def step(self) -> None:
         lr = self.param_groups[0]["lr"]
         for group in self.by_side.values():
             used = [matrix for matrix in group if matrix.grad is not None]
@@ -46,17 +62,26 @@ class Muon(torch.optim.Adam):
             for matrix, direction in zip(used, directions, strict=True):
                 matrix.mul_(1 - WEIGHT_DECAY * lr)
                 matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
-                matrix.grad = None  # so that Adam passes over it
-        super().step()
+        rest: list[Any] = [weight for weight in self.others if weight.grad is not None]
+        first, second, steps = (
+            [self.state[weight][name] for weight in rest] for name in ("exp_avg", "exp_avg_sq", "step")
+        )
+        adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, **ADAM)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": {index: self.state[weight] for index, weight in enumerate(self.param_groups[0]["params"])}}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for index, own in self.state_dict()["state"].items():
+            for name, tensor in own.items():
+                tensor.copy_(saved["state"][index][name])
 
     def _look_ahead(self, matrix: Any) -> Tensor:
-        state = self.state[matrix]
-        if not state:
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-        return matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+        momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
+        return matrix.grad.lerp(momentum, MOMENTUM).flatten(1)
 
 
-def make_optimizer(module: nn.Module, kind: str, lr: float) -> torch.optim.Optimizer:
+def make_optimizer(module: nn.Module, kind: str, lr: float) -> Muon:
     def is_hidden_matrix(name: str, weight: Tensor) -> bool:
         return weight.dim() > 1 and min(weight.flatten(1).shape) >= 32 and "head" not in name
 

@@ -11,9 +11,10 @@ from arena_envs.host import game_seeds
 from arena_utils import SnapshotId
 
 from . import ranks
-from .agent import Agent, load_network_class
+from .agent import Agent, agent_from_snapshot, load_network_class
+from .curricula import PrioritizedFictitiousSelfPlay
 from .ladder import SHARE, Ladder
-from .optimizer import make_optimizer
+from .optimizer import Muon, make_optimizer
 from .players import player_of
 from .rollout import Batch
 from .run import Run
@@ -27,7 +28,8 @@ class Member:
     policy: int
     index: int
     agent: Agent
-    optimizer: torch.optim.Optimizer
+    optimizer: Muon
+    curriculum: PrioritizedFictitiousSelfPlay = field(default_factory=PrioritizedFictitiousSelfPlay)  # its scores
     iterations: int = 0
     timesteps: int = 0
     notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
@@ -47,12 +49,20 @@ class Member:
         return batch
 
     def state_dict(self) -> dict[str, Any]:
+        rows = [[*opponent, *tally] for opponent, tally in self.curriculum.record.items()]
+        scores = torch.tensor(rows, dtype=torch.float64)
         counters = {"iterations": self.iterations, "timesteps": self.timesteps, "notes": self.notes}
-        return {"agent": self.agent.state_dict(), "optimizer": self.optimizer.state_dict(), **counters}
+        return {
+            "agent": self.agent.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scores": scores,
+            **counters,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
-        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # torch would alias the tensors
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.curriculum.record = {SnapshotId(*map(int, row[:3])): (row[3], row[4]) for row in state["scores"].tolist()}
         self.iterations, self.timesteps, self.notes = (
             state["iterations"],
             state["timesteps"],
@@ -63,13 +73,13 @@ class Member:
 class Population:
     """`members[policy][index]`. Each of the first policy's members has its own games, which pause while it rests."""
 
-    def __init__(self, run: Run, size: int, num_games: int) -> None:
+    def __init__(self, run: Run, size: int, num_games: int, helpers: int = 0) -> None:
         self.run, self.args, self.num_games = run, run.args, num_games
         self.seating = Seating.from_args(run.args, run.spec)
         self.host = run.host(num_games)
         self.network = load_network_class(run.args.network)
         policies = range(self.seating.num_learners)
-        self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
+        self.members = [[self.new_member(policy, index) for index in range(size + helpers)] for policy in policies]
         self.ranked = size  # members beyond this many only serve the others
         self.current: list[int] = []  # the member that each learner has taken up
         self._turns: list[list[int]] = [[] for _ in policies]
@@ -78,9 +88,15 @@ class Population:
         self.ladder = run.keep("ladder", Ladder(self.host, run.args.seed, self.network, run.args.device))
         run.keep("population", self)
         run.pool.in_use = lambda: {draw.source for table in self._tables.values() for draw, _ in table.live.values()}
-        run.before_stopping.append(self._snapshot_all)
+        run.before_stopping.append(self.snapshot_all)
         self.camera = Camera(run, self.host) if run.args.capture_video and run.leads else None
-        self._snapshot_all()
+        for member in self.everyone:
+            if not run.pool.history(member.policy, member.index) or not run.iteration:
+                self.snapshot(member)
+        run.members = [
+            [(m.policy, m.index) for m in entrant] for entrant in self.entrants().values() if entrant[0].index < size
+        ]
+        run.best = run.best if run.best in run.members else run.members[0]
         for line in self.seating.explain():
             run.say(line)
 
@@ -101,7 +117,21 @@ class Population:
         if initial := self.run.setup.initial:
             agent.load_state_dict(next((s for s in initial if s["design"]["seats"] == seats), initial[0])["weights"])
         agent.to(self.args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
-        return Member(policy, index, agent, make_optimizer(agent, self.args.optimizer, self.args.learning_rate))
+        weighting: Any = "pfsp" if self.args.curriculum == "uniform" else self.args.curriculum
+        curriculum = PrioritizedFictitiousSelfPlay(weighting=weighting, p=self.args.pfsp_power, seed=self.run.rng)
+        return Member(
+            policy, index, agent, make_optimizer(agent, self.args.optimizer, self.args.learning_rate), curriculum
+        )
+
+    def overwrite(self, member: Member, source: Member) -> None:
+        """Give a member another's weights, optimiser state and scores. It keeps its name, counters and history."""
+        own = {"iterations": member.iterations, "timesteps": member.timesteps, "notes": member.notes}
+        member.load_state_dict(source.state_dict() | own)
+        member.notes.pop("unchanged_since", None)
+        member.experience.clear()  # made with weights that it no longer has
+        for table in self._tables.values():
+            if table.carried:
+                table.carried.decisions = [made for made in table.carried.decisions if made.owner is not member]
 
     def take_turns(self) -> None:
         """Each learner takes up its next member. Members go in shuffled rounds, so none starves."""
@@ -118,13 +148,6 @@ class Population:
             self._tables[index] = Table(games, self.seating, rng, max_live=3 * self.args.num_opponents)
         return self._tables[index]
 
-    def forget_decisions(self, member: Member) -> None:
-        """Drop what a member did with weights that it no longer has."""
-        member.experience.clear()
-        for table in self._tables.values():
-            if table.carried:
-                table.carried.decisions = [made for made in table.carried.decisions if made.owner is not member]
-
     def snapshot(self, member: Member) -> None:
         """Add the member's weights to the pool, unless its newest snapshot already holds them."""
         run, history = self.run, self.run.pool.history(member.policy, member.index)
@@ -134,6 +157,12 @@ class Population:
             run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.agent.snapshot(**notes))
         if not fresh:
             member.notes["unchanged_since"] = run.iteration
+
+    def sample_history(self, count: int) -> list[Agent]:
+        """Up to `count` agents, drawn evenly from the whole pool."""
+        ids = self.run.pool.ids()
+        snapshots = [self.run.pool.get(ids[index]) for index in self.run.rng.permutation(len(ids))[:count]]
+        return [agent_from_snapshot(found, self.network).to(self.args.device) for found in snapshots if found]
 
     def count_iteration(self, learners: list[Member], timesteps: int) -> None:
         for member in learners:
@@ -181,6 +210,9 @@ class Population:
             run.summary.append(f"{place:3}. {name}  {rating}  ({entrants[name][0].timesteps:,} timesteps)")
 
     def state_dict(self) -> dict[str, Any]:
+        kept = set(self.run.pool.ids())
+        for member in self.everyone:  # scores against thinned snapshots would pile up
+            member.curriculum.record = {key: tally for key, tally in member.curriculum.record.items() if key in kept}
         members = [member.state_dict() for member in self.everyone]
         return {"members": members, "current": self.current, "turns": self._turns, "rated_at": self._rated_at}
 
@@ -189,9 +221,10 @@ class Population:
             member.load_state_dict(saved)
         self.current, self._turns, self._rated_at = state["current"], state["turns"], state["rated_at"]
 
-    def _snapshot_all(self) -> None:
+    def snapshot_all(self) -> None:
         for member in self.everyone:
-            self.snapshot(member)
+            if member.index < self.ranked:
+                self.snapshot(member)
 
     def _film(self) -> None:
         if self.camera:

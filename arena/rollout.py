@@ -74,6 +74,13 @@ class Rollout:
         self.decided[step][where], self.values[step][where] = True, value.cpu().numpy()
         self._decisions.append(_Decisions(owner, np.stack([np.full_like(where[0], step), *where]), columns))
 
+    def made_by(self, policy: int) -> np.ndarray:
+        """Which decisions the members of one learning policy made."""
+        made = np.zeros_like(self.decided)
+        for decisions in self._decisions:
+            made[tuple(decisions.index)] = decisions.owner.policy == policy
+        return made
+
     def hand_out(self, advantages: np.ndarray, closed: np.ndarray) -> Carried:
         """Append each closed decision to its maker's `experience`, and return the open ones."""
         later = np.cumsum(self.rewards[::-1], 0)[::-1]  # rewards from each step to the end

@@ -23,6 +23,7 @@ from .config import command_line, flag, settings_of
 from .folder import RunFolder
 from .launch import Setup, tune_process
 from .progress import Progress
+from .scripts import PARENT
 
 
 class Stateful(Protocol):
@@ -31,7 +32,6 @@ class Stateful(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> Any: ...
 
 
-PARENT = "ARENA_PARENT_PID"
 Part = TypeVar("Part", bound=Stateful)
 
 

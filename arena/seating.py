@@ -66,6 +66,13 @@ class Seating:
 
         return tuple(p for p in range(self.num_learners) if self.shuffled or roles(p) == roles(agent))
 
+    def pools(self) -> dict[tuple[int, ...], list[int]]:
+        """The players, grouped by the policies that they may load. A group shares its draws."""
+        pools: dict[tuple[int, ...], list[int]] = {}
+        for agent in range(self.num_learners, self.num_agents):
+            pools.setdefault(self.policies_for(agent), []).append(agent)
+        return pools
+
     def deal(self, games: int, rng: np.random.Generator) -> np.ndarray:
         """[game, seat]: the agent in each seat."""
         if not self.shuffled:

@@ -40,10 +40,7 @@ class Table:
         self.controller = np.full((games.size, games.spec.num_seats), -1)
         self.live: dict[int, tuple[Draw, Player]] = {}
         self.carried: Carried | None = None
-        # Players that may load the same policies share their draws.
-        self.pools: dict[tuple[int, ...], list[int]] = {}
-        for agent in range(seating.num_learners, seating.num_agents):
-            self.pools.setdefault(seating.policies_for(agent), []).append(agent)
+        self.pools = seating.pools()
         self._offered: dict[tuple[int, ...], list[int]] = {}
         self._draws: dict[int, Draw] = {}  # outlives `live` until the results are taken
         self._next_key = seating.num_learners

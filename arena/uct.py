@@ -11,6 +11,7 @@ from arena_envs.errors import UserError
 from arena_envs.rules import NOBODY, legal, play, random_bit
 from arena_envs.spec import GameSpec
 
+from .config import coerce
 from .players import Where
 
 EXPLORATION = 2.0  # for results from -1 to 1
@@ -29,6 +30,18 @@ def check_copyable(spec: GameSpec, purpose: str) -> None:
         )
     if not spec.perfect_information:
         raise UserError(f"{purpose} would see what {spec.env_id} hides from a player. Use --exploitability instead.")
+
+
+def uct_player(name: str, spec: GameSpec, seed: int) -> "UctPlayer":
+    """From a name such as `mcts:200`."""
+    try:
+        simulations = coerce(name.removeprefix("mcts:"), int)
+    except ValueError:
+        simulations = 0
+    if not 1 <= simulations <= MAX_SIMULATIONS:
+        raise UserError(f"{name} needs a number of simulations from 1 to {MAX_SIMULATIONS:,}, as in mcts:200.")
+    check_copyable(spec, name)
+    return UctPlayer(simulations, seed)
 
 
 class UctPlayer:

@@ -1,5 +1,6 @@
 """One Python game at a time: PettingZoo's two APIs, Gymnasium and OpenSpiel, all made to look alike."""
 
+import random
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from .layout import find_mask
 
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = ("competitive", "perfect_information", "teams", "mirrored")
+_NUMBERS = (int, float, np.number)
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ class Adapter(ABC):
 
 def _pays(reward: Any) -> bool:
     """False only for a plain zero; anything odd goes on to be checked where the seat can be named."""
-    return not (np.isscalar(reward) and reward == 0)
+    return not (isinstance(reward, _NUMBERS) and reward == 0)
 
 
 def _read_traits(env: Any) -> dict[str, Any]:
@@ -194,7 +196,7 @@ class Gymnasium(Adapter):
 
 class OpenSpiel(Adapter):
     def __init__(self, game: Any) -> None:
-        self.env = game
+        self.env, self._rng, self._actions = game, random.Random(), game.num_distinct_actions()
         kind = game.get_type()
         if kind.dynamics.name == "MEAN_FIELD":
             raise UserError("Mean-field games are not supported. Choose a sequential or simultaneous game.")
@@ -219,7 +221,7 @@ class OpenSpiel(Adapter):
         self.action_spaces = [spaces.Discrete(game.num_distinct_actions())] * len(self.seats)
 
     def reset(self, seed: int) -> Step:
-        self._rng = np.random.default_rng(seed)
+        self._rng.seed(seed)
         self.state = self.env.new_initial_state()
         self._returns = [0.0] * len(self.seats)
         return self._find_movers()
@@ -233,8 +235,8 @@ class OpenSpiel(Adapter):
 
     def look(self, state: Any, seat: int) -> tuple[np.ndarray, np.ndarray]:
         """The observation and mask of a seat in any state of this game."""
-        mask = np.zeros(self.env.num_distinct_actions(), np.int8)
-        mask[state.legal_actions(seat)] = 1
+        mask = np.zeros(self._actions, np.int8)
+        mask.put(state.legal_actions(seat), 1)
         return np.array(getattr(state, self._tensor)(seat), np.float32), mask
 
     def _find_movers(self) -> Step:

@@ -1,9 +1,12 @@
 """Failures that end in a message instead of a traceback."""
 
 import difflib
+import functools
 import importlib
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from types import ModuleType
+from typing import Any
 
 
 class UserError(Exception):
@@ -30,3 +33,19 @@ def import_extra(module: str, packages: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise UserError(f"{purpose} needs a missing package ({error}). Install it: pip install {packages}") from None
+
+
+def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
+    """Report a user's mistake (status 2) or a failed run (status 1) as a message, without our traceback."""
+
+    @functools.wraps(main)
+    def guarded(*arguments: Any) -> None:
+        try:
+            main(*arguments)
+        except (UserError, RunError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, UserError) else 1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+    return guarded

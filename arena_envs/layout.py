@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from functools import cached_property
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -33,23 +34,23 @@ class Layout:
     choices: int
     dimensions: int
 
-    @property
+    @cached_property
     def grid_size(self) -> int:
         return prod(self.grid_shape) if self.grid_shape else 0
 
-    @property
+    @cached_property
     def observation_size(self) -> int:
         return self.grid_size + self.vector_size
 
-    @property
+    @cached_property
     def mask_size(self) -> int:
         return self.branches * self.choices + self.dimensions
 
-    @property
+    @cached_property
     def action_dtype(self) -> type:
         return np.float32 if self.dimensions else np.int64
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
         """Whether an action is a single choice."""
         return self.branches == 1 and not self.dimensions
@@ -97,13 +98,17 @@ class Layout:
                 out[at : at + count] = 0
                 out[at + int(item) - start] = 1
                 at += count
-        if out.dtype.kind == "f" and not np.isfinite(out).all():
+        if out.dtype.kind == "f" and not isfinite(out.dot(out)) and not np.isfinite(out).all():  # the dot is quicker
             raise ValueError("the observation holds NaN or infinity")
 
     def write_mask(self, seat: int, mask: Any, out: np.ndarray) -> None:
         """Fill `out`, whose padding must already be False. No mask means that every action is legal."""
         space = self.actions[seat]
         counts = space.get("counts", ())
+        if self.discrete and type(mask) is np.ndarray and mask.dtype.kind != "f" and mask.shape == (counts[0],):
+            out[: counts[0]] = mask  # the usual case, at a third of the cost
+            if np.count_nonzero(mask):
+                return
         for branch, legal in enumerate(_split_mask(mask, counts)):
             out[branch * self.choices : branch * self.choices + counts[branch]] = legal
         if self.discrete:

@@ -1,5 +1,6 @@
 """One Python game in its row of a batch: seeding, openings, skipped frames, and checks on what it returns."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,7 +24,7 @@ class Slot:
         self._culprit: int | None = None
 
     def reset(self, seed: int, opening: tuple[int, int] = (0, 0)) -> None:
-        self.rng, self.opening = np.random.default_rng(seed), opening
+        self.rng, self.opening = random.Random(seed), opening
         self._culprit = None
         with self.blame():
             self._begin()
@@ -60,8 +61,8 @@ class Slot:
         self.views = {}
         for _ in range(1000):
             # Some games reseed themselves from the system on a reset without a seed.
-            self.views = self.game.reset(int(self.rng.integers(2**31))).views
-            for _ in range(self.rng.integers(fewest, most + 1) if most else 0):
+            self.views = self.game.reset(self.rng.getrandbits(31)).views
+            for _ in range(self.rng.randint(fewest, most) if most else 0):
                 if self.views:
                     self.views = self.game.step({seat: self._random_action(seat) for seat in self.views}).views
             if self.views:
@@ -79,7 +80,8 @@ class Slot:
         if self.layout.discrete:
             legal = self._mask[seat].nonzero()[0]
             return self.layout.read_action(seat, legal[int(self.rng.random() * len(legal)) :])
-        return self.layout.read_action(seat, self.layout.random_actions(self._mask[seat, None], self.rng)[0])
+        rng = np.random.default_rng(self.rng.getrandbits(63))
+        return self.layout.read_action(seat, self.layout.random_actions(self._mask[seat, None], rng)[0])
 
     def _play(self, actions: dict[int, Any]) -> None:
         for repeat in range(self._repeats):
@@ -94,7 +96,7 @@ class Slot:
     def _record(self, step: Step) -> None:
         for seat, reward in step.rewards.items():
             self._culprit = seat
-            if isinstance(reward, np.ndarray | list | tuple):
+            if isinstance(reward, (np.ndarray, list, tuple)):
                 if np.size(reward) != 1:
                     raise ValueError(f"the reward has shape {np.shape(reward)}; it must be one number")
                 reward = np.ravel(reward)[0]

@@ -11,6 +11,7 @@ import numpy as np
 from arena.loading import load_agents, load_player
 from arena.matches import duels
 from arena.players import player_of
+from arena.statistics import mean_interval
 from arena.uct import UctPlayer
 from arena_envs.host import Host
 from arena_utils import load_state
@@ -37,8 +38,5 @@ def scores(run: Path, opponent: str | int, games: int, **options: Any) -> np.nda
 
 def mean_and_error(values: Any, digits: int = 2) -> str:
     """The mean, and the half-width of its 95% interval by Student's t."""
-    from scipy import stats
-
-    values = np.ravel(values)
-    error = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1) if len(values) > 1 else np.nan
-    return f"{values.mean():.{digits}f} ± {error:.{digits}f}"
+    mean, _, high = mean_interval(values)
+    return f"{mean:.{digits}f} ± {high - mean:.{digits}f}"

@@ -24,7 +24,7 @@ def test_draws_follow_the_rule(tmp_path):
     for index in np.ndindex(2, 3, 4):
         pool.add(SnapshotId(*index), {"weights": {}})
     args, rng = replace(ARGS, size_population=3, selfplay_recent_prob=0.6), np.random.default_rng(0)
-    draws = [ppo_selfplay.draw_opponent(args, pool, rng, (0, 1)) for _ in range(30_000)]
+    draws = [ppo_selfplay.draw_opponent(args, pool, rng, None, (0, 1)) for _ in range(30_000)]
     shares = Counter(draw.source for draw in draws)
     for found in pool.ids():
         assert shares[found] / 30_000 == pytest.approx((0.4 / 4 + 0.6 * (found.iteration == 3)) / 6, rel=0.15)
@@ -106,7 +106,9 @@ def test_members_take_turns_and_keep_their_own_weights_and_optimisers(tmp_path):
     for policy in (members[:3], members[3:]):
         assert sorted(member["iterations"] for member in policy) == [4, 4, 6]
     for member in members:
-        assert max(float(state["step"]) for state in member["optimizer"]["state"].values()) == member["iterations"]
+        assert (
+            max(float(state.get("step", 0)) for state in member["optimizer"]["state"].values()) == member["iterations"]
+        )
     first = [
         torch.load(path)["weights"]["network.from_grid.weight"] for path in run.glob("pool/*/*/iteration_000000.pt")
     ]

@@ -67,7 +67,7 @@ def test_resume_continues_everything_after_a_move(tmp_path, small_run):
         map(tuple, after["parts"]["pool"]["ids"].tolist())
     )
     for member in after["parts"]["population"]["members"]:
-        steps = max(float(state["step"]) for state in member["optimizer"]["state"].values())
+        steps = max(float(state.get("step", 0)) for state in member["optimizer"]["state"].values())
         assert steps == 24 * after["args"]["num_minibatches"]
     rate = next(value for step, value in scalars(run)["charts/learning_rate"] if step > before["timesteps"])
     assert rate == pytest.approx(after["args"]["learning_rate"] / 2)

@@ -1,5 +1,6 @@
 """Games from every source, their traits, and what happens when they misbehave."""
 
+import random
 import subprocess
 import sys
 
@@ -64,7 +65,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
         games, player = host.open(1), NetworkPlayer(policy.agents[0])
         games.reset(np.array([5]))
         game = None if spec.compiled else make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs)
-        views = game and game.reset(int(np.random.default_rng(5).integers(2**31))).views
+        views = game and game.reset(random.Random(5).getrandbits(31)).views
         for _ in range(6):
             where = find(games.acting)
             games.actions[where] = player.act(games, where)
@@ -89,7 +90,7 @@ def test_atari_frames_are_supersuits():
     with Host(describe("atari/pong"), 1, 0) as host:
         games = host.open(1)
         games.reset(np.array([5]))
-        seen, _ = theirs.reset(seed=int(np.random.default_rng(5).integers(2**31)))
+        seen, _ = theirs.reset(seed=random.Random(5).getrandbits(31))
         for step in range(40):
             assert (games.obs[0, 0].reshape(84, 84, 4) == seen["first_0"]).all()
             games.actions[:] = step % 6

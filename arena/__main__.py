@@ -1,0 +1,29 @@
+"""`python -m arena COMMAND`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from arena_envs.errors import UserError, did_you_mean, exits_cleanly
+
+COMMANDS = {
+    "sweep": "run a grid of experiments from a YAML file, and compare them",
+}
+
+
+@exits_cleanly
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    usage = "usage: python -m arena COMMAND [--help]\n\n" + "\n".join(
+        f"  {n:10} {text}" for n, text in COMMANDS.items()
+    )
+    if name in ("-h", "--help"):
+        print(usage)
+    elif name in COMMANDS:
+        importlib.import_module(f"arena.tools.{name}").main(rest)
+    else:
+        raise UserError(f"There is no command {name!r}.{did_you_mean(name, COMMANDS)}\n{usage}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""Intervals, all at 95%."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+Z = 1.959964
+
+
+def mean_interval(values: Any) -> tuple[float, float, float]:
+    """The mean and its bounds by Student's t; the bounds are NaN for a single value."""
+    values = np.ravel(values).astype(float)
+    mean, count = float(values.mean()), len(values)
+    error = float(special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5) if count > 1 else np.nan
+    return mean, mean - error, mean + error
+
+
+def wilson(score: Any, games: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on a share. Draws only lower the variance, so these hold for scores too."""
+    centre = (score * games + Z**2 / 2) / (games + Z**2)
+    error = Z * np.sqrt(score * (1 - score) * games + Z**2 / 4) / (games + Z**2)
+    return np.clip(centre - error, 0, 1), np.clip(centre + error, 0, 1)

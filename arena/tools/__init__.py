@@ -1,0 +1,1 @@
+"""The commands of `python -m arena`, one file each."""
