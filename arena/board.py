@@ -49,14 +49,14 @@ class Board:
             )
         self.writer = SummaryWriter(str(folder), purge_step=step + 1 if saved else None, max_queue=1000)
         self._pending: dict[str, list[float]] = defaultdict(list)
-        self._written_at = 0.0
+        self._written_at = -np.inf
         self.table("hyperparameters", ["param", "value"], list(settings.items()), step)
 
     def log(self, tag: str, value: float) -> None:
         self._pending[tag].append(value)
 
     def write(self, step: int, now: bool = False) -> None:
-        if now or time.monotonic() - self._written_at > 1:
+        if self._pending and (now or time.monotonic() - self._written_at > 1):
             self._written_at = time.monotonic()
             with self._writing():
                 for tag, values in self._pending.items():

@@ -45,7 +45,7 @@ class Frames:
             picture = color_reduction.change_observation(picture, None, "full")[..., None]
         if self.settings["resize"]:
             plane = spaces.Box(0, 255, (1, 1), np.uint8)  # SuperSuit reads only the number of axes from it
-            planes = [resize.change_observation(p, plane, (SIDE, SIDE, False)) for p in picture.transpose(2, 0, 1)]
+            planes = [resize.change_observation(p, plane, (SIDE, SIDE, True)) for p in picture.transpose(2, 0, 1)]
             picture = np.stack(planes, axis=2)
         if not self.stack:
             self.stack.extend([np.zeros_like(picture)] * self.settings["stack"])

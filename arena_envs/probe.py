@@ -184,10 +184,10 @@ def _opposed(rewards: np.ndarray, returns: np.ndarray, sides: np.ndarray, named:
     """Whether one side gains when another loses. `named` sides are presumed rivals where evidence is thin."""
     if not rewards.any():
         return True
-    if len(returns) and np.ptp(returns, axis=1).any():
-        _, commonest = Counter(np.round(returns.sum(1) / np.abs(returns).max(), 4)).most_common(1)[0]
-        if commonest >= max(3, 0.7 * len(returns)):
-            return True  # the total is constant, draws aside
+    if (decided := np.ptp(returns, axis=1) > 0).sum() >= 3:
+        totals = np.round(returns.sum(1) / np.abs(returns).max(), 4)
+        if Counter(totals[decided]).most_common(1)[0][1] >= 0.9 * decided.sum() and len(set(totals[~decided])) <= 1:
+            return True  # the total is constant, and there is at most one kind of draw
     by_side = np.stack([rewards[:, sides == side].mean(1) for side in np.unique(sides)], axis=1)
     usual = np.median(by_side, axis=0)
     usual = np.where((by_side == usual).mean(0) > 0.6, usual, by_side.mean(0))  # a step penalty is no surprise
@@ -197,6 +197,6 @@ def _opposed(rewards: np.ndarray, returns: np.ndarray, sides: np.ndarray, named:
     alike = int(((gains + losses > 1) & (gains * losses == 0)).sum())
     if opposite > 3 * alike:
         return True
-    shaped = len(np.unique(by_side)) > 8  # dense shaping rewards drown out who beat whom
-    nobody_loses = len(returns) >= 3 and not losses.any()
-    return named and not nobody_loses and (shaped or alike < 5)
+    nobody_loses = rewards.min() >= 0 and not losses.any() and len(returns) > 0
+    dilemma = alike >= 5 and len(np.unique(by_side, axis=0)) <= 9  # with more, shaping rewards drown out who beat whom
+    return named and not (nobody_loses or dilemma or alike > 3 * opposite + 5)

@@ -14,6 +14,7 @@ from arena.players import player_of
 from arena.statistics import mean_interval
 from arena.uct import UctPlayer
 from arena_envs.host import Host
+from arena_envs.probe import describe
 from arena_utils import load_state
 
 ROOT = Path(__file__).parent.parent
@@ -40,3 +41,47 @@ def mean_and_error(values: Any, digits: int = 2) -> str:
     """The mean, and the half-width of its 95% interval by Student's t."""
     mean, _, high = mean_interval(values)
     return f"{mean:.{digits}f} ± {high - mean:.{digits}f}"
+
+
+class OpenSpielUct:
+    """OpenSpiel's own C++ bot at a table of the built-in Connect Four: a referee from outside the project."""
+
+    deterministic = False
+
+    def __init__(self, simulations: int) -> None:
+        import pyspiel
+
+        self.game = pyspiel.load_game("connect_four")
+        self.bot = pyspiel.MCTSBot(
+            self.game, pyspiel.RandomRolloutEvaluator(1, 0), 2.0, simulations, 1000, False, 0, False
+        )
+        self.states: dict[int, Any] = {}
+
+    def act(self, games: Any, where: Any) -> np.ndarray:
+        moves = []
+        for game, board in zip(where[0], games.obs[where], strict=True):
+            # Catch up with the stones played since the last call.
+            state = self.states.setdefault(game, self.game.new_initial_state())
+            self.states[game] = state = _replay(state, board.reshape(6, 7, 2))
+            moves.append([self.bot.step(state)])
+            state.apply_action(moves[-1][0])
+        return np.array(moves)
+
+
+def _replay(state: Any, board: np.ndarray) -> Any:
+    """The state that shows `board` to its mover, reached from `state`; None if there is none."""
+    played = state.history()
+    if not (missing := int(board.sum()) - len(played)):
+        return state
+    for column in state.legal_actions():
+        if board[5 - played.count(column), column, missing % 2] and (found := _replay(state.child(column), board)):
+            return found
+    return None
+
+
+def score_against_open_spiel(player: Any, simulations: int, games: int) -> float:
+    """On Connect Four, over two-move openings from both seats."""
+    players = [player, OpenSpielUct(simulations)]
+    return float(
+        duels(Host(describe("connect_four"), 1), players, [(0, 1)], range(games // 2), 0, opening=(2, 2))[0].mean()
+    )

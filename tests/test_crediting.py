@@ -37,7 +37,7 @@ def test_a_team_learns_each_of_its_seats(tmp_path):
 
 @pytest.mark.parametrize("flags", ["--policy-sharing all", "--num-learning-policies all --no-shuffle-seats"])
 def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
-    policy = learn(tmp_path, "signalling", flags + " --total-iterations 40 --learning-rate 2e-3 --ent-coef 0.1")
+    policy = learn(tmp_path, "signalling", flags + " --total-iterations 40 --learning-rate 1e-3 --ent-coef 0.4 --final-ent-coef 0.1")
     assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
     for secret in (0, 1):
         assert policy.act(1 + policy.act(np.array([secret, 0]), "speaker_0"), "listener_0") == 2 * secret
@@ -59,7 +59,7 @@ def test_a_time_limit_bootstraps_unless_it_also_terminates(tmp_path, both_flags,
 
 @pytest.mark.parametrize("flags", ["", "--num-learning-policies all"])
 def test_an_episode_may_outlast_many_reloads(tmp_path, flags):
-    flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 250"
+    flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 330"
     assert learn(tmp_path, "long_wait", flags + " --update-epochs 1", "{length: 17}").probs(0, "player_0")[1] > 0.8
 
 
@@ -77,7 +77,7 @@ def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_
 
 
 def test_seats_that_see_one_picture_are_told_apart(tmp_path):
-    policy = learn(tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 50")
+    policy = learn(tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 60 --learning-rate 1e-3")
     for secret in (0, 1):
         policy.reset()
         picture = np.full((40, 40, 3), 200 * secret, np.uint8)
@@ -85,7 +85,7 @@ def test_seats_that_see_one_picture_are_told_apart(tmp_path):
 
 
 def test_self_play_learns_tic_tac_toe(tmp_path):
-    flags = "--env-id classic/tictactoe --num-workers 0 --num-envs 64 --width 64 --total-timesteps 50000 --learning-rate 5e-3"
+    flags = "--env-id classic/tictactoe --num-workers 0 --num-envs 64 --width 64 --total-timesteps 70000 --learning-rate 2e-2"
     run = train(tmp_path / "run", flags)
     policy, game, rng, results = (
         load_policy(run),

@@ -69,8 +69,8 @@ def test_resume_continues_everything_after_a_move(tmp_path, small_run):
     for member in after["parts"]["population"]["members"]:
         steps = max(float(state.get("step", 0)) for state in member["optimizer"]["state"].values())
         assert steps == 24 * after["args"]["num_minibatches"]
-    rate = next(value for step, value in scalars(run)["charts/learning_rate"] if step > before["timesteps"])
-    assert rate == pytest.approx(after["args"]["learning_rate"] / 2)
+    step, rate = scalars(run)["charts/learning_rate"][len(scalars(small_run)["charts/learning_rate"])]
+    assert step == 25 * 256 and rate == pytest.approx(after["args"]["learning_rate"] / 2)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

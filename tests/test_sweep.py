@@ -1,0 +1,124 @@
+import json
+import math
+import shlex
+import subprocess
+
+import pytest
+from conftest import ROOT, state_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arena.__main__ import main
+from arena.experiments import Point, count_points, expand, name_points, read_experiments
+from arena.tables import read_csv
+from arena.tools.sweep import plan
+from arena_envs.errors import UserError
+
+SMALL = "width: 32, num_envs: 32, num_steps: 8, num_threads: 1"
+
+
+def write(tmp_path, config, rest="stop: {training_iteration: 2}"):
+    (path := tmp_path / "grid.yaml").write_text(f"=trial:\n  run: PPO\n  {rest}\n  config: {{{config}}}\n")
+    return str(path)
+
+
+@given(st.lists(st.lists(st.integers(), min_size=1, max_size=3, unique=True), max_size=4), st.booleans())
+def test_a_grid_expands_to_every_combination_once(axes, nested):
+    tree = {f"key{n}": {"grid_search": axis} for n, axis in enumerate(axes)}
+    tree = {"outer": [tree], "fixed": 1} if nested else tree
+    points = [json.dumps(value) for value, _ in expand(tree)]
+    assert len(set(points)) == len(points) == count_points(tree) == math.prod(map(len, axes))
+    assert "grid_search" not in "".join(points)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["a/b", "a b", "A B", "../..", "x" * 300, "é" * 300, ""]) | st.text(max_size=5), max_size=8
+    )
+)
+def test_every_point_gets_a_folder_of_its_own(values):
+    name_points(points := [Point("..", "", {}, {"k": ("k", value)}) for value in values])
+    assert len({point.name.lower() for point in points}) == len(values)
+    for point in points:
+        assert all(part.strip(".") and len(part.encode()) < 250 for part in point.name.split("/"))
+        assert point.name.count("/") == 1
+
+
+def test_rllib_names_are_translated_and_points_without_effect_run_once(tmp_path, capsys):
+    config = (
+        "lr: 3e-4, lambda: 0.9, num_sgd_iter: 2, train_batch_size: 4000, sgd_minibatch_size: 500, num_gpus: 1, "
+        "kl_coeff: {grid_search: [0.1, 0.2]}, env_config: {is_shuffle_agents: no}, "
+        "num_learning_policies: {grid_search: [1, all]}, selfplay_recent_prob: {grid_search: [0.5, 0.8]}"
+    )
+    points = plan(write(tmp_path, config))
+    assert "num_gpus, kl_coeff (*)" in capsys.readouterr().out
+    assert [point.name.split("/")[1] for point in points] == [
+        "num_learning_policies=1,selfplay_recent_prob=0.5",
+        "num_learning_policies=1,selfplay_recent_prob=0.8",
+        "num_learning_policies=all",
+    ]
+    found = points[0].resolved
+    assert [found[n] for n in ("learning_rate", "gae_lambda", "update_epochs", "shuffle_seats")] == [
+        3e-4,
+        0.9,
+        2,
+        False,
+    ]
+    assert (found["num_envs"] * found["num_steps"], found["num_minibatches"]) == (4000, 8)
+
+
+@pytest.mark.parametrize(
+    ("config", "rest", "message"),
+    [
+        ("policy_assignment: self_play", "", "line 4.*num_learning_policies: 1"),
+        ("seed: {grid_search: []}", "", "line 4: grid_search is empty"),
+        ("lr: 1, learning_rate: 2", "", "sets learning_rate again"),
+        ("", "stops: {}", "line 3.*Did you mean stop"),
+        (", ".join(f"k{n}: {{grid_search: [1, 2, 3]}}" for n in range(40)), "", "limit of 10,000"),
+    ],
+)
+def test_mistakes_in_the_file_are_named(tmp_path, config, rest, message):
+    with pytest.raises(UserError, match=message):
+        read_experiments(write(tmp_path, config, rest))
+
+
+@pytest.mark.parametrize(
+    ("config", "rest", "message"),
+    [
+        ("entropy_coef: 0.1", "", "line 4: there is no setting entropy_coef. Did you mean entropy_coeff?"),
+        ("selfplay_recent_prob: {grid_search: [0.5, 2]}", "", "from 0 to 1"),
+        ("", "env: Arena-Tennis-Sparse-2T1P-Discrete", "tennis_2t1p"),
+    ],
+)
+def test_every_point_is_checked_before_any_starts(tmp_path, refused, config, rest, message):
+    assert message in refused(main, ["sweep", write(tmp_path, config, rest), "--run-dir", str(tmp_path / "out")])
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_runs_skips_resumes_survives_a_failure_and_reports(tmp_path, capsys, refused):
+    out = tmp_path / "out dir"
+    grid = f"{SMALL}, seed: {{grid_search: [1, 2]}}, size_population: 2, learning_rate: {{grid_search: [1e30, 1e-3]}}"
+    command = ["sweep", write(tmp_path, grid), "--run-dir", str(out), "--games", "10"]
+    main([*command, "--dry-run", "--index", "1"])
+    assert not out.exists()
+    subprocess.run(shlex.split(capsys.readouterr().out.splitlines()[-1]), check=True, capture_output=True)
+    (first,) = out.glob("*/*/state.pt")
+    before = first.read_bytes()
+    assert "2 of 4 runs failed" in refused(main, [*command, "--jobs", "2"], status=1)
+    assert first.read_bytes() == before
+
+    rows = read_csv(out / "results.csv")
+    assert {row["opponent"] for row in rows} >= {"random", "mcts:100"} and len({row["member"] for row in rows}) == 2
+    (line,) = [row for row in read_csv(out / "summary.csv") if row["group"] == "=trial learning_rate=0.001"]
+    best = [float(row["value"]) for row in rows if row["group"] == line["group"] and row["best"] == "True"]
+    assert line["seeds"] == "2" and float(line["best"]) == pytest.approx(sum(best) / len(best), abs=1e-4)
+    assert "\n=" not in (out / "summary.csv").read_text() and (out / "summary.png").exists()
+
+    write(tmp_path, grid, "stop: {training_iteration: 3}")
+    main([*command, "--index", "1"])
+    assert "Resuming" in capsys.readouterr().out and state_of(first.parent)["iteration"] == 3
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.stem)
+def test_shipped_configs_expand(path):
+    assert len(read_experiments(str(path))[0]) == {"Bench": 8, "Test-": 2, "Schem": 21, "Selec": 6}[path.stem[:5]]
