@@ -8,6 +8,10 @@ from arena_envs.errors import UserError, did_you_mean, exits_cleanly
 
 COMMANDS = {
     "sweep": "run a grid of experiments from a YAML file, and compare them",
+    "evaluate": "rank players, and measure how strong and how exploitable they are",
+    "play": "play a trained player in the terminal, or record two as a GIF",
+    "export": "write a player as an ONNX file",
+    "dashboard": "browse runs and results in a local web page",
 }
 
 

@@ -108,7 +108,7 @@ _RANGES: list[tuple[str, Any, str]] = [
         "from 0 to 1",
         lambda x: 0 <= x <= 1,
         """selfplay_recent_prob fixed_opponent_prob gamma gae_lambda resample_prob exploiter_target win_ratio
-        target_winrate root_noise search_value_weight""",
+        target_winrate root_noise search_value_weight threshold""",
     ),
     (
         "at least 1",
@@ -116,12 +116,12 @@ _RANGES: list[tuple[str, Any, str]] = [
         """size_population num_learning_policies iterations_per_reload total_timesteps total_iterations num_envs
         num_steps num_minibatches update_epochs num_threads width num_opponents fitness_games exploiter_generations
         simulations num_actors buffer_size batch_size gate_games games_per_generation eval_games
-        jobs games""",
+        jobs games snapshots mcts_cap focal_seats port""",
     ),
     (
         "above 0",
         lambda x: x > 0,
-        "max_seconds game_timeout learning_rate clip_coef max_grad_norm replay_ratio c_puct",
+        "max_seconds game_timeout learning_rate clip_coef max_grad_norm replay_ratio c_puct exploiter_seconds",
     ),
     (
         "at least 0",
@@ -142,5 +142,5 @@ def check_ranges(args: Any) -> None:
         raise UserError(
             "--max-snapshots is 1, but the first and the newest are always kept. Give 2 or more, or 0 for all."
         )
-    if getattr(args, "seed", 0) >= 2**63:
+    if (getattr(args, "seed", 0) or 0) >= 2**63:
         raise UserError(f"--seed is {args.seed}, but it must be below 2**63.")

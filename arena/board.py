@@ -69,11 +69,8 @@ class Board:
             self.writer.add_text(tag, "\n".join(f"|{line}|" for line in lines), step)
 
     def figure(self, tag: str, figure: Any, step: int) -> None:
-        from matplotlib.backends.backend_agg import FigureCanvasAgg
-
-        (canvas := FigureCanvasAgg(figure)).draw()
         with self._writing():
-            self.writer.add_image(tag, np.asarray(canvas.buffer_rgba())[..., :3], step, dataformats="HWC")
+            add_figure(self.writer, tag, figure, step)
 
     def animation(self, tag: str, frames: list[np.ndarray], step: int) -> None:
         """As a GIF: `add_video` writes nothing without an old moviepy."""
@@ -102,6 +99,14 @@ class Board:
             yield
         except OSError as error:
             raise RunError(f"Cannot write TensorBoard's file in {self.folder}: {error.strerror}.") from None
+
+
+def add_figure(writer: Any, tag: str, figure: Any, step: int) -> None:
+    """`writer.add_figure` would import pyplot, and with it a window system."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    (canvas := FigureCanvasAgg(figure)).draw()
+    writer.add_image(tag, np.asarray(canvas.buffer_rgba())[..., :3], step, dataformats="HWC")
 
 
 def as_gif(frames: list[np.ndarray]) -> bytes:

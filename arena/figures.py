@@ -120,3 +120,12 @@ def curves(
     axes.grid(alpha=0.3)
     axes.legend(drawn[:16], [f" {_short(name, 70)}" for name in lines][:16], fontsize=8)
     return figure
+
+
+def search_curves(log: Sequence[Mapping[str, Any]]) -> Figure:
+    """UCT's score against each player, by its budget."""
+    lines: dict[str, list[list[float]]] = {}
+    for row in log:
+        lines.setdefault(row["player"], []).append([float(row[key]) for key in ("simulations", "score", "low", "high")])
+    arrays = {name: np.array(points) for name, points in lines.items()}
+    return curves(arrays, "simulations per move", "UCT's score", log=True, mark=float(log[0]["threshold"]))

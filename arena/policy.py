@@ -46,7 +46,7 @@ class Policy:
         if memory.frames and (memory.calls - 1) % memory.frames.settings["skip"]:
             memory.frames.skip(self.layout.picture(seat, observation))
             return memory.action
-        distribution = self._distribution(seat, *self._encode(seat, observation, action_mask, memory.frames))
+        distribution = self._distribution(seat, *self.encode(seat, observation, action_mask, memory.frames))
         if self.samples if sample is None else sample:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
@@ -64,7 +64,7 @@ class Policy:
         frames = self.layout.new_frames()
         if frames and seat in self._memories and (seen := self._memories[seat].frames):
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        logits = self._distribution(seat, *self._encode(seat, observation, action_mask, frames)).logits[0]
+        logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames)).logits[0]
         probs = logits.double().softmax(1).numpy()
         return np.concatenate(
             [probs[branch, :count] for branch, count in enumerate(self.layout.actions[seat]["counts"])]
@@ -77,7 +77,8 @@ class Policy:
             raise ValueError(f"{agent!r} is not a seat of {self.spec.env_id}. Its seats are {self.spec.seats}.")
         return self.spec.seats.index(str(agent))
 
-    def _encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
+        """The observation and mask as the rows that the network takes."""
         obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
         self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
         if not isinstance(observation, Mapping) and [part["path"] for part in self.layout.parts[seat]] == [

@@ -21,3 +21,10 @@ def wilson(score: Any, games: Any) -> tuple[np.ndarray, np.ndarray]:
     centre = (score * games + Z**2 / 2) / (games + Z**2)
     error = Z * np.sqrt(score * (1 - score) * games + Z**2 / 4) / (games + Z**2)
     return np.clip(centre - error, 0, 1), np.clip(centre + error, 0, 1)
+
+
+def equality(returns: np.ndarray) -> np.ndarray:
+    """1 - Gini along the last axis. Sizes stand in for the total, so that negative returns keep it within 0 to 1."""
+    gaps = np.abs(returns[..., :, None] - returns[..., None, :]).sum((-1, -2))
+    size = 2 * returns.shape[-1] * np.abs(returns).sum(-1)
+    return 1 - gaps / np.where(size > 0, size, 1)

@@ -1,6 +1,7 @@
 """Plain UCT with random rollouts: a yardstick whose strength is set by one number, its budget of simulations."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numba import njit
 
 from arena_envs.batch import Games
 from arena_envs.errors import UserError
+from arena_envs.processes import usable_cores
 from arena_envs.rules import NOBODY, legal, play, random_bit
 from arena_envs.spec import GameSpec
 
@@ -60,7 +62,10 @@ class UctPlayer:
         """A move for each state of a built-in game."""
         states = states.copy()
         states["rng"] = self.rng.integers(2**63, size=len(states))
-        return _search_all(states, np.zeros(self.simulations + 1, _NODE))
+        shares = np.array_split(states, min(usable_cores(), len(states)) if self.simulations > 50 else 1)
+        with ThreadPoolExecutor(len(shares)) as threads:  # each state has its own stream, so sharing changes nothing
+            moves = threads.map(lambda share: _search_all(share, np.zeros(self.simulations + 1, _NODE)), shares)
+        return np.concatenate(list(moves))
 
     def _ask_open_spiel(self, state: Any) -> int:
         """OpenSpiel's games are searched by its own C++ bot, with the same settings."""

@@ -43,6 +43,20 @@ class Adapter(ABC):
     def render(self) -> Any:
         return self.env.render() if getattr(self.env, "render_mode", None) in ("rgb_array", "ansi") else None
 
+    def observe(self, seat: int) -> Any:
+        """The seat's observation now, where the game gives one at any time."""
+        return None
+
+    def text(self, seat: int) -> str | None:
+        """The game's own view for a person in this seat: `view(agent)`, if it has one."""
+        view = getattr(getattr(self.env, "unwrapped", None), "view", None)
+        return str(view(self.seats[seat])) if callable(view) else None
+
+    def move_names(self, seat: int, actions: list[int]) -> list[str] | None:
+        """From the game's `action_names`, a list or a function of the action, if it has them."""
+        names = getattr(getattr(self.env, "unwrapped", None), "action_names", None)
+        return names and [names(action) if callable(names) else names[action] for action in actions]
+
     def position(self) -> Any:
         raise UserError("This game's state cannot be copied.")
 
@@ -109,6 +123,12 @@ class TurnBased(_PettingZoo):
         if not self._paid and any(getattr(self.env, "_cumulative_rewards", {}).values()):
             raise ValueError("`last()` reports rewards that `rewards` never held; set `self.rewards` in `step`")
         return self._find_mover(Step(rewards=rewards))
+
+    def observe(self, seat: int) -> Any:
+        try:
+            return self.env.observe(self.agents[seat])
+        except (KeyError, ValueError, IndexError):  # some games forget an agent once it has finished
+            return None
 
     def _find_mover(self, step: Step) -> Step:
         env = self.env
@@ -258,8 +278,20 @@ class OpenSpiel(Adapter):
             step.views = {state.current_player(): self.look(state, state.current_player())}
         return step
 
-    def render(self) -> None:
-        return None  # the state's text would show hidden cards
+    def text(self, seat: int) -> str:
+        kind = self.env.get_type()
+        if self.traits["perfect_information"]:
+            return str(self.state).rstrip()
+        if kind.provides_information_state_string:
+            return self.state.information_state_string(seat)
+        return (
+            self.state.observation_string(seat)
+            if kind.provides_observation_string
+            else str(self.look(self.state, seat)[0])
+        )
+
+    def move_names(self, seat: int, actions: list[int]) -> list[str]:
+        return [self.state.action_to_string(seat, action) for action in actions]
 
     def position(self) -> Any:
         return self.state.clone()

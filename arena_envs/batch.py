@@ -78,6 +78,14 @@ class Games(ABC):
         """An acting seat's observation and mask as the game itself gave them."""
 
     @abstractmethod
+    def text(self, game: int, seat: int) -> str:
+        """What a person in this seat may see."""
+
+    @abstractmethod
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        """The name of each legal action of an acting seat."""
+
+    @abstractmethod
     def positions(self, games: np.ndarray) -> Any:
         """Copies of these games' states, for search."""
 

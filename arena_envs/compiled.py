@@ -42,6 +42,13 @@ class CompiledGames(Games):
             ({"observation": observation, "action_mask": mask}, mask) if self.game.turn_based else (observation, None)
         )
 
+    def text(self, game: int, seat: int) -> str:
+        return self.game.show(self.states[game]) if self.game.show else str(self.obs[game, seat])
+
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        names = self.game.action_names or range(self.game.num_actions)
+        return {int(action): str(names[action]) for action in np.flatnonzero(self.mask[game, seat])}
+
     def positions(self, games: np.ndarray) -> np.ndarray:
         return self.states[games]
 

@@ -1,5 +1,6 @@
 """Opening batches of one game, compiled or not."""
 
+from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .batch import Games
 from .probe import STEP_SECONDS
 from .processes import usable_cores
-from .sources import make_built_in
+from .sources import make_adapter, make_built_in
 from .spec import GameSpec
 from .workers import Crew, PythonGames
 
@@ -34,6 +35,12 @@ class Host:
             return CompiledGames(self.spec, make_built_in(self.spec.env_id, self.spec.env_kwargs), size)
         drawing = {"render_mode": "rgb_array"} if render else {}
         return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing)
+
+    def can_draw(self) -> bool:
+        if not self._crew:
+            return True
+        with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs)) as game:
+            return "rgb_array" in getattr(game.env, "metadata", {}).get("render_modes", ())
 
     def spare(self, size: int) -> Games:
         """A batch of up to `size` games to play matches in. Python games are slow to make, so they are reused."""

@@ -126,7 +126,7 @@ class Layout:
         if space["type"] == "multi":
             action = row[: len(space["starts"])] + space["starts"]
         else:
-            centre, radius = _box_scale(space)
+            centre, radius = box_scale(space)
             action = centre + radius * row[self.branches : self.branches + len(centre)]
             action = np.clip(action if "float" in space["dtype"] else np.rint(action), space["low"], space["high"])
         return action.astype(space["dtype"]).reshape(space["shape"])
@@ -138,7 +138,7 @@ class Layout:
         if len(values) != prod(space["shape"]) or not np.isfinite(values).all():
             raise ValueError(f"{action!r} is not an action of shape {tuple(space['shape'])}")
         if space["type"] == "box":
-            centre, radius = _box_scale(space)
+            centre, radius = box_scale(space)
             out[self.branches : self.branches + len(values)] = (values - centre) / np.where(radius, radius, 1)
             return
         for branch, choice in enumerate(values - space["starts"]):
@@ -253,7 +253,7 @@ def _split_mask(mask: Any, counts: Sequence[int]) -> list[Any]:
     return branches
 
 
-def _box_scale(space: Part) -> tuple[np.ndarray, np.ndarray]:
+def box_scale(space: Part) -> tuple[np.ndarray, np.ndarray]:
     """The centre and radius that map -1 to 1 onto the bounds. An unbounded dimension keeps its own scale."""
     low, high = np.array(space["low"]), np.array(space["high"])
     has_low, has_high = low > -1e30, high < 1e30

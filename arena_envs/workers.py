@@ -19,6 +19,7 @@ from .errors import GameError, UserError
 from .slot import Slot
 from .sources import make_adapter
 from .spec import GameSpec
+from .text import observation_text
 
 
 class Shard:
@@ -42,12 +43,12 @@ class Shard:
                 if live[row]:
                     slot.step(restart)
 
-    def ask(self, batch: int, row: int, question: str) -> Any:
+    def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
         if row not in self.rows:
             return None
         slot = self.batches[batch][row]
         with self._watchdog(), slot.blame():
-            return slot.views if question == "views" else getattr(slot.game, question)()
+            return slot.views if question == "views" else getattr(slot.game, question)(*arguments)
 
     def close(self) -> None:
         for slots in self.batches.values():
@@ -162,12 +163,25 @@ class PythonGames(Games):
         for ours, shared in zip(self.arrays[:3], self._shared[:3], strict=True):  # obs, mask and acting
             ours[rows] = shared[rows]
 
-    def _ask(self, game: int, question: str) -> Any:
-        answers = self.crew.call("ask", self.batch, int(game), question)
+    def _ask(self, game: int, question: str, *arguments: Any) -> Any:
+        answers = self.crew.call("ask", self.batch, int(game), question, *arguments)
         return answers[game % len(answers)]
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
         return self._ask(game, "views")[seat]
+
+    def text(self, game: int, seat: int) -> str:
+        if own := self._ask(game, "text", int(seat)):
+            return own
+        observation = self._ask(game, "observe", int(seat))
+        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
+
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        legal = np.flatnonzero(self.mask[game, seat]).tolist()
+        names = self._ask(game, "move_names", int(seat), legal)
+        if not names or len(set(names)) < len(legal):
+            names = [action + self.spec.layout.actions[seat]["starts"][0] for action in legal]
+        return {action: " ".join(str(name).split()) for action, name in zip(legal, names, strict=True)}
 
     def positions(self, games: np.ndarray) -> list[Any]:
         return [self._ask(game, "position") for game in games]

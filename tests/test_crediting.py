@@ -37,7 +37,11 @@ def test_a_team_learns_each_of_its_seats(tmp_path):
 
 @pytest.mark.parametrize("flags", ["--policy-sharing all", "--num-learning-policies all --no-shuffle-seats"])
 def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
-    policy = learn(tmp_path, "signalling", flags + " --total-iterations 40 --learning-rate 1e-3 --ent-coef 0.4 --final-ent-coef 0.1")
+    policy = learn(
+        tmp_path,
+        "signalling",
+        flags + " --total-iterations 40 --learning-rate 1e-3 --ent-coef 0.4 --final-ent-coef 0.1",
+    )
     assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
     for secret in (0, 1):
         assert policy.act(1 + policy.act(np.array([secret, 0]), "speaker_0"), "listener_0") == 2 * secret
@@ -77,7 +81,9 @@ def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_
 
 
 def test_seats_that_see_one_picture_are_told_apart(tmp_path):
-    policy = learn(tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 60 --learning-rate 1e-3")
+    policy = learn(
+        tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 60 --learning-rate 1e-3"
+    )
     for secret in (0, 1):
         policy.reset()
         picture = np.full((40, 40, 3), 200 * secret, np.uint8)

@@ -1,0 +1,199 @@
+"""Write a trained player as an ONNX file that runs without this project, and check that it plays the same."""
+
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tyro.conf import Positional
+
+from arena_envs.errors import RunError, UserError, import_extra
+from arena_envs.layout import Layout, box_scale
+from arena_utils import write_whole
+
+from ..agent import Agent
+from ..config import parse_tool
+from ..distributions import ActionDistribution
+from ..loading import is_trained, load_agents
+from ..players import agent_of_seat
+from ..policy import Policy
+
+TOLERANCE, TRIALS = 1e-4, 64
+
+
+@dataclass
+class Args:
+    player: Positional[str]
+    """a run or a snapshot"""
+    out: str = "policy.onnx"
+    """the file to write; its description goes beside it, as .json"""
+    network: str | None = None
+    """file.py:Class, if it was trained with a network of your own"""
+
+
+def takes_raw(layout: Layout) -> bool:
+    """Whether the game's observation is one array, alike for all seats, that the model can take as it comes."""
+    shapes = {str([part["shape"] for part in parts]) for parts in layout.parts}
+    return len(shapes) == 1 and not layout.frames and all(len(p) == 1 and p[0]["type"] == "box" for p in layout.parts)
+
+
+class Exported(nn.Module):
+    def __init__(self, agents: list[Agent]) -> None:
+        super().__init__()
+        self.agents, self.layout = nn.ModuleList(agents), agents[0].layout
+        self.agent_of_seat = torch.tensor(agent_of_seat(agents))
+        self.scales = torch.zeros(4, len(self.layout.actions), self.layout.dimensions)  # centre, radius, low and high
+        for seat, space in enumerate(self.layout.actions):
+            if "low" in space:
+                bounds = np.clip([*box_scale(space), space["low"], space["high"]], -3e38, 3e38)
+                self.scales[:, seat, : len(space["low"])] = torch.tensor(bounds)
+
+    def forward(self, observation: Tensor, action_mask: Tensor, seat: Tensor) -> tuple[Tensor, ...]:
+        layout = self.layout
+        if takes_raw(layout) and layout.parts[0][0].get("channels_first"):
+            observation = observation.reshape(-1, *layout.parts[0][0]["view"]).permute(0, 2, 3, 1)
+        rows = observation.reshape(-1, layout.observation_size)
+        outputs = torch.zeros(())
+        for index, agent in enumerate(self.agents):
+            own: Tensor = agent.outputs(rows, seat)[0]  # type: ignore[operator]
+            outputs = torch.where(self.agent_of_seat[seat, None] == index, own, outputs)
+        distribution = ActionDistribution(layout, outputs, action_mask != 0, torch.zeros(()))
+        results = [distribution.logits.exp().flatten(1)] if layout.branches else []
+        if layout.dimensions:
+            centre, radius, low, high = (scale[seat] for scale in self.scales)
+            results.append(torch.minimum(torch.maximum(centre + radius * distribution.mean, low), high))
+        return tuple(results)
+
+
+def description(agents: list[Agent]) -> dict[str, Any]:
+    spec, layout = agents[0].spec, agents[0].layout
+    observation: dict[str, Any] = {"dtype": "float32", "shape": ["batch", layout.observation_size]}
+    if takes_raw(layout):
+        part = layout.parts[0][0]
+        observation |= {
+            "shape": ["batch", *part["shape"]],
+            "from": "observation" + "".join(f"[{k!r}]" for k in part["path"]),
+        }
+    else:
+        observation |= {
+            "from": "The seat's parts in order, each flattened: a grid first, as (height, width, channels) padded with "
+            "zeros to grid_shape; a box as it is; a discrete value one-hot. Zeros fill the rest.",
+            "parts_by_seat": dict(zip(spec.seats, layout.parts, strict=True)),
+            "grid_shape": layout.grid_shape,
+        }
+        if layout.frames:
+            observation["frames"] = layout.frames | {
+                "how": "Act on every skip-th frame, taking its maximum with the frame before if skip > 1. If grey, weigh "
+                "RGB by 0.299, 0.587 and 0.114. If resize, scale bilinearly to 84 by 84. Stack the last frames along the "
+                "channels, oldest first, with zeros before the episode's start. Values stay from 0 to 255."
+            }
+    mask = "1 where legal: choices_per_branch flags for each branch, then one for each continuous dimension"
+    outputs = {"probabilities": {"shape": ["batch", layout.branches * layout.choices]}} if layout.branches else {}
+    outputs |= {"action": {"shape": ["batch", layout.dimensions]}} if layout.dimensions else {}
+    return {
+        "game": spec.env_id,
+        "inputs": {
+            "observation": observation,
+            "action_mask": {"dtype": "int8", "shape": ["batch", layout.mask_size], "from": mask},
+            "seat": {
+                "dtype": "int64",
+                "shape": ["batch"],
+                "from": {name: seat for seat, name in enumerate(spec.seats)},
+            },
+        },
+        "outputs": outputs,
+        "choices_per_branch": layout.choices,
+        "first_action_by_seat": {
+            name: space.get("starts") for name, space in zip(spec.seats, layout.actions, strict=True)
+        },
+        "play": "sample from the probabilities" if agents[0].design.samples else "take the argmax",
+    }
+
+
+def trials(policy: Policy) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Random inputs for the model, and what the loaded policy answers. They need no game, so any player exports."""
+    layout, rng, inputs, answers = policy.layout, np.random.default_rng(0), [], []
+    for trial in range(TRIALS):
+        seat = trial % policy.spec.num_seats
+        name, counts = policy.spec.seats[seat], layout.actions[seat].get("counts")
+        leaves = [_random_leaf(part, rng) for part in layout.parts[seat]]
+        observation: Any = {}
+        for part, leaf in zip(layout.parts[seat], leaves, strict=True):
+            observation = _put(observation, part["path"], leaf)
+        mask = counts and [(rng.random(count) < 0.6) | (np.arange(count) == trial % count) for count in counts]
+        row, legal = policy.encode(seat, observation, mask, layout.new_frames())
+        inputs.append([leaves[0] if takes_raw(layout) else row, legal, seat])
+        policy.reset()
+        answers.append(
+            policy.probs(observation, name, mask) if counts else policy.act(observation, name, sample=False).ravel()
+        )
+    return [
+        np.array(column, dtype) for column, dtype in zip(zip(*inputs, strict=True), ("f4", "i1", "i8"), strict=True)
+    ], answers
+
+
+def _random_leaf(part: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
+    if part["type"] != "box":
+        return (rng.integers(part["counts"]) + part["starts"]).reshape(part["shape"])
+    values = rng.uniform(max(part["low"], -2), min(part["high"], 255 if part["dtype"] == "uint8" else 2), part["shape"])
+    return (values if "float" in part["dtype"] else values.round()).astype(part["dtype"])
+
+
+def _put(tree: Any, path: list[Any], leaf: Any) -> Any:
+    return tree | {path[0]: _put(tree.get(path[0], {}), path[1:], leaf)} if path else leaf
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "export", __doc__)
+    if not is_trained(args.player):
+        raise UserError(f"{args.player} has no network to export. Give a run or a snapshot.")
+    out = Path(args.out)
+    if out.suffix != ".onnx":
+        raise UserError(f"--out is {out}, but it must end in .onnx.")
+    runtime, _ = (import_extra(name, "onnx onnxscript onnxruntime", "export") for name in ("onnxruntime", "onnxscript"))
+    agents = load_agents(args.player, args.network)
+    about, layout = description(agents), agents[0].layout
+    inputs, answers = trials(Policy(agents))
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        batch = torch.export.Dim("batch")
+        program: Any = torch.onnx.export(
+            Exported(agents).eval(),
+            tuple(torch.as_tensor(array[:3]) for array in inputs),
+            input_names=list(about["inputs"]),
+            output_names=list(about["outputs"]),
+            dynamic_shapes=[{0: batch}] * 3,
+            dynamo=True,
+            verbose=False,
+        )
+    model = program.model_proto
+    model.doc_string = text = json.dumps(about, indent=2)
+    for node in model.graph.node:  # the exporter's notes hold this machine's paths
+        del node.metadata_props[:]
+
+    results = runtime.InferenceSession(model.SerializeToString()).run(
+        None, dict(zip(about["inputs"], inputs, strict=True))
+    )
+    error = 0.0
+    for trial, (seat, answer) in enumerate(zip(inputs[2], answers, strict=True)):
+        space = layout.actions[seat]
+        if "counts" in space:
+            branches = results[0][trial].reshape(layout.branches, -1)
+            found = np.concatenate([branch[:count] for branch, count in zip(branches, space["counts"], strict=False)])
+        else:
+            found = results[-1][trial][: len(answer)]
+            found = found if "float" in space["dtype"] else found.round()
+        error = max(error, np.nan_to_num(np.abs(found - answer) / np.maximum(np.abs(answer), 1), nan=np.inf).max())
+    if error > TOLERANCE:
+        raise RunError(f"The ONNX model differs from load_policy by {error:.2g}, so it was not written.")
+    write_whole(out, model.SerializeToString())
+    write_whole(out.with_suffix(".json"), text.encode())
+    print(f"Wrote {out} and {out.with_suffix('.json')}, which describes its inputs.")
+    print(f"On {TRIALS} inputs, onnxruntime agrees with load_policy to within {error:.1e}.")

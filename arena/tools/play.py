@@ -1,0 +1,127 @@
+"""Play a trained player in the terminal. Given two players, record their game as a GIF instead."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from tyro.conf import Positional
+
+from arena_envs.batch import Games
+from arena_envs.errors import UserError, did_you_mean
+from arena_envs.host import Host, game_seeds
+from arena_utils import write_whole
+
+from ..board import as_gif
+from ..config import parse_tool
+from ..field import Entry, GameArgs, find_game, load_entries
+from ..players import Player, agent_of_seat, find
+from ..video import record
+
+
+@dataclass
+class Args(GameArgs):
+    players: Positional[tuple[str, ...]]
+    """a run, a snapshot, random, mcts:200, bot or file.py:function; or two of them"""
+    seat: str = "0"
+    """your seat, by its name or its number from 0"""
+    seed: int | None = None  # type: ignore[assignment]
+    """the seed of deals and sampling; by default a new one each time"""
+    out: str = "game.gif"
+    """where two players' game goes"""
+
+
+def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> str:
+    """What the policy makes of the person's own observation."""
+    if not entry.agents:
+        return f"{entry.name} has no network to ask."
+    agent = entry.agents[agent_of_seat(entry.agents)[seat]]
+    with torch.inference_mode():
+        distribution, value = agent(*agent.tensors(games.obs[:1, seat], games.mask[:1, seat], np.array([seat])))
+    probs = distribution.logits[0, 0].exp()
+    moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in sorted(names, key=lambda move: -probs[move])[:8])
+    return f"In your seat it would play {moves}. It expects a return of {value.item():+.2f}."
+
+
+def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> int | None:
+    """The person's move, or None if they leave."""
+    print("Moves: " + ", ".join(names.values()))
+    while True:
+        try:
+            typed = " ".join(input("Your move (? for a hint, quit to leave): ").split())
+        except EOFError:
+            return None
+        matching = [move for move, name in names.items() if name == typed]
+        matching = matching or [move for move, name in names.items() if name.lower() == typed.lower()]
+        if len(matching) == 1:
+            return matching[0]
+        if typed.lower() in ("q", "quit", "exit"):
+            return None
+        print(
+            thoughts(entry, games, seat, names)
+            if typed == "?"
+            else f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}"
+        )
+
+
+def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
+    spec = games.spec
+    games.reset(game_seeds(1, seed))
+    games.restarts = False
+    print(f"You are {spec.seats[ours]}.")
+    while not games.done[0]:
+        where = find(games.acting)
+        for seat in where[1]:
+            names = games.move_names(0, seat)
+            if seat == ours:
+                print("\n" + games.text(0, seat))
+                if (move := ask_move(entry, games, seat, names)) is None:
+                    return
+            else:
+                move = int(entry.player.act(games, (where[0][:1], np.array([seat])))[0, 0])
+                # Where anything is hidden, a move may be too; the person's next view shows what they may know.
+                print(f"{spec.seats[seat]} " + (f"plays {names[move]}." if spec.perfect_information else "moves."))
+            games.actions[0, seat] = move
+        games.step()
+    print("\n" + games.text(0, ours))
+    returns = games.returns[0]
+    rivals = returns[np.array(spec.teams) != spec.teams[ours]]
+    verdict = (
+        ["It is a draw. ", "You win. ", "You lose. "][int(np.sign(returns[ours] - rivals.max()))]
+        if spec.competitive
+        else ""
+    )
+    print(f"{verdict}Your return is {returns[ours]:g}.")
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "play", __doc__)
+    if len(args.players) not in (1, 2):
+        raise UserError("Name one player to play against, or two to record.")
+    args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    spec = find_game(args, args.players)
+    entries = load_entries(args, args.players, spec)
+    with Host(spec, 1, 0) as host:
+        if len(entries) == 2:
+            sides = spec.teams if any(spec.teams) else range(spec.num_seats)
+            players: list[Player] = [entries[side % 2].player for side in sides]
+            games = host.open(1, render=host.can_draw())
+            frames = record(games, players, seed, or_text=True)
+            write_whole(Path(args.out), as_gif(frames))
+            results = ", ".join(
+                f"{spec.seats[seat]} ({entries[side % 2].name}) {games.returns[0, seat]:g}"
+                for seat, side in enumerate(sides)
+            )
+            print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
+            return
+        if not (spec.turn_based and spec.layout.discrete):
+            raise UserError(
+                f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it instead."
+            )
+        seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
+        if args.seat not in seats:
+            raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
+        play_person(entries[0], host.open(1), seats[args.seat], seed)

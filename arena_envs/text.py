@@ -1,0 +1,29 @@
+"""An observation as text, for games that have no view of their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .layout import Layout
+from .spaces import MASK_KEY
+
+MARKS = "XOABCDEFGH"
+
+
+def observation_text(layout: Layout, seat: int, observation: Any) -> str:
+    if layout.kind == "board" and len(layout.parts[seat]) == 1:
+        grid = layout.picture(seat, observation)
+        if grid.shape[2] <= len(MARKS) and np.isin(grid, (0, 1)).all():
+            rows = [" ".join(MARKS[cell.argmax()] if cell.any() else "." for cell in row) for row in grid]
+            key = ", ".join(f"{MARKS[plane]} is plane {plane}" for plane in range(grid.shape[2]))
+            return "\n".join([*rows, f"(your observation: {key})"])
+    if isinstance(observation, Mapping):
+        return "\n".join(f"{key}: {_numbers(value)}" for key, value in observation.items() if key != MASK_KEY)
+    return _numbers(observation)
+
+
+def _numbers(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 12 and np.isin(value, (0, 1)).all():
+        return f"set at {np.flatnonzero(value).tolist()}"
+    return str(value)
