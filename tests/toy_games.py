@@ -275,3 +275,11 @@ def first_legal(observation, agent, action_mask):
 
 def always_nine(observation):
     return 9
+
+
+def always_rock(observation):
+    return 0
+
+
+def always_one(observation):
+    return 1

@@ -1,0 +1,176 @@
+"""evaluate, play, export and dashboard."""
+
+import io
+import json
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from conftest import ROOT, One, scalars, toy, train, words
+from PIL import Image
+
+from arena import load_policy
+from arena.__main__ import main
+from arena.exploitability import exact_exploitability
+from arena.field import Entry
+from arena.tables import read_csv
+from arena.tournament import upsets
+from arena.uct import UctPlayer
+from arena_envs.probe import describe
+from benchmarks.common import score_against_open_spiel
+
+TRICKS = One(f"{ROOT}/examples/tricks.py:make")
+
+
+def arena(*flags):
+    main(words(*flags))
+
+
+@pytest.fixture(scope="module")
+def judged(small_run, tmp_path_factory):
+    run = shutil.copytree(small_run, tmp_path_factory.mktemp("judged") / "$a$ <b>*run*")
+    arena("evaluate", run, "--snapshots 8 --games 40")
+    arena("evaluate", run, "--mcts-strength --games 20 --mcts-cap 64")
+    return run
+
+
+def test_a_run_is_judged_on_a_spread_of_its_history(judged):
+    ratings, cells = (read_csv(judged / "evaluation" / name) for name in ("ratings.csv", "win_rates.csv"))
+    assert len(ratings) == 8 and {row["timesteps"] for row in ratings} >= {"0"} and len(cells) == 56
+    assert sum(float(row["nash_weight"]) for row in ratings) == pytest.approx(1, abs=1e-4)
+    assert all(float(row["elo_low"]) < float(row["elo"]) < float(row["elo_high"]) for row in ratings)
+    score = {(cell["player"], cell["opponent"]): float(cell["score"]) for cell in cells}
+    assert all(score[a, b] + score[b, a] == pytest.approx(1) for a, b in score)
+    assert {"evaluation/win_rates", "evaluation/mcts_strength"} <= set(scalars(judged / "evaluation"))
+
+
+def test_known_players_are_ranked_in_order(tmp_path):
+    arena("evaluate random mcts:300 mcts:20", toy("first_legal"), "--games 40 --out", tmp_path)
+    best, second, *_ = read_csv(tmp_path / "ratings.csv")
+    assert [best["player"], second["player"], float(best["nash_weight"])] == ["mcts:300", "mcts:20", 1]
+    assert float(best["in_support"]) > 0.95
+
+
+def test_repeated_games_count_once(tmp_path):
+    run = train(tmp_path / "run", "--env-id classic/tictactoe --total-iterations 1 --num-workers 0")
+    arena("evaluate", run, run, "--games 400 --num-workers 0 --out", tmp_path)
+    cell = read_csv(tmp_path / "win_rates.csv")[0]
+    assert float(cell["score"]) == 0.5 and 20 < int(cell["distinct_games"]) <= 2 * (1 + 9 + 72)
+
+
+def test_only_an_earlier_snapshot_of_the_same_history_is_an_upset():
+    entries = [Entry("", "", None, None, line, steps) for line, steps in [("a", 1), ("a", 2), ("b", 3)]]
+    assert upsets(entries, ~np.eye(3, dtype=bool)) == [(0, 1)]
+
+
+def test_our_uct_is_level_with_open_spiels():
+    assert score_against_open_spiel(UctPlayer(60), 60, 1000) == pytest.approx(0.5, abs=0.05)
+
+
+def test_exact_exploitability_of_random_kuhn_poker(tmp_path):
+    arena("evaluate random --env-id openspiel/kuhn_poker --exploitability --num-workers 0 --out", tmp_path)
+    assert float(read_csv(tmp_path / "exploitability.csv")[0]["exploitability"]) == pytest.approx(11 / 24, abs=1e-5)
+    assert exact_exploitability(describe("openspiel/hex", {"board_size": 5}), None) is None
+
+
+def test_a_trained_response_gives_a_lower_bound(tmp_path):
+    flags = "--env-id classic/rps --exploitability --exploiter-seconds 3 --games 20 --num-workers 0 --out"
+    arena("evaluate", toy("always_rock"), flags, tmp_path)
+    (row,) = read_csv(tmp_path / "exploitability.csv")
+    assert row["method"] == "lower bound" and 0 < float(row["exploitability"]) <= 15
+
+
+def test_a_defector_among_cooperators(tmp_path):
+    arena(
+        "evaluate", toy("always_one"), "--background", toy("always_rock"), "--env-id", toy("dilemma"), "--out", tmp_path
+    )
+    (row,) = read_csv(tmp_path / "background.csv")
+    assert [float(row[key]) for key in ("focal", "background", "equality")] == [5, 0, 1]
+    arena("evaluate", toy("always_one"), toy("always_rock"), "--env-id", toy("dilemma"), "--games 4 --out", tmp_path)
+    assert [float(row["return"]) for row in read_csv(tmp_path / "cross_play.csv")] == [1, 5, 0, 3]
+
+
+def test_what_cannot_be_judged_is_refused(tmp_path, small_run, refused):
+    tennis = train(tmp_path / "tennis", "--env-id tennis_2t1p --total-iterations 1")
+    own = train(tmp_path / "own", "--env-id", toy("bait"), "--total-iterations 1")
+    (tmp_path / "bad.pt").write_bytes(b"not a snapshot")
+    assert "a different game" in refused(arena, "evaluate", small_run, tennis)
+    assert "bad.pt is damaged" in refused(arena, "evaluate", small_run, tmp_path / "bad.pt")
+    assert "can be copied" in refused(arena, "evaluate", tennis, "--mcts-strength")
+    assert "Name the game again" in refused(arena, "evaluate", own)
+    assert "not turn-based" in refused(arena, "play", tennis)
+    assert not list(tmp_path.glob("*/evaluation"))
+
+
+def test_a_person_gets_hints_and_second_chances(small_run, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("?\n8\nfour\n" + "4\n" * 4))
+    arena("play", toy("first_legal"))
+    output = capsys.readouterr().out
+    assert "'8' is not a legal move" in output and "O . . X . . ." in output and "You win." in output
+    monkeypatch.setattr(sys, "stdin", io.StringIO("?\nquit\n"))
+    arena("play", small_run, "--seat player_1")
+    assert re.search(r"it would play \d: \d+%", capsys.readouterr().out)
+
+
+def test_a_person_sees_only_their_own_cards(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("quit\n"))
+    arena("play random --seed 1 --env-id", TRICKS)
+    output = capsys.readouterr().out
+    table = re.search("Table: (.*)", output)[1]
+    assert len(set(re.findall(r"\b[TJQKA][CDHS]\b", output))) == 5 + table.count("player")
+    monkeypatch.setattr(sys, "stdin", io.StringIO("bet\nbet\n"))
+    arena("play random --seed 1 --env-id openspiel/kuhn_poker")
+    assert re.search(r"\n[012]\nMoves: Pass, Bet", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("game", ["tennis_2t2p", "openspiel/tic_tac_toe"])
+def test_two_players_are_recorded(tmp_path, game):
+    arena("play random random --seed 0 --env-id", game, "--out", tmp_path / "game.gif")
+    assert Image.open(tmp_path / "game.gif").n_frames > 5
+
+
+def test_the_exported_player_runs_as_the_docs_show(tmp_path, small_run, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arena("export", small_run)
+    (code,) = [
+        c for c in re.findall("```python\n(.*?)```", (ROOT / "docs/judging.md").read_text(), re.S) if "onnx" in c
+    ]
+    exec(code, scope := {})
+    expected = load_policy(small_run).probs(scope["seen"], "player_0")
+    np.testing.assert_allclose(scope["probabilities"][0], expected, atol=1e-5)
+    assert json.loads((tmp_path / "policy.json").read_text())["inputs"]["observation"]["shape"] == ["batch", 6, 7, 2]
+    assert str(ROOT).encode() not in (tmp_path / "policy.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("game", "flags"), [("aim", "--num-learning-policies all --no-shuffle-seats"), ("branches", "")]
+)
+def test_export_covers_line_ups_bounds_branches_and_scaling(tmp_path, capsys, game, flags):
+    run = train(tmp_path / "run", "--env-id", toy(game), "--total-iterations 3", flags)
+    arena("export", run, "--out", tmp_path / "a.onnx")
+    assert float(re.search(r"within (\S+)\.", capsys.readouterr().out)[1]) < 1e-4
+
+
+def test_the_dashboard_shows_results_or_the_command_that_makes_them(judged, monkeypatch):
+    from streamlit.testing.v1 import AppTest
+
+    monkeypatch.setattr(sys, "argv", ["page", str(judged)])
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit replaces it
+    page = AppTest.from_file(str(ROOT / "arena/tools/dashboard_page.py"), default_timeout=60).run()
+    commands = {}
+    for view in page.sidebar.radio[0].options:
+        page.sidebar.radio[0].set_value(view).run()
+        assert not (page.exception or page.warning or page.markdown) and page.text[0].value == str(judged)
+        commands[view] = [code.value for code in page.code]
+    assert [view for view, shown in commands.items() if shown] == ["Family tree", "Across seeds"]
+
+
+def test_the_dashboard_stays_on_this_machine(judged, monkeypatch):
+    started = []
+    monkeypatch.setenv("PYTHONPATH", "")
+    monkeypatch.setattr("os.execv", lambda _, command: started.extend(command))
+    monkeypatch.setattr("socket.create_server", lambda _: io.StringIO())
+    arena("dashboard", judged)
+    assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(started)
