@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint
+.PHONY: train test lint bench
 
 train: .venv/requirements.installed
 	$(BIN)/python ppo_selfplay.py --size-population 3 $(ARGS)
@@ -13,6 +13,9 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: .venv/requirements-bench.installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 .venv/%.installed: %.txt requirements.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -89,6 +89,8 @@ class Agent(nn.Module):
         )
         if network:
             self.network = network(*sizes)
+        elif layout.kind == "relations":
+            self.network = networks.RelationNetwork(*sizes, width=design.width, depth=design.depth)
         else:
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
             if spec.mirrored and design.width % 2 == 0 and layout.mask_size > 1:
@@ -123,6 +125,19 @@ class Agent(nn.Module):
             self.grid_scale.update(*moments(cells.float()))
         if self.vector_scale:
             self.vector_scale.update(*moments(obs[:, self.layout.grid_size :]))
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take another agent's weights. An opponent model's rows of the head are kept or left out, as needed."""
+        own, shared = (
+            self.state_dict(),
+            self.layout.mask_size // (self.layout.choices if self.layout.kind == "relations" else 1),
+        )
+        for name in ("network.head.weight", "network.head.bias"):
+            if not self.design.network and name in weights and weights[name].shape != own[name].shape:
+                weights = weights | {
+                    name: torch.cat([weights[name][:shared], own[name][shared:-1], weights[name][-1:]])
+                }
+        self.load_state_dict(weights)
 
     def is_finite(self) -> bool:
         return bool(torch.stack([tensor.sum() for tensor in self.state_dict().values()]).isfinite().all())

@@ -116,7 +116,7 @@ _RANGES: list[tuple[str, Any, str]] = [
         """size_population num_learning_policies iterations_per_reload total_timesteps total_iterations num_envs
         num_steps num_minibatches update_epochs num_threads width num_opponents fitness_games exploiter_generations
         simulations num_actors buffer_size batch_size gate_games games_per_generation eval_games
-        jobs games snapshots mcts_cap focal_seats port""",
+        jobs games snapshots mcts_cap focal_seats port iterations_per_challenge""",
     ),
     (
         "above 0",
@@ -127,7 +127,8 @@ _RANGES: list[tuple[str, Any, str]] = [
         "at least 0",
         lambda x: x >= 0,
         """seed num_workers depth opening_moves max_snapshots cache_megabytes save_seconds ent_coef final_ent_coef
-        vf_coef pfsp_power num_main_exploiters num_league_exploiters temperature_moves warmup_positions""",
+        vf_coef pfsp_power num_main_exploiters num_league_exploiters temperature_moves warmup_positions
+        temperature""",
     ),
 ]
 

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from arena_envs.errors import UserError
 from arena_envs.processes import usable_cores
 from arena_envs.spec import GameSpec
 
+from . import ranks
 from .args import PLAYERS_ONLY
 from .config import flag
+from .loading import is_trained
 from .seating import Seating
 
 
@@ -27,6 +31,8 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
     budget = 1 if budget > 1e9 else budget
     width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
     picture = spec.layout.kind == "picture"
+    if spec.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
+        width, depth = width * 3 // 8, depth + 2
     opening = min(spec.typical_length * 8 // 7, 40) if spec.compiled else min(spec.typical_length // 2, 20)
     fill(
         args,
@@ -146,3 +152,48 @@ def pbt_defaults(args: Any, spec: GameSpec) -> list[str]:
                 "random. Use --num-learning-policies 1 and --policy-sharing none or team, or drop the exploiters."
             )
     return unused and [*unused, "selfplay_recent_prob_range"]
+
+
+def _search_defaults(args: Any, spec: GameSpec, timesteps: int, positions: int) -> None:
+    """`positions` is the most that the replay buffer should hold."""
+    from .positions import check_searchable  # numba takes a moment to import, and only search needs it here
+
+    check_searchable(spec)
+    if ranks.size() > 1:
+        raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
+    layout = spec.layout
+    row = layout.observation_size * np.dtype(layout.dtype).itemsize + 3 * layout.choices
+    openings = min(spec.typical_length * 2 // 3, 20) if spec.suits_openings else 0
+    buffer_size = max(min(positions, 64 * 2**20 // row), 5000)  # it is written whole at every save
+    fill(
+        args,
+        {"opening_moves": openings, "buffer_size": buffer_size, "temperature_moves": max(spec.typical_length // 3, 1)},
+    )
+    common_defaults(args, spec, timesteps)
+
+
+def alphazero_defaults(args: Any, spec: GameSpec) -> list[str]:
+    fast = spec.compiled
+    sizes = {"num_envs": 256 if fast else 32, "simulations": 64 if fast else 32, "batch_size": 512 if fast else 256}
+    # The actors have the cores, so the trainer keeps to one thread.
+    fill(args, sizes | {"num_actors": min(usable_cores(), 8), "num_threads": 1, "gate_games": 256 if fast else 64})
+    _search_defaults(args, spec, 600_000 if fast else 100_000, 500_000)
+    fill(args, {"warmup_positions": min(8 * args.batch_size, args.buffer_size)})
+    if args.warmup_positions > args.buffer_size:
+        raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
+    return []
+
+
+def brexit_defaults(args: Any, spec: GameSpec) -> list[str]:
+    fill(args, {"num_envs": min(args.games_per_generation, 1024 if spec.compiled else 128)})
+    _search_defaults(
+        args, spec, 500_000 if spec.compiled else 100_000, 4 * args.games_per_generation * spec.typical_length
+    )
+    if not args.opponents:
+        raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
+    opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
+    if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):
+        raise UserError(
+            f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
+        )
+    return []

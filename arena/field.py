@@ -27,6 +27,8 @@ class GameArgs:
     """arguments for the game, over those that it was trained with"""
     network: str | None = None
     """file.py:Class, for players trained with a network of your own"""
+    simulations: int | None = None
+    """put this much tree search behind every trained player"""
     seed: int = 0
     """the seed of openings, deals and sampling"""
 
@@ -62,13 +64,13 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
         if is_trained(name):
             agents = load_agents(name, args.network)
             check_same_game(name, agents[0].spec, spec)
-            entries.append(Entry(label, name, player_of(agents), agents))
+            entries.append(Entry(label, name, _player(args, agents, spec), agents))
         else:
             entries.append(Entry(label, name, load_player(name, spec, seed=args.seed + index)))
     return entries
 
 
-def load_history(args: GameArgs, run: Path, count: int) -> list[Entry]:
+def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[Entry]:
     """About `count` snapshots, evenly spread over the histories of the best member and as many others as fit."""
     state, _ = load_state(run)
     listed = listed_snapshots(state["parts"]["pool"])
@@ -89,8 +91,16 @@ def load_history(args: GameArgs, run: Path, count: int) -> list[Entry]:
             line = f"policy_{first.policy}/member_{first.member}"
             name = f"p{first.policy}/m{first.member}/" * (len(state["members"]) > 1) + f"iteration_{first.iteration}"
             source = str(run / POOL_FOLDER / first.path)
-            entries.append(Entry(name, source, player_of(agents), agents, line, snapshots[0]["timesteps"]))
+            entries.append(Entry(name, source, _player(args, agents, spec), agents, line, snapshots[0]["timesteps"]))
     return entries
+
+
+def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
+    if not args.simulations:
+        return player_of(agents)
+    from .search import Search, SearchPlayer
+
+    return SearchPlayer(agents[0], Search(spec, args.simulations))
 
 
 def _labels(names: Sequence[str]) -> list[str]:

@@ -164,15 +164,16 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
     theirs = GameSpec.from_dict(snapshot["game"])
     if not agent.spec.plays_like(theirs):
         raise UserError(f"--init-from {name} was trained on {theirs.env_id}, which is not like {agent.spec.env_id}.")
-    ours = {key: tensor.shape for key, tensor in agent.state_dict().items()}
-    if ours != {key: tensor.shape for key, tensor in snapshot["weights"].items()}:
+    try:
+        agent.start_from(snapshot["weights"])
+    except RuntimeError:
         design = snapshot["design"]
         cure = (
             f"--network {design['network']}"
             if design["network"]
             else f"--width {design['width']} --depth {design['depth']}"
         )
-        raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.")
+        raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.") from None
 
 
 def _choose_device(name: str, weights: int) -> str:

@@ -91,6 +91,49 @@ class Network(nn.Module):
         return out[:, :-1], out[:, -1]
 
 
+class RelationNetwork(nn.Module):
+    """For planes that relate the things an action picks, such as a graph's nodes. Relabelling them changes nothing.
+
+    In each layer a node hears from those that it points to, those that point to it, and all of them.
+    """
+
+    def __init__(
+        self, grid_shape: Sequence[int], vector_size: int, num_outputs: int, *, width: int, depth: int
+    ) -> None:
+        super().__init__()
+        nodes, _, channels = grid_shape
+        self.embed = nn.Linear(3 * channels + 1 + vector_size, width)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth + 1))
+        self.local = nn.ModuleList(nn.Linear(3 * width, 2 * width) for _ in range(depth))
+        self.overall = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(depth))
+        self.mix = nn.ModuleList(nn.Linear(2 * width, width) for _ in range(depth))
+        self.head = nn.Linear(width, num_outputs // nodes + 1)
+        with torch.no_grad():
+            self.head.weight *= 0.01
+            self.head.bias.zero_()
+
+    def forward(self, grid: Tensor, vector: Tensor) -> tuple[Tensor, Tensor]:
+        nodes = grid.shape[1]
+        eye = torch.eye(nodes, device=grid.device)
+        own = (grid * eye[..., None]).sum(2)  # [batch, node, channel]
+        present = own.sum(2, keepdim=True)
+        links = grid.sum(3) * (1 - eye) / 2
+        both_ways = torch.stack([links, links.transpose(1, 2)], 2).flatten(1, 2)  # [batch, node and direction, node]
+
+        def with_neighbours(x: Tensor) -> Tensor:
+            return torch.cat([x, (both_ways @ x).reshape(-1, nodes, 2 * x.shape[2])], 2)
+
+        whole = torch.cat([present.sum(1) / 4, vector], 1)[:, None].expand(-1, nodes, -1)
+        x = self.embed(torch.cat([with_neighbours(own), whole], 2))
+        for norm, local, overall, mix in zip(self.norms[:-1], self.local, self.overall, self.mix, strict=True):
+            heard = norm(x) * present
+            x = x + mix((local(with_neighbours(heard)) + overall(heard.sum(1, keepdim=True) / 4)).relu_())
+        out = self.head(self.norms[-1](x))
+        # A position is worth about what its best move is, so the value leans towards the nodes that the policy likes.
+        attention = (out[..., :1].detach() + 30 * present).softmax(1)
+        return out[..., :-1].transpose(1, 2).flatten(1), (out[..., -1:] * attention).sum((1, 2))
+
+
 def tie_mirror_images(network: Network, shape: Sequence[int]) -> None:
     """Make a network answer a flipped board with flipped actions and the same value, and keep it so as it learns.
 

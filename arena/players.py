@@ -98,6 +98,18 @@ class LineUp:
         return actions
 
 
+@torch.inference_mode()
+def move_probabilities(player: Player, obs: np.ndarray, masks: np.ndarray, seats: np.ndarray) -> np.ndarray:
+    """[row, action]: how a trained or random player would choose among discrete actions."""
+    if isinstance(player, LineUp):
+        every = np.stack([move_probabilities(one, obs, masks, seats) for one in player.players])
+        return every[player.player_of_seat[seats], np.arange(len(seats))]
+    if not isinstance(player, NetworkPlayer):
+        return masks / masks.sum(1, keepdims=True)
+    probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].logits[:, 0].exp().cpu().numpy()
+    return (probs.argmax(1)[:, None] == np.arange(probs.shape[1])).astype(np.float32) if player.deterministic else probs
+
+
 def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
     """For each seat, the agent that trained in it, else one that trained in its role, else the first."""
     roles = agents[0].spec.roles

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from arena_envs.errors import UserError
 from arena_envs.frames import Frames
 from arena_envs.layout import find_mask
+from arena_envs.probe import describe
+from arena_envs.sources import BUILT_IN, game_name, make_built_in
 
 from .agent import Agent, NetworkClass
 from .distributions import ActionDistribution
@@ -94,9 +97,38 @@ class Policy:
         return agent(*agent.tensors(obs[None], mask[None], np.array([seat])))[0]
 
 
-def load_policy(path: str | Path, *, network: str | NetworkClass | None = None, seed: int | None = None) -> Policy:
+class SearchPolicy(Policy):
+    """The same network behind tree search. Each call rebuilds the position, so calls need not belong to one game."""
+
+    def __init__(self, agents: list[Agent], simulations: int, seed: int | None = None) -> None:
+        from .search import Search, network_evaluator
+
+        super().__init__(agents, seed)
+        name = game_name(self.spec.env_id) if self.spec.env_id.startswith("classic/") else self.spec.env_id
+        kwargs = self.spec.env_kwargs if self.spec.compiled else {}
+        if not (rebuild := name in BUILT_IN and make_built_in(name, kwargs).rebuild):
+            raise UserError(
+                f"Search behind a policy needs a built-in board game, not {self.spec.env_id}. Drop simulations=."
+            )
+        self._rebuild, self._search = rebuild, Search(describe(name, kwargs), simulations)
+        self._evaluators = [network_evaluator(agent) for agent in agents]
+        self.samples = False
+
+    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
+        visits = self._search.run(self._rebuild(obs), self._evaluators[self._agent_of_seat[seat]]).visits
+        logits = torch.as_tensor(visits).clamp_min(1e-30).log()
+        return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
+
+
+def load_policy(
+    path: str | Path, simulations: int = 0, *, network: str | NetworkClass | None = None, seed: int | None = None
+) -> Policy:
     """Load a snapshot, or the newest weights of a run's best-rated member.
 
-    `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
+    `simulations` puts that much tree search behind each move of a built-in board game. `network` is the class, or
+    `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
     """
-    return Policy(load_agents(path, network), seed)
+    if simulations < 0:
+        raise ValueError(f"simulations is {simulations}, but it must be at least 0")
+    agents = load_agents(path, network)
+    return SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)

@@ -115,7 +115,7 @@ class Population:
             torch.default_generator.manual_seed(int(game_seeds(1, self.args.seed, policy, index, generation, 0)[0]))
             agent = Agent(self.run.spec, self.run.setup.design(seats=seats), self.network)
         if initial := self.run.setup.initial:
-            agent.load_state_dict(next((s for s in initial if s["design"]["seats"] == seats), initial[0])["weights"])
+            agent.start_from(next((s for s in initial if s["design"]["seats"] == seats), initial[0])["weights"])
         agent.to(self.args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
         weighting: Any = "pfsp" if self.args.curriculum == "uniform" else self.args.curriculum
         curriculum = PrioritizedFictitiousSelfPlay(weighting=weighting, p=self.args.pfsp_power, seed=self.run.rng)

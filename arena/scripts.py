@@ -9,7 +9,7 @@ from typing import Any
 
 from arena_envs.errors import RunError
 
-SCRIPTS = ("ppo_selfplay", "ppo_pbt")
+SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit")
 PARENT = "ARENA_PARENT_PID"  # a run saves and stops once the process that this names is gone
 
 

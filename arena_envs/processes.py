@@ -17,10 +17,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def spawn(name: str, target: Callable[..., None], *arguments: Any) -> BaseProcess:
+def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: bool = False) -> BaseProcess:
+    """`with_script` is for a child that needs something defined in the running script."""
     process = CONTEXT.Process(target=_run, args=(target, arguments), name=name, daemon=True)
     main = sys.modules["__main__"]
-    if target.__module__ != "__main__":
+    if not with_script:
         sys.modules["__main__"] = ModuleType("__main__")  # or the child would import the script, and torch with it
     try:
         process.start()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 BUILT_IN: dict[str, tuple[str, tuple[Any, ...]]] = {  # id: (module, the first arguments of its `make`)
     "connect_four": ("connect_four", ()),
+    "upset_downset": ("upset_downset", ()),
     "tennis_2t1p": ("tennis", (1,)),
     "tennis_2t2p": ("tennis", (2,)),
 }

@@ -98,8 +98,16 @@ def family_tree(folder: Path) -> None:
 
 
 def across_seeds(folder: Path) -> None:
-    sweep = next((p for p in (folder, *folder.parents[:2]) if (p / "summary.csv").exists()), folder)
-    if summary := result(sweep, "summary.csv"):
+    sweep = next(
+        (p for p in (folder, *folder.parents[:2]) if result(p, "summary.csv") or result(p, "improvement.csv")), folder
+    )
+    if pairs := result(sweep, "improvement.csv"):
+        chances = np.array([[float(row[key]) for key in ("probability", "low", "high")] for row in pairs])
+        names = [f"{row['variant']} over {row['over']}" for row in pairs]
+        st.pyplot(figures.intervals(names, {"": chances}, "probability of improvement (95% bootstrap interval)"))
+        st.caption("Games needed to reach the target; empty where it was not reached.")
+        st.dataframe(result(sweep, "games_to_target.csv"))
+    elif summary := result(sweep, "summary.csv"):
         st.pyplot(summary_figure(summary))
         st.dataframe(summary)
     else:

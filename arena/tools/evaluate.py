@@ -186,6 +186,8 @@ def check(args: Args, spec: Any) -> None:
             )
     if (args.exploitability or args.background) and spec.num_seats == 1:
         raise UserError(f"--exploitability and --background need other seats, and {spec.env_id} has one.")
+    if args.exploitability and args.simulations:
+        raise UserError("--exploitability judges the bare network. Drop --simulations.")
     if args.background and args.focal_seats >= spec.num_seats:
         raise UserError(
             f"--focal-seats is {args.focal_seats}, which leaves none of {spec.num_seats} to the background."
@@ -203,7 +205,7 @@ def main(argv: Sequence[str]) -> None:
     lone_run = len(args.players) == 1 and is_trained(args.players[0]) and first.is_dir()
     probing = args.mcts_strength or args.exploitability or args.background
     entries = (
-        load_history(args, first, args.snapshots)
+        load_history(args, first, args.snapshots, spec)
         if lone_run and not probing
         else load_entries(args, args.players, spec)
     )

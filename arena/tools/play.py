@@ -20,7 +20,7 @@ from ..players import Player, agent_of_seat, find
 from ..video import record
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Args(GameArgs):
     players: Positional[tuple[str, ...]]
     """a run, a snapshot, random, mcts:200, bot or file.py:function; or two of them"""

@@ -1,0 +1,169 @@
+"""`make bench`: us and the alternatives in turn, on this machine. Keep it otherwise idle.
+
+`python -m benchmarks.speed NAME ...` runs some rows only.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import tyro
+from torch.utils.flop_counter import FlopCounterMode
+
+from arena.loading import load_agents
+from arena.players import player_of
+from arena.uct import UctPlayer
+from arena_envs import connect_four
+from arena_envs.host import Host, game_seeds
+from arena_envs.probe import describe
+from arena_envs.processes import usable_cores
+from arena_envs.sources import make_adapter
+
+from .common import ROOT, score_against_open_spiel, train
+
+
+def peer(name: str, seconds: float) -> dict[str, float]:
+    command = [sys.executable, "-m", "benchmarks.peers", name, str(seconds)]
+    return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+
+
+def rate_of(work: Callable[[], float], seconds: float = 3) -> float:
+    """Units of work per second, after one call to warm up."""
+    work()
+    began, done = time.perf_counter(), 0.0
+    while time.perf_counter() - began < seconds:
+        done += work()
+    return done / (time.perf_counter() - began)
+
+
+def training_speed(run: Path, flags: str) -> float:
+    state = train(run, flags)
+    return state["timesteps"] / state["seconds"]
+
+
+def raw_speed(env_id: str) -> float:
+    """Random steps of the bare game on one core, with PettingZoo's checking wrappers off."""
+    game, rng = make_adapter(env_id, {}), np.random.default_rng(0)
+    every = range(describe(env_id).layout.choices)
+
+    def episode() -> int:
+        views, steps, draws = game.reset(int(rng.integers(2**31))).views, 0, iter(rng.random(100).tolist())
+        while views:
+            legal = {seat: every if mask is None else mask.nonzero()[0] for seat, (_, mask) in views.items()}
+            views = game.step({seat: int(moves[int(next(draws) * len(moves))]) for seat, moves in legal.items()}).views
+            steps += 1
+        return steps
+
+    return rate_of(episode)
+
+
+def compare(work: str, ours: float, theirs: float, name: str) -> None:
+    print(f"{work}: {ours:,.0f}/s against {name}'s {theirs:,.0f}/s: {ours / theirs:.1f}×", flush=True)
+
+
+def share_of_raw(env_id: str, ours: float) -> None:
+    raw = raw_speed(env_id)
+    print(
+        f"  the game alone does {raw:,.0f}/s on a core, so training runs at {ours / raw / usable_cores():.0%} of all cores"
+    )
+
+
+def strength(out: Path) -> None:
+    runs = [out / f"strength-{seed}" for seed in (1, 2, 3)]
+    speed = float(
+        np.median([training_speed(run, f"--max-seconds 180 --seed {seed}") for seed, run in enumerate(runs, 1)])
+    )
+    for budget, games in ((100, 1000), (1000, 400)):
+        found = [score_against_open_spiel(player_of(load_agents(run)), budget, games) for run in runs]
+        print(f"Connect Four after 180 s, against UCT-{budget}: median {np.median(found):.3f} of {np.round(found, 3)}")
+    (agent,) = load_agents(runs[0])
+    with FlopCounterMode(display=False) as counter:
+        agent.outputs(torch.zeros(1, 84), torch.zeros(1, dtype=torch.int64))
+    # Every move costs a forward pass. The learner's half cost three more: one forward, and two backward.
+    used, square = 2.5 * counter.get_total_flops() * speed, torch.randn(1024, 1024)
+    peak = rate_of(lambda: 2 * 1024 * (square @ square).numel())
+    print(f"  {speed:,.0f} moves/s; the network does {used / 1e9:.0f} GFLOP/s, {used / peak:.0%} of {peak / 1e9:.0f}")
+
+
+def pettingzoo_game(out: Path) -> None:
+    ours, theirs = (
+        training_speed(out / "classic", "--env-id classic/connect_four --max-seconds 30"),
+        peer("connect_four", 180),
+    )
+    compare("Training on classic/connect_four", ours, theirs["speed"], "MaskablePPO")
+    share_of_raw("classic/connect_four", ours)
+    print(
+        f"  MaskablePPO after 180 s scores {theirs['uct100']:.2f} against UCT-100 and {theirs['uct1000']:.2f} against UCT-1000"
+    )
+
+
+def spread(out: Path) -> None:
+    ours = training_speed(out / "spread", "--env-id mpe/simple_spread --policy-sharing all --max-seconds 30")
+    compare("Training on mpe/simple_spread", ours, peer("spread", 20)["speed"], "Stable-Baselines3")
+    share_of_raw("mpe/simple_spread", ours)
+
+
+def cartpole(out: Path) -> None:
+    same = "--network benchmarks/networks.py:TwoTanhNetworks --optimizer adam --learning-rate 3e-4"
+    batch = "--num-envs 8 --num-steps 128 --num-minibatches 4 --update-epochs 4"
+    ours = training_speed(out / "cartpole", f"--env-id CartPole-v1 --max-seconds 10 {same} {batch}")
+    compare("Training on CartPole-v1", ours, peer("cartpole", 10)["speed"], "Stable-Baselines3")
+
+
+def moves(out: Path) -> None:
+    games, rng = Host(describe("connect_four"), 4096).open(4096), np.random.default_rng(0)
+    games.reset(game_seeds(games.size, 0))
+    masks, actions = games.mask.reshape(-1, 7), games.actions.reshape(-1)
+
+    def step() -> int:
+        rows = np.flatnonzero(games.acting)
+        while len(rows):  # draw columns, and draw again where they are full
+            actions[rows] = columns = rng.integers(7, size=len(rows))
+            rows = rows[~masks[rows, columns]]
+        games.step()
+        return games.size
+
+    compare("Random Connect Four moves, with observations", rate_of(step), peer("pgx_moves", 3)["speed"], "pgx")
+
+
+def uct(out: Path) -> None:
+    empty, player = connect_four.make().blank, UctPlayer(10_000)
+    connect_four.start(empty[0])
+    ours = rate_of(lambda: 10_000 * len(player.choose(empty)))
+    compare("UCT simulations on one core", ours, peer("uct", 3)["speed"], "OpenSpiel")
+
+
+def launch(out: Path) -> None:
+    command, times = [sys.executable, str(ROOT / "ppo_selfplay.py")], []
+    for _ in range(3):
+        began = time.perf_counter()
+        subprocess.run([*command, "--help"], check=True, stdout=subprocess.DEVNULL)
+        helped = time.perf_counter()
+        flags = ["--total-iterations", "1", "--run-dir", tempfile.mkdtemp(dir=out)]
+        with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout
+            next(line for line in process.stdout if "steps/s" in line)
+            times.append((helped - began, time.perf_counter() - helped))
+            process.stdout.read()
+    print("--help takes {:.1f} s, and launch to first update {:.1f} s".format(*np.median(times, 0)))
+
+
+ROWS = {row.__name__: row for row in (launch, moves, uct, cartpole, spread, pettingzoo_game, strength)}
+
+
+def main(names: tuple[str, ...] = tuple(ROWS), /, out: Path | None = None) -> None:
+    """`out` keeps the runs, and a run that is already there is not trained again."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := out or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        for name in names:
+            ROWS[name](folder)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
