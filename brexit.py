@@ -160,7 +160,7 @@ def play_games(
 
 
 def brexit_loss(agent: Agent, ours: Examples, theirs: Examples | None) -> tuple[Tensor, dict[str, Tensor]]:
-    """(policy + value) / sqrt(L) + L, where L is the opponent model's cross-entropy; without a model, policy + value."""
+    """(policy + value) / sqrt(L) + L, with L the opponent model's cross-entropy; or policy + value without one."""
     log_probs, values = heads(agent, ours.obs, ours.masks, ours.seats)
     parts = {
         "policy_loss": -(ours.policies * log_probs[:, 0]).sum(1).mean(),

@@ -339,7 +339,7 @@ def select(args: Args, generations: Generations, fitness: np.ndarray, rng: np.ra
 
 
 def review_exploiters(args: Args, generations: Generations, rng: np.random.Generator) -> None:
-    """An exploiter that has reached its target, or run out of time, is saved for the others to meet, and may restart."""
+    """An exploiter that reaches its target, or runs out of time, is saved for others to meet, and may restart."""
     population, run = generations.population, generations.run
     mains, exploiters = population.members[0][: args.size_population], population.members[0][args.size_population :]
     for member in exploiters:

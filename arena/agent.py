@@ -139,8 +139,16 @@ class Agent(nn.Module):
                 }
         self.load_state_dict(weights)
 
+    @torch.no_grad()
     def is_finite(self) -> bool:
-        return bool(torch.stack([tensor.sum() for tensor in self.state_dict().values()]).isfinite().all())
+        """Whether the weights are numbers, and small enough to give numbers."""
+        obs = torch.arange(2 * self.layout.observation_size, device=self.device).view(2, -1) % 3 == 0
+        answers = self.outputs(obs, self.identity.new_zeros(2, dtype=torch.int64))
+        return bool(
+            torch.stack([x.square().sum() for x in (*self.parameters(), answers[0])] + [answers[1].sum()])
+            .isfinite()
+            .all()
+        )
 
     def snapshot(self, **notes: Any) -> Snapshot:
         """A copy of the weights, with all that is needed to use them."""

@@ -12,7 +12,8 @@ import numpy as np
 
 from arena_envs.errors import RunError
 
-EVENT_FILES = "events.out.tfevents.*"
+SUFFIX = ".training"  # resuming trims these files, and must leave others alone
+EVENT_FILES = f"events.out.tfevents.*{SUFFIX}"
 
 
 class Board:
@@ -47,7 +48,10 @@ class Board:
                 id=(saved or {}).get("wandb_id"),
                 resume="allow",
             )
-        self.writer = SummaryWriter(str(folder), purge_step=step + 1 if saved else None, max_queue=1000)
+        with self._writing():
+            self.writer = SummaryWriter(
+                str(folder), purge_step=step + 1 if saved else None, max_queue=1000, filename_suffix=SUFFIX
+            )
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._written_at = -np.inf
         self.table("hyperparameters", ["param", "value"], list(settings.items()), step)

@@ -79,7 +79,7 @@ class Colleagues:
                 self._fail(name)
 
     def receive(self, names: list[str], patient: Callable[[], bool]) -> Any:
-        """A message from one of these, waiting for as long as `patient()`; else None. The longest unheard goes first."""
+        """A message from whichever of these has been unheard longest. Waits while `patient()`, then gives None."""
         while True:
             for name, process in self._processes.items():
                 if not process.is_alive():

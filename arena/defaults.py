@@ -62,10 +62,12 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
     elif duel:
         sizes = (256, 8, 512, 1, 8e-3, 2_000_000) if light else (128, 16, 256, 1, 6e-3, 1_000_000)
     else:
-        sizes = 32, 32, 256, 4, 2e-3, 300_000
+        sizes = 32, 32, 256, 6, 4e-3, 300_000
     recipe: dict[str, Any] = dict(zip(names, sizes, strict=True))
     recipe |= {"gamma": 0.99, "gae_lambda": 0.9, "vf_coef": 1.0, "ent_coef": 0.0 if layout.dimensions else 0.02}
 
+    if spec.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
+        recipe |= {"gamma": round(min(max(1 - 2.5 / spec.typical_length, 0.9), 0.99), 3), "gae_lambda": 0.8}
     if duel:
         recipe |= {"gamma": 1.0, "ent_coef": 0.05}
     if duel and spec.perfect_information:

@@ -15,7 +15,7 @@ from arena_envs.user_code import is_user_code
 from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
 
 from .agent import Agent, agent_from_snapshot
-from .loading import check_same_game, is_trained, load_agents, load_player, load_snapshots
+from .loading import check_same_game, is_trained, load_agents, load_player
 from .players import Player, player_of
 
 
@@ -47,7 +47,7 @@ def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
     trained = [name for name in names if is_trained(name)]
     if not trained:
         return describe(args.env_id or "connect_four", args.env_kwargs)
-    saved = GameSpec.from_dict(load_snapshots(trained[0])[0]["game"])
+    saved = load_agents(trained[0], args.network)[0].spec
     if is_user_code(saved.env_id) and not args.env_id:
         raise UserError(
             f"{trained[0]} was trained on {saved.env_id}, and loading never runs code that a file names. "

@@ -14,7 +14,7 @@ from arena_envs.sources import game_name
 from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, write_whole
 
 from .config import settings_of, to_yaml
-from .launch import Setup, holds_a_run
+from .launch import Setup, holds_a_run, state_stamp
 
 
 class RunFolder:
@@ -33,6 +33,8 @@ class RunFolder:
         try:
             if not args.resume and holds_a_run(self.path):
                 raise UserError(f"{self.path} already holds a run. Continue it with --resume.")
+            if setup.state and setup.state["read_at"] != state_stamp(self.path):
+                raise UserError(f"Another process was training in {self.path} until a moment ago. Resume it again.")
             write_whole(self.path / ARGS_FILE, to_yaml(settings_of(args)).encode())
         except (RunError, UserError):
             self.close()

@@ -14,7 +14,7 @@ FIGURE_SECONDS = 45  # drawing takes about a second
 
 
 class Generations:
-    """Member `index` of every policy trains on rank `index % ranks`. After each iteration all ranks hold all members."""
+    """Member `index` trains on rank `index % ranks`. After each iteration, all ranks hold all members."""
 
     def __init__(self, population: Population) -> None:
         self.population, self.run = population, population.run

@@ -68,6 +68,10 @@ def holds_a_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in (ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER))
 
 
+def state_stamp(folder: Path) -> int | None:
+    return (folder / STATE_FILE).stat().st_mtime_ns if (folder / STATE_FILE).exists() else None
+
+
 def tune_process(threads: int, seed: int) -> None:
     torch.set_num_threads(max(threads // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1))
     torch.set_flush_denormal(True)
@@ -98,8 +102,9 @@ def _gather_settings(script: str, cls: type, flags: dict[str, Any]) -> tuple[Any
         saved = read_config(cls, str(run / ARGS_FILE))
         given = set(saved)
     else:
+        read_at = state_stamp(run)
         state, fell_back = load_state(run)
-        state["fell_back"] = fell_back
+        state |= {"fell_back": fell_back, "read_at": read_at}
         if state["script"] != script:
             raise UserError(f"{run} was made by {state['script']}.py. Resume it with that script.")
         saved, given = read_settings(cls, state["args"], str(run / STATE_FILE)), set(state["given"])

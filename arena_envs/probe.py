@@ -28,6 +28,7 @@ STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because tim
 class Findings:
     rewards: list[np.ndarray] = field(default_factory=list)  # [step][seat]
     returns: list[np.ndarray] = field(default_factory=list)  # [whole episode][seat]
+    cut_short: int = 0
     starts_alike: bool = True
     ever_changes: bool = False
     seats_see_alike: bool = True
@@ -104,6 +105,7 @@ def _describe_built_in(env_id: str, kwargs: dict[str, Any]) -> GameSpec:
         starts_alike=game.traits.get("starts_alike", False),
         mirrored=game.traits.get("mirrored", False),
         typical_length=game.typical_length,
+        time_limited=False,
         frame_ready_kwargs={},
     )
 
@@ -131,13 +133,14 @@ def _play_at_random(env_id: str, game: Adapter, layout: Layout, timeout: float) 
                 found.ever_changes |= first_pictures.setdefault(seat, picture) != picture
         found.seats_see_alike &= bool((seen == seen[0]).all())
         arrays.actions[arrays.acting] = layout.random_actions(arrays.mask[arrays.acting], rng)
-        arrays.rewards[:] = arrays.done[:] = 0
+        arrays.rewards[:] = arrays.done[:] = arrays.truncated[:] = 0
         with watchdog(timeout):
             slot.step()
         found.rewards.append(arrays.rewards[0].astype(float))
         earned = earned + arrays.rewards[0]
         if arrays.done[0]:
             found.returns.append(earned)
+            found.cut_short += bool(arrays.truncated.any())
             earned, first_pictures = np.zeros(seats), {}
     STEP_SECONDS[env_id] = (time.perf_counter() - began) / len(found.rewards)
     return found
@@ -176,6 +179,7 @@ def _conclude(
         starts_alike=starts_alike,
         mirrored=bool(traits.get("mirrored")),
         typical_length=round(len(rewards) / len(returns)) if len(returns) else 4 * len(rewards),
+        time_limited=2 * found.cut_short > len(returns),
         frame_ready_kwargs=extra,
     )
 

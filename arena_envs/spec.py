@@ -23,6 +23,7 @@ class GameSpec:
     starts_alike: bool
     mirrored: bool  # the board plays the same flipped left to right, and the actions are its columns
     typical_length: int  # steps in an episode of random play
+    time_limited: bool  # such episodes are mostly cut short, not ended
     frame_ready_kwargs: dict[str, Any]  # arguments without which the game draws no picture
 
     @property

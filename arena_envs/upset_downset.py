@@ -50,7 +50,7 @@ def close(edges: np.ndarray, n: int, above: np.ndarray) -> int:
 
 @njit(cache=True)
 def advance_chain(state: State, steps: int) -> None:
-    """Metropolis steps over acyclic graphs. 2^s graphs have the same order, so a weight of 2^-s evens the orders out."""
+    """Metropolis steps over acyclic graphs. 2^s graphs share an order, so a weight of 2^-s evens the orders out."""
     n, edges, above, trial = state.n, state.edges, state.cones[UP], state.cones[DOWN]
     implied = close(edges, n, above)
     for _ in range(steps):

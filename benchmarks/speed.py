@@ -69,9 +69,7 @@ def compare(work: str, ours: float, theirs: float, name: str) -> None:
 
 def share_of_raw(env_id: str, ours: float) -> None:
     raw = raw_speed(env_id)
-    print(
-        f"  the game alone does {raw:,.0f}/s on a core, so training runs at {ours / raw / usable_cores():.0%} of all cores"
-    )
+    print(f"  that is {ours / raw / usable_cores():.0%} of the game alone on all cores ({raw:,.0f}/s on each)")
 
 
 def strength(out: Path) -> None:
@@ -98,9 +96,7 @@ def pettingzoo_game(out: Path) -> None:
     )
     compare("Training on classic/connect_four", ours, theirs["speed"], "MaskablePPO")
     share_of_raw("classic/connect_four", ours)
-    print(
-        f"  MaskablePPO after 180 s scores {theirs['uct100']:.2f} against UCT-100 and {theirs['uct1000']:.2f} against UCT-1000"
-    )
+    print("  MaskablePPO after 180 s: {uct100:.2f} against UCT-100, {uct1000:.2f} against UCT-1000".format(**theirs))
 
 
 def spread(out: Path) -> None:

@@ -91,8 +91,8 @@ def test_seats_that_see_one_picture_are_told_apart(tmp_path):
 
 
 def test_self_play_learns_tic_tac_toe(tmp_path):
-    flags = "--env-id classic/tictactoe --num-workers 0 --num-envs 64 --width 64 --total-timesteps 70000 --learning-rate 2e-2"
-    run = train(tmp_path / "run", flags)
+    flags = "--num-workers 0 --num-envs 64 --width 64 --total-timesteps 70000 --learning-rate 2e-2"
+    run = train(tmp_path / "run", "--env-id classic/tictactoe", flags)
     policy, game, rng, results = (
         load_policy(run),
         pettingzoo.make("aec", "classic/tictactoe"),

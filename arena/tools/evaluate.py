@@ -144,9 +144,7 @@ def tell_trend(entries: list[Entry], clearly_beats: np.ndarray, report: Report) 
             if 2 * gains > len(steps)
             else "shows little gain"
         )
-        print(
-            f"Training {verdict}: of {len(steps)} pairs, the later clearly wins {gains} and clearly loses {len(upsets)}."
-        )
+        print(f"Training {verdict}: of {len(steps)} pairs, the later clearly wins {gains} and loses {len(upsets)}.")
     findings = [("beats a later snapshot", pair) for pair in upsets] + [
         ("cycle", (*cycle, cycle[0])) for cycle in cycles
     ]

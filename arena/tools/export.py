@@ -89,9 +89,9 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         }
         if layout.frames:
             observation["frames"] = layout.frames | {
-                "how": "Act on every skip-th frame, taking its maximum with the frame before if skip > 1. If grey, weigh "
-                "RGB by 0.299, 0.587 and 0.114. If resize, scale bilinearly to 84 by 84. Stack the last frames along the "
-                "channels, oldest first, with zeros before the episode's start. Values stay from 0 to 255."
+                "how": "Act on every skip-th frame, taking its maximum with the frame before if skip > 1. If grey, "
+                "weigh RGB by 0.299, 0.587 and 0.114. If resize, scale bilinearly to 84 by 84. Stack the last frames "
+                "along the channels, oldest first, with zeros before the episode's start. Values stay from 0 to 255."
             }
     mask = "1 where legal: choices_per_branch flags for each branch, then one for each continuous dimension"
     outputs = {"probabilities": {"shape": ["batch", layout.branches * layout.choices]}} if layout.branches else {}

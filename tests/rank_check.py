@@ -1,0 +1,57 @@
+"""Run as each of two ranks by test_ranks.py."""
+
+import sys
+
+import torch
+from test_advantages import fresh_batch
+
+import ppo_pbt
+import ppo_selfplay
+from arena import ranks
+from arena.agent import Agent, Design
+from arena.population import Member, Population
+from arena_envs.probe import describe
+
+
+class Recorder:
+    """An optimiser that only notes the gradient."""
+
+    def __init__(self, agent):
+        self.agent, self.param_groups, self.zero_grad = agent, [{}], agent.zero_grad
+
+    def step(self):
+        self.gradient = torch.cat([weight.grad.flatten() for weight in self.agent.network.parameters()])
+
+
+def gradient_on(rows):
+    torch.manual_seed(0)
+    agent = Agent(describe("connect_four"), Design(32, 1))
+    member, args = (
+        Member(0, 0, agent, Recorder(agent)),
+        ppo_selfplay.Args(update_epochs=1, num_minibatches=1, vf_coef=1),
+    )
+    ppo_selfplay.update(args, member, fresh_batch(agent)[rows], 0, 0.1)
+    return member.optimizer.gradient
+
+
+if __name__ == "__main__":
+    what, *flags = sys.argv[1:]
+    if what == "gradients":
+        alone = gradient_on(torch.arange(64))
+        ranks.join()
+        for split in (32, 5, 0):
+            torch.testing.assert_close(gradient_on(torch.arange(64).tensor_split([split])[ranks.rank()]), alone)
+        print("equal", alone.norm().item() > 0.1)
+    else:
+        conclude = Population.conclude
+
+        def report(population):
+            sums = [
+                sum(t.double().sum().item() for t in member.agent.state_dict().values())
+                for member in population.everyone
+            ]
+            print("weights", sums, [member.iterations for member in population.everyone])
+            conclude(population)
+
+        Population.conclude = report
+        {"ppo_selfplay": ppo_selfplay, "ppo_pbt": ppo_pbt}[what].main(flags)

@@ -1,0 +1,149 @@
+"""Kills, full disks, damaged files, and files that are not ours."""
+
+import errno
+import os
+import shutil
+
+import pytest
+import torch
+from conftest import ROOT, resume, state_of, train
+
+import ppo_selfplay
+from arena import load_policy
+from arena.__main__ import main
+from arena.loading import load_agents
+from arena_envs.errors import UserError
+from arena_utils import FORMAT_VERSION, load_file, save_file
+from benchmarks.faults import FLAGS, torment
+
+
+@pytest.fixture
+def run(small_run, tmp_path):
+    return shutil.copytree(small_run, tmp_path / "run")
+
+
+@pytest.mark.parametrize("script", FLAGS)
+def test_a_run_survives_kills_at_every_kind_of_moment(tmp_path, script):
+    assert torment(script, tmp_path, kills=3, seed=0)["mid-save"] == 1
+
+
+def test_a_run_killed_before_its_first_save_starts_again(run):
+    (fresh := run.with_name("fresh")).mkdir()
+    shutil.copy(run / "args.yaml", fresh)
+    resume(fresh, "--total-iterations 1")
+    assert state_of(fresh)["args"]["size_population"] == 2
+
+
+@pytest.mark.parametrize("writes", [0, 1, 3])
+def test_a_full_disk_leaves_the_last_good_state(run, monkeypatch, refused, writes):
+    room = iter(range(writes))
+
+    def fsync(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left on device" in refused(resume, run, "--total-iterations 40", status=1)
+    assert state_of(run)["iteration"] == 24 and not list(run.rglob("*.partial"))
+    resume(run, "--total-iterations 25")
+
+
+def test_a_folder_that_cannot_be_written_is_named(tmp_path, refused):
+    (tmp_path / "file").touch()
+    assert "Cannot write to" in refused(train, tmp_path / "file/run")
+
+
+def test_damaged_and_deleted_snapshots_are_named_once_and_left_out(run, capsys):
+    lost, (damaged, *_) = sorted(run.glob("pool/*/member_0/*.pt")), sorted(run.glob("pool/*/member_1/*.pt"))
+    for path in lost:
+        path.unlink()
+    damaged.write_bytes(damaged.read_bytes()[:999])
+    resume(run, "--total-iterations 60 --selfplay-recent-prob 0 --iterations-per-reload 1")
+    resume(run, "--total-iterations 70")
+    output = capsys.readouterr().out
+    assert [output.count(str(path)) for path in (lost[0], damaged)] == [1, 1] and state_of(run)["iteration"] == 70
+
+
+def test_a_damaged_state_falls_back_to_the_previous_one(run, capsys, refused):
+    resume(run, "--total-iterations 28")
+    (run / "state.pt").write_bytes(b"")
+    resume(run, "--total-iterations 26")
+    assert "Falling back to the previous state, from iteration 24" in capsys.readouterr().out
+    assert load_file(run / "state.previous.pt", "state") and state_of(run)["iteration"] == 26
+    for path in run.glob("state*.pt"):
+        path.write_bytes(b"")
+    snapshots = list(run.glob("pool/*/*/*"))
+    assert "nothing to fall back on" in refused(resume, run) and all(path.exists() for path in snapshots)
+
+
+def test_a_run_can_be_judged_while_it_trains_and_keeps_the_results(run, monkeypatch):
+    update, judged = ppo_selfplay.update, []
+
+    def judge_first(*given):
+        if not judged:
+            judged.append(main(["evaluate", str(run), "--games", "2", "--snapshots", "2", "--out", str(run)]))
+        return update(*given)
+
+    monkeypatch.setattr(ppo_selfplay, "update", judge_first)
+    resume(run, "--total-iterations 25")
+    files = set(run.glob("events.*"))
+    resume(run, "--total-iterations 26")
+    assert (run / "ratings.csv").exists() and files < set(run.glob("events.*"))
+
+
+@pytest.mark.parametrize("script", FLAGS)
+def test_weights_that_blow_up_never_reach_the_pool(tmp_path, refused, script):
+    flags = FLAGS[script], "--width 32 --num-envs 16 --total-iterations 9 --learning-rate 1e12"
+    assert "NaN" in refused(train, tmp_path / "run", *flags, script=script, status=1)
+    assert {path.stem for path in tmp_path.glob("run/pool/*/*/*")} == {"iteration_000000"}
+
+
+def test_a_nan_loss_stops_the_run(run, monkeypatch, refused):
+    loss = ppo_selfplay.ppo_loss
+    monkeypatch.setattr(ppo_selfplay, "ppo_loss", lambda *given: (loss(*given)[0] * torch.nan, {}))
+    assert "NaN" in refused(resume, run, "--total-iterations 30", status=1)
+    assert state_of(run)["iteration"] == 24 and load_agents(run)[0].is_finite()
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_foreign_and_newer_files_are_refused_and_run_nothing(run, tmp_path, refused):
+    good, path = torch.load(next(run.glob("pool/*/*/*.pt"))), tmp_path / "theirs.pt"
+    for contents, message in [
+        (good | {"version": FORMAT_VERSION + 1}, "Upgrade"),
+        (good["weights"], "not an Arena"),
+        (good | {"game": {}}, "does not fit"),
+        (good | {"note": MakesAFolder(tmp_path / "ran")}, "not an Arena"),
+        (state_of(run), "holds a state"),
+    ]:
+        torch.save(contents, path)
+        with pytest.raises(UserError, match=f"theirs.pt.*{message}"):
+            load_policy(path)
+        assert "theirs.pt" in refused(main, ["evaluate", str(path)])
+
+    (tmp_path / "game.py").write_text(f"import os; os.mkdir({str(tmp_path / 'ran')!r})")
+    save_file(path, "snapshot", good | {"game": good["game"] | {"env_id": f"{tmp_path}/game.py:make"}})
+    load_policy(path)
+    assert "--env-id" in refused(main, ["evaluate", str(path)]) and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("fixture", sorted(ROOT.glob("tests/fixtures/*/*/")), ids=lambda p: f"{p.parent.name}-{p.name}")
+def test_runs_of_every_released_format_load_and_resume(tmp_path, fixture):
+    run = shutil.copytree(fixture, tmp_path / "run")
+    expected, before = torch.load(run / "expected.pt"), state_of(run)
+    seen = {"observation": expected["observation"].numpy(), "action_mask": [1] * 7}
+    assert load_policy(run).probs(seen, "player_0") == pytest.approx(expected["probs"].numpy(), abs=1e-5)
+    assert all(load_policy(path) for path in run.glob("pool/*/*/*.pt"))
+    resume(run, "--total-iterations", before["iteration"] + 2, script=fixture.name)
+    assert state_of(run)["iteration"] == before["iteration"] + 2
+
+
+def test_the_present_format_has_a_fixture_from_each_script():
+    assert {path.name for path in (ROOT / f"tests/fixtures/format_{FORMAT_VERSION}").iterdir()} == set(FLAGS)

@@ -1,0 +1,72 @@
+"""Two gloo ranks, started with torchrun's variables. The store is ours, so that everything binds to loopback."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch.distributed as dist
+from conftest import ROOT, TINY, resume, state_of, words
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
+
+
+@pytest.fixture
+def two_ranks(tmp_path):
+    """Each rank works in a folder of its own, as if on separate machines."""
+    started, stores = [], []
+
+    def start(*flags):
+        listener = socket.create_server(("127.0.0.1", 0))
+        port = listener.getsockname()[1]
+        stores.append(
+            dist.TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+        )
+        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
+        shared |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0", "PYTHONPATH": str(ROOT)}
+        for rank in "01":
+            (tmp_path / rank).mkdir(exist_ok=True)
+            command = [sys.executable, ROOT / "tests/rank_check.py", *words(*flags)]
+            output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            started.append(
+                subprocess.Popen(command, cwd=tmp_path / rank, env=os.environ | shared | {"RANK": rank}, **output)
+            )
+        return started[-2:]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def outputs_of(processes):
+    outputs = [process.communicate(timeout=120)[0] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    return outputs
+
+
+def test_the_averaged_gradient_is_the_joined_batchs_however_it_is_split(two_ranks):
+    assert all("equal True" in output for output in outputs_of(two_ranks("gradients")))
+
+
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
+def test_ranks_agree_only_the_first_writes_and_the_number_may_change(tmp_path, two_ranks, script):
+    flags = "--size-population 3 --curriculum pfsp --total-iterations 5 --run-dir", tmp_path / "0/run"
+    __import__(script).main([*TINY, *words(*flags), *["--fitness-games", "20"] * (script == "ppo_pbt")])
+    outputs = outputs_of(two_ranks(script, "--resume run --total-iterations 24"))
+    first, second = (re.search("weights .*", output)[0] for output in outputs)
+    assert first == second and first.endswith("[8, 8, 8]") and not list((tmp_path / "1").iterdir())
+    resume(tmp_path / "0/run", "--total-iterations 26", script=script)
+    assert state_of(tmp_path / "0/run")["timesteps"] == 26 * 256
+
+
+def test_a_dead_rank_ends_the_job_with_a_message(tmp_path, two_ranks):
+    first, second = two_ranks("ppo_selfplay", *TINY, "--run-dir run --max-seconds 100")
+    while not list(tmp_path.glob("0/run/pool/*/*/iteration_00001*.pt")):
+        assert first.poll() is None, first.stdout.read()
+        time.sleep(0.05)
+    second.kill()
+    output = first.communicate(timeout=60)[0]
+    assert first.returncode == 1 and "Another rank died" in output and "Traceback" not in output
