@@ -145,7 +145,7 @@ def draw_opponent(
     role = role_of(args, learner)
     if role == "main" and rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
-    policy = policies[rng.integers(len(policies))]
+    policy = int(rng.choice(policies))
     if role == "main exploiter":
         return Draw("recent", pool.history(policy, int(rng.integers(args.size_population)))[-1])
 

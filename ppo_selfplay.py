@@ -97,7 +97,7 @@ def draw_opponent(
     """The opponent rule: what one player loads, given the learning policies that it may choose from."""
     if rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
-    history = pool.history(policies[rng.integers(len(policies))], int(rng.integers(args.size_population)))
+    history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))
     if rng.random() < args.selfplay_recent_prob:
         return Draw("recent", history[-1])
     if args.curriculum == "uniform":

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -105,12 +106,12 @@ def duel_scores(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarra
 
 
 def duels(
-    host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: range, seed: int, **limits: float
+    host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: range, seed: int, **options: Any
 ) -> tuple[np.ndarray, Played]:
     """Scores [round, pair, 2], NaN where a round did not finish, and the games. All pairs get the same openings."""
     seated = duel_seats(host.spec, pairs, rounds)
     seeds = game_seeds(rounds.stop, seed)[rounds.start :].repeat(2 * len(pairs))
-    played = play(host, players, seated.reshape(len(seeds), -1), seeds, **limits)  # type: ignore[arg-type]
+    played = play(host, players, seated.reshape(len(seeds), -1), seeds, **options)
     scores = duel_scores(host.spec, played.returns.reshape(seated.shape), rounds)
     scores[~played.finished.reshape(scores.shape).all(-1)] = np.nan
     return scores, played

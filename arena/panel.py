@@ -74,7 +74,7 @@ def summary_figure(summary: Sequence[dict[str, Any]]) -> Any:
 
 
 def _score_runs(points: list[Point], folder: Path, games: int) -> list[dict[str, Any]]:
-    states = {}
+    states: dict[str, Any] = {}
     for point in points:
         try:
             states[point.name] = load_state(folder / point.name)[0] | {"parts": None}

@@ -43,7 +43,7 @@ class Member:
         if not self.experience:  # none of its seats moved
             layout = self.agent.layout
             empty = np.zeros((0, layout.observation_size), layout.dtype), np.zeros((0, layout.mask_size), bool)
-            actions = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
+            actions: np.ndarray = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
             return Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
         batch, self.experience = Batch.join(self.experience), []
         return batch

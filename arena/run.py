@@ -49,8 +49,11 @@ class Run:
         self.setup, self.args, self.spec = setup, setup.args, setup.spec
         self.leads = ranks.leads()
         counters = ("iteration", "timesteps", "seconds", "launches")
-        saved = ranks.share([setup.state[name] for name in counters] if setup.state else [0, 0, 0.0, 0])
-        self.iteration, self.timesteps, self._earlier_seconds, self._launches = saved
+        saved: dict[str, Any] = ranks.share({name: setup.state[name] if setup.state else 0 for name in counters})
+        self.iteration: int = saved["iteration"]
+        self.timesteps: int = saved["timesteps"]
+        self._earlier_seconds, self._launches = saved["seconds"], saved["launches"]
+        self._signalled_at = 0.0
         self.progress = 0.0  # from 0 to 1, towards the nearest limit
         self.standing = ""  # shown beside the progress bar
         self.best: list[tuple[int, int]] = [(0, 0)]  # the members that `load_policy` takes from this run
@@ -90,7 +93,8 @@ class Run:
             tune_process(args.num_threads, self.new_seed())
             self.rng = np.random.default_rng(self.new_seed())
             self._exits = exits.pop_all()
-        self._began, self._first_timestep, self._first_progress = time.monotonic(), self.timesteps, None
+        self._began, self._first_timestep = time.monotonic(), self.timesteps
+        self._first_progress = self.fraction_done()
         self._introduce()
         return self
 
@@ -164,8 +168,6 @@ class Run:
             return
         spent, done = time.monotonic() - self._began, min(self.fraction_done(), 1.0)
         speed = (self.timesteps - self._first_timestep) / spent
-        if self._first_progress is None:
-            self._first_progress = self.progress
         self.log("charts/SPS", speed)
         self.log("pool/size", len(self.pool))
         self.board.write(self.timesteps)
@@ -212,7 +214,6 @@ class Run:
             if not self.signal:
                 self.signal, self._signalled_at = number, time.monotonic()
 
-        self._signalled_at = 0.0
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 exits.callback(signal.signal, number, signal.signal(number, note))

@@ -95,7 +95,8 @@ def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, A
         odds = log_odds(smoothed(points, games))
         return bradley_terry(points, games), *nash_average((odds - odds.T) / 2)
 
-    table, rng, samples = tournament.table(), np.random.default_rng(seed), []
+    table, rng = tournament.table(), np.random.default_rng(seed)
+    samples: list[tuple[np.ndarray, ...]] = []
     elo, weights, averages = figures(table)
     stop = min(deadline, time.monotonic() + RESAMPLING_SECONDS)
     outcomes = [_outcomes(tournament.scores[:, index], games[pair]) for index, pair in enumerate(tournament.pairs)]

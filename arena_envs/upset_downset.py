@@ -136,7 +136,7 @@ def position(order: np.ndarray, colours: str, mover: int = UP) -> np.ndarray:
 def rebuild(observation: np.ndarray) -> np.ndarray:
     n = round((len(observation) / 3) ** 0.5)
     planes = observation.reshape(n, n, 3)
-    return position(planes.any(2), "".join("bgr"[cell.argmax()] if cell.any() else " " for cell in planes.diagonal().T))
+    return position(planes.sum(2), "".join("bgr"[cell.argmax()] if cell.any() else " " for cell in planes.diagonal().T))
 
 
 def symmetry(obs: np.ndarray, by_action: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list]:

@@ -8,6 +8,7 @@ import itertools
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,8 +47,8 @@ def outcome_classes(agent: Agent, count: int, simulations: int) -> tuple[np.ndar
     for index, state in enumerate(states):
         set_up(state, index % 2)
     while len(live := np.flatnonzero(~states["over"])):
-        for index, move in zip(live, player.search.run(states[live], player.evaluate).visits.argmax(1), strict=True):
-            play(states[index], move)
+        for game, move in zip(live, player.search.run(states[live], player.evaluate).visits.argmax(1), strict=True):
+            play(states[game], move)
     return states["winner"].reshape(count, 2) == np.arange(2), truth
 
 
@@ -118,7 +119,7 @@ def variants(
             [[v, *c] for v, c in zip(VARIANTS, cells, strict=True)],
         )
     )
-    pairs = [
+    pairs: list[dict[str, Any]] = [
         {"variant": VARIANTS[b], "over": VARIANTS[a]}
         | dict(zip(("probability", "low", "high"), improvement(-needed[:, b], -needed[:, a]), strict=True))
         for a, b in itertools.combinations(range(len(VARIANTS)), 2)

@@ -63,6 +63,12 @@ def scalars(run):
     return found
 
 
+@pytest.fixture(autouse=True)
+def exact_floats():
+    """Training flushes denormal numbers to zero, which Hypothesis will not work under."""
+    torch.set_flush_denormal(False)
+
+
 @pytest.fixture
 def refused(capsys):
     """Call something that must exit with status 2, and return its message."""

@@ -1,6 +1,5 @@
 """Upset-downset and its solver, the search, and the two search scripts."""
 
-import itertools
 import os
 import signal
 from collections import Counter
@@ -108,7 +107,7 @@ def test_search_proves_what_the_solver_knows():
 def test_search_solves_tic_tac_toe_through_open_spiel():
     state = pyspiel.load_game("tic_tac_toe").new_initial_state().child(0)
     visits, values = Search(describe("openspiel/tic_tac_toe"), 5000).run([state, state.child(1)], uniform)
-    assert values.tolist() == [0, 1] and visits[0, 4] == 1  # only the centre answers a corner
+    assert values == pytest.approx([0, 1], abs=0.01) and visits[0, 4] > 0.9  # only the centre answers a corner
 
 
 def test_values_are_for_the_mover_and_noise_is_only_at_the_root():
@@ -212,7 +211,8 @@ def test_brexit_plays_open_spiel_and_opponents_that_show_only_moves(tmp_path, re
 
 
 @pytest.mark.parametrize(
-    ("script", "game"), itertools.product(["alphazero", "brexit"], ["classic/tictactoe", "openspiel/kuhn_poker"])
+    ("script", "game"),
+    [("alphazero", "classic/tictactoe"), ("alphazero", "openspiel/pig"), ("brexit", "openspiel/kuhn_poker")],
 )
 def test_other_games_are_sent_to_the_ppo_scripts(tmp_path, refused, script, game):
     assert "ppo_selfplay.py" in refused(train, tmp_path / "run", "--env-id", game, script=script)

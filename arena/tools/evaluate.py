@@ -93,7 +93,7 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
     by_role = tournament.returns_by_role(held, spec.roles)
     if not spec.competitive:
         table = tournament.returns_table(held)
-        rows = [
+        rows: list[dict[str, Any]] = [
             {"player": names[i], "opponent": names[j], "return": x} for (i, j), x in np.ndenumerate(table) if x == x
         ]
         report.table("cross_play", rows)
@@ -115,7 +115,9 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
             "nash_average": "{nash_average:.2f}",
             "in_support": "{in_support:.0%}",
         }
-        ranked = sorted(({"order": index} | row for index, row in enumerate(ratings)), key=lambda row: -row["elo"])
+        ranked: list[dict[str, Any]] = sorted(
+            ({"order": index} | row for index, row in enumerate(ratings)), key=lambda row: -row["elo"]
+        )
         report.table("ratings", ranked, shown)
         print(f"\nBest by Elo: {ranked[0]['source']}")
         report.figure("win_rates", figures.heat_map(names, table, np.array([row["nash_weight"] for row in ratings])))
