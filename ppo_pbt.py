@@ -106,6 +106,8 @@ class Args(CommonArgs):
     """lower the learning rate in a straight line to 0"""
     optimizer: Literal["muon", "adam"] = "muon"
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
+    momentum: float = AUTO
+    """the optimiser's momentum"""
     num_steps: int = AUTO
     """steps of each game in one rollout"""
     gamma: float = AUTO

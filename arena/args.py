@@ -110,6 +110,7 @@ _RANGES: list[tuple[str, Any, str]] = [
         """selfplay_recent_prob fixed_opponent_prob gamma gae_lambda resample_prob exploiter_target win_ratio
         target_winrate root_noise search_value_weight threshold""",
     ),
+    ("from 0 to below 1", lambda x: 0 <= x < 1, "momentum"),
     (
         "at least 1",
         lambda x: x >= 1,

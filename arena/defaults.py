@@ -31,6 +31,8 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
     budget = 1 if budget > 1e9 else budget
     width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
     picture = spec.layout.kind == "picture"
+    if spec.small_tree:  # there is little to remember, and every sample counts
+        width, depth = 64, 1
     if spec.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
         width, depth = width * 3 // 8, depth + 2
     opening = min(spec.typical_length * 8 // 7, 40) if spec.compiled else min(spec.typical_length // 2, 20)
@@ -41,7 +43,7 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
             "depth": depth,
             "opening_moves": opening if spec.suits_openings and not getattr(args, "hidden_information", False) else 0,
             # Beside worker processes, threads that wait for a small network only steal their time.
-            "num_threads": min(usable_cores(), 4 if spec.compiled else 8) if spec.compiled or picture else 1,
+            "num_threads": min(usable_cores(), 8 if picture else 4) if spec.fast or picture else 1,
         },
     )
 
@@ -53,7 +55,7 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
 
     # The cheaper a step, the larger the batch, the fewer the epochs, and the bolder each update can be.
     names = "num_envs", "num_steps", "minibatch", "update_epochs", "learning_rate", "default_timesteps"
-    if spec.compiled:
+    if spec.fast:
         sizes = (2048, 4, 1024, 1, 1.6e-2, 10_000_000) if duel else (512, 32, 2048, 1, 5e-3, 15_000_000)
     elif layout.kind == "picture":
         sizes = max(8 // spec.num_seats, 4), 64, 256, 2, 5e-4, 100_000
@@ -64,7 +66,13 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
     else:
         sizes = 32, 32, 256, 6, 4e-3, 300_000
     recipe: dict[str, Any] = dict(zip(names, sizes, strict=True))
-    recipe |= {"gamma": 0.99, "gae_lambda": 0.9, "vf_coef": 1.0, "ent_coef": 0.0 if layout.dimensions else 0.02}
+    recipe |= {
+        "gamma": 0.99,
+        "gae_lambda": 0.9,
+        "momentum": 0.9,
+        "vf_coef": 1.0,
+        "ent_coef": 0.0 if layout.dimensions else 0.02,
+    }
 
     if spec.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
         recipe |= {"gamma": round(min(max(1 - 2.5 / spec.typical_length, 0.9), 0.99), 3), "gae_lambda": 0.8}
@@ -79,8 +87,9 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
             recipe["gamma"] = round(max(1 - 0.8 / spec.typical_length, 0.95), 3)
     if hidden_information:
         # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling.
-        recipe |= {"num_steps": 16, "minibatch": 1024, "learning_rate": 3e-3, "gae_lambda": 0.9}
-        recipe |= {"ent_coef": 0.25, "final_ent_coef": 0.03}
+        # Momentum is lag, which feeds those cycles, and so does the noise of a small batch.
+        recipe |= {"ent_coef": 0.2, "final_ent_coef": 0.04, "momentum": 0.0, "gae_lambda": 0.9, "learning_rate": 2e-3}
+        recipe |= {"num_steps": 8, "minibatch": 4096} if spec.fast else {"minibatch": 1024}
     return recipe
 
 
@@ -132,8 +141,8 @@ def ppo_defaults(args: Any, spec: GameSpec, length: float = 1) -> list[str]:
 def pbt_defaults(args: Any, spec: GameSpec) -> list[str]:
     """As `ppo_defaults`, with generations long enough that measuring fitness takes about a tenth of them."""
     automatic_reload = args.iterations_per_reload is None
-    unused = ppo_defaults(args, spec, length=2.4)
-    episodes = (15_000 if spec.compiled else 2500) // spec.typical_length
+    unused = ppo_defaults(args, spec, length=2)
+    episodes = (15_000 if spec.fast else 2500) // spec.typical_length
     fill(args, {"fitness_games": min(max(episodes, 4), 600)})
     if automatic_reload:
         iterations = 6 * args.fitness_games * spec.typical_length / (args.num_envs * args.num_steps)

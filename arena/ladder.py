@@ -32,7 +32,7 @@ class Ladder:
         self.ratings: dict[str, float] = {}
         self.effort = self.matches = 0
         length = self.spec.typical_length
-        self.rounds = int(np.clip((12_000 if self.spec.compiled else 1500) // length, 4, 256))
+        self.rounds = int(np.clip((12_000 if self.spec.fast else 1500) // length, 4, 256))
         self.cost = 2 * self.rounds * length  # of the next match, as far as can be told
         self._players: dict[int, Player] = {}
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-MOMENTUM, WEIGHT_DECAY = 0.9, 0.1
-ADAM: dict[str, Any] = dict(beta1=0.9, beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
+WEIGHT_DECAY = 0.1
+ADAM: dict[str, Any] = dict(beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
 
 
 def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
@@ -37,7 +37,10 @@ class Muon:
     which takes two seconds.
     """
 
-    def __init__(self, parameters: list[nn.Parameter], matrices: list[nn.Parameter], lr: float) -> None:
+    def __init__(
+        self, parameters: list[nn.Parameter], matrices: list[nn.Parameter], lr: float, momentum: float
+    ) -> None:
+        self.momentum = momentum
         self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         self.by_side: dict[int, list[nn.Parameter]] = {}
@@ -66,7 +69,7 @@ class Muon:
         first, second, steps = (
             [self.state[weight][name] for weight in rest] for name in ("exp_avg", "exp_avg_sq", "step")
         )
-        adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, **ADAM)
+        adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, beta1=self.momentum, **ADAM)
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": {index: self.state[weight] for index, weight in enumerate(self.param_groups[0]["params"])}}
@@ -77,15 +80,15 @@ class Muon:
                 tensor.copy_(saved["state"][index][name])
 
     def _look_ahead(self, matrix: Any) -> Tensor:
-        momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
-        return matrix.grad.lerp(momentum, MOMENTUM).flatten(1)
+        momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - self.momentum)
+        return matrix.grad.lerp(momentum, self.momentum).flatten(1)
 
 
-def make_optimizer(module: nn.Module, kind: str, lr: float) -> Muon:
+def make_optimizer(module: nn.Module, kind: str, lr: float, momentum: float = 0.9) -> Muon:
     def is_hidden_matrix(name: str, weight: Tensor) -> bool:
         return weight.dim() > 1 and min(weight.flatten(1).shape) >= 32 and "head" not in name
 
     matrices = [
         weight for name, weight in module.named_parameters() if kind == "muon" and is_hidden_matrix(name, weight)
     ]
-    return Muon([weight for weight in module.parameters() if weight.numel()], matrices, lr)
+    return Muon([weight for weight in module.parameters() if weight.numel()], matrices, lr, momentum)

@@ -119,9 +119,8 @@ class Population:
         agent.to(self.args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
         weighting: Any = "pfsp" if self.args.curriculum == "uniform" else self.args.curriculum
         curriculum = PrioritizedFictitiousSelfPlay(weighting=weighting, p=self.args.pfsp_power, seed=self.run.rng)
-        return Member(
-            policy, index, agent, make_optimizer(agent, self.args.optimizer, self.args.learning_rate), curriculum
-        )
+        optimizer = make_optimizer(agent, self.args.optimizer, self.args.learning_rate, self.args.momentum)
+        return Member(policy, index, agent, optimizer, curriculum)
 
     def overwrite(self, member: Member, source: Member) -> None:
         """Give a member another's weights, optimiser state and scores. It keeps its name, counters and history."""

@@ -51,7 +51,7 @@ def hold(
     )  # rounds in which every team has been the lone one
     cycle = cycle if cycle > 2 else 1
     total = -(-games // (2 * cycle)) * cycle
-    parts, done, size = [], 0, -(-max(total // 20 if spec.compiled else 1, 1) // cycle) * cycle
+    parts, done, size = [], 0, -(-max(total // 20 if spec.fast else 1, 1) // cycle) * cycle
     host.spare(1).reset(np.zeros(host.spare(1).size))  # so that making the games is not timed
     while size and time.monotonic() < deadline:
         began = time.monotonic()

@@ -253,6 +253,21 @@ class OpenSpiel(Adapter):
             self.state.apply_action(*actions.values())
         return self._find_movers()
 
+    def estimated_histories(self) -> float:
+        """Knuth's estimate of the size of the game's tree; infinite where it cannot be walked."""
+        if not self.turn_based or self.env.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+            return np.inf
+        rng, total, walks = random.Random(0), 0.0, 200
+        for _ in range(walks):
+            state, width = self.env.new_initial_state(), 1.0
+            while actions := state.legal_actions():
+                width *= len(actions)
+                total += width
+                if total > 1e12 or state.move_number() > 200:
+                    return np.inf
+                state.apply_action(rng.choice(actions))
+        return total / walks
+
     def look(self, state: Any, seat: int) -> tuple[np.ndarray, np.ndarray]:
         """The observation and mask of a seat in any state of this game."""
         mask = np.zeros(self._actions, np.int8)

@@ -23,12 +23,19 @@ class Host:
         self.step_seconds = STEP_SECONDS.get(spec.env_id, 0.0)  # one game, one step
         if num_workers is None:
             num_workers = usable_cores() if usable_cores() > 1 and self.step_seconds * capacity > WORTH_SHARING else 0
-        self.num_workers = 0 if spec.compiled else min(num_workers, capacity)
-        self._crew = None if spec.compiled else Crew(spec, capacity, self.num_workers, timeout)
+        self.num_workers = 0 if spec.fast else min(num_workers, capacity)
+        self._crew = None if spec.fast else Crew(spec, capacity, self.num_workers, timeout)
+        self._tree: tuple[Any, list[Any]] | None = None
         self._spare: Games | None = None
 
     def open(self, size: int, render: bool = False) -> Games:
         """A new batch, to be reset before use."""
+        if self.spec.small_tree:
+            from .tree import TreeGames, walk
+
+            game: Any = make_adapter(self.spec.env_id, self.spec.env_kwargs)
+            self._tree = self._tree or walk(game, self.spec.layout)
+            return TreeGames(self.spec, game, *self._tree, size)
         if not self._crew:
             from .compiled import CompiledGames
 
@@ -38,7 +45,7 @@ class Host:
 
     def can_draw(self) -> bool:
         if not self._crew:
-            return True
+            return self.spec.compiled
         with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs)) as game:
             return "rgb_array" in getattr(game.env, "metadata", {}).get("render_modes", ())
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .adapters import Adapter
+from .adapters import Adapter, OpenSpiel
 from .batch import new_arrays
 from .errors import GameError, UserError, did_you_mean
 from .layout import Layout, make_layout
@@ -21,6 +21,7 @@ from .spec import GameSpec, numbered, role_of
 from .workers import watchdog
 
 MOST_SEATS_TOLD_APART = 8
+MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because timings must never steer learning
 
 
@@ -99,6 +100,7 @@ def _describe_built_in(env_id: str, kwargs: dict[str, Any]) -> GameSpec:
         identities=list(range(count)) if game.traits.get("seat_matters") else [0] * count,
         turn_based=game.turn_based,
         compiled=True,
+        small_tree=False,
         competitive=True,
         win_or_lose=True,
         perfect_information=True,
@@ -173,6 +175,7 @@ def _conclude(
         identities=list(range(len(seats))) if apart else numbered(kinds),
         turn_based=game.turn_based,
         compiled=False,
+        small_tree=isinstance(game, OpenSpiel) and _small_tree(game, layout),
         competitive=competitive,
         win_or_lose=len(returns) > 0 and bool(np.isin(returns, (-1, 0, 1)).all()),
         perfect_information=bool(traits.get("perfect_information", layout.kind == "board" and starts_alike)),
@@ -182,6 +185,19 @@ def _conclude(
         time_limited=2 * found.cut_short > len(returns),
         frame_ready_kwargs=extra,
     )
+
+
+def _small_tree(game: OpenSpiel, layout: Layout) -> bool:
+    most = min(MOST_TREE_NODES, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
+    if game.estimated_histories() > 2 * most:
+        return False
+    stack = [game.env.new_initial_state()]
+    for _ in range(most):  # the estimate can miss a rare, deep branch
+        state = stack.pop()
+        stack += [state.child(action) for action in state.legal_actions()]
+        if not stack:
+            return True
+    return False
 
 
 def _opposed(rewards: np.ndarray, returns: np.ndarray, sides: np.ndarray, named: bool) -> bool:

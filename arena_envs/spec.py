@@ -16,7 +16,8 @@ class GameSpec:
     teams: list[int]  # by seat, numbered from 0
     identities: list[int]  # by seat: which role the network is told that it has
     turn_based: bool
-    compiled: bool
+    compiled: bool  # a built-in game
+    small_tree: bool  # an OpenSpiel game that is stepped from a table
     competitive: bool
     win_or_lose: bool  # returns are -1, 0 or 1, so those of different roles can be compared
     perfect_information: bool  # known, or judged from a board that always starts alike
@@ -29,6 +30,11 @@ class GameSpec:
     @property
     def num_seats(self) -> int:
         return len(self.seats)
+
+    @property
+    def fast(self) -> bool:
+        """Whether a step costs next to nothing beside the network."""
+        return self.compiled or self.small_tree
 
     @property
     def roles(self) -> list[str]:

@@ -23,6 +23,12 @@ def observation_text(layout: Layout, seat: int, observation: Any) -> str:
     return _numbers(observation)
 
 
+def name_moves(legal: list[int], names: list[str] | None, start: int) -> dict[int, str]:
+    """The game's names for the legal actions, or their numbers where it has no distinct ones."""
+    labels = names if names and len(set(names)) == len(legal) else [str(action + start) for action in legal]
+    return {action: " ".join(str(label).split()) for action, label in zip(legal, labels, strict=True)}
+
+
 def _numbers(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 12 and np.isin(value, (0, 1)).all():
         return f"set at {np.flatnonzero(value).tolist()}"

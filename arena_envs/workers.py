@@ -19,7 +19,7 @@ from .errors import GameError, UserError
 from .slot import Slot
 from .sources import make_adapter
 from .spec import GameSpec
-from .text import observation_text
+from .text import name_moves, observation_text
 
 
 class Shard:
@@ -179,9 +179,7 @@ class PythonGames(Games):
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         legal = np.flatnonzero(self.mask[game, seat]).tolist()
         names = self._ask(game, "move_names", int(seat), legal)
-        if not names or len(set(names)) < len(legal):
-            names = [action + self.spec.layout.actions[seat]["starts"][0] for action in legal]
-        return {action: " ".join(str(name).split()) for action, name in zip(legal, names, strict=True)}
+        return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
 
     def positions(self, games: np.ndarray) -> list[Any]:
         return [self._ask(game, "position") for game in games]

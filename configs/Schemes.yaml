@@ -2,7 +2,7 @@
 newest-only: &experiment
   run: PPO
   env: connect_four
-  stop: {timesteps_total: 4e6}
+  stop: {timesteps_total: 3e6}
   num_samples: 3
   config: {selfplay_recent_prob: 1}
 uniform-history:

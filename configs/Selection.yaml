@@ -2,7 +2,7 @@
 selection:
   run: ppo_pbt
   env: connect_four
-  stop: {timesteps_total: 4e6}
+  stop: {timesteps_total: 3e6}
   num_samples: 3
   config:
     selection: {grid_search: [true, false]}

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pettingzoo
@@ -34,6 +35,7 @@ FAMILIES = {  # id: (arguments, kind of observation, competitive, number of team
     "PongNoFrameskip-v4": ("{}", "picture", False, 1),
     "Pendulum-v1": ("{}", "vector", False, 1),
     "openspiel/hex": ("{board_size: 4}", "board", True, 2),
+    "openspiel/kuhn_poker": ("{players: 3}", "vector", True, 3),
     "openspiel/goofspiel": ("{num_cards: 4}", "vector", True, 2),
     "openspiel/matrix_pd": ("{}", "vector", False, 1),
     "tennis_2t2p": ("{}", "vector", True, 2),
@@ -64,7 +66,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
     with Host(spec, 1, 0) as host:
         games, player = host.open(1), NetworkPlayer(policy.agents[0])
         games.reset(np.array([5]))
-        game = None if spec.compiled else make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs)
+        game = None if spec.fast else make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs)
         views = game and game.reset(random.Random(5).getrandbits(31)).views
         for _ in range(6):
             where = find(games.acting)
@@ -103,7 +105,7 @@ def test_pictures_that_need_rendering_get_it():
 
 
 def test_open_spiel_pays_what_its_states_return():
-    spec = describe("openspiel/kuhn_poker")
+    spec = replace(describe("openspiel/kuhn_poker"), small_tree=False)
     games = Host(spec, 200, 0).open(200)
     games.reset(game_seeds(200, 0))
     assert spec.layout.vector_size == 11 and not spec.suits_openings
@@ -192,3 +194,28 @@ def test_capture_video_puts_an_animation_in_tensorboard(tmp_path, env_id):
     run = train(tmp_path / "run", "--capture-video --total-iterations 2 --num-workers 0 --env-id", env_id)
     assert "video/self_play" in scalars(run)
     assert b"GIF89a" in next(run.glob("events.*")).read_bytes()
+
+
+def test_a_small_tree_plays_as_open_spiel_does():
+    spec, rng = describe("openspiel/leduc_poker"), np.random.default_rng(0)
+    games, cards = Host(spec, 600).open(600), []
+    games.reset(game_seeds(600, 0))
+    games.restarts, live = False, np.ones(600, bool)
+    assert spec.small_tree and not describe("openspiel/tic_tac_toe").small_tree
+    while live.any():
+        where = find(games.acting & live[:, None])
+        games.actions[where] = spec.layout.random_actions(games.mask[where], rng)
+        seen, masks, before = games.obs[where], games.mask[where], games.positions(where[0])
+        games.step(live)
+        for row, (state, after) in enumerate(zip(before, games.positions(where[0]), strict=True)):
+            game, seat = where[0][row], where[1][row]
+            assert [seat, *seen[row], *masks[row]] == [
+                state.current_player(),
+                *state.information_state_tensor(),
+                *state.legal_actions_mask(),
+            ]
+            assert after.history()[: len(state.history()) + 1] == [*state.history(), games.actions[game, seat, 0]]
+            assert games.done[game] == after.is_terminal() and games.returns[game].tolist() == after.returns()
+            cards += after.history()[:2] * after.is_terminal()
+        live &= ~games.done
+    assert np.bincount(cards) == pytest.approx([200] * 6, abs=45)
