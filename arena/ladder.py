@@ -31,6 +31,7 @@ class Ladder:
         self.rungs: list[dict[str, Any]] = [{"rating": 0.0, "snapshots": []}]
         self.ratings: dict[str, float] = {}
         self.effort = self.matches = 0
+        self.seconds = 0.0  # only reported
         length = self.spec.typical_length
         self.rounds = int(np.clip((12_000 if self.spec.fast else 1500) // length, 4, 256))
         self.cost = 2 * self.rounds * length  # of the next match, as far as can be told
@@ -85,7 +86,7 @@ class Ladder:
         self.ratings |= {name: float(x) for name, x in zip(entrants, found, strict=True) if not np.isnan(x)}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("rungs", "ratings", "effort", "matches", "cost")}
+        return {name: getattr(self, name) for name in ("rungs", "ratings", "effort", "matches", "cost", "seconds")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in self.state_dict()})

@@ -21,7 +21,7 @@ from arena_utils import ARGS_FILE, POOL_FOLDER, PREVIOUS_STATE_FILE, STATE_FILE,
 
 from . import ranks
 from .agent import Agent, Design, try_network
-from .args import FIXED_FOR_A_RUN, check_ranges
+from .args import FIXED_FOR_A_RUN, MACHINE_ONLY, check_ranges
 from .config import flag, parse_flags, read_config, read_settings, settings_of
 from .loading import anchored_player, load_player, load_snapshots
 
@@ -115,6 +115,10 @@ def _gather_settings(script: str, cls: type, flags: dict[str, Any]) -> tuple[Any
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
     if (chosen.get("max_seconds") or chosen.get("total_iterations")) and "total_timesteps" not in given:
         saved["total_timesteps"] = None
+    # What was chosen automatically, from this machine or from a setting that has now changed, is chosen again.
+    follows = {"fixed_opponent_prob": "fixed_opponents", "final_ent_coef": "ent_coef"}
+    for name in {*MACHINE_ONLY, *(name for name, leader in follows.items() if leader in chosen)} - given:
+        saved.pop(name, None)
     return saved | chosen, given | set(chosen), state and state["game"], state
 
 

@@ -1,6 +1,7 @@
 """The members of every learning policy: their weights, optimisers, games, snapshots and ratings."""
 
 import copy
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -178,18 +179,22 @@ class Population:
 
     def rate(self) -> None:
         """Rate whoever has waited longest, for as long as the budget for rating allows."""
-        run, entrants = self.run, self.entrants()
+        run = self.run
+        if self.camera and self.camera.due():
+            self._film()
+        if not run.leads or run.signal or not self.ladder.affordable(run.timesteps):
+            return
+        entrants, began = self.entrants(), time.monotonic()
         for name in sorted(entrants, key=lambda name: self._rated_at.get(name, -1)):
             trained = sum(member.iterations for member in entrants[name])
-            if not run.leads or run.signal or not self.ladder.affordable(run.timesteps):
+            if run.signal or not self.ladder.affordable(run.timesteps):
                 break
             if trained != self._rated_at.get(f"trained {name}"):
                 self._rated_at |= {name: run.iteration, f"trained {name}": trained}
                 agents = [member.agent for member in entrants[name]]
                 if self.ladder.rate(name, agents, 2 * SHARE * run.timesteps - self.ladder.effort) is not None:
                     self._report([name])
-        if self.camera and self.camera.due():
-            self._film()
+        self._count_rating_time(began)
 
     def conclude(self) -> None:
         """End a finished run with a round robin, and rank the members."""
@@ -198,7 +203,9 @@ class Population:
             return
         contenders = {name: members for name, members in entrants.items() if members[0].index < self.ranked}
         agents = {name: [member.agent for member in members] for name, members in contenders.items()}
+        began = time.monotonic()
         self.ladder.conclude(agents, run.timesteps)
+        self._count_rating_time(began)
         self._report([name for name in contenders if name in self.ladder.ratings])
         self._film()
         run.summary.append(f"Members, by {'rating (random play is 0)' if run.spec.competitive else 'mean return'}:")
@@ -224,6 +231,10 @@ class Population:
         for member in self.everyone:
             if member.index < self.ranked:
                 self.snapshot(member)
+
+    def _count_rating_time(self, began: float) -> None:
+        self.ladder.seconds += time.monotonic() - began
+        self.run.log("charts/rating_time_share", self.ladder.seconds / self.run.seconds)
 
     def _film(self) -> None:
         if self.camera:

@@ -1,12 +1,15 @@
 """Launching runs and scoring them."""
 
+import contextlib
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from arena.loading import load_agents, load_player
 from arena.matches import duels
@@ -85,3 +88,16 @@ def score_against_open_spiel(player: Any, simulations: int, games: int) -> float
     return float(
         duels(Host(describe("connect_four"), 1), players, [(0, 1)], range(games // 2), 0, opening=(2, 2))[0].mean()
     )
+
+
+def peak_memory(flags: list[str]) -> float:
+    """Run the main script, and return the most megabytes that it and its workers held together."""
+    process = psutil.Popen([sys.executable, ROOT / "ppo_selfplay.py", *flags], stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
+        time.sleep(0.25)
+    if process.returncode:
+        raise RuntimeError(f"ppo_selfplay.py {flags} exited with status {process.returncode}")
+    return peak / 2**20

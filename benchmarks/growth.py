@@ -1,34 +1,22 @@
 """Time per step and memory as a run grows tenfold: `python -m benchmarks.growth`. It writes about 7 GB of snapshots."""
 
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-
-import psutil
 
 from arena_utils import POOL_FOLDER, STATE_FILE, SnapshotId, listed_snapshots, load_state, save_file
 
-from .common import ROOT
+from .common import peak_memory
 
 
 def measure(name: str, run: Path, flags: str) -> float:
     """Run the main script, and report the time per step and the peak memory of this launch."""
     before = load_state(run)[0] if run.exists() else {"timesteps": 0, "seconds": 0}
     where = ["--resume" if run.exists() else "--run-dir", str(run)]
-    process = psutil.Popen(
-        [sys.executable, ROOT / "ppo_selfplay.py", *where, *flags.split()], stdout=subprocess.DEVNULL
-    )
-    peak = 0
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.1)
-    assert not process.returncode
+    peak = peak_memory([*where, *flags.split()])
     state = load_state(run)[0]
     pace = 1e6 * (state["seconds"] - before["seconds"]) / (state["timesteps"] - before["timesteps"])
-    print(f"{name}: {pace:.1f} µs a step, {peak / 2**20:.0f} MB", flush=True)
+    print(f"{name}: {pace:.1f} µs a step, {peak:.0f} MB", flush=True)
     return pace
 
 

@@ -123,6 +123,11 @@ def test_a_run_is_never_overwritten_or_reshaped(small_run, refused):
     assert (small_run / "state.pt").read_bytes() == before
 
 
+def test_opponents_added_on_resuming_are_drawn(tmp_path, small_run):
+    resume(run := shutil.copytree(small_run, tmp_path / "run"), "--fixed-opponents random --total-iterations 40")
+    assert state_of(run)["parts"]["opponents"]["fixed"] > 0
+
+
 def test_max_seconds_alone_lifts_the_step_limit(tmp_path):
     run = train(tmp_path / "run", "--max-seconds 0.2")
     assert yaml.safe_load((run / "args.yaml").read_text())["total_timesteps"] is None
