@@ -69,7 +69,7 @@ class Args(CommonArgs):
     fixed_opponent_prob: float = AUTO
     """the share of draws that go to them; 0.25 if there are any"""
     hidden_information: bool = False
-    """learn a mixed strategy, for games such as poker: mirror self-play with fading entropy"""
+    """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
 
     # Selection. Where a range is given, starting values are drawn from it; otherwise they are the PPO flags' values.
     selection: bool = True
@@ -274,6 +274,9 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
     # Only now, so that the update saw observations scaled as the rollout did.
     agent.track_observations(batch.obs)
+    if member.average:
+        # Mixed strategies circle their equilibrium instead of settling on it, so snapshots take a running average.
+        member.average.move_towards(agent, 5 / (member.iterations + 5))
     figures["explained_variance"] = 1 - variance / (return_variance + 1e-24)
     return {name: figure.item() for name, figure in figures.items()}
 
@@ -348,8 +351,10 @@ def review_exploiters(args: Args, generations: Generations, rng: np.random.Gener
         hunts_mains = role_of(args, member) == "main exploiter"
         score = 0.0
         if run.leads:
-            rivals = [main.agent for main in mains] if hunts_mains else population.sample_history(6) or [mains[0].agent]
-            score = score_against(population, member.agent, rivals, args.fitness_games, generations.number)
+            rivals = (
+                [main.player for main in mains] if hunts_mains else population.sample_history(6) or [mains[0].player]
+            )
+            score = score_against(population, member.player, rivals, args.fitness_games, generations.number)
         score = ranks.share(score)
         run.log(f"exploiter_score/{member.name}", score)
         age = generations.number + 1 - member.notes.get("began", 0)

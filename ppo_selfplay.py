@@ -56,7 +56,7 @@ class Args(CommonArgs):
     fixed_opponent_prob: float = AUTO
     """the share of draws that go to them; 0.25 if there are any"""
     hidden_information: bool = False
-    """learn a mixed strategy, for games such as poker: mirror self-play with fading entropy"""
+    """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
 
     # PPO
     learning_rate: float = AUTO
@@ -221,6 +221,9 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
     # Only now, so that the update saw observations scaled as the rollout did.
     agent.track_observations(batch.obs, ranks.moments)
+    if member.average:
+        # Mixed strategies circle their equilibrium instead of settling on it, so snapshots take a running average.
+        member.average.move_towards(agent, 5 / (member.iterations + 5))
     figures["explained_variance"] = 1 - variance / (return_variance + 1e-24)
     return {name: figure.item() for name, figure in figures.items()}
 

@@ -126,6 +126,10 @@ class Agent(nn.Module):
         if self.vector_scale:
             self.vector_scale.update(*moments(obs[:, self.layout.grid_size :]))
 
+    def move_towards(self, other: "Agent", share: float) -> None:
+        for own, theirs in zip(self.state_dict().values(), other.state_dict().values(), strict=True):
+            own.copy_(own.lerp(theirs, share) if own.is_floating_point() else theirs)
+
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """Take another agent's weights. An opponent model's rows of the head are kept or left out, as needed."""
         own, shared = (

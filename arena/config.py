@@ -1,6 +1,5 @@
 """Settings from flags and files, each read as the type that its `Args` field has."""
 
-import math
 import os
 import re
 import shlex
@@ -64,7 +63,7 @@ def coerce(value: Any, kind: Any) -> Any:
         if kind is int and word and re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", word):
             raise ValueError(f"the point in {word} is ambiguous; write thousands as 1_000 or 1e3")
         number: Any = read_number(value) if isinstance(value, str) else value
-        if type(number) not in (int, float) or not math.isfinite(number) or (kind is int and number != int(number)):
+        if type(number) not in (int, float) or not abs(number) < 1e300 or (kind is int and number != int(number)):
             raise ValueError("expected a whole number" if kind is int else "expected a number")
         return kind(number)
     if isinstance(value, dict | list) or value is None or word == "":

@@ -88,8 +88,10 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
     if hidden_information:
         # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling.
         # Momentum is lag, which feeds those cycles, and so does the noise of a small batch.
-        recipe |= {"ent_coef": 0.2, "final_ent_coef": 0.04, "momentum": 0.0, "gae_lambda": 0.9, "learning_rate": 2e-3}
-        recipe |= {"num_steps": 8, "minibatch": 4096} if spec.fast else {"minibatch": 1024}
+        recipe |= {"ent_coef": 0.2, "final_ent_coef": 0.04, "momentum": 0.0, "gae_lambda": 0.9}
+        # So do large steps, which only a longer game needs, to learn its rare positions.
+        recipe["learning_rate"] = min(1e-4 * spec.typical_length**2, 2e-3)
+        recipe |= {"minibatch": 4096} if spec.fast else {"minibatch": 1024}
     return recipe
 
 
@@ -141,7 +143,7 @@ def ppo_defaults(args: Any, spec: GameSpec, length: float = 1) -> list[str]:
 def pbt_defaults(args: Any, spec: GameSpec) -> list[str]:
     """As `ppo_defaults`, with generations long enough that measuring fitness takes about a tenth of them."""
     automatic_reload = args.iterations_per_reload is None
-    unused = ppo_defaults(args, spec, length=2)
+    unused = ppo_defaults(args, spec, length=2.6)
     episodes = (15_000 if spec.fast else 2500) // spec.typical_length
     fill(args, {"fitness_games": min(max(episodes, 4), 600)})
     if automatic_reload:

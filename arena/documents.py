@@ -48,7 +48,8 @@ def read_number(text: str) -> int | float | None:
     if not _NUMBER.fullmatch(text) or len(text) > 64:
         return None
     exact = Decimal(text.replace("_", ""))
-    whole = exact == exact.to_integral_value() and ("." not in text or "e" in text.lower()) and abs(exact) < 2**64
+    plain_digits = not set(text) & set(".eE")
+    whole = plain_digits or ("e" in text.lower() and abs(exact) < 2**53 and exact == exact.to_integral_value())
     return int(exact) if whole else float(exact)
 
 

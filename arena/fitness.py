@@ -27,7 +27,7 @@ def cross_play(population: Population, games: int, seed: int) -> CrossPlay:
     host, spec = population.host, population.run.spec
     mains = [members[: population.ranked] for members in population.members]
     names = [member.name for members in mains for member in members]
-    players: list[Player] = [NetworkPlayer(member.agent) for members in mains for member in members]
+    players: list[Player] = [NetworkPlayer(member.player) for members in mains for member in members]
     limit = _patience(population, games * len(players))
     if population.seating.trained_seats(0) is not None:
         return CrossPlay(_returns_in_own_seats(population, players, games, seed, limit), names, None)
@@ -62,7 +62,7 @@ def _returns_in_own_seats(
 ) -> np.ndarray:
     """With fixed seats: each member's return in its own seats, with every line-up (and random play) in the others."""
     spec, size = population.run.spec, population.ranked
-    line_ups = [player_of([members[index].agent for members in population.members]) for index in range(size)]
+    line_ups = [player_of([members[index].player for members in population.members]) for index in range(size)]
     others = line_ups + [RandomPlayer(seed)] * spec.competitive
     own = np.array([population.seating.place_of_seat == policy for policy in range(len(population.members))]).repeat(
         size, 0

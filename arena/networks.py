@@ -78,7 +78,7 @@ class Network(nn.Module):
         with torch.no_grad():
             self.head.weight *= 0.01  # the first policy is close to uniform
             self.head.bias.zero_()
-            if self.encoder and self.from_vector:
+            if kind == "board" and self.from_vector:
                 self.from_vector.weight *= 0.1  # or a role's one-hot would drown out the board
 
     def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:

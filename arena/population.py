@@ -31,6 +31,7 @@ class Member:
     agent: Agent
     optimizer: Muon
     curriculum: PrioritizedFictitiousSelfPlay = field(default_factory=PrioritizedFictitiousSelfPlay)  # its scores
+    average: Agent | None = None  # of its recent weights, with --hidden-information
     iterations: int = 0
     timesteps: int = 0
     notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
@@ -39,6 +40,11 @@ class Member:
     @property
     def name(self) -> str:
         return f"policy_{self.policy}/member_{self.index}"
+
+    @property
+    def player(self) -> Agent:
+        """The weights that are saved and judged."""
+        return self.average or self.agent
 
     def take_experience(self) -> Batch:
         if not self.experience:  # none of its seats moved
@@ -52,16 +58,23 @@ class Member:
     def state_dict(self) -> dict[str, Any]:
         rows = [[*opponent, *tally] for opponent, tally in self.curriculum.record.items()]
         scores = torch.tensor(rows, dtype=torch.float64)
-        counters = {"iterations": self.iterations, "timesteps": self.timesteps, "notes": self.notes}
+        rest = {
+            "average": self.average and self.average.state_dict(),
+            "iterations": self.iterations,
+            "timesteps": self.timesteps,
+            "notes": self.notes,
+        }
         return {
             "agent": self.agent.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scores": scores,
-            **counters,
+            **rest,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
+        if self.average:
+            self.average.load_state_dict(state["average"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.curriculum.record = {SnapshotId(*map(int, row[:3])): (row[3], row[4]) for row in state["scores"].tolist()}
         self.iterations, self.timesteps, self.notes = (
@@ -121,7 +134,8 @@ class Population:
         weighting: Any = "pfsp" if self.args.curriculum == "uniform" else self.args.curriculum
         curriculum = PrioritizedFictitiousSelfPlay(weighting=weighting, p=self.args.pfsp_power, seed=self.run.rng)
         optimizer = make_optimizer(agent, self.args.optimizer, self.args.learning_rate, self.args.momentum)
-        return Member(policy, index, agent, optimizer, curriculum)
+        average = copy.deepcopy(agent).requires_grad_(False) if self.args.hidden_information else None
+        return Member(policy, index, agent, optimizer, curriculum, average)
 
     def overwrite(self, member: Member, source: Member) -> None:
         """Give a member another's weights, optimiser state and scores. It keeps its name, counters and history."""
@@ -154,7 +168,7 @@ class Population:
         fresh = history and history[-1].iteration in (run.iteration, member.notes.get("unchanged_since"))
         if run.leads and not fresh:
             notes = {"script": run.setup.script, "iteration": run.iteration, "timesteps": run.timesteps}
-            run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.agent.snapshot(**notes))
+            run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**notes))
         if not fresh:
             member.notes["unchanged_since"] = run.iteration
 
@@ -191,7 +205,7 @@ class Population:
                 break
             if trained != self._rated_at.get(f"trained {name}"):
                 self._rated_at |= {name: run.iteration, f"trained {name}": trained}
-                agents = [member.agent for member in entrants[name]]
+                agents = [member.player for member in entrants[name]]
                 if self.ladder.rate(name, agents, 2 * SHARE * run.timesteps - self.ladder.effort) is not None:
                     self._report([name])
         self._count_rating_time(began)
@@ -202,7 +216,7 @@ class Population:
         if not run.leads or run.signal:
             return
         contenders = {name: members for name, members in entrants.items() if members[0].index < self.ranked}
-        agents = {name: [member.agent for member in members] for name, members in contenders.items()}
+        agents = {name: [member.player for member in members] for name, members in contenders.items()}
         began = time.monotonic()
         self.ladder.conclude(agents, run.timesteps)
         self._count_rating_time(began)
@@ -238,7 +252,7 @@ class Population:
 
     def _film(self) -> None:
         if self.camera:
-            self.camera.film(player_of([self.members[policy][index].agent for policy, index in self.run.best]))
+            self.camera.film(player_of([self.members[policy][index].player for policy, index in self.run.best]))
 
     def _ranking(self) -> list[str]:
         entrants = {name: members for name, members in self.entrants().items() if members[0].index < self.ranked}

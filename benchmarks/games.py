@@ -45,8 +45,8 @@ def mean_return(run: Path) -> str:
 
 
 def tag_roles(run: Path) -> str:
-    chance = returns(run, lambda _: False, 200)
-    hunters, prey = (returns(run, role.__eq__, 200) for role in ("adversary", "agent"))
+    chance = returns(run, lambda _: False, 600)
+    hunters, prey = (returns(run, role.__eq__, 600) for role in ("adversary", "agent"))
     return (
         f"adversaries {mean_and_error(hunters[:, 0], 1)} (random: {mean_and_error(chance[:, 0], 1)}), "
         f"agent {mean_and_error(prey[:, 3], 1)} (random: {mean_and_error(chance[:, 3], 1)})"

@@ -2,7 +2,7 @@
 newest-only: &experiment
   run: PPO
   env: connect_four
-  stop: {timesteps_total: 3e6}
+  stop: {timesteps_total: 2e6}
   num_samples: 3
   config: {selfplay_recent_prob: 1}
 uniform-history:
@@ -23,4 +23,4 @@ mirror:
 league:
   <<: *experiment
   run: ppo_pbt
-  config: {size_population: 1, num_main_exploiters: 1, num_league_exploiters: 1, exploiter_generations: 5}
+  config: {size_population: 1, num_main_exploiters: 1, num_league_exploiters: 1, exploiter_generations: 4}

@@ -2,10 +2,10 @@
 selection:
   run: ppo_pbt
   env: connect_four
-  stop: {timesteps_total: 3e6}
+  stop: {timesteps_total: 2e6}
   num_samples: 3
   config:
     selection: {grid_search: [true, false]}
     learning_rate_range: [1e-5, 1e-2]
     ent_coef_range: [0.001, 1]
-    iterations_per_reload: 6
+    iterations_per_reload: 4

@@ -1,4 +1,4 @@
-"""Write a tiny run from each script, once for each format version: `python -m tests.make_fixtures`."""
+"""Write a tiny run from each script, once for each format: `PYTHONPATH=. python tests/make_fixtures.py`."""
 
 import socket
 from pathlib import Path

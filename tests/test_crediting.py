@@ -40,7 +40,7 @@ def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
     policy = learn(
         tmp_path,
         "signalling",
-        flags + " --total-iterations 40 --learning-rate 1e-3 --ent-coef 0.4 --final-ent-coef 0.1",
+        flags + " --total-iterations 60 --learning-rate 3e-3 --ent-coef 0.3",
     )
     assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
     for secret in (0, 1):

@@ -11,6 +11,7 @@ import torch
 import yaml
 from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, train
 
+import ppo_selfplay
 from arena import load_policy
 from arena.ladder import Ladder
 from arena.loading import load_agents
@@ -184,3 +185,18 @@ def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatc
     assert process.returncode == 0, output
     record = next(tmp_path.glob("run/wandb/offline-run-*/*.wandb")).read_bytes()
     assert b"losses/entropy" in record and b"selfplay_recent_prob" in record
+
+
+def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, monkeypatch):
+    seen, update = [], ppo_selfplay.update
+
+    def watch(args, member, *rest):
+        figures = update(args, member, *rest)
+        seen.append(member.agent.network.head.bias.detach().clone())
+        return figures
+
+    monkeypatch.setattr(ppo_selfplay, "update", watch)
+    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --hidden-information --total-iterations 1")
+    resume(run, "--total-iterations 2")
+    assert not torch.allclose(seen[0], seen[1])
+    torch.testing.assert_close(load_agents(run)[0].network.head.bias, (seen[0] + 5 * seen[1]) / 6, rtol=1e-4, atol=0)
