@@ -82,7 +82,9 @@ def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_
 
 def test_seats_that_see_one_picture_are_told_apart(tmp_path):
     policy = learn(
-        tmp_path, "same_picture", "--policy-sharing all --num-steps 2 --total-iterations 60 --learning-rate 1e-3"
+        tmp_path,
+        "same_picture",
+        "--policy-sharing all --num-steps 2 --total-iterations 60 --learning-rate 2e-3 --ent-coef 0.3",
     )
     for secret in (0, 1):
         policy.reset()
