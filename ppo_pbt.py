@@ -174,9 +174,8 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                 obs, masks, seats = member.agent.tensors(games.obs[where], games.mask[where], where[1])
                 distribution, values = member.agent(obs, masks, seats)
                 actions = distribution.sample()
-                rollout.record(
-                    step, where, member, [obs, masks, seats, actions, distribution.log_prob(actions)], values
-                )
+                logprobs = distribution.log_prob(actions)
+                rollout.record(step, where, member, [obs, masks, seats, actions, logprobs], values)
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
@@ -186,7 +185,7 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
         rollout.ended[step] = games.terminated | games.truncated
 
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
-        for member in learners if games.truncated.any() else ():
+        for member in learners:
             where = table.cut_short(member.policy)
             if len(where[0]):
                 _, values = member.agent.outputs(*member.agent.tensors(games.final_obs[where], where[1]))
@@ -256,16 +255,16 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     if count < 2:
         member.experience.append(batch)  # too little to compare; it waits for more
         return {}
-    _, return_mean, return_variance = returns = moments(batch.returns)
-    agent.value_scale.update(*returns)
+    _, return_mean, return_variance = moments(batch.returns)
+    agent.value_scale.update(count, return_mean, return_variance)
     if args.norm_adv:
         batch.advantages = (batch.advantages - mean) / (variance.sqrt() + 1e-12)
     optimizer.param_groups[0]["lr"] = learning_rate
 
+    num_minibatches = min(args.num_minibatches, int(count))
     for _ in range(args.update_epochs):
-        for mb_inds in torch.randperm(len(batch), device=agent.device).tensor_split(
-            min(args.num_minibatches, int(count))
-        ):
+        b_inds = torch.randperm(len(batch), device=agent.device)
+        for mb_inds in b_inds.tensor_split(num_minibatches):
             loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
             optimizer.zero_grad()
             loss.backward()

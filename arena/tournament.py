@@ -107,9 +107,10 @@ def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, A
             again[j, i] = 1 - again[i, j]
         samples.append(figures(again)[:2])
     elos, supports = np.array(samples).transpose(1, 0, 2)
-    low, high = np.percentile(elos, [2.5, 97.5], axis=0)
+    # The resamples are smoothed twice, which shifts them, so only their spread is used.
+    low, high = elo + np.percentile(elos - np.median(elos, 0), [2.5, 97.5], axis=0)
     mean_scores = np.nansum(table, 1) / np.maximum((games > 0).sum(1), 1)
-    columns = {"score": mean_scores, "elo": elo, "elo_low": np.minimum(low, elo), "elo_high": np.maximum(high, elo)}
+    columns = {"score": mean_scores, "elo": elo, "elo_low": low, "elo_high": high}
     columns |= {
         "nash_weight": weights,
         "nash_average": averages.round(9) + 0.0,

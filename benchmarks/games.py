@@ -44,6 +44,10 @@ def mean_return(run: Path) -> str:
     return f"mean return {mean_and_error(returns(run, lambda _: True, 200).mean(1), 1)}"
 
 
+def against_search(run: Path) -> str:
+    return f"scores {mean_and_error(scores(run, 100, 200))} against OpenSpiel's UCT-100"
+
+
 def tag_roles(run: Path) -> str:
     chance = returns(run, lambda _: False, 600)
     hunters, prey = (returns(run, role.__eq__, 600) for role in ("adversary", "agent"))
@@ -57,6 +61,7 @@ GAMES: dict[str, tuple[str, Callable[[Path], str]]] = {
     "tennis": ("--env-id tennis_2t1p --max-seconds 180", against_bots),
     "doubles": ("--env-id tennis_2t2p --policy-sharing team --max-seconds 300", against_bots),
     "tictactoe": ("--env-id classic/tictactoe --max-seconds 120", losses_to_random),
+    "hex": ("--env-id openspiel/hex --env-kwargs '{board_size: 5}' --max-seconds 120", against_search),
     "kuhn": ("--env-id openspiel/kuhn_poker --hidden-information --max-seconds 60", exploitability),
     "leduc": ("--env-id openspiel/leduc_poker --hidden-information --max-seconds 180", exploitability),
     "cartpole": ("--env-id CartPole-v1 --max-seconds 60", mean_return),

@@ -80,6 +80,8 @@ def strength(out: Path) -> None:
     for budget, games in ((100, 1000), (1000, 400)):
         found = [score_against_open_spiel(player_of(load_agents(run)), budget, games) for run in runs]
         print(f"Connect Four after 180 s, against UCT-{budget}: median {np.median(found):.3f} of {np.round(found, 3)}")
+    theirs = peer("connect_four", 180)
+    print("  MaskablePPO after 180 s: {uct100:.2f} against UCT-100, {uct1000:.2f} against UCT-1000".format(**theirs))
     (agent,) = load_agents(runs[0])
     with FlopCounterMode(display=False) as counter:
         agent.outputs(torch.zeros(1, 84), torch.zeros(1, dtype=torch.int64))
@@ -92,11 +94,10 @@ def strength(out: Path) -> None:
 def pettingzoo_game(out: Path) -> None:
     ours, theirs = (
         training_speed(out / "classic", "--env-id classic/connect_four --max-seconds 30"),
-        peer("connect_four", 180),
+        peer("connect_four", 15),
     )
     compare("Training on classic/connect_four", ours, theirs["speed"], "MaskablePPO")
     share_of_raw("classic/connect_four", ours)
-    print("  MaskablePPO after 180 s: {uct100:.2f} against UCT-100, {uct1000:.2f} against UCT-1000".format(**theirs))
 
 
 def spread(out: Path) -> None:

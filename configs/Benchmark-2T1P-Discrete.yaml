@@ -3,7 +3,7 @@
 Benchmark-2T1P-Discrete:
   run: PPO
   env: tennis_2t1p
-  stop: {timesteps_total: 2e6}
+  stop: {timesteps_total: 1e6}
   config:
     iterations_per_reload: {grid_search: [1, 10]}
     num_learning_policies: {grid_search: [1, all]}
