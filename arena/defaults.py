@@ -91,9 +91,9 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
         recipe |= {"ent_coef": 0.2, "final_ent_coef": 0.04, "momentum": 0.0, "gae_lambda": 0.9}
         # So do large steps, which only a longer game needs, to learn its rare positions.
         recipe["learning_rate"] = min(5e-5 * spec.typical_length**3, 3e-3)
-        recipe |= (
-            {"minibatch": 4096, "num_steps": min(2 * spec.typical_length, 16)} if spec.fast else {"minibatch": 1024}
-        )
+        recipe["minibatch"] = 4096 if spec.fast else 1024
+        if spec.fast:
+            recipe["num_steps"] = min(2 * spec.typical_length, 16)
     return recipe
 
 
