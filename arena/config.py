@@ -91,9 +91,9 @@ def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict
 
 def read_config(cls: type, path: str) -> dict[str, Any]:
     document = read_document(path)
-    if not isinstance(document, dict | None):
+    if not isinstance(document, dict):
         raise UserError(f"{path} must hold one mapping of settings, such as size_population: 3.")
-    settings = read_settings(cls, document or {}, path)
+    settings = read_settings(cls, document, path)
     if nested := {"config", "resume"} & {name for name, value in settings.items() if value}:
         raise UserError(f"{path} sets {nested.pop()}, which belongs on the command line.")
     return settings

@@ -97,7 +97,7 @@ def intervals(names: Sequence[str], series: Mapping[str, np.ndarray], label: str
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="x", alpha=0.3)
     if len(series) > 1:
-        axes.legend()
+        figure.legend(loc="outside upper right", ncols=len(series))
     return figure
 
 

@@ -34,8 +34,8 @@ class Host:
             from .tree import TreeGames, walk
 
             game: Any = make_adapter(self.spec.env_id, self.spec.env_kwargs)
-            self._tree = self._tree or walk(game, self.spec.layout)
-            return TreeGames(self.spec, game, *self._tree, size)
+            tree, states = self._tree = self._tree or walk(game, self.spec.layout)
+            return TreeGames(self.spec, game, tree, states, size)
         if not self._crew:
             from .compiled import CompiledGames
 

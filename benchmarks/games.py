@@ -61,7 +61,7 @@ GAMES: dict[str, tuple[str, Callable[[Path], str]]] = {
     "tennis": ("--env-id tennis_2t1p --max-seconds 180", against_bots),
     "doubles": ("--env-id tennis_2t2p --policy-sharing team --max-seconds 300", against_bots),
     "tictactoe": ("--env-id classic/tictactoe --max-seconds 120", losses_to_random),
-    "hex": ("--env-id openspiel/hex --env-kwargs '{board_size: 5}' --max-seconds 120", against_search),
+    "hex": ("--env-id openspiel/hex --env-kwargs '{board_size: 5}' --max-seconds 60", against_search),
     "kuhn": ("--env-id openspiel/kuhn_poker --hidden-information --max-seconds 60", exploitability),
     "leduc": ("--env-id openspiel/leduc_poker --hidden-information --max-seconds 180", exploitability),
     "cartpole": ("--env-id CartPole-v1 --max-seconds 60", mean_return),

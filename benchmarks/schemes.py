@@ -49,7 +49,7 @@ def selection(folder: Path) -> None:
     print(f"With selection against without: {mean_and_error(results)}; by seed, {[f'{x:.3f}' for x in results]}")
 
 
-def main(what: Literal["table", "selection"], /, folder: Path | None = None, exploiter_steps: int = 750_000) -> None:
+def main(what: Literal["table", "selection"], /, folder: Path | None = None, exploiter_steps: int = 500_000) -> None:
     torch.set_num_threads(1)
     if what == "table":
         table(folder or Path("runs/Schemes"), exploiter_steps)

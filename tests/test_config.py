@@ -68,6 +68,7 @@ def test_the_command_line_takes_the_same_spellings():
         ("env_kwargs:\n\tn: 5", "line 2: a tab"),
         ("seed: 1\nsize_populaton: 3", "line 2: .*Did you mean size_population"),
         ("seed: 1\nnum_envs: 2.5", "line 2: .*whole number"),
+        ("# nothing", "must hold one mapping"),
         ("seed: 1\n---\nseed: 2", "line 2"),
         ("seed: 1\nexp_name: caf\xe9".encode("latin-1"), "line 2: .*UTF-8"),
         ("seed: 1\nenv_id: !!python/object/apply:os.getcwd []", "line 2: the tag"),
