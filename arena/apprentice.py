@@ -10,7 +10,9 @@ from arena_utils import Snapshot, SnapshotId
 from .agent import Agent, agent_from_snapshot, load_network_class
 from .ladder import Ladder
 from .optimizer import make_optimizer
+from .players import NetworkPlayer
 from .run import Run
+from .video import Camera
 
 NAME = "policy_0/member_0"
 
@@ -31,6 +33,7 @@ class Apprentice:
         self.notes: dict[str, Any] = {}  # plain values that the script wants saved
         self.host = run.host(args.num_envs)
         self.ladder = run.keep("ladder", Ladder(self.host, args.seed, self.network, args.device))
+        self.camera = Camera(run, self.host) if args.capture_video else None
         run.keep("apprentice", self)
         self.newest()
 
@@ -65,8 +68,10 @@ class Apprentice:
         self.run.log("charts/learning_rate", rate)
 
     def rate(self, last: bool = False) -> None:
-        """Rate the newest snapshot's bare network, if it is new and the budget allows."""
+        """Rate the newest snapshot's bare network, if it is new and the budget allows; and film a game if one is due."""
         run = self.run
+        if self.camera and not run.signal and (last or self.camera.due()):
+            self.camera.film(NetworkPlayer(self.agent))
         effort = run.timesteps * run.args.simulations // 8  # a searched move costs many plain ones
         if not run.signal and self.notes.get("rated") != self.number and (last or self.ladder.affordable(effort)):
             self.notes["rated"] = self.number

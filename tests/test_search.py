@@ -194,11 +194,12 @@ def test_brexit_learns_to_beat_its_opponent_and_stops_at_the_target(tmp_path):
     run = train(
         tmp_path / "run",
         flags,
-        "--games-per-generation 200 --simulations 16 --width 16 --total-iterations 20",
+        "--games-per-generation 200 --capture-video --simulations 16 --width 16 --total-iterations 20",
         script="brexit",
     )
     rates = [float(row["winrate"]) for row in read_csv(run / "winrates.csv")]
-    assert rates[-1] >= 0.82 > max(rates[:-1], default=0) and "losses/opponent_model_loss" in scalars(run)
+    assert rates[-1] >= 0.82 > max(rates[:-1], default=0)
+    assert {"losses/opponent_model_loss", "video/self_play"} <= set(scalars(run))
 
 
 def test_brexit_plays_open_spiel_and_opponents_that_show_only_moves(tmp_path, refused):
