@@ -68,7 +68,7 @@ class Apprentice:
         self.run.log("charts/learning_rate", rate)
 
     def rate(self, last: bool = False) -> None:
-        """Rate the newest snapshot's bare network, if it is new and the budget allows; and film a game if one is due."""
+        """Rate the newest snapshot's bare network, if it is new and the budget allows. Film a game if one is due."""
         run = self.run
         if self.camera and not run.signal and (last or self.camera.due()):
             self.camera.film(NetworkPlayer(self.agent))
