@@ -14,6 +14,7 @@ from torch import Tensor
 from arena.agent import Agent, agent_from_snapshot
 from arena.apprentice import Apprentice
 from arena.args import CommonArgs
+from arena.cache import cached
 from arena.colleagues import Colleagues, Mailbox
 from arena.config import AUTO
 from arena.defaults import alphazero_defaults
@@ -45,8 +46,8 @@ class Args(CommonArgs):
     """a game's first moves are drawn in proportion to visits^(1 / temperature)"""
     temperature_moves: int = AUTO
     """how many moves that is; later ones are greedy"""
-    search_value_weight: float = 0.5
-    """the share of the search's value in the value target; the rest is the game's result"""
+    td_lambda: float = 0.8
+    """how far the value target looks ahead: 0 is the search's own value, and 1 the game's result"""
 
     # Training
     buffer_size: int = AUTO
@@ -61,6 +62,8 @@ class Args(CommonArgs):
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
+    vf_coef: float = 1.0
+    """the weight of the value loss"""
     optimizer: Literal["muon", "adam"] = "muon"
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
@@ -77,26 +80,29 @@ class Args(CommonArgs):
 
 def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np.random.Generator) -> Examples:
     """Play every game to its end, and return each position with its visit distribution and its worth to the mover."""
-    evaluate, live = network_evaluator(champion), np.ones(games.size, bool)
-    results = np.zeros((games.size, 2))  # [game, seat]
-    moves: list[Examples] = []
-    played_in = []
+    evaluate, live = cached(network_evaluator(champion), games.spec.layout.choices), np.ones(games.size, bool)
+    worth = np.zeros(games.size)  # to seat 0
+    plies = []
     while live.any():
         where = find(games.acting & live[:, None])  # (games, seats)
         visits, values = search.run(games.positions(where[0]), evaluate, args.root_noise, rng)
-        moves.append(Examples(games.obs[where], games.mask[where], where[1], visits, values))
-        played_in.append(where[0])
+        temperature = np.full(len(visits), args.temperature if len(plies) < args.temperature_moves else 0.0)
+        moves = draw_moves(visits, temperature, rng)
+        examples = Examples(games.obs[where], games.mask[where], where[1], visits, values)
+        plies.append((examples, where[0], moves == visits.argmax(1)))
 
-        temperature = np.full(len(visits), args.temperature if len(moves) <= args.temperature_moves else 0.0)
-        games.actions[where] = draw_moves(visits, temperature, rng)[:, None]
+        games.actions[where] = moves[:, None]
         games.step(live)
-        results[games.done] = np.sign(games.returns - games.returns[:, ::-1])[games.done]
+        worth[games.done] = np.sign(games.returns[:, 0] - games.returns[:, 1])[games.done]
         live &= ~games.done  # a finished game has restarted, and waits for the next call
 
-    # A result is the truth about one noisy game, and the search's value a steadier guess. Their mix beats either.
-    examples = Examples.join(moves)
-    result = results[np.concatenate(played_in), examples.seats]
-    return examples._replace(values=result + args.search_value_weight * (examples.values - result))
+    # A result is the truth about one noisy game, and a search's value is a steadier guess. So the result is passed back
+    # through the searches as in TD(lambda). What follows an exploring move says nothing of best play, and stops there.
+    for examples, played_in, greedy in reversed(plies):
+        side = 1 - 2 * examples.seats
+        examples.values[:] += args.td_lambda * greedy * (side * worth[played_in] - examples.values)
+        worth[played_in] = side * examples.values
+    return Examples.join([examples for examples, _, _ in plies])
 
 
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
@@ -110,6 +116,12 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
         mailbox.send(self_play(args, games, search, champion, rng))  # this waits while the trainer is behind
 
 
+def gate_score(scores: np.ndarray) -> float:
+    """The mean of [start, seat] scores, less the starts that one seat won for both players: those test neither."""
+    telling = scores[np.abs(scores[:, 0] - scores[:, 1]) < 1]
+    return float(telling.mean()) if len(telling) else 0.5
+
+
 def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Answer each (challenger, champion) with the challenger's score: greedy play, varied starts, both seats."""
     host, search = Host(spec, args.gate_games, num_workers=0), Search(spec, max(args.simulations // 4, 1), args.c_puct)
@@ -118,7 +130,7 @@ def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
         agents = [agent_from_snapshot(snapshot, args.network).to(args.device) for snapshot in mailbox.newest()]
         players = [SearchPlayer(agent, search) for agent in agents]
         scores, _ = duels(host, players, [(0, 1)], range(max(args.gate_games // 2, 1)), int(rng.integers(2**63)))
-        mailbox.send(float(scores.mean()))
+        mailbox.send(gate_score(scores[:, 0]))
 
 
 def alphazero_loss(agent: Agent, batch: Examples) -> tuple[Tensor, Tensor]:
@@ -136,7 +148,7 @@ def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fr
     window = max(run.timesteps // 3, args.warmup_positions, fresh)
     for _ in range(int(steps)):
         policy_loss, value_loss = alphazero_loss(apprentice.agent, buffer.sample(args.batch_size, run.rng, window))
-        apprentice.step(policy_loss + value_loss)
+        apprentice.step(policy_loss + args.vf_coef * value_loss)
     if steps:
         run.require_finite(apprentice.agent.is_finite())
         run.log("losses/policy_loss", policy_loss.item())

@@ -108,7 +108,7 @@ _RANGES: list[tuple[str, Any, str]] = [
         "from 0 to 1",
         lambda x: 0 <= x <= 1,
         """selfplay_recent_prob fixed_opponent_prob gamma gae_lambda resample_prob exploiter_target win_ratio
-        target_winrate root_noise search_value_weight threshold""",
+        target_winrate root_noise td_lambda threshold""",
     ),
     ("from 0 to below 1", lambda x: 0 <= x < 1, "momentum"),
     (

@@ -4,7 +4,6 @@ Exact results are carried up the tree: a move proven to lose is never tried agai
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,10 @@ from arena_envs.batch import Games
 from arena_envs.spec import GameSpec
 
 from .agent import Agent
+from .cache import Answers, Evaluate, cached
 from .players import Where
 from .positions import UNKNOWN, Leaves, Positions, check_searchable
 
-# (observations, masks, seats, the tree that each belongs to) to (priors [leaf, action], values for the mover [leaf])
-Evaluate = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 UNTRIED_PENALTY = 0.2  # an untried move is presumed this much worse than its position
 FULL_BATCH = 256  # with fewer games than this, each tree gives several leaves to a batch
 LARGEST_FOREST = 20_000_000  # edges searched at once, which bounds memory
@@ -37,7 +35,7 @@ class Found(NamedTuple):
 
 def network_evaluator(agent: Agent) -> Evaluate:
     @torch.inference_mode()
-    def evaluate(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, _: np.ndarray) -> Answers:
         distribution, values = agent(*agent.tensors(obs, masks, seats))
         return distribution.logits[:, 0].exp().cpu().numpy(), values.cpu().numpy()
 
@@ -85,7 +83,7 @@ class SearchPlayer:
     deterministic = True
 
     def __init__(self, agent: Agent, search: Search) -> None:
-        self.evaluate, self.search = network_evaluator(agent), search
+        self.evaluate, self.search = cached(network_evaluator(agent), agent.layout.choices), search
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         return self.search.run(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]

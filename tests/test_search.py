@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 
 import alphazero
 import brexit
-from arena import load_policy
+from arena import cache, load_policy
 from arena.agent import Agent, Design
 from arena.loading import load_agents
 from arena.players import RandomPlayer
 from arena.replay import Examples, ReplayBuffer
-from arena.search import Search, draw_moves
+from arena.search import Search, draw_moves, network_evaluator
 from arena.statistics import improvement
 from arena.tables import read_csv
 from arena_envs import connect_four, upset_downset
@@ -156,12 +156,52 @@ def test_the_buffer_keeps_the_newest_and_mirrors_targets_with_boards():
 
 def test_self_play_gives_each_mover_its_own_result():
     games = started("upset_downset", 20, n=6)
-    args = alphazero.Args(search_value_weight=0, temperature_moves=0)
+    args = alphazero.Args(td_lambda=1, temperature_moves=0)
     examples = alphazero.self_play(
         args, games, Search(games.spec, 2000), Agent(games.spec, Design(8, 1)), np.random.default_rng(0)
     )
     states = [upset_downset.rebuild(row)[0] for row in examples.obs]
     assert examples.values.tolist() == [1 if solve(state)[UP, state["left"]] else -1 for state in states]
+
+
+def test_a_value_target_blends_later_searches_and_stops_at_an_exploring_move(monkeypatch):
+    class Scripted:  # the first seat stacks column 0 and wins on the seventh move; every search says 0.2
+        def run(self, roots, *_):
+            return np.eye(7, dtype=np.float32)[roots["mover"]], np.full(1, 0.2, np.float32)
+
+    def targets():
+        games = started("connect_four", 1)
+        args = alphazero.Args(td_lambda=0.5, temperature_moves=0)
+        return alphazero.self_play(args, games, Scripted(), Agent(games.spec, Design(8, 1)), np.random.default_rng(0))
+
+    assert targets().values == pytest.approx([0.075, 0.05, 0.1, 0, 0.2, -0.2, 0.6], abs=1e-6)
+    moves = iter([0, 1, 0, 1, 0, 2, 0])
+    monkeypatch.setattr(alphazero, "draw_moves", lambda *_: np.array([next(moves)]))
+    assert targets().values[-3:] == pytest.approx([0, 0.2, 0.6], abs=1e-6)
+
+
+def test_the_gate_leaves_out_starts_that_decide_the_game():
+    assert alphazero.gate_score(np.array([[1, 0], [0, 1], [1, 1], [0.5, 0]])) == 2.5 / 4
+    assert alphazero.gate_score(np.array([[1, 0]])) == 0.5
+
+
+@pytest.mark.parametrize("slots", [3, 100_000])
+def test_the_cache_gives_the_networks_own_answers(monkeypatch, slots):
+    monkeypatch.setattr(cache, "NUMBERS", 8 * slots)
+    games, asked = started("connect_four", 200, (0, 3)), []
+    agent = Agent(games.spec, Design(16, 1))
+    agent.value_scale.std.fill_(100)
+    network = network_evaluator(agent)
+    recall = cache.cached(lambda *leaves: asked.append(len(leaves[0])) or network(*leaves), 7)
+    obs, masks, trees = games.obs[games.acting], games.mask[games.acting], np.arange(200)
+    for leaves in [
+        (obs, masks, trees * 0),
+        (obs, masks, trees * 0 + 1),
+        (obs, masks & (np.arange(7) > 0), trees * 0),
+    ] * 2:
+        for found, truth in zip(recall(*leaves, trees), network(*leaves, trees), strict=True):
+            np.testing.assert_allclose(found, truth, atol=1e-5)
+    assert (sum(asked[3:]) < 10) == (slots > 3)
 
 
 def test_the_losses_are_as_written():
