@@ -1,6 +1,7 @@
 """The alternatives, each set up as its own documentation suggests: `python -m benchmarks.peers NAME SECONDS`.
 
-Each prints one line of JSON. They need the `bench` extra.
+Each prints one line of JSON: its speed, and after a minute or more its strength too.
+They need the `bench` extra.
 """
 
 import json
@@ -15,11 +16,14 @@ import pettingzoo
 
 
 def learn_for(model: Any, seconds: float) -> float:
-    """Train a Stable-Baselines3 model, and return its steps per second over whole iterations."""
-    began = time.perf_counter()
-    while time.perf_counter() - began < seconds:
+    """Train a Stable-Baselines3 model, and return its steps per second over whole iterations after the first."""
+    deadline = time.perf_counter() + seconds
+    marks: list[tuple[int, float]] = []
+    while len(marks) < 2 or time.perf_counter() < deadline:
         model.learn(1, reset_num_timesteps=False)
-    return model.num_timesteps / (time.perf_counter() - began)
+        marks.append((model.num_timesteps, time.perf_counter()))
+    steps, spent = np.subtract(marks[-1], marks[0])
+    return steps / spent
 
 
 class BothSeats(gymnasium.Env):
@@ -56,6 +60,8 @@ def connect_four(seconds: float) -> dict[str, float]:
 
     model = MaskablePPO("MlpPolicy", BothSeats(), seed=1, device="cpu")
     speed = learn_for(model, seconds)
+    if seconds < 60:
+        return {"speed": speed}
 
     def move(seen: Any) -> Any:
         return model.predict(seen["observation"], action_masks=seen["action_mask"], deterministic=True)[0]
@@ -74,6 +80,8 @@ def spread(seconds: float) -> dict[str, float]:
     batch = supersuit.concat_vec_envs_v1(batch, 8, num_cpus=0, base_class="stable_baselines3")
     model = PPO("MlpPolicy", batch, n_steps=256, batch_size=256, learning_rate=1e-3, device="cpu")
     speed = learn_for(model, seconds) / len(game.possible_agents)  # it counts every agent's step
+    if seconds < 60:
+        return {"speed": speed}
     returns = np.zeros(200)
     for episode in range(len(returns)):
         seen, _ = game.reset(seed=episode)

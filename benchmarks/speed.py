@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import tyro
+from numba import njit
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.flop_counter import FlopCounterMode
 
 from arena.loading import load_agents
@@ -43,8 +45,10 @@ def rate_of(work: Callable[[], float], seconds: float = 3) -> float:
 
 
 def training_speed(run: Path, flags: str) -> float:
-    state = train(run, flags)
-    return state["timesteps"] / state["seconds"]
+    """Steps per second after the first iteration: with ratings and saves, but not the closing round robin."""
+    train(run, flags)
+    first, *_, last, _ = EventAccumulator(str(run)).Reload().Scalars("charts/SPS")
+    return (last.step - first.step) / (last.wall_time - first.wall_time)
 
 
 def raw_speed(env_id: str) -> float:
@@ -65,6 +69,16 @@ def raw_speed(env_id: str) -> float:
 
 def compare(work: str, ours: float, theirs: float, name: str) -> None:
     print(f"{work}: {ours:,.0f}/s against {name}'s {theirs:,.0f}/s: {ours / theirs:.1f}×", flush=True)
+
+
+def in_turn(out: Path, name: str, flags: str, seconds: int) -> tuple[float, float]:
+    """Our speed and the peer's, as medians of three alternating rounds, since a shared machine's pace drifts."""
+    rounds = [
+        (training_speed(out / f"{name}-{turn}", f"{flags} --max-seconds {seconds}"), peer(name, seconds)["speed"])
+        for turn in range(3)
+    ]
+    ours, theirs = np.median(rounds, 0)
+    return ours, theirs
 
 
 def share_of_raw(env_id: str, ours: float) -> None:
@@ -92,37 +106,43 @@ def strength(out: Path) -> None:
 
 
 def pettingzoo_game(out: Path) -> None:
-    ours, theirs = (
-        training_speed(out / "classic", "--env-id classic/connect_four --max-seconds 30"),
-        peer("connect_four", 15),
-    )
-    compare("Training on classic/connect_four", ours, theirs["speed"], "MaskablePPO")
+    ours, theirs = in_turn(out, "connect_four", "--env-id classic/connect_four", 10)
+    compare("Training on classic/connect_four", ours, theirs, "MaskablePPO")
     share_of_raw("classic/connect_four", ours)
 
 
 def spread(out: Path) -> None:
-    ours = training_speed(out / "spread", "--env-id mpe/simple_spread --policy-sharing all --max-seconds 30")
-    compare("Training on mpe/simple_spread", ours, peer("spread", 20)["speed"], "Stable-Baselines3")
+    ours, theirs = in_turn(out, "spread", "--env-id mpe/simple_spread --policy-sharing all", 10)
+    compare("Training on mpe/simple_spread", ours, theirs, "Stable-Baselines3")
     share_of_raw("mpe/simple_spread", ours)
 
 
 def cartpole(out: Path) -> None:
     same = "--network benchmarks/networks.py:TwoTanhNetworks --optimizer adam --learning-rate 3e-4"
     batch = "--num-envs 8 --num-steps 128 --num-minibatches 4 --update-epochs 4"
-    ours = training_speed(out / "cartpole", f"--env-id CartPole-v1 --max-seconds 10 {same} {batch}")
-    compare("Training on CartPole-v1", ours, peer("cartpole", 10)["speed"], "Stable-Baselines3")
+    ours, theirs = in_turn(out, "cartpole", f"--env-id CartPole-v1 {same} {batch}", 5)
+    compare("Training on CartPole-v1", ours, theirs, "Stable-Baselines3")
+
+
+@njit
+def draw_columns(acting: np.ndarray, masks: np.ndarray, actions: np.ndarray, chances: np.ndarray) -> None:
+    """A uniform legal move for each mover. It is compiled, as pgx's is."""
+    for game in range(len(acting)):
+        seat, legal, passed = int(acting[game, 1]), 0, 0
+        for column in range(7):
+            legal += masks[game, seat, column]
+        chosen, actions[game, seat, 0] = int(chances[game] * legal), 0
+        for column in range(7):
+            passed += masks[game, seat, column]
+            actions[game, seat, 0] += passed <= chosen
 
 
 def moves(out: Path) -> None:
     games, rng = Host(describe("connect_four"), 4096).open(4096), np.random.default_rng(0)
     games.reset(game_seeds(games.size, 0))
-    masks, actions = games.mask.reshape(-1, 7), games.actions.reshape(-1)
 
     def step() -> int:
-        rows = np.flatnonzero(games.acting)
-        while len(rows):  # draw columns, and draw again where they are full
-            actions[rows] = columns = rng.integers(7, size=len(rows))
-            rows = rows[~masks[rows, columns]]
+        draw_columns(games.acting, games.mask, games.actions, rng.random(games.size))
         games.step()
         return games.size
 
