@@ -108,7 +108,7 @@ def draw_opponent(
     return Draw("historical", learner.curriculum.sample(1, among=everyone)[0])
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
     """Step every game `num_steps` times. In each step one seat may act, or all, or any that are alive."""
     games = table.games

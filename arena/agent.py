@@ -60,7 +60,7 @@ class Scale(nn.Module):
         self.mean += weight * shift
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / (self.std + 1e-8)).clamp(-10, 10)
+        return (x - self.mean).div_(self.std.clamp_min(1e-8)).clamp_(-10, 10)
 
 
 class Agent(nn.Module):
@@ -102,22 +102,25 @@ class Agent(nn.Module):
 
     def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
         """The network's raw outputs, and values in the game's own units."""
-        obs = obs.float()
-        grid, vector = None, obs[:, self.layout.grid_size :]
+        grid, vector = None, obs.float()
         if self.layout.grid_shape:
-            grid = obs[:, : self.layout.grid_size].unflatten(1, self.layout.grid_shape)
+            grid, vector = vector.tensor_split([self.layout.grid_size], 1)
+            grid = grid.unflatten(1, self.layout.grid_shape)
             grid = grid / 255 if self.pixels else self.grid_scale(grid) if self.grid_scale else grid
         if self.vector_scale:
             vector = self.vector_scale(vector)
-        outputs, value = self.network(grid, torch.cat([vector, self.identity[seat]], 1))
-        return outputs, value * self.value_scale.std + self.value_scale.mean
+        if self.spec.num_identities:
+            vector = torch.cat([vector, self.identity[seat]], 1)
+        outputs, value = self.network(grid, vector)
+        return outputs, torch.addcmul(self.value_scale.mean, value, self.value_scale.std)
 
     def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
         outputs, value = self.outputs(obs, seat)
         return ActionDistribution(self.layout, outputs, mask, self.log_std), value
 
     def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
-        return [torch.as_tensor(array, device=self.device) for array in arrays]
+        device = self.device
+        return [torch.from_numpy(array).to(device) for array in arrays]
 
     def track_observations(self, obs: Tensor, moments: Moments = moments) -> None:
         if self.grid_scale:

@@ -48,7 +48,8 @@ def common_defaults(args: Any, spec: GameSpec, timesteps: int) -> None:
     )
 
 
-def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
+def _ppo_recipe(spec: GameSpec, hidden_information: bool, share: float) -> dict[str, Any]:
+    """`share` is the decisions that a learner makes in one step of one game."""
     layout = spec.layout
     duel = spec.turn_based and spec.competitive
     light = spec.env_id.startswith("openspiel/")  # Python calls, but a step costs little beside the network
@@ -62,9 +63,11 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
     elif spec.num_seats > 16:
         sizes = 4, 64, 1024, 2, 1e-3, 50_000
     elif duel:
-        sizes = (256, 8, 512, 1, 8e-3, 2_000_000) if light else (128, 16, 256, 1, 6e-3, 1_000_000)
-    else:
-        sizes = 32, 32, 256, 6, 4e-3, 300_000
+        sizes = 256, 8, 512, 1, 8e-3, 2_000_000 if light else 1_000_000
+    elif spec.competitive:  # opponents make returns noisy, and a large batch averages that out
+        sizes = 128, 32, round(1024 * max(share, 1)), 6, 8e-3, 400_000
+    else:  # a step of the optimiser costs more than a small minibatch's gradient, so more seats add no steps
+        sizes = 32, 32, round(256 * max(share, 1)), 6, 4e-3, 300_000
     recipe: dict[str, Any] = dict(zip(names, sizes, strict=True))
     recipe |= {
         "gamma": 0.99,
@@ -76,6 +79,8 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool) -> dict[str, Any]:
 
     if spec.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
         recipe |= {"gamma": round(min(max(1 - 2.5 / spec.typical_length, 0.9), 0.99), 3), "gae_lambda": 0.8}
+        if spec.competitive:  # a short horizon would reward putting a loss off, whatever that costs later
+            recipe |= {"gamma": round((1 + recipe["gamma"]) / 2, 3), "gae_lambda": 0.95}
     if duel:
         recipe |= {"gamma": 1.0, "ent_coef": 0.05}
     if duel and spec.perfect_information:
@@ -105,7 +110,7 @@ def ppo_defaults(args: Any, spec: GameSpec, length: float = 1) -> list[str]:
     if args.fixed_opponent_prob is None:
         args.fixed_opponent_prob = 0.25 if args.fixed_opponents else 0.0
     seating, layout = Seating.from_args(args, spec), spec.layout
-    recipe = _ppo_recipe(spec, args.hidden_information)
+    recipe = _ppo_recipe(spec, args.hidden_information, seating.learning_share)
     if args.ent_coef is not None:  # a weight that the user chose stays put, unless they also chose its end
         recipe.pop("final_ent_coef", None)
     fill(args, recipe)
@@ -189,10 +194,13 @@ def _search_defaults(args: Any, spec: GameSpec, timesteps: int, positions: int) 
 
 def alphazero_defaults(args: Any, spec: GameSpec) -> list[str]:
     fast = spec.compiled
-    sizes = {"num_envs": 256 if fast else 32, "simulations": 64 if fast else 32, "batch_size": 512 if fast else 256}
+    sizes = {"num_envs": 512 if fast else 32, "gate_games": 256 if fast else 64}
     # The actors have the cores, so the trainer keeps to one thread.
-    fill(args, sizes | {"num_actors": min(usable_cores(), 8), "num_threads": 1, "gate_games": 256 if fast else 64})
-    _search_defaults(args, spec, 600_000 if fast else 100_000, 500_000)
+    fill(args, sizes | {"num_actors": min(usable_cores(), 8), "num_threads": 1})
+    _search_defaults(args, spec, 800_000 if fast else 100_000, 500_000)
+    # A wider network can learn from a deeper search. It takes larger steps, as Muon's own cost is the width cubed.
+    wide = args.width > 128
+    fill(args, {"simulations": 48 if wide else 32, "batch_size": (512 if fast else 256) * (2 if wide else 1)})
     fill(args, {"warmup_positions": min(8 * args.batch_size, args.buffer_size)})
     if args.warmup_positions > args.buffer_size:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")

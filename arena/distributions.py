@@ -18,16 +18,18 @@ class ActionDistribution:
     def __init__(self, layout: Layout, outputs: Tensor, mask: Tensor, log_std: Tensor) -> None:
         self.branches, self.continuous = layout.branches, layout.dimensions > 0
         split = layout.branches * layout.choices
-        logits = torch.where(mask[:, :split], outputs[:, :split], ILLEGAL)
-        self.logits = logits.unflatten(1, (layout.branches, layout.choices)).log_softmax(2)
         if self.continuous:
             self.mean, self.real = outputs[:, split : layout.mask_size], mask[:, split:]
             self.log_std = log_std.clamp(-5, 1)
+        if outputs.shape[1] > split:  # in a small batch, even a slice costs as much as a layer's arithmetic
+            outputs, mask = outputs[:, :split], mask[:, :split]
+        logits = torch.where(mask, outputs, ILLEGAL)
+        self.logits = logits.reshape(mask.shape[0], layout.branches, layout.choices).log_softmax(2)
 
     def sample(self) -> Tensor:
         # The outcome whose exponential clock rings first: exact, and faster than torch.multinomial.
-        waits = -torch.rand_like(self.logits).clamp_min_(1e-30).log_()
-        chosen = (self.logits.exp() / waits).argmax(2)
+        minus_waits = torch.rand_like(self.logits).clamp_min_(1e-30).log_()
+        chosen = self.logits.exp().div_(minus_waits).argmin(2)
         if not self.continuous:
             return chosen
         return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
@@ -38,7 +40,8 @@ class ActionDistribution:
         return torch.cat([chosen, self.mean], 1) if self.continuous else chosen
 
     def log_prob(self, action: Tensor) -> Tensor:
-        total = self.logits.gather(2, action[:, : self.branches, None].long()).sum((1, 2))
+        chosen = action[:, : self.branches].long() if self.continuous else action
+        total = self.logits.gather(2, chosen.unsqueeze(2)).sum((1, 2))
         if self.continuous:
             z = (action[:, self.branches :] - self.mean) / self.log_std.exp()
             total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)

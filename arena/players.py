@@ -24,7 +24,7 @@ class Player(Protocol):
 
 def find(flags: np.ndarray) -> Where:
     """Where an array of [game, seat] is set."""
-    return np.divmod(np.flatnonzero(flags), flags.shape[1])
+    return divmod(flags.ravel().nonzero()[0], flags.shape[1])
 
 
 class NetworkPlayer:

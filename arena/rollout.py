@@ -72,7 +72,7 @@ class Rollout:
     def record(self, step: int, where: Where, owner: Any, columns: list[Tensor], value: Tensor) -> None:
         """Store a member's decisions: `columns` are observations, masks, seats, actions and log-probabilities."""
         self.decided[step][where], self.values[step][where] = True, value.cpu().numpy()
-        self._decisions.append(_Decisions(owner, np.stack([np.full_like(where[0], step), *where]), columns))
+        self._decisions.append(_Decisions(owner, np.array([np.full(len(where[0]), step), *where]), columns))
 
     def made_by(self, policy: int) -> np.ndarray:
         """Which decisions the members of one learning policy made."""

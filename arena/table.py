@@ -88,7 +88,7 @@ class Table:
 
     def deal_finished_games(self) -> None:
         """Record the games that the last step ended, and deal seats for those that replace them."""
-        done = np.flatnonzero(self.games.done)
+        (done,) = self.games.done.nonzero()
         if len(done):
             whole = done[self._whole[done]]
             self._finished.append((self.controller[whole], self.games.returns[whole], self.games.lengths[whole]))

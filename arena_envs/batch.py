@@ -59,7 +59,7 @@ class Games(ABC):
     def step(self, live: np.ndarray | None = None) -> None:
         """Play `actions` in every game, or only in those where `live` is set."""
         live = self._everything if live is None else live
-        finished = np.flatnonzero(self.done)
+        (finished,) = self.done.nonzero()
         self.returns[finished] = self.lengths[finished] = 0
         for array in (self.rewards, self.terminated, self.truncated, self.done):
             array.fill(0)

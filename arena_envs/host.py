@@ -12,7 +12,7 @@ from .sources import make_adapter, make_built_in
 from .spec import GameSpec
 from .workers import Crew, PythonGames
 
-WORTH_SHARING = 1e-3  # seconds of work in one step of a batch, below which waking workers costs more than it saves
+WORTH_SHARING = 3e-3  # seconds for a batch's step at the probe's pace, below which waking workers costs more
 
 
 class Host:

@@ -109,6 +109,9 @@ class Layout:
             out[: counts[0]] = mask  # the usual case, at a third of the cost
             if np.count_nonzero(mask):
                 return
+        if self.discrete and mask is None:
+            out[: counts[0]] = True
+            return
         for branch, legal in enumerate(_split_mask(mask, counts)):
             out[branch * self.choices : branch * self.choices + counts[branch]] = legal
         if self.discrete:
