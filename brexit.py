@@ -21,6 +21,7 @@ from torch import Tensor
 from arena.agent import Agent
 from arena.apprentice import Apprentice
 from arena.args import CommonArgs
+from arena.cache import cached
 from arena.config import AUTO
 from arena.defaults import brexit_defaults
 from arena.distributions import ILLEGAL
@@ -79,15 +80,6 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
 
-@dataclass
-class Pairings:
-    """For each game of a batch: the learner's seat, and which of the opponents has the other."""
-
-    seat: np.ndarray
-    opponent: np.ndarray
-    opponents: list[Player]
-
-
 def heads(agent: Agent, obs: Tensor, masks: Tensor, seats: Tensor) -> tuple[Tensor, Tensor]:
     """Log-probabilities [batch, head, action], the policy's first and the opponent model's last, and values [batch]."""
     outputs, values = agent.outputs(obs, seats)
@@ -99,21 +91,22 @@ def heads(agent: Agent, obs: Tensor, masks: Tensor, seats: Tensor) -> tuple[Tens
 def judge_leaves(
     args: Args,
     agent: Agent,
-    pairings: Pairings,
+    opponents: list[Player],
     obs: np.ndarray,
     masks: np.ndarray,
     seats: np.ndarray,
-    games: np.ndarray,
+    pairings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Priors and values for the search. This is where the variants differ."""
     log_probs, values = heads(agent, *agent.tensors(obs, masks, seats))
     probs = log_probs.exp().cpu().numpy()
-    priors, theirs = probs[:, 0], seats != pairings.seat[games]
+    opponent_of, own_seat = divmod(pairings, 2)
+    priors, theirs = probs[:, 0], seats != own_seat
     if args.variant == "brexit-oms":
         priors[theirs] = probs[theirs, -1]
     elif args.variant == "brexit":
-        for index, opponent in enumerate(pairings.opponents):
-            if (rows := theirs & (pairings.opponent[games] == index)).any():
+        for index, opponent in enumerate(opponents):
+            if (rows := theirs & (opponent_of == index)).any():
                 priors[rows] = move_probabilities(opponent, obs[rows], masks[rows], seats[rows])
     return priors, values.cpu().numpy()
 
@@ -124,34 +117,35 @@ def play_games(
     live: np.ndarray,
     search: Search,
     agent: Agent,
-    pairings: Pairings,
+    opponents: list[Player],
     rng: np.random.Generator,
 ) -> tuple[Examples, list[Examples]]:
     """Play the live games to their ends. Returns the learner's positions, and batches of the opponents'."""
-    own_seat = pairings.seat[:, None] == np.arange(2)  # [game, seat]
+    pairings = rng.integers(2 * len(opponents), size=games.size)  # each is an opponent and a seat for the learner
+    opponent_of, own_seat = pairings // 2, pairings[:, None] % 2 == np.arange(2)  # [game], [game, seat]
+    evaluate = cached(partial(judge_leaves, args, agent, opponents), games.spec.layout.choices)
     results = np.zeros(games.size)
     ours, theirs, played_in = [], [], []
     while live.any():
-        acting = games.acting & live[:, None]
-        if len((where := find(acting & own_seat))[0]):
-            these = Pairings(pairings.seat[where[0]], pairings.opponent[where[0]], pairings.opponents)
-            evaluate = partial(judge_leaves, args, agent, these)
-            visits, best_q = search.run(games.positions(where[0]), evaluate, args.root_noise, rng)
+        # Opponents catch up first, so that one search serves every game.
+        if (moving := live & (games.acting & ~own_seat).any(1)).any():
+            for index, opponent in enumerate(opponents):
+                if len((where := find(games.acting & (moving & (opponent_of == index))[:, None]))[0]):
+                    games.actions[where] = opponent.act(games, where)
+                    seen = games.obs[where], games.mask[where], where[1]
+                    policy = games.actions[where] == np.arange(games.mask.shape[2])
+                    if args.variant != "exit" and not args.one_hot:
+                        policy = move_probabilities(opponent, *seen)
+                    theirs.append(Examples(*seen, policy, np.zeros(len(policy))))
+        else:
+            moving, where = live, find(games.acting & live[:, None])
+            visits, best_q = search.run(games.positions(where[0]), evaluate, args.root_noise, rng, pairings[live])
             ours.append(Examples(games.obs[where], games.mask[where], where[1], visits, best_q))
             played_in.append(where[0])
-            early = np.where(games.done, 0, games.lengths)[where[0]] < args.temperature_moves
+            early = np.where(games.done, 0, games.lengths)[live] < args.temperature_moves
             games.actions[where] = draw_moves(visits, early.astype(float), rng)[:, None]
 
-        for index, opponent in enumerate(pairings.opponents):
-            if len((where := find(acting & ~own_seat & (pairings.opponent == index)[:, None]))[0]):
-                games.actions[where] = opponent.act(games, where)
-                seen = games.obs[where], games.mask[where], where[1]
-                policy = games.actions[where] == np.arange(games.mask.shape[2])
-                if args.variant != "exit" and not args.one_hot:
-                    policy = move_probabilities(opponent, *seen)
-                theirs.append(Examples(*seen, policy, np.zeros(len(policy))))
-
-        games.step(live)
+        games.step(moving)
         results[games.done] = np.sign(games.returns[own_seat] - games.returns[~own_seat])[games.done]
         live = live & ~games.done
 
@@ -199,10 +193,7 @@ def train(args: Args, run: Run) -> None:
         fresh = moves = 0
         for first in range(0, args.games_per_generation, games.size):
             live = first + np.arange(games.size) < args.games_per_generation
-            pairings = Pairings(
-                rng.integers(2, size=games.size), rng.integers(len(opponents), size=games.size), opponents
-            )
-            ours, theirs = play_games(args, games, live, search, agent, pairings, rng)
+            ours, theirs = play_games(args, games, live, search, agent, opponents, rng)
             own_buffer.add(ours)
             for examples in theirs if modelling else ():
                 their_buffer.add(examples)

@@ -6,22 +6,22 @@ import numpy as np
 from numba import njit
 
 Answers = tuple[np.ndarray, np.ndarray]  # priors [leaf, action], and values for the mover [leaf]
-Evaluate = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Answers]  # of observations, masks, seats, trees
+Evaluate = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Answers]  # of observations, masks, seats, labels
 NUMBERS = 2**22  # that a cache holds
 PRIME = 0x100000001B3
 
 
 def cached(evaluate: Evaluate, num_actions: int) -> Evaluate:
-    """`evaluate` must depend on the position alone. A position's hash picks its slot, and evicts what was there."""
+    """`evaluate` must depend on each row alone. A row's hash picks its slot, and evicts what was there."""
     size = NUMBERS // (num_actions + 1)
     keys, answers = np.zeros(size, np.int64), np.zeros((size, num_actions + 1), np.float32)
 
-    def recall(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, trees: np.ndarray) -> Answers:
-        asked = _hashes(obs.view(np.uint8), masks, seats)
+    def recall(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, labels: np.ndarray) -> Answers:
+        asked = _hashes(obs.view(np.uint8), masks, 2 * labels + seats)
         slots = asked % size
         found, new = answers.take(slots, 0), np.flatnonzero(keys[slots] != asked)
         if len(new):
-            found[new, :-1], found[new, -1] = evaluate(obs[new], masks[new], seats[new], trees[new])
+            found[new, :-1], found[new, -1] = evaluate(obs[new], masks[new], seats[new], labels[new])
             keys[slots[new]], answers[slots[new]] = asked[new], found[new]
         return found[:, :-1], found[:, -1]
 
@@ -29,11 +29,11 @@ def cached(evaluate: Evaluate, num_actions: int) -> Evaluate:
 
 
 @njit(cache=True)
-def _hashes(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray) -> np.ndarray:
+def _hashes(obs: np.ndarray, masks: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """64 bits for each row, by FNV-1a."""
     hashes = np.empty(len(obs), np.int64)
     for row in range(len(obs)):
-        bits = (-0x340D631B7BDDDCDB ^ seats[row]) * PRIME
+        bits = (-0x340D631B7BDDDCDB ^ numbers[row]) * PRIME
         for byte in obs[row]:
             bits = (bits ^ byte) * PRIME
         for legal in masks[row]:

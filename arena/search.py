@@ -47,13 +47,25 @@ class Search:
         check_searchable(spec)
         self.positions, self.simulations, self.c_puct = Positions(spec), simulations, c_puct
 
-    def run(self, roots: Any, evaluate: Evaluate, noise: float = 0, rng: np.random.Generator | None = None) -> Found:
-        """Search from each state. `noise` is the share of Dirichlet noise in each root's priors, drawn once."""
+    def run(
+        self,
+        roots: Any,
+        evaluate: Evaluate,
+        noise: float = 0,
+        rng: np.random.Generator | None = None,
+        labels: np.ndarray | None = None,
+    ) -> Found:
+        """Search from each state. `noise` is the share of Dirichlet noise in each root's priors, drawn once.
+
+        `evaluate` gets each leaf with the label of its root, a number that is 0 unless given.
+        """
+        labels = np.zeros(len(roots), np.int64) if labels is None else labels
         most = max(LARGEST_FOREST // (self.simulations + 1) // self.positions.layout.choices, 1)
-        parts = [self._run(roots[at : at + most], at, evaluate, noise, rng) for at in range(0, len(roots), most)]
+        shares = [slice(at, at + most) for at in range(0, len(roots), most)]
+        parts = [self._run(roots[share], labels[share], evaluate, noise, rng) for share in shares]
         return Found(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def _run(self, roots: Any, first: int, evaluate: Evaluate, noise: float, rng: Any) -> Found:
+    def _run(self, roots: Any, labels: np.ndarray, evaluate: Evaluate, noise: float, rng: Any) -> Found:
         count, size = len(roots), self.simulations + 1
         edges, nodes = np.empty((count, size, self.positions.layout.choices), _EDGE), np.zeros((count, size), _NODE)
         used = np.ones(count, np.int64)
@@ -66,7 +78,7 @@ class Search:
             unknown = np.flatnonzero(_attach(edges, nodes, moves[:made], leaves))
             if len(unknown):
                 masks = leaves.mask[unknown]
-                priors, values = evaluate(leaves.obs[unknown], masks, leaves.mover[unknown], first + moves[unknown, 0])
+                priors, values = evaluate(leaves.obs[unknown], masks, leaves.mover[unknown], labels[moves[unknown, 0]])
                 if noise and not round_:
                     draws = rng.gamma(10 / masks.sum(1, keepdims=True), size=masks.shape) * masks + 1e-30
                     priors = (1 - noise) * priors + noise * draws / draws.sum(1, keepdims=True)

@@ -192,16 +192,23 @@ def test_the_cache_gives_the_networks_own_answers(monkeypatch, slots):
     agent = Agent(games.spec, Design(16, 1))
     agent.value_scale.std.fill_(100)
     network = network_evaluator(agent)
-    recall = cache.cached(lambda *leaves: asked.append(len(leaves[0])) or network(*leaves), 7)
-    obs, masks, trees = games.obs[games.acting], games.mask[games.acting], np.arange(200)
-    for leaves in [
-        (obs, masks, trees * 0),
-        (obs, masks, trees * 0 + 1),
-        (obs, masks & (np.arange(7) > 0), trees * 0),
+
+    def judge(obs, masks, seats, labels):
+        priors, values = network(obs, masks, seats, labels)
+        return priors, values + labels
+
+    recall = cache.cached(lambda *leaves: asked.append(len(leaves[0])) or judge(*leaves), 7)
+    obs, masks, zeros = games.obs[games.acting], games.mask[games.acting], np.zeros(200, int)
+    fewer = masks & (np.arange(7) > 0)
+    for rest in [
+        (masks, zeros, zeros),
+        (masks, zeros + 1, zeros),
+        (masks, zeros, zeros + 1),
+        (fewer, zeros, zeros),
     ] * 2:
-        for found, truth in zip(recall(*leaves, trees), network(*leaves, trees), strict=True):
+        for found, truth in zip(recall(obs, *rest), judge(obs, *rest), strict=True):
             np.testing.assert_allclose(found, truth, atol=1e-5)
-    assert (sum(asked[3:]) < 10) == (slots > 3)
+    assert (sum(asked[4:]) < 10) == (slots > 3)
 
 
 def test_the_losses_are_as_written():
@@ -223,9 +230,8 @@ def test_the_losses_are_as_written():
 def test_each_variant_takes_its_own_priors_at_the_opponents_nodes(variant, favourite):
     agent = Agent(describe("connect_four"), Design(16, 1, extra_outputs=7))
     agent.network.head.bias.data[[0, 13]] = 9
-    pairings = brexit.Pairings(np.array([0]), np.array([0]), [RandomPlayer()])
     leaves = np.zeros((2, 84), np.int8), np.ones((2, 7), bool), np.array([0, 1]), np.array([0, 0])
-    ours, theirs = brexit.judge_leaves(brexit.Args(variant=variant), agent, pairings, *leaves)[0]
+    ours, theirs = brexit.judge_leaves(brexit.Args(variant=variant), agent, [RandomPlayer()], *leaves)[0]
     assert ours[0] > 0.99 and (theirs == pytest.approx(1 / 7) if favourite is None else theirs[favourite] > 0.99)
 
 
