@@ -64,7 +64,9 @@ class Ladder:
 
     def conclude(self, entrants: dict[str, list[Agent]], timesteps: int) -> None:
         """Settle the final ratings by a round robin, placed on the scale by the top rung."""
-        budget = max(FINAL_SHARE * timesteps, LEAST_FINAL_EFFORT)
+        # A short run gets a larger share, but in a slow game the floor alone could outlast its training.
+        least = LEAST_FINAL_EFFORT if self.spec.fast else min(LEAST_FINAL_EFFORT, timesteps / 10)
+        budget = max(FINAL_SHARE * timesteps, least)
         players = [player_of(agents) for agents in entrants.values()]
         per_game = self.cost / (2 * self.rounds)
         if per_game * 2 > budget:
