@@ -7,7 +7,7 @@ train: .venv/requirements.installed
 	$(BIN)/python ppo_selfplay.py --size-population 3 $(ARGS)
 
 test: .venv/requirements-dev.installed
-	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .

@@ -93,7 +93,7 @@ def test_seats_that_see_one_picture_are_told_apart(tmp_path):
 
 
 def test_self_play_learns_tic_tac_toe(tmp_path):
-    flags = "--num-workers 0 --num-envs 64 --width 64 --total-timesteps 70000 --learning-rate 2e-2"
+    flags = "--num-workers 0 --num-envs 64 --width 64 --total-timesteps 50000 --learning-rate 1e-2 --update-epochs 4"
     run = train(tmp_path / "run", "--env-id classic/tictactoe", flags)
     policy, game, rng, results = (
         load_policy(run),
@@ -108,5 +108,5 @@ def test_self_play_learns_tic_tac_toe(tmp_path):
             seen = game.observe(agent := game.agent_selection)
             game.step(policy.act(seen, agent) if agent == ours else rng.choice(np.flatnonzero(seen["action_mask"])))
         results.append(game.rewards[ours])
-    assert np.mean(results) > 0.7  # random play gets 0, and perfect play about 0.9
+    assert np.mean(results) > 0.8  # random play gets 0, and perfect play about 0.9
     assert state_of(run)["parts"]["ladder"]["ratings"]["policy_0/member_0"] > 150
