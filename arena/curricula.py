@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Hashable, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -87,14 +88,15 @@ class Curriculum:
     def winrates(self, ids: Sequence[Any] | None = None) -> np.ndarray:
         """The learner's score against each. One never played takes its nearest played neighbour's, or else 0.5."""
         ids = range(len(self)) if ids is None else ids
-        points, games = np.array([self.record.get(one, (0, 0)) for one in ids], float).reshape(-1, 2).T
-        lines = np.array([hash(one[:2]) if isinstance(one, SnapshotId) else 0 for one in ids])  # whose history
-        rates = np.full(len(ids), 0.5)
-        for line in np.unique(lines[games > 0]):
+        rates, lines = np.full(len(ids), 0.5), np.zeros(len(ids), np.int64)
+        if len(ids) and isinstance(ids[0], SnapshotId):  # neighbours come from the same member's history
+            lines[:] = list(map(hash, map(itemgetter(0, 1), ids)))
+        known = np.fromiter(map(self.record.__contains__, ids), bool, len(ids))  # a pool may hold many thousands
+        for line in np.unique(lines[known]):
             own = np.flatnonzero(lines == line)
-            played = own[games[own] > 0]
-            nearest = played[np.searchsorted((played[:-1] + played[1:]) / 2, own)]
-            rates[own] = points[nearest] / games[nearest]
+            played = own[known[own]]
+            points, games = np.array([self.record[ids[index]] for index in played]).T
+            rates[own] = (points / games)[np.searchsorted((played[:-1] + played[1:]) / 2, own)]
         return rates.clip(0, 1)
 
     def weights(self, ids: Sequence[Any]) -> np.ndarray:

@@ -67,7 +67,7 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool, share: float) -> dict[
     elif spec.competitive:  # opponents make returns noisy, and a large batch averages that out
         sizes = 128, 32, round(1024 * max(share, 1)), 6, 8e-3, 400_000
     else:  # a step of the optimiser costs more than a small minibatch's gradient, so more seats add no steps
-        sizes = 32, 32, round(256 * max(share, 1)), 6, 4e-3, 300_000
+        sizes = 32, 32, round(256 * max(share, 1)), 4 if share > 2 else 6, 4e-3, 300_000
     recipe: dict[str, Any] = dict(zip(names, sizes, strict=True))
     recipe |= {
         "gamma": 0.99,
