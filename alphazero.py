@@ -82,7 +82,7 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
     """Play every game to its end, and return each position with its visit distribution and its worth to the mover."""
     evaluate, live = cached(network_evaluator(champion), games.spec.layout.choices), np.ones(games.size, bool)
     worth = np.zeros(games.size)  # to seat 0
-    plies = []
+    plies: list[tuple[Examples, np.ndarray, np.ndarray]] = []  # with the games that moved, and which moved greedily
     while live.any():
         where = find(games.acting & live[:, None])  # (games, seats)
         visits, values = search.run(games.positions(where[0]), evaluate, args.root_noise, rng)

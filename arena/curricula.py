@@ -3,9 +3,8 @@
 import copy
 import tempfile
 from collections.abc import Hashable, Mapping, Sequence
-from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
@@ -90,7 +89,7 @@ class Curriculum:
         ids = range(len(self)) if ids is None else ids
         rates, lines = np.full(len(ids), 0.5), np.zeros(len(ids), np.int64)
         if len(ids) and isinstance(ids[0], SnapshotId):  # neighbours come from the same member's history
-            lines[:] = list(map(hash, map(itemgetter(0, 1), ids)))
+            lines[:] = [hash((one.policy, one.member)) for one in cast(Sequence[SnapshotId], ids)]
         known = np.fromiter(map(self.record.__contains__, ids), bool, len(ids))  # a pool may hold many thousands
         for line in np.unique(lines[known]):
             own = np.flatnonzero(lines == line)
