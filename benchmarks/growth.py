@@ -1,5 +1,6 @@
 """Time per step and memory as a run grows tenfold: `python -m benchmarks.growth`. It writes about 7 GB of snapshots."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -30,6 +31,7 @@ def with_history(source: Path, run: Path, count: int) -> Path:
         shutil.copyfile(run / POOL_FOLDER / ids[-1].path, run / POOL_FOLDER / snapshot.path)
     state["parts"]["pool"]["ids"] = state["parts"]["pool"]["ids"].new_tensor(ids + more)
     save_file(run / STATE_FILE, "state", state | {"iteration": more[-1].iteration})
+    os.sync()  # or the run's own saves would queue behind all these copies
     return run
 
 
