@@ -13,11 +13,12 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/requirements-bench.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-.venv/%.installed: %.txt requirements.txt
+.venv/%.installed: %.txt requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -r $<
+	$(BIN)/python -m pip install -q -r $< -e .
 	touch $@

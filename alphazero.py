@@ -2,80 +2,149 @@
 
 Three kinds of process run side by side. Actors play the champion against itself, with search. The trainer teaches the
 apprentice what the search found. The evaluator decides when the apprentice has become the next champion.
+
+  An iteration:     a batch of games arrives and joins the replay buffer, and the apprentice takes a few steps.
+  Every few:        the apprentice challenges the champion. If it wins, it joins the pool and the actors take it up.
+
+Beside the paper: games open with random moves, the value target blends the result with the search's own values, the
+search carries exact results up its tree, and Muon steps the hidden layers. To try an idea, copy this file anywhere.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
-from arena.agent import Agent, agent_from_snapshot
-from arena.apprentice import Apprentice
-from arena.args import CommonArgs
-from arena.cache import cached
-from arena.colleagues import Colleagues, Mailbox
-from arena.config import AUTO
-from arena.defaults import alphazero_defaults
-from arena.launch import configure
-from arena.matches import duels
-from arena.players import find
-from arena.replay import Examples, ReplayBuffer
-from arena.run import Run
-from arena.search import Search, SearchPlayer, draw_moves, network_evaluator
-from arena_envs.batch import Games
-from arena_envs.errors import exits_cleanly
-from arena_envs.host import Host, game_seeds
-from arena_envs.spec import GameSpec
+from arena.games import Games, GameSpec, Host, game_seeds
+from arena.nn import Agent, Design, agent_from_snapshot, make_optimizer
+from arena.play import duels, find
+from arena.run import (
+    AUTO,
+    Colleagues,
+    CommonArgs,
+    Mailbox,
+    Run,
+    Script,
+    UserError,
+    configure,
+    exits_cleanly,
+    fill,
+    ranks,
+    setting,
+    usable_cores,
+)
+from arena.search import Search, SearchPlayer, cached, check_searchable, draw_moves, network_evaluator
+from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
 
 @dataclass
 class Args(CommonArgs):
+    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
+    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+
     # Self-play
-    num_actors: int = AUTO
+    num_actors: int = setting(AUTO, at_least=1)
     """processes that play; each has --num-envs games at once"""
-    simulations: int = AUTO
+    simulations: int = setting(AUTO, at_least=1)
     """simulations for each move"""
-    c_puct: float = 1.5
+    c_puct: float = setting(1.5, above=0)
     """how strongly search follows the priors, against the values that it has found"""
-    root_noise: float = 0.25
+    root_noise: float = setting(0.25, between=(0, 1))
     """the share of Dirichlet noise in the root's priors"""
-    temperature: float = 1.0
+    temperature: float = setting(1.0, at_least=0)
     """a game's first moves are drawn in proportion to visits^(1 / temperature)"""
-    temperature_moves: int = AUTO
+    temperature_moves: int = setting(AUTO, at_least=0)
     """how many moves that is; later ones are greedy"""
-    td_lambda: float = 0.8
+    td_lambda: float = setting(0.8, between=(0, 1))
     """how far the value target looks ahead: 0 is the search's own value, and 1 the game's result"""
 
     # Training
-    buffer_size: int = AUTO
+    buffer_size: int = setting(AUTO, at_least=1, counts="positions")
     """positions kept for replay"""
-    warmup_positions: int = AUTO
+    warmup_positions: int = setting(AUTO, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = 4
+    replay_ratio: float = setting(4, above=0)
     """positions trained on for each fresh one"""
-    batch_size: int = AUTO
+    batch_size: int = setting(AUTO, at_least=1)
     """positions in one step of training"""
-    learning_rate: float = 6e-3
+    learning_rate: float = setting(6e-3, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
-    vf_coef: float = 1.0
+    vf_coef: float = setting(1.0, at_least=0)
     """the weight of the value loss"""
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
     # Gating
     gating: bool = True
     """make the apprentice earn its promotion; without it, every challenger becomes champion"""
-    win_ratio: float = 0.55
+    win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
-    gate_games: int = AUTO
+    gate_games: int = setting(AUTO, at_least=1)
     """games in that match, which are searched with a quarter of the simulations"""
-    iterations_per_challenge: int = 3
+    iterations_per_challenge: int = setting(3, at_least=1)
     """batches of games that the trainer learns from between challenges"""
+
+
+def recipe(game: GameSpec, width: int) -> dict[str, int]:
+    """What `auto` becomes, from the game's traits and the network's width."""
+    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
+    position_bytes = game.layout.observation_size * np.dtype(game.layout.dtype).itemsize + 3 * game.layout.choices
+    chosen = dict(
+        num_actors=min(usable_cores(), 8),
+        num_threads=1,  # the actors have the cores
+        # Each game opens with up to this many random moves, which are not trained on, so that games differ.
+        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,
+        temperature_moves=max(length // 3, 1),
+        buffer_size=max(min(500_000, 64 * 2**20 // position_bytes), 5000),  # it is written whole at every save
+    )
+    if game.compiled:  # moves cost next to nothing, so many games fill each call of the network
+        chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512)
+    else:
+        chosen |= dict(num_envs=32, gate_games=64, simulations=32, batch_size=256)
+    if width > 128:  # it can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed
+        chosen |= dict(simulations=48, batch_size=2 * chosen["batch_size"])
+    return chosen
+
+
+def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
+    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
+    if game.small_tree:  # there is little to remember, and every sample counts
+        width, depth = 64, 1
+    else:
+        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
+    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
+        return dict(width=width * 3 // 8, depth=depth + 2)
+    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
+
+
+def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
+    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
+    check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
+    if ranks.size() > 1:
+        raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
+    fill(args, network_recipe(game, args.limit_by_default(800_000 if game.compiled else 100_000)))
+    fill(args, recipe(game, args.width))
+    fill(args, dict(warmup_positions=min(8 * args.batch_size, args.buffer_size)))
+    if args.warmup_positions > args.buffer_size:
+        raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
+    return {}
+
+
+def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
+    """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
+    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    agent = Agent(run.spec, Design(args.width, args.depth, args.network), args.network, tie_mirror_images=True)
+    agent.value_scale.std.fill_(1)  # results already lie from -1 to 1
+    run.setup.apply_init_from(agent)
+    agent.to(args.device).eval()
+    # Muon's steps do not shrink with the gradient, so its matrices decay.
+    return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
 
 
 def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np.random.Generator) -> Examples:
@@ -108,7 +177,7 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Play batches of games for ever, each with the newest champion that has arrived."""
     games = Host(spec, args.num_envs, num_workers=0).open(args.num_envs)
-    games.reset(game_seeds(args.num_envs, seed), (0, args.opening_moves))
+    games.reset(game_seeds(args.num_envs, seed), opening=(0, args.opening_moves))
     search, rng, snapshot = Search(spec, args.simulations, args.c_puct), np.random.default_rng(seed), None
     while True:
         snapshot = mailbox.newest(otherwise=snapshot)
@@ -140,6 +209,17 @@ def alphazero_loss(agent: Agent, batch: Examples) -> tuple[Tensor, Tensor]:
     return policy_loss, (values - batch.values).square().mean()
 
 
+def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> None:
+    learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # progress goes from 0 to 1
+    for group in apprentice.optimizer.param_groups:
+        group["lr"] = learning_rate
+    apprentice.optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0, foreach=True)
+    apprentice.optimizer.step()
+    run.log("charts/learning_rate", learning_rate)
+
+
 def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fresh: int) -> None:
     """Train on `replay_ratio` positions for each fresh one, so that neither actors nor trainer run away."""
     owed = apprentice.notes.get("owed", 0) + args.replay_ratio * fresh
@@ -148,7 +228,7 @@ def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fr
     window = max(run.timesteps // 3, args.warmup_positions, fresh)
     for _ in range(int(steps)):
         policy_loss, value_loss = alphazero_loss(apprentice.agent, buffer.sample(args.batch_size, run.rng, window))
-        apprentice.step(policy_loss + args.vf_coef * value_loss)
+        take_step(args, run, apprentice, policy_loss + args.vf_coef * value_loss)
     if steps:
         run.require_finite(apprentice.agent.is_finite())
         run.log("losses/policy_loss", policy_loss.item())
@@ -156,7 +236,9 @@ def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fr
 
 
 def train(args: Args, run: Run, colleagues: Colleagues) -> None:
-    apprentice = Apprentice(run)  # its snapshots are the champions, and the untrained network is champion 0
+    # Its snapshots are the champions, and the untrained network is champion 0. A searched move costs many plain ones.
+    apprentice = Apprentice(run, partial(make_network, args, run), cost=args.simulations / 8)
+    # The buffer shows each position through a random one of the game's symmetries.
     buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
     actors = [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
@@ -205,18 +287,15 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     # The last weights get their match too.
     if challenger:
         settle(challenger, wait=True)
-    if (
-        not run.signal
-        and len(buffer) >= args.warmup_positions
-        and apprentice.notes.get("challenged_at") != run.iteration
-    ):
+    untested = len(buffer) >= args.warmup_positions and apprentice.notes.get("challenged_at") != run.iteration
+    if untested and not run.signal:
         settle(challenge(), wait=True)
     apprentice.rate(last=True)
 
 
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure("alphazero", Args, alphazero_defaults, argv, __doc__)
+    setup = configure(Script(__file__, Args, complete, copy_of="alphazero"), argv, __doc__)
     with Run(setup) as run, Colleagues(run) as colleagues:
         train(setup.args, run, colleagues)
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from arena_envs.errors import RunError, UserError
+from arena.errors import RunError, UserError
 
 FORMAT = "arena-selfplay"
 FORMAT_VERSION = 1
@@ -124,6 +125,7 @@ class SnapshotPool:
         self.device, self.notify = device, notify
         self.in_use: Callable[[], set[Any]] = set  # ids that thinning must keep
         self.cached_bytes = 0
+        self.ratings: dict[tuple[int, int], dict[int, float]] = {}  # by (policy, member), then by iteration
         self._histories: dict[tuple[int, int], list[SnapshotId]] = {}
         self._cache: OrderedDict[SnapshotId, Snapshot] = OrderedDict()
         self._forgotten: set[SnapshotId] = set()
@@ -139,6 +141,11 @@ class SnapshotPool:
     def history(self, policy: int, member: int) -> list[SnapshotId]:
         """A member's snapshots, oldest first."""
         return self._histories.get((policy, member), [])
+
+    def rating(self, snapshot_id: SnapshotId) -> float:
+        """Read off its member's curve of ratings, since few snapshots are rated themselves; 0 until there is one."""
+        curve = self.ratings.get(snapshot_id[:2]) or {0: 0.0}
+        return float(np.interp(snapshot_id.iteration, list(curve), list(curve.values())))
 
     def add(self, snapshot_id: SnapshotId, snapshot: Snapshot) -> None:
         history = self._histories.setdefault(snapshot_id[:2], [])
@@ -173,10 +180,10 @@ class SnapshotPool:
 
     def state_dict(self) -> dict[str, Any]:
         ids = torch.tensor(self.ids(), dtype=torch.int64).reshape(-1, 3)
-        return {"ids": ids, "has_thinned": self._has_thinned}
+        return {"ids": ids, "has_thinned": self._has_thinned, "ratings": self.ratings}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._histories, self._has_thinned = {}, state["has_thinned"]
+        self._histories, self._has_thinned, self.ratings = {}, state["has_thinned"], state.get("ratings", {})
         for snapshot_id in listed_snapshots(state):
             self._histories.setdefault(snapshot_id[:2], []).append(snapshot_id)
 

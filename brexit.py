@@ -7,77 +7,132 @@ learns to predict the opponent, and in what search expects the opponent to do (H
   exit-omfs   a head     the learner's own policy; the head only shapes features
   brexit-oms  a head     that head
   brexit      a head     the opponent's true policy
+
+An iteration is a generation: play games with search, train on a replay buffer, then test the bare network.
+To try an idea, copy this file anywhere.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from arena.agent import Agent
-from arena.apprentice import Apprentice
-from arena.args import CommonArgs
-from arena.cache import cached
-from arena.config import AUTO
-from arena.defaults import brexit_defaults
-from arena.distributions import ILLEGAL
-from arena.launch import configure
-from arena.loading import load_player
-from arena.matches import duels
-from arena.players import NetworkPlayer, Player, find, move_probabilities
-from arena.replay import Examples, ReplayBuffer
-from arena.run import Run
-from arena.search import Search, draw_moves
-from arena.tables import write_csv
-from arena_envs.batch import Games
-from arena_envs.errors import exits_cleanly
-from arena_envs.host import game_seeds
+from arena.games import Games, GameSpec, game_seeds
+from arena.judge import write_csv
+from arena.nn import ILLEGAL, Agent, Design, make_optimizer
+from arena.play import NetworkPlayer, Player, checked_players, duels, find, is_trained, load_player, move_probabilities
+from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
+from arena.search import Search, cached, check_searchable, draw_moves
+from arena.train import Apprentice, Examples, ReplayBuffer
 
 
 @dataclass
 class Args(CommonArgs):
+    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
+    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+
     opponents: tuple[str, ...] = ()
     """the players to beat: runs, snapshots, random, mcts:200 or file.py:function; each game draws one"""
-    variant: Literal["exit", "exit-omfs", "brexit-oms", "brexit"] = "brexit"
+    variant: Literal["exit", "exit-omfs", "brexit-oms", "brexit"] = setting("brexit", fixed=True)
     """how opponents are modelled"""
     one_hot: bool = False
     """the head learns the move that was seen, instead of the opponent's whole distribution"""
     opponent_actions: Literal["argmax", "sample"] = "sample"
     """how opponents choose their moves"""
-    target_winrate: float | None = None
+    target_winrate: float | None = setting(None, between=(0, 1))
     """stop once the bare network scores this against the opponents; a draw is half"""
-    eval_games: int = 200
+    eval_games: int = setting(200, at_least=1)
     """games against each opponent after each generation"""
 
     # Search
-    games_per_generation: int = 800
+    games_per_generation: int = setting(800, at_least=1)
     """games played between rounds of training"""
-    simulations: int = 50
+    simulations: int = setting(50, at_least=1)
     """simulations for each of the learner's moves"""
-    c_puct: float = 2.0
+    c_puct: float = setting(2.0, above=0)
     """how strongly search follows the priors, against the values that it has found"""
-    root_noise: float = 0.25
+    root_noise: float = setting(0.25, between=(0, 1))
     """the share of Dirichlet noise in the root's priors"""
-    temperature_moves: int = AUTO
+    temperature_moves: int = setting(AUTO, at_least=0)
     """for this many moves of a game the learner draws in proportion to visits; then it is greedy"""
 
     # Training
-    buffer_size: int = AUTO
+    buffer_size: int = setting(AUTO, at_least=1, counts="positions")
     """positions kept for replay, of the learner and of the opponents each"""
-    replay_ratio: float = 8
+    replay_ratio: float = setting(8, above=0)
     """positions trained on for each fresh one"""
-    batch_size: int = 256
+    batch_size: int = setting(256, at_least=1)
     """positions in one step of training"""
-    learning_rate: float = 6e-3
+    learning_rate: float = setting(6e-3, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
+
+
+def recipe(game: GameSpec, games_per_generation: int) -> dict[str, int]:
+    """What `auto` becomes, from the game's traits."""
+    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
+    position_bytes = game.layout.observation_size * np.dtype(game.layout.dtype).itemsize + 3 * game.layout.choices
+    return dict(
+        num_envs=min(games_per_generation, 1024 if game.compiled else 128),  # many games fill each call of the network
+        # Each game opens with up to this many random moves, which are not trained on, so that games differ.
+        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,
+        temperature_moves=max(length // 3, 1),
+        # Four generations, if they are small enough to be written whole at every save.
+        buffer_size=max(min(4 * games_per_generation * length, 64 * 2**20 // position_bytes), 5000),
+    )
+
+
+def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
+    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
+    if game.small_tree:  # there is little to remember, and every sample counts
+        width, depth = 64, 1
+    else:
+        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
+    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
+        return dict(width=width * 3 // 8, depth=depth + 2)
+    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
+
+
+def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
+    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
+    check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
+    if ranks.size() > 1:
+        raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
+    fill(args, network_recipe(game, args.limit_by_default(500_000 if game.compiled else 100_000)))
+    fill(args, recipe(game, args.games_per_generation))
+    if not args.opponents:
+        raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
+    opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
+    if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):
+        raise UserError(
+            f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
+        )
+    args.opponents = checked_players(args.opponents, game, args.network)
+    return {}
+
+
+def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
+    """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
+    model_outputs = 0 if args.variant == "exit" else run.spec.layout.choices  # the head that models the opponent
+    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    agent = Agent(
+        run.spec,
+        Design(args.width, args.depth, args.network, extra_outputs=model_outputs),
+        args.network,
+        tie_mirror_images=True,
+    )
+    agent.value_scale.std.fill_(1)  # results already lie from -1 to 1
+    run.setup.apply_init_from(agent)
+    agent.to(args.device).eval()
+    # Muon's steps do not shrink with the gradient, so its matrices decay.
+    return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
 
 
 def heads(agent: Agent, obs: Tensor, masks: Tensor, seats: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,7 +152,7 @@ def judge_leaves(
     seats: np.ndarray,
     pairings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Priors and values for the search. This is where the variants differ."""
+    """Priors and values for the search, where the variants differ. A pairing is 2 × the opponent + our seat."""
     log_probs, values = heads(agent, *agent.tensors(obs, masks, seats))
     probs = log_probs.exp().cpu().numpy()
     opponent_of, own_seat = divmod(pairings, 2)
@@ -169,10 +224,23 @@ def brexit_loss(agent: Agent, ours: Examples, theirs: Examples | None) -> tuple[
     return loss / model_loss.detach().clamp_min(1e-4).sqrt() + model_loss, parts
 
 
+def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> None:
+    learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # progress goes from 0 to 1
+    for group in apprentice.optimizer.param_groups:
+        group["lr"] = learning_rate
+    apprentice.optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0, foreach=True)
+    apprentice.optimizer.step()
+    run.log("charts/learning_rate", learning_rate)
+
+
 def train(args: Args, run: Run) -> None:
     modelling = args.variant != "exit"
-    apprentice = Apprentice(run, extra_outputs=run.spec.layout.choices * modelling)
+    # A searched move costs many plain ones, which leaves that much more room for rating.
+    apprentice = Apprentice(run, partial(make_network, args, run), cost=args.simulations / 8)
     agent, notes, rng = apprentice.agent, apprentice.notes, run.rng
+    # A buffer shows each position through a random one of the game's symmetries.
     own_buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
     their_buffer = run.keep("opponents' buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
     sample = args.opponent_actions == "sample"
@@ -181,7 +249,7 @@ def train(args: Args, run: Run) -> None:
         for name in args.opponents
     ]
     search, games = Search(run.spec, args.simulations, args.c_puct), apprentice.host.open(args.num_envs)
-    games.reset(game_seeds(args.num_envs, run.new_seed()), (0, args.opening_moves))
+    games.reset(game_seeds(args.num_envs, run.new_seed()), opening=(0, args.opening_moves))
     rows = notes.setdefault("winrates", [])
     write_csv(run.path / "winrates.csv", rows, ["generation", "games", "timesteps", "winrate"])
 
@@ -203,7 +271,7 @@ def train(args: Args, run: Run) -> None:
         for _ in range(max(round(args.replay_ratio * fresh / args.batch_size), 1)):
             observed = their_buffer.sample(args.batch_size, rng) if len(their_buffer) else None
             loss, parts = brexit_loss(agent, own_buffer.sample(args.batch_size, rng), observed)
-            apprentice.step(loss)
+            take_step(args, run, apprentice, loss)
         for name, part in parts.items():
             run.log(f"losses/{name}", part.item())
         run.require_finite(agent.is_finite())
@@ -235,7 +303,7 @@ def train(args: Args, run: Run) -> None:
 
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure("brexit", Args, brexit_defaults, argv, __doc__)
+    setup = configure(Script(__file__, Args, complete, copy_of="brexit"), argv, __doc__)
     with Run(setup) as run:
         train(setup.args, run)
 

@@ -1,33 +1,51 @@
 """Population-based training: PPO self-play whose members compete for their weights and hyperparameters to live on.
 
-In a generation every member trains against snapshots of the whole population. Cross-play then measures fitness, and
-the worst members become mutated copies of the best. An optional league adds exploiters, which hunt for weaknesses.
+Some of a game's agents learn. The others only play: each is a frozen snapshot of a learner, and takes the argmax.
+A learning policy is a population of members, each with its own weights and optimiser, which take turns to train.
+
+  In each generation:  every member draws opponents from the pool, and trains for a few iterations of PPO.
+  At its end:          cross-play measures fitness, the worst become mutated copies of the best, and all are saved.
+
+An optional league adds exploiters, which hunt for weaknesses. All else is as in ppo_selfplay.py.
+Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
+actions are masked; games open with random moves; and Muon steps the hidden layers.
+To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena import ranks
-from arena.agent import Agent, moments
-from arena.args import CommonArgs
-from arena.config import AUTO
-from arena.defaults import pbt_defaults
-from arena.fitness import cross_play, score_against
-from arena.generations import Generations
-from arena.launch import configure
-from arena.opponents import Opponents
-from arena.population import Member, Population
-from arena.rollout import Batch, Rollout
-from arena.run import Run
-from arena.table import Draw, Table
-from arena_envs.errors import exits_cleanly
-from arena_utils import SnapshotPool
+from arena.games import Games, GameSpec, Host, Where, game_seeds
+from arena.nn import Agent, Design, make_optimizer
+from arena.play import NetworkPlayer, Player, checked_players, load_player
+from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
+from arena.train import (
+    Batch,
+    Draw,
+    Generations,
+    Member,
+    Population,
+    PrioritizedFictitiousSelfPlay,
+    Rollout,
+    Scoreboard,
+    Seating,
+    Standings,
+    Table,
+    Tables,
+    cross_play,
+    score_against,
+)
+from arena_utils import DeterministicCategorical, Snapshot, SnapshotId, SnapshotPool
+
+PEERS = ranks.Peers(all_ranks=False)  # under torchrun, each rank trains other members, so nothing is averaged
+Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that a player may load
 
 # The hyperparameters that evolve, and each one's default range as multiples of its flag.
 EVOLVING = {
@@ -43,95 +61,271 @@ LEAGUE_RESTART_PROB = 0.25
 
 @dataclass
 class Args(CommonArgs):
+    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
+    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+
     # Self-play
-    iterations_per_reload: int = AUTO
+    iterations_per_reload: int = setting(AUTO, at_least=1)
     """iterations that each member trains for in a generation"""
-    num_learning_policies: int | Literal["all"] = 1
+    num_learning_policies: int | Literal["all"] = setting(1, at_least=1, fixed=True, counts="policies")
     """how many of the game's agents learn; the others only play"""
-    selfplay_recent_prob: float = 0.8
+    selfplay_recent_prob: float = setting(0.8, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
-    size_population: int = 6
+    size_population: int = setting(6, at_least=1, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     opponent_actions: Literal["argmax", "sample"] = "argmax"
     """how players choose their actions"""
-    policy_sharing: Literal["none", "team", "all"] = "none"
+    policy_sharing: Literal["none", "team", "all"] = setting("none", fixed=True)
     """one agent for each seat, for each team, or for all seats (mirror self-play)"""
-    shuffle_seats: bool = True
+    shuffle_seats: bool = setting(True, fixed=True)
     """deal agents to seats at random in each episode"""
     curriculum: Literal["uniform", "pfsp", "pfsp-variance"] = "uniform"
-    """how historical draws are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
-    pfsp_power: float = 2
+    """how historical opponents are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
+    pfsp_power: float = setting(2, at_least=0)
     """that p"""
-    num_opponents: int = 3
-    """draws that share the games after each reload"""
+    num_opponents: int = setting(3, at_least=1)
+    """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
-    """outside players to draw too: snapshots, runs, random, bot or file.py:function"""
-    fixed_opponent_prob: float = AUTO
-    """the share of draws that go to them; 0.25 if there are any"""
-    hidden_information: bool = False
+    """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
+    fixed_opponent_prob: float = setting(AUTO, between=(0, 1), follows="fixed_opponents")
+    """their share of the opponents; 0.25 if there are any"""
+    hidden_information: bool = setting(False, fixed=True)
     """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
 
     # Selection. Where a range is given, starting values are drawn from it; otherwise they are the PPO flags' values.
     selection: bool = True
     """let the worst members copy the best; without it they only train side by side"""
-    fitness_games: int = AUTO
+    fitness_games: int = setting(AUTO, at_least=1)
     """games that each member plays to measure its fitness"""
-    resample_prob: float = 0.1
+    resample_prob: float = setting(0.1, between=(0, 1))
     """how often a mutation draws a hyperparameter afresh instead of scaling it"""
-    learning_rate_range: tuple[float, float] | None = None
+    learning_rate_range: tuple[float, float] | None = setting(None, above=0)
     """by default from a tenth of --learning-rate to three times it"""
-    ent_coef_range: tuple[float, float] | None = None
+    ent_coef_range: tuple[float, float] | None = setting(None, above=0)
     """by default from a tenth of --ent-coef to three times it"""
-    clip_coef_range: tuple[float, float] | None = None
+    clip_coef_range: tuple[float, float] | None = setting(None, above=0)
     """by default from half of --clip-coef to twice it"""
-    gae_lambda_range: tuple[float, float] | None = None
+    gae_lambda_range: tuple[float, float] | None = setting(None, between=(0, 1))
     """by default from half of --gae-lambda to 1"""
-    selfplay_recent_prob_range: tuple[float, float] | None = None
+    selfplay_recent_prob_range: tuple[float, float] | None = setting(None, between=(0, 1))
     """by default from half of --selfplay-recent-prob to twice it, or 1"""
 
     # League
-    num_main_exploiters: int = 0
+    num_main_exploiters: int = setting(0, at_least=0, fixed=True)
     """further members that train only against the current main members"""
-    num_league_exploiters: int = 0
+    num_league_exploiters: int = setting(0, at_least=0, fixed=True)
     """further members that train by PFSP against everyone's history"""
-    exploiter_target: float = 0.7
+    exploiter_target: float = setting(0.7, between=(0, 1))
     """the score at which an exploiter has done its work"""
-    exploiter_generations: int = 10
+    exploiter_generations: int = setting(10, at_least=1)
     """the generations after which it has run out of time"""
 
     # PPO
-    learning_rate: float = AUTO
+    learning_rate: float = setting(AUTO, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
-    momentum: float = AUTO
+    momentum: float = setting(AUTO, at_least=0, below=1)
     """the optimiser's momentum"""
-    num_steps: int = AUTO
+    num_steps: int = setting(AUTO, at_least=1, counts="steps")
     """steps of each game in one rollout"""
-    gamma: float = AUTO
+    gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
-    gae_lambda: float = AUTO
+    gae_lambda: float = setting(AUTO, between=(0, 1))
     """the lambda of the advantage estimate"""
-    num_minibatches: int = AUTO
+    num_minibatches: int = setting(AUTO, at_least=1)
     """minibatches in each epoch"""
-    update_epochs: int = AUTO
+    update_epochs: int = setting(AUTO, at_least=1)
     """passes over each rollout"""
     norm_adv: bool = True
     """standardise each rollout's advantages"""
-    clip_coef: float = 0.2
+    clip_coef: float = setting(0.2, above=0)
     """how far the probability ratio may move from 1"""
-    ent_coef: float = AUTO
+    ent_coef: float = setting(AUTO, at_least=0)
     """the weight of the entropy bonus at the start"""
-    final_ent_coef: float = AUTO
+    final_ent_coef: float = setting(AUTO, at_least=0, follows="ent_coef")
     """its weight at the end; it moves in a straight line"""
-    vf_coef: float = AUTO
+    vf_coef: float = setting(AUTO, at_least=0)
     """the weight of the value loss"""
-    max_grad_norm: float = 0.5
+    max_grad_norm: float = setting(0.5, above=0)
     """the largest gradient norm"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
+
+
+def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, Any]:
+    """What `auto` becomes, from the game's traits. A learner makes `share` decisions in one step of one game."""
+    duel = game.turn_based and game.competitive
+    length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
+
+    # The cheaper a step, the larger the batch, the fewer the epochs, and the bolder each update can be.
+    if game.fast and duel:  # compiled, as the built-in Connect Four is
+        batch = dict(num_envs=2048, num_steps=4, minibatch=1024, update_epochs=1, learning_rate=1.6e-2, timesteps=10e6)
+    elif game.fast:
+        batch = dict(num_envs=512, num_steps=32, minibatch=2048, update_epochs=1, learning_rate=5e-3, timesteps=15e6)
+    elif game.layout.kind == "picture":
+        batch = dict(num_envs=4, num_steps=64, minibatch=256, update_epochs=2, learning_rate=5e-4, timesteps=1e5)
+        batch["num_envs"] = max(8 // game.num_seats, 4)
+    elif game.num_seats > 16:
+        batch = dict(num_envs=4, num_steps=64, minibatch=1024, update_epochs=2, learning_rate=1e-3, timesteps=5e4)
+    elif duel:
+        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=1, learning_rate=8e-3)
+        batch["timesteps"] = 2e6 if game.open_spiel else 1e6  # its rules run in C++
+    elif game.competitive:  # opponents make returns noisy, and a large batch averages that out
+        batch = dict(num_envs=128, num_steps=32, update_epochs=6, learning_rate=8e-3, timesteps=4e5)
+        batch["minibatch"] = round(1024 * max(share, 1))
+    else:  # a step of the optimiser costs more than a small minibatch's gradient, so more seats add no steps
+        batch = dict(num_envs=32, num_steps=32, update_epochs=4 if share > 2 else 6, learning_rate=4e-3, timesteps=3e5)
+        batch["minibatch"] = round(256 * max(share, 1))
+
+    learning = dict(gamma=0.99, gae_lambda=0.9, momentum=0.9, vf_coef=1.0, opening_moves=0)
+    learning["ent_coef"] = 0.0 if game.layout.dimensions else 0.02  # a bonus only inflates continuous actions' noise
+    learning["clip_rewards"] = game.layout.frames.get("grey", False)  # Atari's usual preprocessing
+    if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
+        learning |= dict(gamma=round(min(max(1 - 2.5 / length, 0.9), 0.99), 3), gae_lambda=0.8)
+        if game.competitive:  # a short horizon would reward putting a loss off, whatever that costs later
+            learning |= dict(gamma=round((1 + learning["gamma"]) / 2, 3), gae_lambda=0.95)
+    if duel:
+        learning |= dict(gamma=1.0, ent_coef=0.05)
+    if duel and game.perfect_information:
+        # An argmax opponent always answers a position alike, so one memorised line beats it. An entropy bonus far above
+        # CleanRL's 0.01 keeps the learner exploring instead. The final player takes the argmax, so it does not play
+        # that noise. But exploring makes results noisy, so a short lambda trusts the value over the result.
+        entropy = 0.25 if game.layout.choices < 16 else 0.12  # more actions hold more entropy, and need less weight
+        learning |= dict(
+            ent_coef=entropy, final_ent_coef=entropy / 2, vf_coef=2.0, gae_lambda=0.6 if length < 40 else 0.8
+        )
+        if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
+            learning["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
+
+    if hidden_information:
+        # Entropy that fades slowly makes mirror self-play settle on a mixed strategy instead of cycling. Momentum is
+        # lag, which feeds those cycles. So do small batches, and large steps, which only a longer game needs.
+        learning |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9)
+        batch |= dict(minibatch=1024, learning_rate=min(5e-5 * length**3, 3e-3))
+        if game.fast:
+            batch |= dict(minibatch=4096, num_steps=min(2 * length, 16))
+    elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
+        learning["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
+    return batch | learning
+
+
+def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
+    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
+    if game.small_tree:  # there is little to remember, and every sample counts
+        width, depth = 64, 1
+    else:
+        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
+    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
+        return dict(width=width * 3 // 8, depth=depth + 2)
+    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
+
+
+def generation_recipe(args: Args, game: GameSpec) -> None:
+    """Generations are long enough that measuring fitness takes about a tenth of them."""
+    episodes = (15_000 if game.fast else 2500) // game.typical_length
+    fill(args, dict(fitness_games=min(max(episodes, 4), 600)))
+    iterations = 6 * args.fitness_games * game.typical_length / (args.num_envs * args.num_steps)
+    fill(args, dict(iterations_per_reload=max(round(iterations), 8)))
+
+
+def check_evolution(args: Args, game: GameSpec, seating: Seating) -> None:
+    for name in EVOLVING:
+        if (bounds := getattr(args, f"{name}_range")) and bounds[0] > bounds[1]:
+            raise UserError(f"--{name.replace('_', '-')}-range is {bounds}, but it must be LOW HIGH with LOW <= HIGH.")
+    suits_a_league = game.competitive and seating.num_learners == 1 and seating.num_players and seating.shuffled
+    if (args.num_main_exploiters or args.num_league_exploiters) and not suits_a_league:
+        raise UserError(
+            "A league needs a competitive game in which one learning policy meets players, with seats dealt at "
+            "random. Use --num-learning-policies 1 and --policy-sharing none or team, or drop the exploiters."
+        )
+
+
+def make_seating(args: Args, game: GameSpec) -> Seating:
+    """Which agent fills each seat. The first agents learn."""
+    places = {"none": range(game.num_seats), "team": game.teams, "all": [0] * game.num_seats}[args.policy_sharing]
+    agents = max(places) + 1
+    learners = agents if args.num_learning_policies == "all" else args.num_learning_policies
+    if learners > agents:
+        raise UserError(
+            f"--num-learning-policies is {learners}, but {game.env_id} has {agents} agents with "
+            f"--policy-sharing {args.policy_sharing}. Give at most that, or all."
+        )
+    seating = Seating(game, np.array(places), learners, args.shuffle_seats)
+    if seating.unfilled and args.fixed_opponent_prob < 1:
+        raise UserError(
+            f"With fixed seats, no learner trains in the role of {seating.unfilled}, so that seat has "
+            "nothing to load. Use --num-learning-policies all, or drop --no-shuffle-seats."
+        )
+    return seating
+
+
+def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
+    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
+    if args.hidden_information and "policy_sharing" not in stated:
+        args.policy_sharing = "none" if args.fixed_opponents else "all"
+    fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
+    fill(args, dict(final_ent_coef=args.ent_coef))  # a weight that the user chose stays put
+    seating = make_seating(args, game)
+    chosen = recipe(game, seating.learning_share, args.hidden_information)
+    minibatch = chosen.pop("minibatch")
+    budget = args.limit_by_default(round(2.6 * chosen.pop("timesteps")))  # more members
+    fill(args, chosen | network_recipe(game, budget))
+    generation_recipe(args, game)
+    check_evolution(args, game, seating)
+    decisions = int(args.num_envs * args.num_steps * seating.learning_share)
+    fill(args, dict(final_ent_coef=args.ent_coef, num_minibatches=max(round(decisions / minibatch), 1)))
+
+    args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
+    if decisions < 2 * args.num_minibatches:
+        raise UserError(
+            f"A rollout gives a learner about {decisions} decisions, too few for {args.num_minibatches} minibatches. "
+            "Raise --num-envs or --num-steps, or lower --num-minibatches."
+        )
+    if args.fixed_opponent_prob and not args.fixed_opponents:
+        raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
+    if not seating.num_players:
+        names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
+        return dict.fromkeys(
+            [*names.split(), "fixed_opponent_prob", "selfplay_recent_prob_range"],
+            "every agent learns and there are no players",
+        )
+    if args.curriculum != "uniform" and not game.competitive:
+        raise UserError(
+            f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
+        )
+    return {}
+
+
+def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
+    """`agent(obs, masks, seats)` gives a distribution over the legal actions, and values."""
+    design = Design(args.width, args.depth, args.network, args.hidden_information, seating.trained_seats(policy))
+    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
+    run.setup.apply_init_from(agent)
+    agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
+    # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
+    # shrink with the gradient, so its matrices decay.
+    optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
+    # Its score against each snapshot, in which a game counts half after 200 more. No priority falls below the floor.
+    scores = PrioritizedFictitiousSelfPlay(weighting=partial(priority, args), floor=0.01, half_life=200, seed=run.rng)
+    average = copy.deepcopy(agent).requires_grad_(False) if args.hidden_information else None
+    return Member(policy, index, agent, optimizer, scores, average)
+
+
+def open_table(args: Args, run: Run, host: Host, seating: Seating) -> Table:
+    """A member's own batch of games, each of which restarts when it ends."""
+    games = host.open(host.capacity)
+    # Each episode opens with 0 to `opening_moves` random moves, which are not trained on. No memorised line survives.
+    games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
+    return Table(games, seating, np.random.default_rng(run.new_seed()), max_live=3 * args.num_opponents)
+
+
+def priority(args: Args, score: np.ndarray) -> np.ndarray:
+    """A curriculum's weights: for those that the learner loses to, or for those that it is level with."""
+    return score * (1 - score) if args.curriculum == "pfsp-variance" else (1 - score) ** args.pfsp_power
 
 
 def role_of(args: Args, member: Member) -> str:
@@ -154,12 +348,68 @@ def draw_opponent(
     # An exploiter is saved only when it has done its work, and until then it is nobody's opponent.
     everyone = [s for s in pool.ids() if s.policy in policies and (s.member < args.size_population or s.iteration)]
     if role == "main":
-        history = pool.history(policy, int(rng.choice(sorted({snapshot.member for snapshot in everyone}))))
+        history = pool.history(
+            policy, int(rng.choice(sorted({snapshot.member for snapshot in everyone})))
+        )  # oldest first
         if rng.random() < learner.notes["hyperparameters"]["selfplay_recent_prob"]:
             return Draw("recent", history[-1])
         if args.curriculum == "uniform":
             return Draw("historical", history[rng.integers(len(history))])
-    return Draw("historical", learner.curriculum.sample(1, among=everyone)[0])
+    return Draw("historical", learner.curriculum.sample(1, among=everyone)[0])  # in proportion to `priority`
+
+
+def save_to_pool(run: Run, population: Population, members: list[Member]) -> None:
+    """A copy of the weights joins the pool, on disk behind a cache. `member.player` is the agent, or its average."""
+    for member in filter(population.is_unsaved, members):
+        run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**run.origin))
+
+
+def draw_from_pool(args: Args, run: Run, population: Population, learner: Member) -> Drawn:
+    """Choose opponents and read their snapshots. Under torchrun the first rank has the pool, and tells the others."""
+    drawn: Drawn = {policies: [] for policies in population.seating.pools()}
+    for policies, opponents in drawn.items():
+        while run.leads and len(opponents) < args.num_opponents:
+            draw = draw_opponent(args, run.pool, run.rng, learner, policies)
+            if not isinstance(draw.source, SnapshotId):
+                opponents.append((draw, None))
+            elif snapshot := run.pool.get(draw.source):
+                opponents.append((draw, snapshot))
+            else:  # its file is damaged, and it has left the pool
+                population.fill_pool()
+    return ranks.share(drawn)
+
+
+class SnapshotPlayer(NetworkPlayer):
+    """An opponent: a frozen copy of a member's network, holding a snapshot's weights."""
+
+    def __init__(self, args: Args, member: Member, snapshot: Snapshot) -> None:
+        self.agent = copy.deepcopy(member.agent).requires_grad_(False)
+        self.agent.load_state_dict(snapshot["weights"])
+        self.deterministic = args.opponent_actions == "argmax" and not args.hidden_information  # argmax cannot bluff
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        distribution, _ = self.agent(*self.agent.tensors(games.obs[where], games.mask[where], where[1]))
+        if not self.deterministic:
+            return distribution.sample().cpu().numpy()
+        best = DeterministicCategorical(logits=distribution.logits, validate_args=False).sample()  # the argmax
+        return distribution.with_means(best).cpu().numpy()  # continuous actions, if there are any, take their means
+
+
+def seat_opponents(
+    args: Args, table: Table, learners: list[Member], drawn: Drawn, fixed: dict[Any, Player]
+) -> list[Draw]:
+    """Each new game deals its seats among the learners and these opponents. A game under way keeps its own."""
+    room = table.room()  # each live opponent costs a forward pass, so few are seated while old ones are still playing
+    for policies, opponents in drawn.items():
+        players: list[tuple[Draw, Player]] = []
+        for draw, snapshot in opponents[:room]:
+            if snapshot and isinstance(draw.source, SnapshotId):
+                players.append((draw, SnapshotPlayer(args, learners[draw.source.policy], snapshot)))
+            else:
+                players.append((draw, fixed[draw.source]))
+        table.offer(policies, players)
+    table.seat_learners([member.index for member in learners])
+    return [draw for opponents in drawn.values() for draw, _ in opponents[:room]]
 
 
 @torch.inference_mode()
@@ -174,13 +424,14 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                 obs, masks, seats = member.agent.tensors(games.obs[where], games.mask[where], where[1])
                 distribution, values = member.agent(obs, masks, seats)
                 actions = distribution.sample()
-                logprobs = distribution.log_prob(actions)
-                rollout.record(step, where, member, [obs, masks, seats, actions, logprobs], values)
+                # Whatever is recorded here is in the minibatch under the same name. Opponents' moves are not recorded.
+                columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
+                rollout.record(step, where, member, logprobs=distribution.log_prob(actions), **columns)
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
 
-        games.step()
+        games.step()  # it may pay any seat, and end any seat's episode, whoever moved
         rollout.rewards[step] = games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
         rollout.ended[step] = games.terminated | games.truncated
 
@@ -198,8 +449,9 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
     """GAE along each seat's own decisions. Returns the advantages, and which decisions are closed: [step, game, seat].
 
     A transition runs from one decision to the same seat's next, or to its end, and collects every reward paid in
-    between. That is how a loser learns of a loss that came on the winner's move. A seat's last decision may still be
-    open: it lends its value to the one before, and is trained on after the next rollout.
+    between. So the loser's reward (-1 in Connect Four), which the game pays on the winner's move, goes undiscounted to
+    the loser's own last move. A decision whose transition has not ended is open: it lends its value to the one before,
+    and is trained on after the next rollout.
     """
     advantages, closed = np.zeros_like(rollout.values), np.zeros_like(rollout.decided)
     reward, next_value, next_advantage = np.zeros_like(rollout.values, shape=(3, *rollout.values.shape[1:]))
@@ -249,17 +501,18 @@ def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tens
 
 
 def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float) -> dict[str, float]:
-    """A few epochs of minibatch steps."""
+    """A few epochs of minibatch steps. Returns the last one's figures."""
     agent, optimizer = member.agent, member.optimizer
-    count, mean, variance = moments(batch.advantages)
+    count, mean, variance = PEERS.moments(batch.advantages)
     if count < 2:
         member.experience.append(batch)  # too little to compare; it waits for more
         return {}
-    _, return_mean, return_variance = moments(batch.returns)
-    agent.value_scale.update(count, return_mean, return_variance)
+    _, return_mean, return_variance = PEERS.moments(batch.returns)
+    agent.value_scale.update(count, return_mean, return_variance)  # the value head learns standardised returns
     if args.norm_adv:
         batch.advantages = (batch.advantages - mean) / (variance.sqrt() + 1e-12)
-    optimizer.param_groups[0]["lr"] = learning_rate
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate
 
     num_minibatches = min(args.num_minibatches, int(count))
     for _ in range(args.update_epochs):
@@ -268,11 +521,12 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
             loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
             optimizer.zero_grad()
             loss.backward()
+            PEERS.average_gradients(agent.parameters(), len(mb_inds))
             nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm, foreach=True)
             optimizer.step()
 
     # Only now, so that the update saw observations scaled as the rollout did.
-    agent.track_observations(batch.obs)
+    agent.track_observations(batch.obs, PEERS.moments)
     if member.average:
         # Mixed strategies circle their equilibrium instead of settling on it, so snapshots take a running average.
         member.average.move_towards(agent, 5 / (member.iterations + 5))
@@ -281,14 +535,14 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
 
 def train_one_iteration(args: Args, run: Run, table: Table, learners: list[Member]) -> None:
-    """Play, then let each learner learn with its own hyperparameters."""
-    own = [replace(args, **member.notes["hyperparameters"]) for member in learners]
+    """Play, give each closed decision to the member that made it, and learn. Learners share no weights or data."""
+    own = [replace(args, **member.notes["hyperparameters"]) for member in learners]  # each has its own settings
     rollout = play_rollout(args, table, learners)
     advantages = np.zeros_like(rollout.values)
     for member, settings in zip(learners, own, strict=True):
         estimate, closed = estimate_advantages(rollout, args.gamma, settings.gae_lambda)
         advantages = np.where(rollout.made_by(member.policy), estimate, advantages)
-    table.carried = rollout.hand_out(advantages, closed)
+    table.carried = rollout.hand_out(advantages, closed, returns=advantages + rollout.values)
 
     for member, settings in zip(learners, own, strict=True):
         # Annealing applies on top of the mutated values.
@@ -298,6 +552,15 @@ def train_one_iteration(args: Args, run: Run, table: Table, learners: list[Membe
         for name, figure in update(settings, member, member.take_experience(), learning_rate, ent_coef).items():
             run.log(f"losses/{name}", figure)
         run.log("charts/learning_rate", learning_rate)
+
+
+def keep_score(table: Table, learners: list[Member], scoreboard: Scoreboard) -> None:
+    """Finished games go to TensorBoard, and to each learner's curriculum."""
+    for member, results in zip(learners, table.take_results(), strict=False):
+        scoreboard.log_results(member, results)
+        for draw, scores in results.scores.items():
+            if isinstance(draw.source, SnapshotId):
+                member.curriculum.update_winrate(draw.source, scores)
 
 
 def range_of(args: Args, name: str) -> tuple[float, float]:
@@ -334,7 +597,7 @@ def select(args: Args, generations: Generations, fitness: np.ndarray, rng: np.ra
         order = np.lexsort([rng.random(len(scores)), scores]).tolist()  # worst first; chance settles ties
         for index in order[:fifth]:
             child, parent = members[index], members[order[-1 - rng.integers(fifth)]]
-            population.overwrite(child, parent)
+            generations.overwrite(child, parent)
             inherited = parent.notes["hyperparameters"]
             child.notes["hyperparameters"] = mutate(args, inherited, rng)
             results = {"fitness": float(scores[index]), "parent_fitness": float(scores[parent.index])}
@@ -350,25 +613,42 @@ def review_exploiters(args: Args, generations: Generations, rng: np.random.Gener
         hunts_mains = role_of(args, member) == "main exploiter"
         score = 0.0
         if run.leads:
-            rivals = (
-                [main.player for main in mains] if hunts_mains else population.sample_history(6) or [mains[0].player]
-            )
-            score = score_against(population, member.player, rivals, args.fitness_games, generations.number)
+            rivals = [main.player for main in mains]
+            if not hunts_mains:
+                rivals = population.sample_history(6) or rivals[:1]
+            score = score_against(generations.standings, member.player, rivals, args.fitness_games, generations.number)
         score = ranks.share(score)
         run.log(f"exploiter_score/{member.name}", score)
         age = generations.number + 1 - member.notes.get("began", 0)
         if score >= args.exploiter_target or age >= args.exploiter_generations:
-            population.snapshot(member)
+            save_to_pool(run, population, [member])
             member.notes["began"] = generations.number + 1
             if hunts_mains or rng.random() < LEAGUE_RESTART_PROB:
-                population.overwrite(member, population.new_member(0, member.index, generations.number + 1))
+                generations.overwrite(member, population.new_member(0, member.index, generations.number + 1))
                 generations.note("restart", member, fitness=score)
 
 
+def introduce(args: Args, run: Run, seating: Seating) -> None:
+    game = run.spec
+    run.say("\n".join(seating.explain()))
+    if seating.has_frozen_partners:
+        better = "team" if any(game.teams) else "all"
+        run.say(f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together.")
+    if game.turn_based and game.competitive and not (game.perfect_information or args.hidden_information):
+        run.say("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
+
+
 def train(args: Args, run: Run) -> None:
+    seating = make_seating(args, run.spec)
+    introduce(args, run, seating)
+    host = run.host(args.num_envs)
     exploiters = args.num_main_exploiters + args.num_league_exploiters
-    population = Population(run, args.size_population, args.num_envs, helpers=exploiters)
-    opponents, generations = Opponents(population), Generations(population)
+    population = Population(run, seating, partial(make_member, args, run, seating), args.size_population, exploiters)
+    tables = Tables(run.pool, partial(open_table, args, run, host, seating))
+    scoreboard, standings = Scoreboard(run), Standings(population, host)
+    load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
+    fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
+    generations = Generations(standings, tables, args.iterations_per_reload)
     rng = np.random.default_rng(ranks.share(run.new_seed()))  # under torchrun, every rank makes the same choices
     for member in population.everyone:
         if "hyperparameters" not in member.notes:
@@ -379,30 +659,31 @@ def train(args: Args, run: Run) -> None:
         # One iteration of the member whose turn it is; under torchrun, of one member on each rank.
         turns = generations.turns()
         for rank, learners in turns.items():
-            if generations.starts(learners):
-                rule = partial(draw_opponent, args, run.pool, run.rng, learners[0])
-                opponents.reload(learners, rule, here=rank == ranks.rank())
+            if generations.starts(learners):  # the reload
+                drawn = draw_from_pool(args, run, population, learners[0])
+                if rank == ranks.rank():
+                    scoreboard.log_draws(seat_opponents(args, tables[learners[0].index], learners, drawn, fixed))
         if learners := turns.get(ranks.rank(), []):
-            table = population.table(learners[0].index)
+            table = tables[learners[0].index]
             train_one_iteration(args, run, table, learners)
-            opponents.record(table, learners)
+            keep_score(table, learners, scoreboard)
         generations.finish_iteration(turns, args.num_envs * args.num_steps)
 
-        # The end of a generation: measure, select, and save everyone for the next one to meet.
+        # The end of a generation: measure, select, and save the main members for the next one to meet.
         if generations.complete:
-            results = ranks.share(cross_play(population, args.fitness_games, run.new_seed()) if run.leads else None)
+            results = ranks.share(cross_play(standings, args.fitness_games, run.new_seed()) if run.leads else None)
             assert results
-            population.rate()
+            standings.rate()
             review_exploiters(args, generations, rng)
             select(args, generations, results.fitness, rng)
-            population.snapshot_all()
+            save_to_pool(run, population, [member for member in population.everyone if role_of(args, member) == "main"])
             generations.begin_next(results)
-    population.conclude()
+    standings.conclude()
 
 
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure("ppo_pbt", Args, pbt_defaults, argv, __doc__)
+    setup = configure(Script(__file__, Args, complete, copy_of="ppo_pbt"), argv, __doc__)
     with Run(setup) as run:
         train(setup.args, run)
 

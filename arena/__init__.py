@@ -1,17 +1,21 @@
-"""Players and the judging of players. `load_policy` is the way into a trained one."""
+"""What the training scripts share. `load_policy` is the way into a trained player."""
 
 from typing import TYPE_CHECKING, Any
 
+from arena import legacy
+
 if TYPE_CHECKING:
-    from .policy import load_policy
+    from arena.play.policy import load_policy
 
 __all__ = ["load_policy"]
+
+legacy.register_old_names()
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that tools which need no torch start at once.
     if name == "load_policy":
-        from .policy import load_policy
+        from arena.play.policy import load_policy
 
         return load_policy
     raise AttributeError(f"module 'arena' has no attribute {name!r}")

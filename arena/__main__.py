@@ -4,7 +4,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from arena_envs.errors import UserError, did_you_mean, exits_cleanly
+from arena.errors import UserError, did_you_mean, exits_cleanly
 
 COMMANDS = {
     "sweep": "run a grid of experiments from a YAML file, and compare them",

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import psutil
 
-from arena.loading import load_agents, load_player
-from arena.matches import duels
-from arena.players import player_of
-from arena.statistics import mean_interval
-from arena.uct import UctPlayer
-from arena_envs.host import Host
-from arena_envs.probe import describe
+from arena.games.host import Host
+from arena.games.probe import describe
+from arena.judge.statistics import mean_interval
+from arena.play.loading import load_agents, load_player
+from arena.play.matches import duels
+from arena.play.players import player_of
+from arena.search.uct import UctPlayer
 from arena_utils import load_state
 
 ROOT = Path(__file__).parent.parent

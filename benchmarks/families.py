@@ -9,10 +9,9 @@ from pathlib import Path
 import tyro
 
 from arena import load_policy
-from arena_envs.sources import make_adapter
+from arena.games.sources import make_adapter
 from arena_utils import load_state
-
-from .common import peak_memory
+from benchmarks.common import peak_memory
 
 GAMES = (
     "atari/pong",

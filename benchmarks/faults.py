@@ -33,7 +33,7 @@ FLAGS = {
 }
 MOMENTS = ("mid-save", "mid-resume", "at random")
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["arena.policy", "tyro", "torch.utils.tensorboard", "numba", "matplotlib.figure"])
+CONTEXT.set_forkserver_preload(["arena.play.policy", "tyro", "torch.utils.tensorboard", "numba", "matplotlib.figure"])
 
 
 def _run_script(script: str, flags: list[str], log: Path) -> None:

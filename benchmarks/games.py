@@ -7,13 +7,12 @@ import numpy as np
 import torch
 import tyro
 
-from arena.exploitability import exact_exploitability
-from arena.loading import load_agents
-from arena.matches import play
-from arena.players import RandomPlayer, player_of
-from arena_envs.host import Host, game_seeds
-
-from .common import mean_and_error, scores, train
+from arena.games.host import Host, game_seeds
+from arena.judge.exploitability import exact_exploitability
+from arena.play.loading import load_agents
+from arena.play.matches import play
+from arena.play.players import RandomPlayer, player_of
+from benchmarks.common import mean_and_error, scores, train
 
 
 def against_bots(run: Path) -> str:

@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 from arena_utils import POOL_FOLDER, STATE_FILE, SnapshotId, listed_snapshots, load_state, save_file
-
-from .common import peak_memory
+from benchmarks.common import peak_memory
 
 
 def measure(name: str, run: Path, flags: str) -> float:

@@ -54,9 +54,8 @@ class BothSeats(gymnasium.Env):
 def connect_four(seconds: float) -> dict[str, float]:
     from sb3_contrib import MaskablePPO
 
-    from arena.players import FunctionPlayer
-
-    from .common import score_against_open_spiel
+    from arena.play.players import FunctionPlayer
+    from benchmarks.common import score_against_open_spiel
 
     model = MaskablePPO("MlpPolicy", BothSeats(), seed=1, device="cpu")
     speed = learn_for(model, seconds)

@@ -12,10 +12,9 @@ from typing import Literal
 import torch
 import tyro
 
-from arena.tables import aligned
-from arena_envs.processes import usable_cores
-
-from .common import mean_and_error, scores, train
+from arena.common.processes import usable_cores
+from arena.judge.tables import aligned
+from benchmarks.common import mean_and_error, scores, train
 
 
 def table(folder: Path, exploiter_steps: int) -> None:

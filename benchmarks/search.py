@@ -14,20 +14,20 @@ import numpy as np
 import torch
 import tyro
 
-from arena.agent import Agent
-from arena.loading import load_agents
-from arena.players import NetworkPlayer, RandomPlayer, find
-from arena.search import Search, SearchPlayer
-from arena.statistics import improvement
-from arena.tables import aligned, read_csv, write_csv
-from arena_envs.compiled import CompiledGames
-from arena_envs.host import Host, game_seeds
-from arena_envs.processes import usable_cores
-from arena_envs.upset_downset import play, set_up, solve
-
-from .common import train
+from arena.common.processes import usable_cores
+from arena.games import built_in_module
+from arena.games.compiled import CompiledGames
+from arena.games.host import Host, game_seeds
+from arena.judge.statistics import improvement
+from arena.judge.tables import aligned, read_csv, write_csv
+from arena.nn.agent import Agent
+from arena.play.loading import load_agents
+from arena.play.players import NetworkPlayer, RandomPlayer, find
+from arena.search.puct import Search, SearchPlayer
+from benchmarks.common import train
 
 VARIANTS = ("exit", "exit-omfs", "brexit-oms", "brexit")
+UPSET = built_in_module("upset_downset")
 
 
 def fresh_games(agent: Agent, count: int) -> CompiledGames:
@@ -42,20 +42,20 @@ def outcome_classes(agent: Agent, count: int, simulations: int) -> tuple[np.ndar
     """[game, starter]: whether the starter wins when search plays both sides, and whether it does with perfect play."""
     player = SearchPlayer(agent, Search(agent.spec, simulations))
     states = fresh_games(agent, count).states
-    truth = np.array([solve(state)[:, state["left"]] for state in states])
+    truth = np.array([UPSET.solve(state)[:, state["left"]] for state in states])
     states = states.repeat(2)
     for index, state in enumerate(states):
-        set_up(state, index % 2)
+        UPSET.set_up(state, index % 2)
     while len(live := np.flatnonzero(~states["over"])):
         for game, move in zip(live, player.search.run(states[live], player.evaluate).visits.argmax(1), strict=True):
-            play(states[game], move)
+            UPSET.play(states[game], move)
     return states["winner"].reshape(count, 2) == np.arange(2), truth
 
 
 def winning_moves(agent: Agent, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Along random games, in won positions that also have a losing move: whether the network wins, and the ply."""
     games, hits, plies = fresh_games(agent, count), [], []
-    tables, live = [solve(state) for state in games.states], np.ones(count, bool)
+    tables, live = [UPSET.solve(state) for state in games.states], np.ones(count, bool)
     chance = RandomPlayer()
     while live.any():
         where = find(games.acting & live[:, None])

@@ -18,16 +18,15 @@ from numba import njit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.flop_counter import FlopCounterMode
 
-from arena.loading import load_agents
-from arena.players import player_of
-from arena.uct import UctPlayer
-from arena_envs import connect_four
-from arena_envs.host import Host, game_seeds
-from arena_envs.probe import describe
-from arena_envs.processes import usable_cores
-from arena_envs.sources import make_adapter
-
-from .common import ROOT, score_against_open_spiel, train
+from arena.common.processes import usable_cores
+from arena.games import built_in_module
+from arena.games.host import Host, game_seeds
+from arena.games.probe import describe
+from arena.games.sources import make_adapter
+from arena.play.loading import load_agents
+from arena.play.players import player_of
+from arena.search.uct import UctPlayer
+from benchmarks.common import ROOT, score_against_open_spiel, train
 
 
 def peer(name: str, seconds: float) -> dict[str, float]:
@@ -150,6 +149,7 @@ def moves(out: Path) -> None:
 
 
 def uct(out: Path) -> None:
+    connect_four = built_in_module("connect_four")
     empty, player = connect_four.make().blank, UctPlayer(10_000)
     connect_four.start(empty[0])
     ours = rate_of(lambda: 10_000 * len(player.choose(empty)))

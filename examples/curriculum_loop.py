@@ -3,7 +3,7 @@
 import pettingzoo
 import torch
 
-from arena.curricula import PrioritizedFictitiousSelfPlay, with_opponents
+from arena.train.curricula import PrioritizedFictitiousSelfPlay, with_opponents
 
 learner = torch.nn.Embedding(4, 3)  # the rival's last move to logits
 optimizer = torch.optim.Adam(learner.parameters(), lr=0.05)

@@ -7,10 +7,10 @@ from test_advantages import fresh_batch
 
 import ppo_pbt
 import ppo_selfplay
-from arena import ranks
-from arena.agent import Agent, Design
-from arena.population import Member, Population
-from arena_envs.probe import describe
+from arena.games.probe import describe
+from arena.nn.agent import Agent, Design
+from arena.run import ranks
+from arena.train import Member, Standings
 
 
 class Recorder:
@@ -43,15 +43,16 @@ if __name__ == "__main__":
             torch.testing.assert_close(gradient_on(torch.arange(64).tensor_split([split])[ranks.rank()]), alone)
         print("equal", alone.norm().item() > 0.1)
     else:
-        conclude = Population.conclude
+        conclude = Standings.conclude
 
-        def report(population):
+        def report(standings):
+            population = standings.population
             sums = [
                 sum(t.double().sum().item() for t in member.agent.state_dict().values())
                 for member in population.everyone
             ]
             print("weights", sums, [member.iterations for member in population.everyone])
-            conclude(population)
+            conclude(standings)
 
-        Population.conclude = report
+        Standings.conclude = report
         {"ppo_selfplay": ppo_selfplay, "ppo_pbt": ppo_pbt}[what].main(flags)

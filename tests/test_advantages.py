@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppo_selfplay
-from arena.agent import Agent, Design
-from arena.distributions import ActionDistribution
-from arena.loading import load_agents
-from arena.optimizer import orthogonalise
-from arena.population import Member
-from arena.rollout import Batch, Rollout
-from arena_envs.probe import describe
+from arena.games.probe import describe
+from arena.nn.agent import Agent, Design
+from arena.nn.distributions import ActionDistribution
+from arena.nn.optimizer import orthogonalise
+from arena.play.loading import load_agents
+from arena.train.population import Member
+from arena.train.rollout import Batch, Rollout
 from ppo_selfplay import estimate_advantages
 
 

@@ -3,12 +3,12 @@ import pettingzoo
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
-from arena.loading import load_player
-from arena.matches import duels
-from arena_envs.host import Host, game_seeds
-from arena_envs.pettingzoo_api import env, parallel_env
-from arena_envs.probe import describe
-from arena_envs.sources import BUILT_IN
+from arena.games.host import Host, game_seeds
+from arena.games.pettingzoo_api import env, parallel_env
+from arena.games.probe import describe
+from arena.games.sources import BUILT_IN
+from arena.play.loading import load_player
+from arena.play.matches import duels
 
 DRAWN_GAME = [int(column) - 1 for column in "121212212121343434434343565656656565777777"]
 

@@ -9,7 +9,7 @@ import torch
 from conftest import ROOT, resume, state_of, train
 
 import ppo_selfplay
-from arena.curricula import FictitiousSelfPlay, PrioritizedFictitiousSelfPlay, SelfPlay, with_opponents
+from arena.train.curricula import FictitiousSelfPlay, PrioritizedFictitiousSelfPlay, SelfPlay, with_opponents
 from arena_utils import SnapshotId, SnapshotPool
 
 

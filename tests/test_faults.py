@@ -11,8 +11,8 @@ from conftest import ROOT, resume, state_of, train
 import ppo_selfplay
 from arena import load_policy
 from arena.__main__ import main
-from arena.loading import load_agents
-from arena_envs.errors import UserError
+from arena.errors import UserError
+from arena.play.loading import load_agents
 from arena_utils import FORMAT_VERSION, load_file, save_file
 from benchmarks.faults import FLAGS, torment
 

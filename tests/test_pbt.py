@@ -10,12 +10,12 @@ from test_advantages import fresh_batch, one_seat
 import ppo_pbt
 import ppo_selfplay
 from arena import load_policy
-from arena.agent import Agent, Design
-from arena.fitness import CrossPlay
-from arena.optimizer import make_optimizer
-from arena.population import Member
-from arena.tables import read_csv
-from arena_envs.probe import describe
+from arena.games.probe import describe
+from arena.judge.tables import read_csv
+from arena.nn.agent import Agent, Design
+from arena.nn.optimizer import make_optimizer
+from arena.train.fitness import CrossPlay
+from arena.train.population import Member
 
 VALUES = {"learning_rate": 1e-3, "ent_coef": 0.1, "clip_coef": 0.2, "gae_lambda": 0.9, "selfplay_recent_prob": 0.5}
 

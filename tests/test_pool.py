@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena_envs.errors import UserError
+from arena.errors import UserError
 from arena_utils import DeterministicCategorical, SnapshotId, SnapshotPool, load_file, save_file
 
 

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from arena.matches import duel_scores
-from arena.probes import least_budget
-from arena.ratings import bradley_terry, log_odds, nash_average
-from arena.statistics import equality, wilson
-from arena.tournament import cycles
-from arena_envs.probe import describe
+from arena.games.probe import describe
+from arena.judge.ratings import bradley_terry, log_odds, nash_average
+from arena.judge.statistics import equality, wilson
+from arena.judge.tournament import cycles
+from arena.play.matches import duel_scores
+from arena.tools.evaluate.probes import least_budget
 
 RPS = np.array([[0.0, 1, -1], [-1, 0, 1], [1, -1, 0]])
 

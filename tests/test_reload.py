@@ -9,12 +9,12 @@ import torch
 from conftest import scalars, state_of, toy, train
 
 import ppo_selfplay
-from arena.players import NetworkPlayer, RandomPlayer
-from arena.seating import Seating
-from arena.table import Draw, Table
-from arena_envs.host import Host, game_seeds
-from arena_envs.probe import describe
+from arena.games.host import Host, game_seeds
+from arena.games.probe import describe
+from arena.play.players import NetworkPlayer, RandomPlayer
+from arena.train.table import Draw, Table
 from arena_utils import SnapshotId, SnapshotPool
+from ppo_selfplay import make_seating
 
 ARGS = ppo_selfplay.Args(fixed_opponent_prob=0.0)
 
@@ -33,17 +33,17 @@ def test_draws_follow_the_rule(tmp_path):
 
 def test_agents_are_dealt_evenly_and_teams_stay_whole():
     spec, rng = describe("tennis_2t2p"), np.random.default_rng(0)
-    dealt = Seating.from_args(ARGS, spec).deal(24_000, rng)
+    dealt = make_seating(ARGS, spec).deal(24_000, rng)
     assert len(orders := Counter(map(tuple, dealt))) == 24 and min(orders.values()) > 880
-    dealt = Seating.from_args(replace(ARGS, policy_sharing="team"), spec).deal(100, rng)
+    dealt = make_seating(replace(ARGS, policy_sharing="team"), spec).deal(100, rng)
     assert set(map(tuple, dealt)) == {(0, 0, 1, 1), (1, 1, 0, 0)}
     assert (
-        Seating.from_args(replace(ARGS, shuffle_seats=False, num_learning_policies=3), spec).deal(9, rng) == range(4)
+        make_seating(replace(ARGS, shuffle_seats=False, num_learning_policies=3), spec).deal(9, rng) == range(4)
     ).all()
 
 
 def test_with_fixed_seats_a_player_loads_only_its_role():
-    seating = Seating.from_args(replace(ARGS, shuffle_seats=False, num_learning_policies=3), describe("tennis_2t2p"))
+    seating = make_seating(replace(ARGS, shuffle_seats=False, num_learning_policies=3), describe("tennis_2t2p"))
     assert seating.policies_for(3) == (2,)
 
 
@@ -51,7 +51,7 @@ def test_a_player_stays_until_its_game_ends_and_live_draws_are_capped():
     spec, rng = describe("connect_four"), np.random.default_rng(0)
     games = Host(spec, 64).open(64)
     games.reset(game_seeds(64, 0))
-    table, seen = Table(games, Seating.from_args(ARGS, spec), rng, max_live=4), set()
+    table, seen = Table(games, make_seating(ARGS, spec), rng, max_live=4), set()
     for reload in range(200):
         table.offer((0,), [(Draw("recent", f"{reload} {i}"), RandomPlayer()) for i in range(2)][: table.room()])
         table.seat_learners([0])
@@ -69,9 +69,7 @@ def test_only_whole_games_count_as_results():
     spec, rng = describe("connect_four"), np.random.default_rng(0)
     games = Host(spec, 1).open(1)
     games.reset(game_seeds(1, 0))
-    table = Table(
-        games, Seating.from_args(replace(ARGS, num_learning_policies="all", shuffle_seats=False), spec), rng, 4
-    )
+    table = Table(games, make_seating(replace(ARGS, num_learning_policies="all", shuffle_seats=False), spec), rng, 4)
     for move, column in enumerate([0, 1, 0, 1, 0, 1, 0] * 2):
         table.seat_learners([0, int(move > 2)])
         games.actions[:] = column

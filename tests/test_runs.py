@@ -13,10 +13,10 @@ from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, train
 
 import ppo_selfplay
 from arena import load_policy
-from arena.ladder import Ladder
-from arena.loading import load_agents
-from arena_envs.errors import UserError
-from arena_envs.host import Host
+from arena.errors import UserError
+from arena.games.host import Host
+from arena.judge.ladder import Ladder
+from arena.play.loading import load_agents
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
 
@@ -135,12 +135,12 @@ def test_max_seconds_alone_lifts_the_step_limit(tmp_path):
 
 
 def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
-    from arena.uct import UctPlayer
+    from arena.search.uct import UctPlayer
 
     agents = load_agents(small_run)
     ladder, ratings = Ladder(Host(agents[0].spec, 1), 0, None, "cpu"), []
     for budget in (40, 200, 1000):
-        monkeypatch.setattr("arena.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
+        monkeypatch.setattr("arena.judge.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
         ratings.append(ladder.rate("a", agents))
         ladder._rung(len(ladder.rungs) - 1)
     assert ratings[0] > 350 and np.diff(ratings).min() > 100

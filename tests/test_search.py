@@ -16,20 +16,22 @@ from hypothesis import strategies as st
 
 import alphazero
 import brexit
-from arena import cache, load_policy
-from arena.agent import Agent, Design
-from arena.loading import load_agents
-from arena.players import RandomPlayer
-from arena.replay import Examples, ReplayBuffer
-from arena.search import Search, draw_moves, network_evaluator
-from arena.statistics import improvement
-from arena.tables import read_csv
-from arena_envs import connect_four, upset_downset
-from arena_envs.errors import UserError
-from arena_envs.host import Host, game_seeds
-from arena_envs.probe import describe
-from arena_envs.upset_downset import DOWN, UP, position, solve
+from arena import load_policy
+from arena.errors import UserError
+from arena.games import built_in_module
+from arena.games.host import Host, game_seeds
+from arena.games.probe import describe
+from arena.judge.statistics import improvement
+from arena.judge.tables import read_csv
+from arena.nn.agent import Agent, Design
+from arena.play.loading import load_agents
+from arena.play.players import RandomPlayer
+from arena.search import cache
+from arena.search.puct import Search, draw_moves, network_evaluator
+from arena.train.replay import Examples, ReplayBuffer
 
+connect_four, upset_downset = built_in_module("connect_four"), built_in_module("upset_downset")
+DOWN, UP, position, solve = upset_downset.DOWN, upset_downset.UP, upset_downset.position, upset_downset.solve
 SMALL = "--width 32 --num-envs 16 --simulations 8 --batch-size 64"
 
 

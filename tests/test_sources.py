@@ -13,11 +13,11 @@ from conftest import ROOT, TINY, One, resume, scalars, state_of, toy, train
 
 import ppo_selfplay
 from arena import load_policy
-from arena.players import NetworkPlayer, find
-from arena_envs.errors import UserError
-from arena_envs.host import Host, game_seeds
-from arena_envs.probe import describe, with_overrides
-from arena_envs.sources import make_adapter
+from arena.errors import UserError
+from arena.games.host import Host, game_seeds
+from arena.games.probe import describe, with_overrides
+from arena.games.sources import make_adapter
+from arena.play.players import NetworkPlayer, find
 
 FAMILIES = {  # id: (arguments, kind of observation, competitive, number of teams)
     "classic/rps": ("{}", "vector", True, 2),
@@ -47,7 +47,7 @@ FAMILIES = {  # id: (arguments, kind of observation, competitive, number of team
 def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypatch, env_id):
     kwargs, *traits = FAMILIES[env_id]
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr("arena.ladder.LEAST_FINAL_EFFORT", 0)
+    monkeypatch.setattr("arena.judge.ladder.LEAST_FINAL_EFFORT", 0)
     run = train(
         tmp_path / "run",
         "--env-id",

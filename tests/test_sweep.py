@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.__main__ import main
-from arena.experiments import Point, count_points, expand, name_points, read_experiments
-from arena.tables import read_csv
+from arena.errors import UserError
+from arena.judge.tables import read_csv
 from arena.tools.sweep import plan
-from arena_envs.errors import UserError
+from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_experiments
 
 SMALL = "width: 32, num_envs: 32, num_steps: 8, num_threads: 1"
 

@@ -13,12 +13,12 @@ from PIL import Image
 
 from arena import load_policy
 from arena.__main__ import main
-from arena.exploitability import exact_exploitability
-from arena.field import Entry
-from arena.tables import read_csv
-from arena.tournament import upsets
-from arena.uct import UctPlayer
-from arena_envs.probe import describe
+from arena.games.probe import describe
+from arena.judge.exploitability import exact_exploitability
+from arena.judge.tables import read_csv
+from arena.judge.tournament import upsets
+from arena.search.uct import UctPlayer
+from arena.tools._players import Entry
 from benchmarks.common import score_against_open_spiel
 
 TRICKS = One(f"{ROOT}/examples/tricks.py:make")

@@ -195,6 +195,16 @@ def long_wait(length=40):
     return Script(["player_0", "player_1"], table)
 
 
+def tempted():
+    """Action 0 pays 1. Action 1 pays nothing, but `info` calls it good."""
+
+    def pay(env, actions):
+        env.chosen = actions["player_0"]
+        return {"player_0": 1.0 - env.chosen}
+
+    return one_shot(["player_0"], pay, info=lambda env: {"shaping": env.chosen} if env.time else {})
+
+
 def branches():
     """MultiDiscrete with a start, a nested observation, and one mask for each branch in `info`."""
     sees = spaces.Dict(a=spaces.Tuple([spaces.Discrete(2, start=5), spaces.Box(0, 9, (2,), np.int16)]))

@@ -1,1 +1,2 @@
-"""The commands of `python -m arena`, one file each."""
+"""The commands of `python -m arena`, one file or folder each.
+They run training scripts as processes, never import them, and offer nothing to them."""

@@ -10,16 +10,17 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from arena_envs.errors import UserError, import_extra
-
-from ..config import parse_tool
+from arena.errors import UserError, import_extra
+from arena.run import setting
+from arena.run.config import parse_tool
+from arena.tools._scripts import with_package_on_path
 
 
 @dataclass
 class Args:
     runs: Positional[tuple[str, ...]]
     """runs, sweeps, evaluate's --out folders, or folders that hold them"""
-    port: int = 8501
+    port: int = setting(8501, at_least=1)
     """the port on 127.0.0.1"""
 
 
@@ -44,8 +45,7 @@ def main(argv: Sequence[str]) -> None:
     }
     command = [sys.executable, "-m", "streamlit", "run", str(Path(__file__).with_name("dashboard_page.py"))]
     command += [*(f"--{name}={value}" for name, value in options.items()), "--", *map(str, folders)]
-    root = str(Path(__file__).parents[2])  # the page imports this package, from a checkout too
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
+    os.environ.update(with_package_on_path())
     if os.name == "nt":
         sys.exit(subprocess.call(command))
     os.execv(sys.executable, command)  # so that a signal to this process stops the server

@@ -9,10 +9,10 @@ import numpy as np
 import streamlit as st
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from arena import figures
-from arena.config import command_line
-from arena.panel import summary_figure
-from arena.tables import read_csv
+from arena.judge import plots
+from arena.judge.tables import read_csv
+from arena.run.config import command_line
+from arena.tools.sweep.comparison import summary_figure
 
 MARKS = ("args.yaml", "summary.csv", "improvement.csv", "ratings.csv", "cross_play.csv", "mcts_budgets.csv")
 
@@ -51,7 +51,7 @@ def win_rates(folder: Path) -> None:
             cell["score" if ratings else "return"]
         )
     nash = np.array([float(row["nash_weight"]) for row in in_order]) if ratings else None
-    st.pyplot(figures.heat_map(names, table, nash, returns=not ratings))
+    st.pyplot(plots.heat_map(names, table, nash, returns=not ratings))
     st.dataframe([{k: v for k, v in row.items() if k != "order"} for row in ratings] or result(folder, "returns.csv"))
 
 
@@ -69,7 +69,7 @@ def rating_curves(files: list[tuple[str, int]]) -> dict[str, np.ndarray]:
 
 def ratings_over_time(folder: Path) -> None:
     if curves := rating_curves([(str(path), path.stat().st_size) for path in sorted(folder.glob("events.out.*"))]):
-        st.pyplot(figures.curves(curves, "timesteps", "rating on the run's ladder, or mean return"))
+        st.pyplot(plots.curves(curves, "timesteps", "rating on the run's ladder, or mean return"))
     elif (folder / "args.yaml").exists():
         st.info("This run has not been rated yet. Let it train for longer.")
     lines: dict[str, list[list[float]]] = {}
@@ -80,20 +80,20 @@ def ratings_over_time(folder: Path) -> None:
             )
     if not lines:
         return missing("Elo of a run's snapshots", "-m", "arena", "evaluate", player_in(folder))
-    st.pyplot(figures.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", "Elo among the snapshots"))
+    st.pyplot(plots.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", "Elo among the snapshots"))
 
 
 def search_strength(folder: Path) -> None:
     if not (log := result(folder, "mcts_budgets.csv")):
         return missing("match against UCT", "-m", "arena", "evaluate", player_in(folder), "--mcts-strength")
-    st.pyplot(figures.search_curves(log))
+    st.pyplot(plots.search_curves(log))
     st.dataframe(result(folder, "mcts_strength.csv"))
 
 
 def family_tree(folder: Path) -> None:
     if not (lineage := result(folder, "lineage.csv")):
         return missing("family tree", "ppo_pbt.py")
-    st.pyplot(figures.family_tree(lineage))
+    st.pyplot(plots.family_tree(lineage))
     st.dataframe(lineage)
 
 
@@ -104,7 +104,7 @@ def across_seeds(folder: Path) -> None:
     if pairs := result(sweep, "improvement.csv"):
         chances = np.array([[float(row[key]) for key in ("probability", "low", "high")] for row in pairs])
         names = [f"{row['variant']} over {row['over']}" for row in pairs]
-        st.pyplot(figures.intervals(names, {"": chances}, "probability of improvement (95% bootstrap interval)"))
+        st.pyplot(plots.intervals(names, {"": chances}, "probability of improvement (95% bootstrap interval)"))
         st.caption("Games needed to reach the target; empty where it was not reached.")
         st.dataframe(result(sweep, "games_to_target.csv"))
     elif summary := result(sweep, "summary.csv"):

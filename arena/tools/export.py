@@ -13,16 +13,15 @@ import torch
 from torch import Tensor, nn
 from tyro.conf import Positional
 
-from arena_envs.errors import RunError, UserError, import_extra
-from arena_envs.layout import Layout, box_scale
+from arena.errors import RunError, UserError, import_extra
+from arena.games.layout import Layout, box_scale
+from arena.nn.agent import Agent
+from arena.nn.distributions import ActionDistribution
+from arena.play.loading import is_trained, load_agents
+from arena.play.players import agent_of_seat
+from arena.play.policy import Policy
+from arena.run.config import parse_tool
 from arena_utils import write_whole
-
-from ..agent import Agent
-from ..config import parse_tool
-from ..distributions import ActionDistribution
-from ..loading import is_trained, load_agents
-from ..players import agent_of_seat
-from ..policy import Policy
 
 TOLERANCE, TRIALS = 1e-4, 64
 

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from tyro.conf import Positional
 
-from arena_envs.batch import Games
-from arena_envs.errors import UserError, did_you_mean
-from arena_envs.host import Host, game_seeds
+from arena.errors import UserError, did_you_mean
+from arena.games.batch import Games
+from arena.games.host import Host, game_seeds
+from arena.judge.films import record
+from arena.play.players import Player, agent_of_seat, find
+from arena.run import setting
+from arena.run.config import parse_tool
+from arena.run.logger import as_gif
+from arena.tools._players import Entry, GameArgs, find_game, load_entries
 from arena_utils import write_whole
-
-from ..board import as_gif
-from ..config import parse_tool
-from ..field import Entry, GameArgs, find_game, load_entries
-from ..players import Player, agent_of_seat, find
-from ..video import record
 
 
 @dataclass(kw_only=True)
@@ -26,7 +26,7 @@ class Args(GameArgs):
     """a run, a snapshot, random, mcts:200, bot or file.py:function; or two of them"""
     seat: str = "0"
     """your seat, by its name or its number from 0"""
-    seed: int | None = None  # type: ignore[assignment]
+    seed: int | None = setting(None, at_least=0, below=2**63)  # type: ignore[assignment]
     """the seed of deals and sampling; by default a new one each time"""
     out: str = "game.gif"
     """where two players' game goes"""

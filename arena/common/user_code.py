@@ -1,0 +1,88 @@
+"""Importing a game, network or player that the user names as `file.py:name` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+import zlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from arena.errors import UserError, did_you_mean
+
+
+def is_user_code(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
+def anchored(name: str) -> str:
+    """The name with its file's path made absolute, so that it means the same from any folder."""
+    source, _, attribute = name.rpartition(":")
+    return f"{Path(source).expanduser().resolve()}:{attribute}" if source.endswith(".py") else name
+
+
+def load_object(name: str) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not source or name.endswith(".py"):
+        raise UserError(f"{name} names no function or class. Write it as {name}:NAME.")
+    try:
+        module = _import_file(Path(source).expanduser()) if source.endswith(".py") else _import_module(source)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"Importing {source} failed:\n{their_traceback(error)}") from None
+    if not hasattr(module, attribute):
+        raise UserError(f"{source} defines no {attribute!r}.{did_you_mean(attribute, dir(module))}")
+    return getattr(module, attribute)
+
+
+def their_traceback(error: BaseException) -> str:
+    """The error with only the frames that lie outside this package."""
+    ours = str(Path(__file__).parents[1]) + os.sep
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith((ours, "<frozen"))]
+    return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_in(Path.cwd())  # console commands, unlike `python -m`, do not look there by themselves
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}."):
+            raise UserError(f"There is no module {name}. Install it, or give a file's path: game.py:make.") from None
+        raise
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Give its path from the current folder, or an absolute one.")
+    path = path.resolve()
+    root = path.parent
+    while (root / "__init__.py").exists():
+        root = root.parent
+    # The file's neighbours, whether it calls them `rules` or `envs.rules`.
+    for folder in (path.parent.parent if path.parent.name == "envs" else root, root, path.parent):
+        _search_in(folder)
+    if root != path.parent:
+        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    return import_as(f"{path.stem}_{zlib.crc32(bytes(path)):08x}", path)  # two files called game.py stay apart
+
+
+def import_as(name: str, path: Path) -> ModuleType:
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search_in(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))

@@ -1,0 +1,76 @@
+"""Opening batches of one game, compiled or not."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, Self
+
+import numpy as np
+
+from arena.common.processes import usable_cores
+from arena.errors import UserError
+from arena.games.batch import Games
+from arena.games.probe import STEP_SECONDS
+from arena.games.sources import make_adapter, make_built_in
+from arena.games.spec import GameSpec
+from arena.games.workers import Crew, PythonGames
+
+WORTH_SHARING = 3e-3  # seconds for a batch's step at the probe's pace, below which waking workers costs more
+
+
+class Host:
+    """Owns the processes that batches of up to `capacity` games run in. `num_workers=None` decides by speed."""
+
+    def __init__(self, spec: GameSpec, capacity: int, num_workers: int | None = None, timeout: float = 60) -> None:
+        self.spec, self.capacity = spec, capacity
+        self.step_seconds = STEP_SECONDS.get(spec.env_id, 0.0)  # one game, one step
+        if num_workers is None:
+            num_workers = usable_cores() if usable_cores() > 1 and self.step_seconds * capacity > WORTH_SHARING else 0
+        self.num_workers = 0 if spec.fast else min(num_workers, capacity)
+        self._crew = None if spec.fast else Crew(spec, capacity, self.num_workers, timeout)
+        self._tree: tuple[Any, list[Any]] | None = None
+        self._spare: Games | None = None
+
+    def open(self, size: int, render: bool = False, info_keys: Sequence[str] = ()) -> Games:
+        """A new batch, to be reset before use. The numbers under `info_keys` in the game's `info` go to `info`."""
+        if info_keys and (self.spec.compiled or self.spec.open_spiel):
+            raise UserError(f"{self.spec.env_id} has no info to read {info_keys[0]!r} from. Use a game that has.")
+        if self.spec.small_tree:
+            from arena.games.tree import TreeGames, walk
+
+            game: Any = make_adapter(self.spec.env_id, self.spec.env_kwargs)
+            tree, states = self._tree = self._tree or walk(game, self.spec.layout)
+            return TreeGames(self.spec, game, tree, states, size)
+        if not self._crew:
+            from arena.games.compiled import CompiledGames
+
+            return CompiledGames(self.spec, make_built_in(self.spec.env_id, self.spec.env_kwargs), size)
+        drawing = {"render_mode": "rgb_array"} if render else {}
+        return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
+
+    def can_draw(self) -> bool:
+        if not self._crew:
+            return self.spec.compiled
+        with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs)) as game:
+            return "rgb_array" in getattr(game.env, "metadata", {}).get("render_modes", ())
+
+    def spare(self, size: int) -> Games:
+        """A batch of up to `size` games to play matches in. Python games are slow to make, so they are reused."""
+        if not self._crew:
+            return self.open(size)
+        self._spare = self._spare or self.open(self.capacity)
+        return self._spare
+
+    def close(self) -> None:
+        if self._crew:
+            self._crew.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+
+def game_seeds(count: int, *stream: int) -> np.ndarray:
+    """Independent seeds: neighbouring values of `stream` share none."""
+    return np.random.SeedSequence([len(stream), *stream]).generate_state(count, np.uint64)

@@ -1,0 +1,265 @@
+"""How every seat's observations, masks and actions fit into arrays of one common shape."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite, prod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from arena.games.frames import Frames, frame_settings
+from arena.games.spaces import MASK_KEY, Part, action_description, observation_parts
+
+SMALLEST_PICTURE = 36  # a side shorter than this belongs to a board
+
+
+@dataclass
+class Layout:
+    """An observation is one flat row: a grid (height, width, channels), if there is one, then a vector.
+
+    An action is `branches` choices, each one of up to `choices`, then `dimensions` real numbers on a scale of -1 to 1.
+    A mask has a flag for every choice of every branch, then one for every dimension.
+    """
+
+    parts: list[list[Part]]  # by seat; where there is a grid, it is the first part
+    actions: list[Part]  # by seat
+    kind: str  # vector, board, picture, or relations (planes that relate the things an action picks)
+    grid_shape: list[int]  # empty for a vector
+    vector_size: int
+    dtype: str
+    frames: dict[str, Any]  # picture preprocessing; empty if there is none
+    branches: int
+    choices: int
+    dimensions: int
+
+    @cached_property
+    def grid_size(self) -> int:
+        return prod(self.grid_shape) if self.grid_shape else 0
+
+    @cached_property
+    def observation_size(self) -> int:
+        return self.grid_size + self.vector_size
+
+    @cached_property
+    def mask_size(self) -> int:
+        return self.branches * self.choices + self.dimensions
+
+    @cached_property
+    def action_dtype(self) -> type:
+        return np.float32 if self.dimensions else np.int64
+
+    @cached_property
+    def discrete(self) -> bool:
+        """Whether an action is a single choice."""
+        return self.branches == 1 and not self.dimensions
+
+    def new_frames(self) -> Frames | None:
+        return Frames(self.frames) if self.frames else None
+
+    def picture(self, seat: int, observation: Any) -> np.ndarray:
+        """The raw grid inside an observation, channels last."""
+        part = self.parts[seat][0]
+        grid = _leaf(part, observation).reshape(part["view"])
+        return grid.transpose(1, 2, 0) if part["channels_first"] else grid
+
+    def raw_observation(self, row: np.ndarray) -> np.ndarray:
+        """A built-in game's row in the shape of its observation space."""
+        if not self.grid_shape:
+            return row.copy()
+        grid = row.reshape(self.grid_shape)
+        return (grid.transpose(2, 0, 1) if self.parts[0][0]["channels_first"] else grid).copy()
+
+    def write_observation(self, seat: int, observation: Any, out: np.ndarray, frames: Frames | None = None) -> None:
+        """Fill `out`, whose padding must already be zero. Raises ValueError if the observation breaks its space."""
+        parts = self.parts[seat]
+        if self.grid_shape:
+            grid = self.picture(seat, observation)
+            if frames:
+                grid = frames.push(grid)
+            if grid.dtype.kind == "f" and out.dtype.kind != "f" and not (grid == np.rint(grid)).all():
+                raise ValueError(f"the observation holds NaN or fractions, but its space says {self.dtype}")
+            height, width, channels = grid.shape
+            out[: self.grid_size].reshape(self.grid_shape)[:height, :width, :channels] = grid
+            parts = parts[1:]
+        at = self.grid_size
+        for part in parts:
+            value = _leaf(part, observation).ravel()
+            if part["type"] == "box":
+                out[at : at + part["size"]] = value
+                at += part["size"]
+                continue
+            for item, count, start in zip(value, part["counts"], part["starts"], strict=True):
+                if not start <= item < start + count:
+                    raise ValueError(
+                        f"the observation holds {item}, outside its space's {start} to {start + count - 1}"
+                    )
+                out[at : at + count] = 0
+                out[at + int(item) - start] = 1
+                at += count
+        if out.dtype.kind == "f" and not isfinite(out.dot(out)) and not np.isfinite(out).all():  # the dot is quicker
+            raise ValueError("the observation holds NaN or infinity")
+
+    def write_mask(self, seat: int, mask: Any, out: np.ndarray) -> None:
+        """Fill `out`, whose padding must already be False. No mask means that every action is legal."""
+        space = self.actions[seat]
+        counts = space.get("counts", ())
+        if self.discrete and type(mask) is np.ndarray and mask.dtype.kind != "f" and mask.shape == (counts[0],):
+            out[: counts[0]] = mask  # the usual case, at a third of the cost
+            if np.count_nonzero(mask):
+                return
+        if self.discrete and mask is None:
+            out[: counts[0]] = True
+            return
+        for branch, legal in enumerate(_split_mask(mask, counts)):
+            out[branch * self.choices : branch * self.choices + counts[branch]] = legal
+        if self.discrete:
+            return
+        for branch in range(len(counts), self.branches):
+            out[branch * self.choices] = True  # a branch that this seat lacks has one choice, so it adds no entropy
+        first = self.branches * self.choices
+        out[first : first + len(space.get("low", ()))] = True
+
+    def read_action(self, seat: int, row: np.ndarray) -> Any:
+        """The action that the game expects, from a row of the batch."""
+        space = self.actions[seat]
+        if space["type"] == "discrete":
+            return int(row[0]) + space["starts"][0]
+        if space["type"] == "multi":
+            action = row[: len(space["starts"])] + space["starts"]
+        else:
+            centre, radius = box_scale(space)
+            action = centre + radius * row[self.branches : self.branches + len(centre)]
+            action = np.clip(action if "float" in space["dtype"] else np.rint(action), space["low"], space["high"])
+        return action.astype(space["dtype"]).reshape(space["shape"])
+
+    def write_action(self, seat: int, action: Any, mask: np.ndarray, out: np.ndarray) -> None:
+        """The inverse of `read_action`. Raises ValueError for an illegal action."""
+        space = self.actions[seat]
+        values = np.asarray(action, float).ravel()
+        if len(values) != prod(space["shape"]) or not np.isfinite(values).all():
+            raise ValueError(f"{action!r} is not an action of shape {tuple(space['shape'])}")
+        if space["type"] == "box":
+            centre, radius = box_scale(space)
+            out[self.branches : self.branches + len(values)] = (values - centre) / np.where(radius, radius, 1)
+            return
+        for branch, choice in enumerate(values - space["starts"]):
+            if choice not in range(space["counts"][branch]) or not mask[branch * self.choices + int(choice)]:
+                raise ValueError(f"{action!r} is not a legal action")
+            out[branch] = choice
+
+    def random_actions(self, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One uniformly drawn legal action for each row of `masks`."""
+        legal = masks[:, : self.branches * self.choices].reshape(len(masks), self.branches, self.choices)
+        chosen = (legal * (1 + rng.random(legal.shape))).argmax(2)
+        if not self.dimensions:
+            return chosen
+        return np.hstack([chosen, rng.uniform(-1, 1, (len(masks), self.dimensions))]).astype(np.float32)
+
+
+def find_mask(observation: Any, info: Any = None) -> Any:
+    """The action mask, from the observation or else from `info`; None if neither has one."""
+    for holder in (observation, info):
+        if isinstance(holder, Mapping) and MASK_KEY in holder:
+            return holder[MASK_KEY]
+    return None
+
+
+def make_layout(
+    observation_spaces: Sequence[spaces.Space],
+    action_spaces: Sequence[spaces.Space],
+    turn_based: bool,
+    traits: Mapping[str, Any],
+) -> Layout:
+    parts = [observation_parts(space) for space in observation_spaces]
+    actions = [action_description(space) for space in action_spaces]
+    grids = [_take_grid(seat_parts, traits.get("planes")) for seat_parts in parts]
+    kind, dtype = "vector", "float32"
+    shape: list[int] = []
+    frames: dict[str, Any] = {}
+    if all(grids):
+        shape = np.max(grids, axis=0).tolist()
+        kind = "picture" if min(shape[:2]) >= SMALLEST_PICTURE else traits.get("grid_kind", "board")
+        dtypes = {seat_parts[0]["dtype"].replace("bool", "uint8") for seat_parts in parts}
+        if kind == "picture" and dtypes == {"uint8"}:
+            frames, shape = frame_settings(shape, turn_based, traits.get("atari_frame_skip"))
+        if dtypes in ({"uint8"}, {"int8"}) and all(len(seat_parts) == 1 for seat_parts in parts):
+            dtype = dtypes.pop()
+    return Layout(
+        parts=parts,
+        actions=actions,
+        kind=kind,
+        grid_shape=shape,
+        vector_size=max(sum(part["size"] for part in seat_parts[bool(shape) :]) for seat_parts in parts),
+        dtype=dtype,
+        frames=frames,
+        branches=max(len(action.get("counts", ())) for action in actions),
+        choices=max(max(action.get("counts", [1])) for action in actions),
+        dimensions=max(len(action.get("low", ())) for action in actions),
+    )
+
+
+def _take_grid(parts: list[Part], planes: Sequence[int] | None) -> list[int]:
+    """Move the largest grid to the front of `parts` and return its (height, width, channels), or [] if none."""
+    for part in sorted(parts, key=lambda part: -part["size"]):
+        view = list(planes or part["shape"])
+        if part["type"] != "box":
+            continue
+        if len(view) == 2 and min(view) >= 3 and (view[0] == view[1] or "float" not in part["dtype"]):
+            view, first = [*view, 1], False  # other tables of floats are lists of things, not places
+        elif len(view) == 3:
+            a, b, c = view
+            first = bool(planes) or (a != b and (b == c or a <= 4 < min(b, c)))
+        else:
+            continue
+        parts.remove(part)
+        parts.insert(0, {**part, "view": view, "channels_first": first})
+        return [*view[1:], view[0]] if first else view
+    return []
+
+
+def _leaf(part: Part, observation: Any) -> np.ndarray:
+    try:
+        for key in part["path"]:
+            observation = observation[key]
+    except (KeyError, IndexError, TypeError):
+        raise ValueError(f"the observation has no entry {part['path']}, but its space does") from None
+    value = np.asarray(observation)
+    shape = tuple(part["shape"])
+    if value.dtype.kind not in "biuf":
+        raise ValueError(
+            f"the observation is a {type(observation).__name__}, but its space says numbers of shape {shape}"
+        )
+    if value.shape != shape and not value.size == prod(shape) == 1:
+        raise ValueError(f"the observation has shape {value.shape}, but its space says {shape}")
+    return value
+
+
+def _split_mask(mask: Any, counts: Sequence[int]) -> list[Any]:
+    """One mask for each branch, from a list of them or from their concatenation."""
+    if mask is None or not counts:
+        return [True] * len(counts)
+    if len(mask) and np.ndim(mask[0]):
+        branches = [np.asarray(branch) for branch in mask]
+    elif len(counts) == 1:
+        branches = [np.asarray(mask)]
+    else:
+        branches = np.split(np.asarray(mask), np.cumsum(counts)[:-1])
+    if [branch.shape for branch in branches] != [(count,) for count in counts]:
+        raise ValueError(f"the action mask has sizes {[b.size for b in branches]}, but the action space has {counts}")
+    for branch in branches:
+        if branch.dtype.kind == "f" and not np.isin(branch, (0, 1)).all():
+            raise ValueError("the action mask must hold only 0 (illegal) and 1 (legal)")
+        if not np.count_nonzero(branch):
+            raise ValueError("the action mask allows nothing; give a seat that must wait a 'pass' action")
+    return branches
+
+
+def box_scale(space: Part) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and radius that map -1 to 1 onto the bounds. An unbounded dimension keeps its own scale."""
+    low, high = np.array(space["low"]), np.array(space["high"])
+    has_low, has_high = low > -1e30, high < 1e30
+    low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+    high = np.where(has_high, high, low + 2)
+    return (low + high) / 2, (high - low) / 2

@@ -1,0 +1,134 @@
+"""One Python game in its row of a batch: seeding, openings, skipped frames, and checks on what it returns."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from arena.common.user_code import their_traceback
+from arena.errors import GameError
+from arena.games.adapters import Adapter, Step
+from arena.games.batch import Arrays
+from arena.games.layout import Layout
+
+
+class Slot:
+    def __init__(self, name: str, game: Adapter, layout: Layout, arrays: Arrays, row: int) -> None:
+        self.name, self.game, self.layout, self.arrays, self.row = name, game, layout, arrays, row
+        self.views: dict[int, tuple[Any, Any]] = {}
+        self.info_keys: Sequence[str] = ()
+        self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
+        self._obs, self._mask, self._acting = arrays.obs[row], arrays.mask[row], arrays.acting[row]
+        self._rewards, self._actions = arrays.rewards[row], arrays.actions[row]
+        self._repeats = layout.frames.get("skip", 1)
+        self._culprit: int | None = None
+
+    def reset(self, seed: int, opening: tuple[int, int] = (0, 0)) -> None:
+        self.rng, self.opening = random.Random(seed), opening
+        self._culprit = None
+        with self.blame():
+            self._begin()
+
+    def step(self, restart: bool = True) -> None:
+        """Play this row's actions. The row's rewards and end flags must have been cleared."""
+        try:
+            self._play({seat: self.layout.read_action(seat, self._actions[seat]) for seat in self.views})
+            if self.views:
+                self._show()
+                return
+            self.arrays.done[self.row] = True
+            for seat in self._playing:  # seats that the game dropped without a word
+                self.arrays.terminated[self.row, seat] = True
+            if restart:
+                self._begin()
+        except Exception:
+            with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
+                raise
+
+    @contextmanager
+    def blame(self) -> Iterator[None]:
+        """Turn any failure into one that names the game and the seat."""
+        try:
+            yield
+        except Exception as error:
+            seats = list(self.views) if self._culprit is None else [self._culprit]
+            names = ", ".join(self.game.seats[seat] for seat in seats[:4]) + (", ..." if len(seats) > 4 else "")
+            where = f"at seat {names}" if seats else "while resetting"
+            raise GameError(f"The game {self.name} failed {where}:\n{their_traceback(error)}") from None
+
+    def _begin(self) -> None:
+        fewest, most = self.opening
+        self.views = {}
+        for _ in range(1000):
+            # Some games reseed themselves from the system on a reset without a seed.
+            self.views = self.game.reset(self.rng.getrandbits(31)).views
+            for _ in range(self.rng.randint(fewest, most) if most else 0):
+                if self.views:
+                    self.views = self.game.step({seat: self._random_action(seat) for seat in self.views}).views
+            if self.views:
+                break
+            fewest = max(fewest - 1, 0)
+        else:
+            raise ValueError("nobody can act after `reset`; fill `self.agents` there")
+        self._frames = [self.layout.new_frames() for _ in self.game.seats]
+        self._playing: set[int] = set()
+        self._left: set[int] = set()
+        self._show()
+
+    def _random_action(self, seat: int) -> Any:
+        self.layout.write_mask(seat, self.views[seat][1], self._mask[seat])
+        if self.layout.discrete:
+            legal = self._mask[seat].nonzero()[0]
+            return self.layout.read_action(seat, legal[int(self.rng.random() * len(legal)) :])
+        rng = np.random.default_rng(self.rng.getrandbits(63))
+        return self.layout.read_action(seat, self.layout.random_actions(self._mask[seat, None], rng)[0])
+
+    def _play(self, actions: dict[int, Any]) -> None:
+        for repeat in range(self._repeats):
+            if repeat:
+                if self.views.keys() != actions.keys():
+                    return
+                for seat, (observation, _) in self.views.items():
+                    if frames := self._frames[seat]:
+                        frames.skip(self.layout.picture(seat, observation))
+            self._record(self.game.step(actions))
+
+    def _record(self, step: Step) -> None:
+        for seat, reward in step.rewards.items():
+            self._culprit = seat
+            if isinstance(reward, (np.ndarray, list, tuple)):
+                if np.size(reward) != 1:
+                    raise ValueError(f"the reward has shape {np.shape(reward)}; it must be one number")
+                reward = np.ravel(reward)[0]
+            if not abs(float(reward)) < 1e30:
+                raise ValueError(f"the reward is {reward} (NaN or infinite)")
+            if seat in self._left and seat not in step.views:
+                raise ValueError("a reward was paid after the seat had finished; keep it in the game until it is paid")
+            self._rewards[seat] += reward
+        for key in self.info_keys:
+            self.info += [
+                (key, self.row, seat, float(info[key])) for seat, info in step.infos.items() if key in (info or ())
+            ]
+        for seat in step.terminated:
+            self.arrays.terminated[self.row, seat] = True
+        for seat, observation in step.truncated.items():
+            self._culprit = seat
+            self.arrays.truncated[self.row, seat] = True
+            self.layout.write_observation(seat, observation, self.arrays.final_obs[self.row, seat], self._frames[seat])
+        if step.terminated or step.truncated:
+            self._left.update(step.terminated, step.truncated)
+            self._playing -= self._left
+        self.views, self._culprit = step.views, None
+
+    def _show(self) -> None:
+        self._acting.fill(False)
+        for seat, (observation, mask) in self.views.items():
+            self._culprit = seat
+            self._acting[seat] = True
+            self.layout.write_observation(seat, observation, self._obs[seat], self._frames[seat])
+            self.layout.write_mask(seat, mask, self._mask[seat])
+            self._playing.add(seat)
+            self._left.discard(seat)
+        self._culprit = None

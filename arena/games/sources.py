@@ -1,0 +1,149 @@
+"""From an `--env-id` to a game."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import pkgutil
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from arena.common.user_code import import_as, is_user_code, load_object, their_traceback
+from arena.errors import UserError, did_you_mean, import_extra
+from arena.games.adapters import Adapter, adapt
+
+if TYPE_CHECKING:
+    from arena.games.rules import BuiltIn
+
+BUILT_IN: dict[str, tuple[str, tuple[Any, ...]]] = {  # id: (module, the first arguments of its `make`)
+    "connect_four": ("connect_four", ()),
+    "upset_downset": ("upset_downset", ()),
+    "tennis_2t1p": ("tennis", (1,)),
+    "tennis_2t2p": ("tennis", (2,)),
+}
+PACKAGES = {  # what to install for each PettingZoo namespace
+    "classic": "'pettingzoo[classic]'",
+    "butterfly": "'pettingzoo[butterfly]'",
+    "sisl": "'pettingzoo[sisl]'",
+    "atari": "multi_agent_ale_py ale-py",
+    "mpe": "mpe2",
+    "magent2": "magent2",
+}
+
+
+def built_in_module(name: str) -> ModuleType:
+    """A file of `envs/`, which an install keeps inside this package. It is never imported as `envs`: that is yours."""
+    package = Path(__file__).parents[1]
+    folder = package / "_envs" if (package / "_envs").is_dir() else package.parent / "envs"
+    return import_as(f"arena._envs.{name}", folder / f"{name}.py")
+
+
+def make_built_in(env_id: str, kwargs: dict[str, Any]) -> "BuiltIn":
+    module, arguments = BUILT_IN[env_id]
+    try:
+        return built_in_module(module).make(*arguments, **kwargs)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{env_id} does not accept --env-kwargs {kwargs}: {error}") from None
+
+
+def make_adapter(env_id: str, kwargs: dict[str, Any]) -> Adapter:
+    """One instance of a Python game."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # pygame would swallow SIGTERM
+    factory = _find_factory(env_id)
+    try:
+        return adapt(factory(**kwargs))
+    except UserError as error:
+        raise UserError(f"{env_id}: {error}") from None
+    except Exception as error:
+        namespace = env_id.split("/")[0]
+        if namespace in PACKAGES and (isinstance(error, ImportError) or type(error).__name__ == "FailedToImport"):
+            raise UserError(
+                f"{env_id} needs a missing package. Install it: pip install {PACKAGES[namespace]}"
+            ) from None
+        cause = their_traceback(error) if is_user_code(env_id) else f"{type(error).__name__}: {error}"
+        given = f" with --env-kwargs {kwargs}" if kwargs else ""
+        raise UserError(f"Making {env_id}{given} failed:\n{cause}") from None
+
+
+def game_name(env_id: str) -> str:
+    """The game without its source or version, so that `classic/connect_four-v3` is `connect_four`."""
+    if is_user_code(env_id):
+        source, _, factory = env_id.rpartition(":")
+        return f"{re.split(r'[^A-Za-z0-9_-]', source.removesuffix('.py'))[-1]}.{factory}"
+    name = re.sub(r"[-_]v\d+$", "", env_id)
+    return name.replace("/", "_") if name.startswith("openspiel/") else name.split("/")[-1]
+
+
+def _find_factory(env_id: str) -> Callable[..., Any]:
+    if is_user_code(env_id):
+        return load_object(env_id)
+    if env_id.startswith("Arena-"):
+        raise UserError(
+            f"{env_id} is a Unity game, which is not supported. Use the built-in tennis_2t1p or tennis_2t2p."
+        )
+    namespace, _, name = env_id.partition("/")
+    if namespace == "openspiel":
+        pyspiel = import_extra("pyspiel", "open_spiel", env_id)
+        if name.split("(")[0] in pyspiel.registered_names():
+            return lambda **kwargs: pyspiel.load_game(name, kwargs) if kwargs else pyspiel.load_game(name)
+    elif factory := (name and _find_in_pettingzoo(env_id, namespace)) or _find_in_gymnasium(env_id):
+        return factory
+    raise UserError(
+        f"There is no game {env_id!r}.{_suggest(env_id)}\n"
+        f"--env-id takes {', '.join(BUILT_IN)}, a PettingZoo id (classic/tictactoe), openspiel/NAME, "
+        "a Gymnasium id (CartPole-v1) or your own factory (path/to/game.py:make)."
+    )
+
+
+def _find_in_pettingzoo(env_id: str, namespace: str) -> Callable[..., Any] | None:
+    import pettingzoo
+    from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+
+    fixed = {}
+    if namespace == "mpe":
+        import_extra("mpe2", PACKAGES[namespace], env_id)
+    elif namespace == "magent2":
+        import_extra("magent2", PACKAGES[namespace], env_id)
+        modules = [name for name in _magent_modules() if env_id.replace("-v", "_v") in (name, name.rpartition("_v")[0])]
+        module = modules and importlib.import_module(modules[-1].replace("/", ".environments."))
+        return module.parallel_env if module else None
+    elif namespace == "atari":
+        ale = import_extra("ale_py", PACKAGES[namespace], env_id)
+        fixed["auto_rom_install_path"] = str(Path(str(ale.__file__)).parent)
+    for api in ("parallel", "aec"):
+        with contextlib.suppress(PettingZooRegistryError, ValueError):
+            pettingzoo.spec(api, env_id)
+            return partial(pettingzoo.make, api, env_id, **fixed)
+    return None
+
+
+def _find_in_gymnasium(env_id: str) -> Callable[..., Any] | None:
+    import gymnasium
+
+    if env_id not in gymnasium.registry and ("NoFrameskip" in env_id or env_id.startswith("ALE/")):
+        ale = import_extra("ale_py", "ale-py", env_id)
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    return partial(gymnasium.make, env_id, disable_env_checker=True) if env_id in gymnasium.registry else None
+
+
+def _magent_modules() -> list[str]:
+    found = importlib.util.find_spec("magent2")
+    folders = [str(Path(folder, "environments")) for folder in found.submodule_search_locations or ()] if found else []
+    return [f"magent2/{module.name}" for module in pkgutil.iter_modules(folders) if re.search(r"_v\d+$", module.name)]
+
+
+def _suggest(env_id: str) -> str:
+    import gymnasium
+    import pettingzoo
+
+    versioned = [*pettingzoo.aec_registry, *_magent_modules()]
+    known = [*BUILT_IN, *(re.sub(r"[-_]v\d+$", "", name) for name in versioned), *gymnasium.registry]
+    with contextlib.suppress(ImportError):
+        known += [f"openspiel/{name}" for name in importlib.import_module("pyspiel").registered_names()]
+    same_name = [name for name in known if name.split("/")[-1] == env_id]
+    return f" Did you mean {same_name[0]}?" if same_name else did_you_mean(env_id, known)

@@ -1,0 +1,61 @@
+"""Gymnasium spaces as plain data, which a snapshot can hold."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from arena.errors import UserError
+
+Part = dict[str, Any]
+MASK_KEY = "action_mask"
+
+
+def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:
+    """The leaves of an observation space, each with the keys that lead to it. The mask is left out."""
+    if isinstance(space, spaces.Dict):
+        keys = [key for key in space.spaces if path or key != MASK_KEY]
+        return [part for key in keys for part in observation_parts(space[key], (*path, key))]
+    if isinstance(space, spaces.Tuple):
+        return [part for index, item in enumerate(space) for part in observation_parts(item, (*path, index))]
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        described = action_description(space)
+        return [{**described, "path": list(path), "size": sum(described["counts"])}]
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.Box(0, 1, space.shape, np.int8)
+    if isinstance(space, spaces.Box):
+        return [
+            {
+                "type": "box",
+                "path": list(path),
+                "shape": [int(n) for n in space.shape],
+                "size": int(np.prod(space.shape)),
+                "dtype": str(space.dtype),
+                "low": float(space.low.min(initial=0)),
+                "high": float(space.high.max(initial=0)),
+            }
+        ]
+    raise UserError(
+        f"The observation space {space} is not supported. "
+        "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+    )
+
+
+def action_description(space: spaces.Space) -> Part:
+    """An action space as flat lists: `counts` and `starts` of its choices, or `low` and `high` of its dimensions."""
+    common = {"shape": [int(n) for n in space.shape or ()], "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "discrete", "counts": [int(space.n)], "starts": [int(space.start)], **common}
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2))
+    if isinstance(space, spaces.MultiDiscrete):
+        return {
+            "type": "multi",
+            "counts": space.nvec.ravel().tolist(),
+            "starts": space.start.ravel().tolist(),
+            **common,
+        }
+    if isinstance(space, spaces.Box):
+        low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
+        return {"type": "box", "low": low, "high": high, **common}
+    raise UserError(f"The action space {space} is not supported. Use Discrete, MultiDiscrete, MultiBinary or Box.")

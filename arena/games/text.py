@@ -1,0 +1,35 @@
+"""An observation as text, for games that have no view of their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from arena.games.layout import Layout
+from arena.games.spaces import MASK_KEY
+
+MARKS = "XOABCDEFGH"
+
+
+def observation_text(layout: Layout, seat: int, observation: Any) -> str:
+    if layout.kind == "board" and len(layout.parts[seat]) == 1:
+        grid = layout.picture(seat, observation)
+        if grid.shape[2] <= len(MARKS) and np.isin(grid, (0, 1)).all():
+            rows = [" ".join(MARKS[cell.argmax()] if cell.any() else "." for cell in row) for row in grid]
+            key = ", ".join(f"{MARKS[plane]} is plane {plane}" for plane in range(grid.shape[2]))
+            return "\n".join([*rows, f"(your observation: {key})"])
+    if isinstance(observation, Mapping):
+        return "\n".join(f"{key}: {_numbers(value)}" for key, value in observation.items() if key != MASK_KEY)
+    return _numbers(observation)
+
+
+def name_moves(legal: list[int], names: list[str] | None, start: int) -> dict[int, str]:
+    """The game's names for the legal actions, or their numbers where it has no distinct ones."""
+    labels = names if names and len(set(names)) == len(legal) else [str(action + start) for action in legal]
+    return {action: " ".join(str(label).split()) for action, label in zip(legal, labels, strict=True)}
+
+
+def _numbers(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 12 and np.isin(value, (0, 1)).all():
+        return f"set at {np.flatnonzero(value).tolist()}"
+    return str(value)

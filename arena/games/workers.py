@@ -1,0 +1,214 @@
+"""Stepping Python games, in this process or shared among worker processes.
+
+A `Shard` owns some rows of every open batch. All batches pass through one set of arrays, in shared memory where
+there are workers, so thirty members' games need no more processes than one member's.
+"""
+
+import atexit
+import contextlib
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from arena.common import processes
+from arena.errors import GameError, UserError
+from arena.games.batch import Arrays, Games, array_shapes, new_arrays
+from arena.games.slot import Slot
+from arena.games.sources import make_adapter
+from arena.games.spec import GameSpec
+from arena.games.text import name_moves, observation_text
+
+
+class Shard:
+    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float) -> None:
+        self.spec, self.arrays, self.rows, self.timeout = spec, arrays, rows, timeout
+        self.batches: dict[int, dict[int, Slot]] = {}
+
+    def reset(self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict[str, Any]) -> None:
+        slots = self.batches.setdefault(batch, {})
+        for row in self.rows:
+            if row < len(seeds):
+                with watchdog(self.timeout):
+                    if row not in slots:
+                        game = make_adapter(self.spec.env_id, kwargs)
+                        slots[row] = Slot(self.spec.env_id, game, self.spec.layout, self.arrays, row)
+                    slots[row].reset(seeds[row], opening)
+
+    def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str] = ()) -> list[tuple]:
+        """Returns (key, row, seat, number) for each of these keys that a mover's `info` holds."""
+        found: list[Any] = []
+        with watchdog(self.timeout):
+            for row, slot in self.batches[batch].items():
+                if live[row]:
+                    slot.info_keys, slot.info = info_keys, found
+                    slot.step(restart)
+        return found
+
+    def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
+        if row not in self.rows:
+            return None
+        slot = self.batches[batch][row]
+        with watchdog(self.timeout), slot.blame():
+            return slot.views if question == "views" else getattr(slot.game, question)(*arguments)
+
+    def close(self) -> None:
+        for slots in self.batches.values():
+            for slot in slots.values():
+                with contextlib.suppress(Exception):  # a game that failed may not close either
+                    slot.game.close()
+
+
+@contextlib.contextmanager
+def watchdog(seconds: float) -> Iterator[None]:
+    """Raise inside code that takes too long, so that its traceback shows where it hung."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: Any) -> None:
+        raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+class Crew:
+    """The shards of one game. With no workers there is one, in this process."""
+
+    def __init__(self, spec: GameSpec, capacity: int, num_workers: int, timeout: float) -> None:
+        self.spec, self.timeout = spec, timeout
+        self.workers: list[Any] = []
+        self.pipes: list[Any] = []
+        self.local: Shard | None = None
+        self.batches = 0
+        if not num_workers:
+            self.arrays = new_arrays(spec.layout, capacity, spec.num_seats)
+            self.local = Shard(spec, self.arrays, range(capacity), timeout)
+            return
+        shapes = array_shapes(spec.layout, capacity, spec.num_seats)
+        memory = [processes.CONTEXT.RawArray("b", max(1, int(np.prod(s)) * np.dtype(t).itemsize)) for s, t in shapes]
+        self.arrays = _as_arrays(memory, shapes)
+        atexit.register(self.close)
+        for index in range(num_workers):
+            ours, theirs = processes.CONTEXT.Pipe()
+            rows = range(index, capacity, num_workers)
+            self.workers.append(processes.spawn(f"worker {index}", _serve, theirs, spec, memory, shapes, rows, timeout))
+            self.pipes.append(ours)
+            theirs.close()
+
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        """Call a method of every shard."""
+        if self.local:
+            return [getattr(self.local, method)(*arguments)]
+        for pipe in self.pipes:
+            with contextlib.suppress(OSError):  # a dead worker is reported below
+                pipe.send((method, arguments))
+        # A worker reports a hang by itself, unless it is stuck in compiled code.
+        patience = self.timeout + 5 if method != "reset" else 60 + self.timeout * len(self.arrays.done)
+        answers = [self._receive(worker, pipe, patience) for worker, pipe in zip(self.workers, self.pipes, strict=True)]
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
+        return answers
+
+    def _receive(self, worker: Any, pipe: Any, patience: float) -> Any:
+        try:
+            if pipe.poll(patience):
+                return pipe.recv()
+            worker.kill()
+            cause = f"hung: no answer in {self.timeout:g} s (--game-timeout raises the limit)"
+        except (EOFError, OSError):
+            cause = processes.cause_of_death(worker)
+        return GameError(f"The game {self.spec.env_id} failed: its {worker.name} {cause}.")
+
+    def close(self) -> None:
+        if self.local:
+            self.local.close()
+        for pipe in self.pipes:
+            pipe.close()
+        processes.stop(self.workers)
+        atexit.unregister(self.close)
+
+
+class PythonGames(Games):
+    def __init__(self, crew: Crew, size: int, kwargs: dict[str, Any], info_keys: Sequence[str] = ()) -> None:
+        super().__init__(crew.spec, size)
+        self.crew, self.batch, self.kwargs = crew, crew.batches, kwargs
+        crew.batches += 1
+        self.info = {key: np.zeros_like(self.rewards) for key in info_keys}
+        self._unseen_keys, self._steps = set(info_keys), 0
+        self._shared = Arrays(*(array[:size] for array in crew.arrays))
+
+    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
+        self.crew.call("reset", self.batch, seeds.tolist(), opening, self.kwargs)
+        self._collect(slice(None))
+
+    def _step(self, live: np.ndarray) -> None:
+        shared = self._shared
+        shared.actions[:] = self.actions
+        for array in (shared.rewards, shared.terminated, shared.truncated, shared.done, *self.info.values()):
+            array.fill(0)
+        for found in self.crew.call("step", self.batch, live.tolist(), self.restarts, list(self.info)):
+            for key, game, seat, number in found:
+                self.info[key][game, seat] += number
+                self._unseen_keys.discard(key)
+        self._steps += 1
+        if self._unseen_keys and self._steps == 2 * self.spec.typical_length:
+            warnings.warn(f"No info of {self.spec.env_id} has held {self._unseen_keys}, so it reads 0.", stacklevel=1)
+        self._collect(slice(None) if live.all() else live)
+        self.rewards[:], self.done[:] = shared.rewards, shared.done
+        self.terminated[:], self.truncated[:] = shared.terminated, shared.truncated
+        self.final_obs[self.truncated] = shared.final_obs[self.truncated]
+
+    def _collect(self, rows: slice | np.ndarray) -> None:
+        for ours, shared in zip(self.arrays[:3], self._shared[:3], strict=True):  # obs, mask and acting
+            ours[rows] = shared[rows]
+
+    def _ask(self, game: int, question: str, *arguments: Any) -> Any:
+        answers = self.crew.call("ask", self.batch, int(game), question, *arguments)
+        return answers[game % len(answers)]
+
+    def view(self, game: int, seat: int) -> tuple[Any, Any]:
+        return self._ask(game, "views")[seat]
+
+    def text(self, game: int, seat: int) -> str:
+        if own := self._ask(game, "text", int(seat)):
+            return own
+        observation = self._ask(game, "observe", int(seat))
+        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
+
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        legal = np.flatnonzero(self.mask[game, seat]).tolist()
+        names = self._ask(game, "move_names", int(seat), legal)
+        return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
+
+    def positions(self, games: np.ndarray) -> list[Any]:
+        return [self._ask(game, "position") for game in games]
+
+    def render(self, game: int) -> np.ndarray | None:
+        picture = self._ask(game, "render")
+        return picture if isinstance(picture, np.ndarray) else None
+
+
+def _as_arrays(memory: list[Any], shapes: list[tuple[tuple[int, ...], Any]]) -> Arrays:
+    return Arrays(*(np.ndarray(shape, dtype, block) for block, (shape, dtype) in zip(memory, shapes, strict=True)))
+
+
+def _serve(pipe: Any, spec: GameSpec, memory: list[Any], shapes: list[Any], rows: range, timeout: float) -> None:
+    shard = Shard(spec, _as_arrays(memory, shapes), rows, timeout)
+    with contextlib.suppress(EOFError, OSError), contextlib.closing(shard):
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                pipe.send(getattr(shard, method)(*arguments))
+            except (GameError, UserError) as error:
+                pipe.send(error)

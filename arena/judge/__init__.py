@@ -1,0 +1,7 @@
+"""How good a player is: ratings, tournaments and exploitability, and the tables, plots and films that show it.
+Plots and statistics import slowly, so they are imported where they are used."""
+
+from arena.judge.ratings import nash_average
+from arena.judge.tables import write_csv
+
+__all__ = ["nash_average", "write_csv"]

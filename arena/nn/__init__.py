@@ -1,0 +1,8 @@
+"""The agent (a network with its scaling and its action distribution), the built-in networks, and the optimiser.
+An agent is rebuilt from a snapshot with no script at hand."""
+
+from arena.nn.agent import Agent, Design, agent_from_snapshot
+from arena.nn.distributions import ILLEGAL, ActionDistribution
+from arena.nn.optimizer import make_optimizer
+
+__all__ = ["ILLEGAL", "ActionDistribution", "Agent", "Design", "agent_from_snapshot", "make_optimizer"]

@@ -1,0 +1,222 @@
+"""A network with all that surrounds it (scaling, roles, the action distribution), and its snapshots."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from arena.common.user_code import load_object, their_traceback
+from arena.errors import UserError
+from arena.games.spec import GameSpec
+from arena.nn import networks
+from arena.nn.distributions import ActionDistribution
+from arena_utils import Snapshot
+
+NetworkClass = Callable[..., nn.Module]
+Moments = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
+
+
+@dataclass
+class Design:
+    """What it takes to build an agent again, besides its game."""
+
+    width: int
+    depth: int
+    network: str | None = None  # a user's class, by name; recorded, never imported from here
+    samples: bool = False  # it plays a mixed strategy, wherever it is used
+    seats: list[int] | None = None  # with fixed seats, those that it trained in
+    extra_outputs: int = 0  # a head beside the policy's, found in the distribution's `extra`
+
+
+def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The count, mean and variance of `rows` along the first axis."""
+    variance, mean = torch.var_mean(rows if len(rows) else rows.new_zeros(1, *rows.shape[1:]), 0, correction=0)
+    return rows.new_full((), len(rows)), mean, variance
+
+
+class Scale(nn.Module):
+    """A running mean and standard deviation. `fade` is the least weight that a new batch gets."""
+
+    count: Tensor
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: tuple[int, ...], std: float, fade: float = 0.0) -> None:
+        super().__init__()
+        self.fade = fade
+        self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.full(shape, std))
+
+    def update(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
+        self.count += count
+        weight = (count / self.count.clamp_min(1)).clamp_min(self.fade * count.sign())
+        shift = mean - self.mean
+        self.std.copy_(((1 - weight) * (self.std**2 + weight * shift**2) + weight * variance).sqrt())
+        self.mean += weight * shift
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean).div_(self.std.clamp_min(1e-8)).clamp_(-10, 10)
+
+
+class Agent(nn.Module):
+    """Maps rows of observations, masks and seats to actions and values, for any seat of one game."""
+
+    identity: Tensor
+
+    def __init__(
+        self, spec: GameSpec, design: Design, network: str | NetworkClass | None = None, tie_mirror_images: bool = True
+    ) -> None:
+        super().__init__()
+        self.spec, self.design, self.layout = spec, design, spec.layout
+        layout = spec.layout
+        self.register_buffer("identity", _identities(spec, design.seats), persistent=False)
+        self.pixels = bool(layout.frames)
+        grids = [parts[:1] for parts in layout.parts] if layout.grid_shape and not self.pixels else []
+        vectors = [parts[bool(layout.grid_shape) :] for parts in layout.parts]
+        standardise = not (spec.compiled or spec.open_spiel)  # these are scaled already
+        self.grid_scale = Scale((layout.grid_shape[2],), 1.0) if standardise and _wide(grids) else None
+        self.vector_scale = Scale((layout.vector_size,), 1.0) if standardise and _wide(vectors) else None
+        # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
+        self.value_scale = Scale((), 0.0, fade=0.02)
+        self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
+        sizes = (
+            tuple(layout.grid_shape),
+            layout.vector_size + spec.num_identities,
+            layout.mask_size + design.extra_outputs,
+        )
+        if own_class := load_network_class(network):
+            self.network = own_class(*sizes)
+        elif layout.kind == "relations":
+            self.network = networks.RelationNetwork(*sizes, width=design.width, depth=design.depth)
+        else:
+            self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
+            if tie_mirror_images and spec.mirrored and design.width % 2 == 0 and layout.mask_size > 1:
+                networks.tie_mirror_images(self.network, layout.grid_shape)
+
+    @property
+    def device(self) -> torch.device:
+        return self.identity.device
+
+    def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's raw outputs, and values in the game's own units."""
+        grid, vector = None, obs.float()
+        if self.layout.grid_shape:
+            grid, vector = vector.tensor_split([self.layout.grid_size], 1)
+            grid = grid.unflatten(1, self.layout.grid_shape)
+            grid = grid / 255 if self.pixels else self.grid_scale(grid) if self.grid_scale else grid
+        if self.vector_scale:
+            vector = self.vector_scale(vector)
+        if self.spec.num_identities:
+            vector = torch.cat([vector, self.identity[seat]], 1)
+        outputs, value = self.network(grid, vector)
+        return outputs, torch.addcmul(self.value_scale.mean, value, self.value_scale.std)
+
+    def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
+        outputs, value = self.outputs(obs, seat)
+        return ActionDistribution(self.layout, outputs, mask, self.log_std), value
+
+    def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        device = self.device
+        return [torch.from_numpy(array).to(device) for array in arrays]
+
+    def track_observations(self, obs: Tensor, moments: Moments = moments) -> None:
+        if self.grid_scale:
+            cells = obs[:, : self.layout.grid_size].reshape(-1, self.layout.grid_shape[2])
+            self.grid_scale.update(*moments(cells.float()))
+        if self.vector_scale:
+            self.vector_scale.update(*moments(obs[:, self.layout.grid_size :]))
+
+    def move_towards(self, other: "Agent", share: float) -> None:
+        for own, theirs in zip(self.state_dict().values(), other.state_dict().values(), strict=True):
+            own.copy_(own.lerp(theirs, share) if own.is_floating_point() else theirs)
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take another agent's weights. An opponent model's rows of the head are kept or left out, as needed."""
+        own = self.state_dict()
+        shared = self.layout.mask_size // (self.layout.choices if self.layout.kind == "relations" else 1)
+        for name in ("network.head.weight", "network.head.bias"):
+            if not self.design.network and name in weights and weights[name].shape != own[name].shape:
+                weights = weights | {
+                    name: torch.cat([weights[name][:shared], own[name][shared:-1], weights[name][-1:]])
+                }
+        self.load_state_dict(_for_playing(self, weights))
+
+    @torch.no_grad()
+    def is_finite(self) -> bool:
+        """Whether the weights are numbers, and small enough to give numbers."""
+        obs = torch.arange(2 * self.layout.observation_size, device=self.device).view(2, -1) % 3 == 0
+        answers = self.outputs(obs, self.identity.new_zeros(2, dtype=torch.int64))
+        sizes = [x.square().sum() for x in (*self.parameters(), answers[0])]
+        return bool(torch.stack([*sizes, answers[1].sum()]).isfinite().all())
+
+    def snapshot(self, **notes: Any) -> Snapshot:
+        """A copy of the weights, with all that is needed to use them."""
+        weights = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        return {"game": self.spec.to_dict(), "design": asdict(self.design), "weights": weights, **notes}
+
+
+def load_network_class(network: str | NetworkClass | None) -> NetworkClass | None:
+    return load_object(network) if isinstance(network, str) else network
+
+
+def agent_from_snapshot(snapshot: Snapshot, network: str | NetworkClass | None = None, name: str = "It") -> Agent:
+    """A frozen agent on the CPU."""
+    try:
+        spec, design = GameSpec.from_dict(snapshot["game"]), Design(**snapshot["design"])
+        if design.network and not network:
+            raise UserError(
+                f"{name} was trained with the network {design.network}, and loading never runs code that a file "
+                "names. Pass the class again: --network file.py:Class, or load_policy(path, network=...)."
+            )
+        with torch.random.fork_rng(devices=[]):
+            agent = Agent(spec, design, network if design.network else None)
+        agent.load_state_dict(_for_playing(agent, snapshot["weights"]))
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise UserError(f"{name} does not fit its network: {str(error)[:300]}") from None
+    return agent.requires_grad_(False).eval()
+
+
+def try_network(spec: GameSpec, design: Design) -> Agent:
+    """Build an agent, and check that a user's network keeps to the interface."""
+    network, layout = load_network_class(design.network), spec.layout
+    try:
+        with torch.random.fork_rng(devices=[]):
+            agent = Agent(spec, design, network)
+            found = agent.network(
+                torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None,
+                torch.zeros(2, layout.vector_size + spec.num_identities),
+            )
+        shapes = [tuple(tensor.shape) for tensor in found]
+    except Exception as error:
+        raise UserError(
+            f"The network {design.network} failed. It is built as Class(grid_shape, vector_size, num_outputs) and "
+            f"called with (grid, vector):\n{their_traceback(error)}"
+        ) from None
+    if shapes != (wanted := [(2, layout.mask_size + design.extra_outputs), (2,)]):
+        raise UserError(f"For a batch of 2, {design.network} must return shapes {wanted}, but it returned {shapes}.")
+    return agent
+
+
+def _for_playing(agent: Agent, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Without the modules that a script hung on its agent to train with."""
+    return {name: tensor for name, tensor in weights.items() if hasattr(agent, name.partition(".")[0])}
+
+
+def _wide(parts_by_seat: list[list[dict[str, Any]]]) -> bool:
+    """Whether any number may lie outside -1 to 1."""
+    return any(part.get("low", 0) < -1 or part.get("high", 0) > 1 for parts in parts_by_seat for part in parts)
+
+
+def _identities(spec: GameSpec, trained: list[int] | None) -> Tensor:
+    """[seat, identity] one-hots. In a seat that it never had, an agent plays as in its own seat of that role."""
+    identities = list(spec.identities)
+    for seat, role in enumerate(spec.roles):
+        if trained and seat not in trained:
+            identities[seat] = next(
+                (spec.identities[own] for own in trained if spec.roles[own] == role), identities[seat]
+            )
+    return (torch.tensor(identities)[:, None] == torch.arange(spec.num_identities)).float()

@@ -1,0 +1,63 @@
+"""The distribution over a layout's actions: masked choices, then Gaussian dimensions."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from arena.games.layout import Layout
+from arena_utils import DeterministicCategorical
+
+ILLEGAL = -1e9  # finite, so that an illegal action adds 0, not NaN, to the entropy
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class ActionDistribution:
+    """Actions are [batch, branches + dimensions]; log-probabilities and entropies are [batch]."""
+
+    def __init__(self, layout: Layout, outputs: Tensor, mask: Tensor, log_std: Tensor) -> None:
+        self.branches, self.continuous = layout.branches, layout.dimensions > 0
+        self._layout, self._outputs = layout, outputs
+        split = layout.branches * layout.choices
+        if self.continuous:
+            self.mean, self.real = outputs[:, split : layout.mask_size], mask[:, split:]
+            self.log_std = log_std.clamp(-5, 1)
+        if outputs.shape[1] > split:  # in a small batch, even a slice costs as much as a layer's arithmetic
+            outputs, mask = outputs[:, :split], mask[:, :split]
+        logits = torch.where(mask, outputs, ILLEGAL)
+        self.logits = logits.reshape(mask.shape[0], layout.branches, layout.choices).log_softmax(2)
+
+    @property
+    def extra(self) -> Tensor:
+        """[batch, the design's `extra_outputs`]."""
+        return self._outputs[:, self._layout.mask_size :]
+
+    def sample(self) -> Tensor:
+        # The outcome whose exponential clock rings first: exact, and faster than torch.multinomial.
+        minus_waits = torch.rand_like(self.logits).clamp_min_(1e-30).log_()
+        chosen = self.logits.exp().div_(minus_waits).argmin(2)
+        if not self.continuous:
+            return chosen
+        return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
+
+    def mode(self) -> Tensor:
+        """The best legal choices, and the mean of continuous actions."""
+        return self.with_means(DeterministicCategorical(logits=self.logits, validate_args=False).sample())
+
+    def with_means(self, chosen: Tensor) -> Tensor:
+        """Whole actions: these choices [batch, branch], then the mean of each continuous dimension."""
+        return torch.cat([chosen, self.mean], 1) if self.continuous else chosen
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        chosen = action[:, : self.branches].long() if self.continuous else action
+        total = self.logits.gather(2, chosen.unsqueeze(2)).sum((1, 2))
+        if self.continuous:
+            z = (action[:, self.branches :] - self.mean) / self.log_std.exp()
+            total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+        return total
+
+    def entropy(self) -> Tensor:
+        total = -(self.logits.exp() * self.logits).sum((1, 2))
+        if self.continuous:
+            total = total + ((0.5 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+        return total

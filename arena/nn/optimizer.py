@@ -1,0 +1,103 @@
+"""Muon for hidden matrices, Adam for everything else.
+
+torch has a Muon of its own, but it works in bfloat16, which most CPUs only emulate.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+WEIGHT_DECAY = 0.1
+ADAM: dict[str, Any] = dict(beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
+
+
+def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
+    """Matrices with their singular values pushed towards 1, by Keller Jordan's Newton-Schulz polynomial.
+
+    All must have the same shorter side. The steps run together on their small Gram matrices.
+    """
+    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
+    wide = [x / (x.norm() + 1e-20) for x in wide]
+    gram = total = torch.stack([x @ x.T for x in wide])
+    for step in range(steps):
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        total = factor @ total if step else factor
+        if step < steps - 1:
+            gram = factor @ gram @ factor
+    return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
+
+
+class Muon:
+    """Hidden matrices step along their orthogonalised momentum, at the size of a typical Adam step; the rest by Adam.
+
+    It has the methods of a `torch.optim.Optimizer` without being one, because making one imports torch's compiler,
+    which takes two seconds.
+    """
+
+    def __init__(
+        self,
+        parameters: list[nn.Parameter],
+        matrices: list[nn.Parameter],
+        lr: float,
+        momentum: float,
+        weight_decay: float = WEIGHT_DECAY,
+    ) -> None:
+        self.momentum, self.weight_decay = momentum, weight_decay
+        self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self.by_side: dict[int, list[nn.Parameter]] = {}
+        for matrix in matrices:
+            self.state[matrix] = {"momentum": torch.zeros_like(matrix)}
+            self.by_side.setdefault(min(matrix.flatten(1).shape), []).append(matrix)
+        self.others = [weight for weight in parameters if weight not in self.state]
+        for weight in self.others:
+            moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
+            self.state[weight] = {"step": weight.new_zeros(()), **moments}
+
+    def zero_grad(self) -> None:
+        for weight in self.state:
+            weight.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        lr = self.param_groups[0]["lr"]
+        for group in self.by_side.values():
+            used = [matrix for matrix in group if matrix.grad is not None]
+            directions = orthogonalise([self._look_ahead(matrix) for matrix in used]) if used else []
+            for matrix, direction in zip(used, directions, strict=True):
+                matrix.mul_(1 - self.weight_decay * lr)
+                matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
+        rest: list[Any] = [weight for weight in self.others if weight.grad is not None]
+        first, second, steps = (
+            [self.state[weight][name] for weight in rest] for name in ("exp_avg", "exp_avg_sq", "step")
+        )
+        adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, beta1=self.momentum, **ADAM)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": {index: self.state[weight] for index, weight in enumerate(self.param_groups[0]["params"])}}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for index, own in self.state_dict()["state"].items():
+            for name, tensor in own.items():
+                tensor.copy_(saved["state"][index][name])
+
+    def _look_ahead(self, matrix: Any) -> Tensor:
+        momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - self.momentum)
+        return matrix.grad.lerp(momentum, self.momentum).flatten(1)
+
+
+def make_optimizer(
+    module: nn.Module, kind: str, lr: float, momentum: float = 0.9, weight_decay: float = WEIGHT_DECAY
+) -> Muon:
+    """`kind` is muon or adam. Only the matrices that Muon steps decay."""
+
+    def is_hidden_matrix(name: str, weight: Tensor) -> bool:
+        return weight.dim() > 1 and min(weight.flatten(1).shape) >= 32 and "head" not in name
+
+    matrices = [
+        weight for name, weight in module.named_parameters() if kind == "muon" and is_hidden_matrix(name, weight)
+    ]
+    return Muon([weight for weight in module.parameters() if weight.numel()], matrices, lr, momentum, weight_decay)

@@ -1,0 +1,17 @@
+"""Players, the matches between them, and loading them by name.
+`arena.load_policy` lives here too."""
+
+from arena.play.loading import checked_players, is_trained, load_player
+from arena.play.matches import duels
+from arena.play.players import NetworkPlayer, Player, find, move_probabilities
+
+__all__ = [
+    "NetworkPlayer",
+    "Player",
+    "checked_players",
+    "duels",
+    "find",
+    "is_trained",
+    "load_player",
+    "move_probabilities",
+]

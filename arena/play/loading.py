@@ -1,0 +1,114 @@
+"""From the name of a player to the player."""
+
+import inspect
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from arena.common.user_code import anchored, is_user_code, load_object
+from arena.errors import UserError, did_you_mean
+from arena.games.sources import BUILT_IN, game_name, make_built_in
+from arena.games.spec import GameSpec
+from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
+from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
+from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
+
+KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function."
+
+
+def is_trained(name: str) -> bool:
+    """Whether a name stands for a run or snapshot."""
+    return (
+        name not in ("random", "bot")
+        and not name.startswith("mcts:")
+        and (not is_user_code(name) or (Path(name).exists() and not name.endswith(".py")))
+    )
+
+
+def anchored_player(name: str) -> str:
+    return str(Path(name).resolve()) if is_trained(name) else anchored(name)
+
+
+def checked_players(names: Iterable[str], spec: GameSpec, network: str | None) -> tuple[str, ...]:
+    """The names as they read from any folder, once each has been seen to load and to play this game."""
+    players = tuple(map(anchored_player, names))
+    for name in players:
+        load_player(name, spec, network)
+    return players
+
+
+def load_snapshots(path: str | Path) -> list[Snapshot]:
+    """A snapshot, or the newest of a run's best-rated member (one for each policy, where seats were fixed)."""
+    path = Path(path)
+    if not path.exists():
+        raise UserError(f"There is no run or snapshot at {path}.{did_you_mean(str(path), ['random', 'bot'])} {KINDS}")
+    if not path.is_dir():
+        return [load_file(path, "snapshot")]
+    state, _ = load_state(path)
+    return [_newest_readable(path, state, member) for member in state["best"]]
+
+
+def load_agents(path: str | Path, network: str | NetworkClass | None = None) -> list[Agent]:
+    return [agent_from_snapshot(snapshot, network, str(path)) for snapshot in load_snapshots(path)]
+
+
+def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[Agent], bool]]:
+    """The newest weights of each of a run's members, and whether it is the best-rated."""
+    state, _ = load_state(run)
+    members = {}
+    for line_up in state["members"]:
+        agents = [agent_from_snapshot(_newest_readable(run, state, member), network, str(run)) for member in line_up]
+        name = f"policy_{line_up[0][0]}/" * (len(line_up) == 1) + f"member_{line_up[0][1]}"
+        members[name] = agents, line_up == state["best"]
+    return members
+
+
+def check_same_game(name: str, theirs: GameSpec, spec: GameSpec) -> None:
+    """Refuse a player of another game. A user's own game may go by any name, so only its spaces count."""
+    named_alike = game_name(theirs.env_id) == game_name(spec.env_id)
+    unnamed = is_user_code(theirs.env_id) and is_user_code(spec.env_id)
+    if not (spec.plays_like(theirs) and (named_alike or unnamed)):
+        games = [f"{game.env_id} {game.env_kwargs or ''}".strip() for game in (theirs, spec)]
+        raise UserError(f"{name} plays {games[0]}, a different game from {games[1]}. Give players of one game.")
+
+
+def load_player(
+    name: str, spec: GameSpec, network: str | None = None, *, seed: int = 0, sample: bool = False, device: str = "cpu"
+) -> Player:
+    if name == "random":
+        return RandomPlayer(seed)
+    if name == "bot":
+        bot = make_built_in(spec.env_id, spec.env_kwargs).bot if spec.env_id in BUILT_IN else None
+        if not bot:
+            raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
+        return BotPlayer(bot)
+    if name.startswith("mcts:"):
+        from arena.search.uct import uct_player
+
+        return uct_player(name, spec, seed)
+    if not is_trained(name):
+        return _function_player(name)
+    agents = load_agents(name, network)
+    check_same_game(name, agents[0].spec, spec)
+    return player_of([agent.to(device) for agent in agents], sample)
+
+
+def _function_player(name: str) -> Player:
+    function = load_object(name)
+    for arity in (3, 2, 1):
+        try:
+            inspect.signature(function).bind(*range(arity))
+            return FunctionPlayer(name, function, arity)
+        except TypeError:
+            continue
+    raise UserError(f"{name} must be a function of (observation, agent, action_mask) that returns an action.")
+
+
+def _newest_readable(run: Path, state: dict[str, Any], member: tuple[int, int]) -> Snapshot:
+    history = [found for found in listed_snapshots(state["parts"]["pool"]) if found[:2] == tuple(member)]
+    for snapshot_id in reversed(history):
+        try:
+            return load_file(run / POOL_FOLDER / snapshot_id.path, "snapshot")
+        except DamagedFile as damage:
+            print(f"{damage} Trying the snapshot before it.")
+    raise DamagedFile(f"{run} has no readable snapshot of policy_{member[0]}/member_{member[1]}.")

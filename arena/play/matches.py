@@ -1,0 +1,116 @@
+"""Playing players against each other, in batches."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from arena.games.host import Host, game_seeds
+from arena.games.spec import GameSpec
+from arena.play.players import Player, find
+
+LARGEST_BATCH = 16_384
+
+
+@dataclass
+class Played:
+    seated: np.ndarray  # [game, seat]: an index into the players
+    returns: np.ndarray  # [game, seat]
+    finished: np.ndarray  # [game]
+    lines: np.ndarray  # [game]: equal for games that started alike and went alike
+    effort: int  # in timesteps, counting a mostly idle batch as half full
+
+
+def outcome(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """1 for the higher return, 0 for the lower and 0.5 for a draw."""
+    return np.where(np.isclose(ours, theirs, rtol=1e-6, atol=0), 0.5, ours > theirs)
+
+
+def match_opening(spec: GameSpec) -> tuple[int, int]:
+    """How many random moves vary a judged game: enough to tell games apart, too few to decide most of them."""
+    most = min(spec.typical_length // 3, 8) if spec.suits_openings else 0
+    return most // 3, most
+
+
+def play(
+    host: Host,
+    players: Sequence[Player],
+    seated: np.ndarray,
+    seeds: np.ndarray,
+    *,
+    opening: tuple[int, int] | None = None,
+    max_effort: float = np.inf,
+    deadline: float = np.inf,
+) -> Played:
+    """Play one episode for each row of `seated`, in order. Games with the same seed start alike."""
+    count = len(seated)
+    played = Played(seated, np.zeros(seated.shape), np.zeros(count, bool), np.zeros(count, np.uint64), 0)
+    games = host.spare(min(count, LARGEST_BATCH))
+    games.restarts = False
+    weights = game_seeds(max(games.obs[0].size, games.actions[0].size), 0) | np.uint64(1)
+
+    def digest(rows: np.ndarray, acting: np.ndarray) -> np.ndarray:
+        rows = (rows * acting[..., None] * 4096.0).astype(np.int64).reshape(len(rows), -1).view(np.uint64)
+        return rows @ weights[: rows.shape[1]]
+
+    with torch.random.fork_rng(devices=[]):  # judging must not disturb training's stream
+        torch.default_generator.manual_seed(int(seeds[0]))
+        for first in range(0, count, games.size):
+            rows = np.minimum(np.arange(first, first + games.size), count - 1)
+            live = np.arange(first, first + games.size) < count
+            if played.effort > max_effort or time.monotonic() > deadline:
+                break
+            games.reset(seeds[rows], match_opening(host.spec) if opening is None else opening)
+            lines, at_table, size = digest(games.obs, games.acting), seated[rows], int(live.sum())
+            while live.any() and played.effort <= max_effort and time.monotonic() <= deadline:
+                moving = find(games.acting & live[:, None])
+                movers = at_table[moving]
+                for index in np.unique(movers):
+                    where = moving[0][movers == index], moving[1][movers == index]
+                    games.actions[where] = players[index].act(games, where)
+                lines = lines * np.uint64(1_000_003) + digest(games.actions + 1, games.acting)
+                played.effort += max(int(live.sum()), size // 2)
+                games.step(live)
+                ended = rows[games.done]
+                played.returns[ended], played.lines[ended] = games.returns[games.done], lines[games.done]
+                played.finished[ended] = True
+                live &= ~games.done
+    return played
+
+
+def duel_seats(spec: GameSpec, pairs: Sequence[tuple[int, int]], rounds: range) -> np.ndarray:
+    """[round, pair, 2, seat]: in a round, one player has one team and the other the rest, and then they swap."""
+    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    lone = teams == (np.array(rounds) % (teams.max() + 1))[:, None]  # [round, seat]
+    both = np.array(pairs).reshape(1, -1, 2, 1)
+    return np.where(lone[:, None, None], both, both[:, :, ::-1])
+
+
+def duel_scores(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarray:
+    """[round, pair, 2]: the first player's score in each game, from returns laid out as by `duel_seats`."""
+    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    count = teams.max() + 1
+    by_team = np.stack([returns[..., teams == team].mean(-1) for team in range(count)], -1)
+    lone = (np.arange(count) == (np.array(rounds) % count)[:, None])[:, None, None]  # [round, 1, 1, team]
+    if spec.win_or_lose or len(set(spec.roles)) == 1:
+        against = outcome((by_team * lone).sum(-1, keepdims=True), by_team)
+        score = (against * ~lone).sum(-1) / max(count - 1, 1)
+        return np.stack([score[..., 0], 1 - score[..., 1]], -1)
+    # A hunter's return says nothing beside its prey's, so compare each team's return under the two players.
+    first_game_better = outcome(by_team[:, :, :1], by_team[:, :, 1:])
+    return np.where(lone, first_game_better, 1 - first_game_better).mean(-1).repeat(2, -1)
+
+
+def duels(
+    host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: range, seed: int, **options: Any
+) -> tuple[np.ndarray, Played]:
+    """Scores [round, pair, 2], NaN where a round did not finish, and the games. All pairs get the same openings."""
+    seated = duel_seats(host.spec, pairs, rounds)
+    seeds = game_seeds(rounds.stop, seed)[rounds.start :].repeat(2 * len(pairs))
+    played = play(host, players, seated.reshape(len(seeds), -1), seeds, **options)
+    scores = duel_scores(host.spec, played.returns.reshape(seated.shape), rounds)
+    scores[~played.finished.reshape(scores.shape).all(-1)] = np.nan
+    return scores, played

@@ -1,0 +1,123 @@
+"""Anything that can fill seats in a batch of games."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from arena.common.user_code import their_traceback
+from arena.errors import GameError
+from arena.games.batch import Games, Where
+from arena.nn.agent import Agent
+
+
+class Player(Protocol):
+    deterministic: bool
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        """One row of actions for each of these acting seats."""
+
+
+def find(flags: np.ndarray) -> Where:
+    """Where an array of [game, seat] is set."""
+    return divmod(flags.ravel().nonzero()[0], flags.shape[1])
+
+
+class NetworkPlayer:
+    """Takes the argmax, unless told to sample or marked as a mixed strategy."""
+
+    def __init__(self, agent: Agent, sample: bool = False) -> None:
+        self.agent, self.deterministic = agent, not (sample or agent.design.samples)
+
+    @torch.inference_mode()
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        distribution, _ = self.agent(*self.agent.tensors(games.obs[where], games.mask[where], where[1]))
+        return (distribution.mode() if self.deterministic else distribution.sample()).cpu().numpy()
+
+
+class RandomPlayer:
+    deterministic = False
+
+    def __init__(self, seed: int = 0) -> None:
+        self.rng = np.random.default_rng(seed)
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        return games.spec.layout.random_actions(games.mask[where], self.rng)
+
+
+class BotPlayer:
+    """A built-in game's scripted player."""
+
+    deterministic = True
+
+    def __init__(self, bot: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.bot = bot
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        return self.bot(games.obs[where])[:, None]
+
+
+class FunctionPlayer:
+    """A user's `function(observation, agent, action_mask)`, called with what the game itself returned."""
+
+    deterministic = False
+
+    def __init__(self, name: str, function: Callable[..., Any], arity: int) -> None:
+        self.name, self.function, self.arity = name, function, arity
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        actions = np.zeros_like(games.actions[where])
+        for out, game, seat in zip(actions, *where, strict=True):
+            observation, mask = games.view(game, seat)
+            name = games.spec.seats[seat]
+            try:
+                action = self.function(*(observation, name, mask)[: self.arity])
+                games.spec.layout.write_action(seat, action, games.mask[game, seat], out)
+            except Exception as error:
+                raise GameError(f"The player {self.name} failed at seat {name}:\n{their_traceback(error)}") from None
+        return actions
+
+
+class LineUp:
+    """Policies that trained in fixed seats, playing as one."""
+
+    def __init__(self, players: Sequence[NetworkPlayer]) -> None:
+        self.players, self.deterministic = players, all(player.deterministic for player in players)
+        self.player_of_seat = np.array(agent_of_seat([player.agent for player in players]))
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        actions = np.zeros_like(games.actions[where])
+        chosen = self.player_of_seat[where[1]]
+        for index in np.unique(chosen):
+            rows = chosen == index
+            actions[rows] = self.players[index].act(games, (where[0][rows], where[1][rows]))
+        return actions
+
+
+@torch.inference_mode()
+def move_probabilities(player: Player, obs: np.ndarray, masks: np.ndarray, seats: np.ndarray) -> np.ndarray:
+    """[row, action]: how a trained or random player would choose among discrete actions."""
+    if isinstance(player, LineUp):
+        every = np.stack([move_probabilities(one, obs, masks, seats) for one in player.players])
+        return every[player.player_of_seat[seats], np.arange(len(seats))]
+    if not isinstance(player, NetworkPlayer):
+        return masks / masks.sum(1, keepdims=True)
+    probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].logits[:, 0].exp().cpu().numpy()
+    return (probs.argmax(1)[:, None] == np.arange(probs.shape[1])).astype(np.float32) if player.deterministic else probs
+
+
+def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
+    """For each seat, the agent that trained in it, else one that trained in its role, else the first."""
+    roles = agents[0].spec.roles
+
+    def fit(agent: Agent, seat: int) -> tuple[bool, bool]:
+        trained = agent.design.seats or range(len(roles))
+        return seat in trained, roles[seat] in [roles[own] for own in trained]
+
+    return [max(range(len(agents)), key=lambda index: fit(agents[index], seat)) for seat in range(len(roles))]
+
+
+def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
+    players = [NetworkPlayer(agent, sample) for agent in agents]
+    return players[0] if len(players) == 1 else LineUp(players)

@@ -1,0 +1,133 @@
+"""A trained player for your own program: it takes what your game returns and gives what your game expects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from arena.errors import UserError
+from arena.games.frames import Frames
+from arena.games.layout import find_mask
+from arena.games.probe import describe
+from arena.games.sources import BUILT_IN, game_name, make_built_in
+from arena.nn.agent import Agent, NetworkClass
+from arena.nn.distributions import ActionDistribution
+from arena.play.loading import load_agents
+from arena.play.players import agent_of_seat
+
+
+@dataclass
+class _Memory:
+    """What one seat has seen in this episode."""
+
+    frames: Frames | None
+    calls: int = 0
+    action: Any = None
+
+
+class Policy:
+    def __init__(self, agents: list[Agent], seed: int | None = None) -> None:
+        self.agents, self.spec, self.layout = agents, agents[0].spec, agents[0].layout
+        self.samples = agents[0].design.samples
+        self._agent_of_seat = agent_of_seat(agents)
+        self._rng = np.random.default_rng(seed)
+        self._memories: dict[int, _Memory] = {}
+
+    def reset(self) -> None:
+        """Call at the start of each episode, to forget stacked frames."""
+        self._memories.clear()
+
+    def act(self, observation: Any, agent: Any = None, action_mask: Any = None, sample: bool | None = None) -> Any:
+        """An action for `env.step`: the argmax, unless `sample` is true or the policy is a mixed strategy."""
+        seat = self._seat(agent)
+        memory = self._memories.setdefault(seat, _Memory(self.layout.new_frames()))
+        memory.calls += 1
+        if memory.frames and (memory.calls - 1) % memory.frames.settings["skip"]:
+            memory.frames.skip(self.layout.picture(seat, observation))
+            return memory.action
+        distribution = self._distribution(seat, *self.encode(seat, observation, action_mask, memory.frames))
+        if self.samples if sample is None else sample:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
+                row = distribution.sample()
+        else:
+            row = distribution.mode()
+        memory.action = self.layout.read_action(seat, row[0].numpy())
+        return memory.action
+
+    def probs(self, observation: Any, agent: Any = None, action_mask: Any = None) -> np.ndarray:
+        """The probability of each discrete action; for MultiDiscrete, of each branch's in turn. Changes no memory."""
+        seat = self._seat(agent)
+        if "counts" not in self.layout.actions[seat]:
+            raise ValueError("Continuous actions have no probabilities; use act().")
+        frames = self.layout.new_frames()
+        if frames and seat in self._memories and (seen := self._memories[seat].frames):
+            frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
+        logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames)).logits[0]
+        probs = logits.double().softmax(1).numpy()
+        return np.concatenate(
+            [probs[branch, :count] for branch, count in enumerate(self.layout.actions[seat]["counts"])]
+        )
+
+    def _seat(self, agent: Any) -> int:
+        if agent is None and not self.spec.num_identities and len(self.agents) == 1:
+            return 0
+        if str(agent) not in self.spec.seats:
+            raise ValueError(f"{agent!r} is not a seat of {self.spec.env_id}. Its seats are {self.spec.seats}.")
+        return self.spec.seats.index(str(agent))
+
+    def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
+        """The observation and mask as the rows that the network takes."""
+        obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
+        self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
+        if not isinstance(observation, Mapping) and [part["path"] for part in self.layout.parts[seat]] == [
+            ["observation"]
+        ]:
+            observation = {"observation": observation}
+        self.layout.write_observation(seat, observation, obs, frames)
+        return obs, legal
+
+    @torch.inference_mode()
+    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
+        agent = self.agents[self._agent_of_seat[seat]]
+        return agent(*agent.tensors(obs[None], mask[None], np.array([seat])))[0]
+
+
+class SearchPolicy(Policy):
+    """The same network behind tree search. Each call rebuilds the position, so calls need not belong to one game."""
+
+    def __init__(self, agents: list[Agent], simulations: int, seed: int | None = None) -> None:
+        from arena.search import Search, network_evaluator
+
+        super().__init__(agents, seed)
+        name = game_name(self.spec.env_id) if self.spec.env_id.startswith("classic/") else self.spec.env_id
+        kwargs = self.spec.env_kwargs if self.spec.compiled else {}
+        if not (rebuild := name in BUILT_IN and make_built_in(name, kwargs).rebuild):
+            raise UserError(
+                f"Search behind a policy needs a built-in board game, not {self.spec.env_id}. Drop simulations=."
+            )
+        self._rebuild, self._search = rebuild, Search(describe(name, kwargs), simulations)
+        self._evaluators = [network_evaluator(agent) for agent in agents]
+        self.samples = False
+
+    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
+        visits = self._search.run(self._rebuild(obs), self._evaluators[self._agent_of_seat[seat]]).visits
+        logits = torch.as_tensor(visits).clamp_min(1e-30).log()
+        return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
+
+
+def load_policy(
+    path: str | Path, simulations: int = 0, *, network: str | NetworkClass | None = None, seed: int | None = None
+) -> Policy:
+    """Load a snapshot, or the newest weights of a run's best-rated member.
+
+    `simulations` puts that much tree search behind each move of a built-in board game. `network` is the class, or
+    `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
+    """
+    if simulations < 0:
+        raise ValueError(f"simulations is {simulations}, but it must be at least 0")
+    agents = load_agents(path, network)
+    return SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)

@@ -1,0 +1,28 @@
+"""The life of a run: settings, launching, saving, logging, signals, and other processes.
+It knows the flags of `CommonArgs`, and learns of a script's own from their fields."""
+
+from arena.common.processes import usable_cores
+from arena.errors import UserError, exits_cleanly
+from arena.run import ranks
+from arena.run.actors import Colleagues, Mailbox
+from arena.run.args import CommonArgs
+from arena.run.launch import configure
+from arena.run.run import Diverged, Part, Run, Stateful  # noqa: F401 (all were released under this name)
+from arena.run.script import Script
+from arena.run.settings import AUTO, fill, setting
+
+__all__ = [
+    "AUTO",
+    "Colleagues",
+    "CommonArgs",
+    "Mailbox",
+    "Run",
+    "Script",
+    "UserError",
+    "configure",
+    "exits_cleanly",
+    "fill",
+    "ranks",
+    "setting",
+    "usable_cores",
+]

@@ -1,0 +1,115 @@
+"""Processes that work beside a trainer. If one fails or dies, the trainer hears why."""
+
+import contextlib
+import pickle
+import queue
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from typing import Any
+
+from arena.common import processes
+from arena.errors import GameError
+from arena.run.machine import tune_process
+from arena.run.run import Run
+
+
+class Line:
+    """One end of a pipe. Plain pickling, because torch's own would share tensors through file descriptors."""
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+
+    def send(self, message: Any) -> None:
+        self.connection.send_bytes(pickle.dumps(message))
+
+    def receive(self) -> Any:
+        return pickle.loads(self.connection.recv_bytes())
+
+
+class Mailbox:
+    """A colleague's end. A thread keeps reading, so the trainer never waits for a colleague that is waiting for it."""
+
+    def __init__(self, connection: Any) -> None:
+        self._line, self._arrived = Line(connection), queue.SimpleQueue[Any]()
+        self.send = self._line.send
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def newest(self, otherwise: Any = None) -> Any:
+        """The newest message that has arrived. If there is none: `otherwise`, or if that is None the next to come."""
+        message = self._arrived.get() if otherwise is None else otherwise
+        while not self._arrived.empty():
+            message = self._arrived.get()
+        return message
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                self._arrived.put(self._line.receive())
+
+
+class Colleagues:
+    """Each runs `work(args, spec, mailbox, seed)` on one thread."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._lines: dict[str, Line] = {}
+        self._processes: dict[str, Any] = {}
+
+    def __enter__(self) -> "Colleagues":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        processes.stop(list(self._processes.values()), grace=0)
+
+    def start(self, name: str, work: Callable[..., None]) -> None:
+        ours, theirs = processes.CONTEXT.Pipe()
+        arguments = work, self.run.args, self.run.spec, theirs, self.run.new_seed()
+        self._processes[name] = processes.spawn(name, _work, *arguments, with_script=work.__module__ == "__main__")
+        self._lines[name] = Line(ours)
+        theirs.close()
+
+    def send(self, names: list[str], message: Any) -> None:
+        for name in names:
+            try:
+                self._lines[name].send(message)
+            except OSError:
+                self._fail(name)
+
+    def receive(self, names: list[str], patient: Callable[[], bool]) -> Any:
+        """A message from whichever of these has been unheard longest. Waits while `patient()`, then gives None."""
+        while True:
+            for name, process in self._processes.items():
+                if not process.is_alive():
+                    self._fail(name)
+            waiting = patient()
+            ready = wait([self._lines[name].connection for name in names], 0.1 if waiting else 0)
+            if name := next((name for name, line in self._lines.items() if line.connection in ready), ""):
+                self._lines[name] = self._lines.pop(name)
+                try:
+                    message = self._lines[name].receive()
+                except (EOFError, OSError):
+                    self._fail(name)
+                if isinstance(message, GameError):
+                    raise GameError(f"The {name} failed:\n{message}")
+                return message
+            if not waiting:
+                return None
+
+    def _fail(self, name: str) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while self._lines[name].connection.poll():
+                if isinstance(last_words := self._lines[name].receive(), GameError):
+                    raise GameError(f"The {name} failed:\n{last_words}")
+        raise GameError(f"The {name} {processes.cause_of_death(self._processes[name])}.")
+
+
+def _work(work: Callable[..., None], args: Any, spec: Any, connection: Any, seed: int) -> None:
+    mailbox = Mailbox(connection)
+    try:
+        tune_process(1, seed)
+        work(args, spec, mailbox, seed)
+    except Exception:
+        with contextlib.suppress(OSError):
+            mailbox.send(GameError(traceback.format_exc().rstrip()))

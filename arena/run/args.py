@@ -1,0 +1,79 @@
+"""The flags that every training script has, and that the library reads."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from arena.run.settings import AUTO, setting
+
+
+@dataclass
+class CommonArgs:
+    env_id: str = setting("connect_four", fixed=True)
+    """a built-in game, a PettingZoo id (classic/tictactoe), openspiel/NAME, a Gymnasium id, or file.py:factory"""
+    env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"fixed": True})
+    """arguments for the game, as one YAML or JSON mapping: '{max_cycles: 50}'"""
+    exp_name: str | None = None
+    """a name for the run's folder; by default the script's"""
+    run_dir: str | None = None
+    """the run's folder; by default a new one under runs/"""
+    resume: str | None = None
+    """a run to continue, with its saved settings"""
+    config: str | None = None
+    """a YAML file of settings, which flags override"""
+    total_timesteps: int = setting(AUTO, at_least=1)
+    """when to stop; a timestep is one step of one game"""
+    max_seconds: float | None = setting(None, above=0)
+    """when to stop; given alone, it lifts the default step limit"""
+    total_iterations: int | None = setting(None, at_least=1)
+    """when to stop; given alone, it lifts the default step limit"""
+    seed: int = setting(1, at_least=0, below=2**63, fixed=True)
+    """the seed that every random stream derives from"""
+    device: str = "auto"
+    """cpu, cuda, cuda:1 or mps; auto takes a GPU only for a network large enough to gain from it"""
+    num_envs: int = setting(AUTO, at_least=1)
+    """games played at once"""
+    num_workers: int = setting(AUTO, at_least=0)
+    """processes that step Python games; 0 steps them in this one"""
+    num_threads: int = setting(AUTO, at_least=1)
+    """threads for the network's arithmetic"""
+    game_timeout: float = setting(60, above=0)
+    """seconds after which a Python game counts as hung"""
+    network: str | None = setting(None, fixed=True)
+    """your own network, as file.py:Class"""
+    width: int = setting(AUTO, at_least=1, fixed=True)
+    """the width of the built-in network"""
+    depth: int = setting(AUTO, at_least=0, fixed=True)
+    """its number of residual blocks"""
+    init_from: str | None = None
+    """a snapshot or run whose weights to start from"""
+    opening_moves: int = setting(AUTO, at_least=0)
+    """each game opens with up to this many random moves, which are not trained on"""
+    teams: tuple[str, ...] = setting((), fixed=True)
+    """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default from the seats' names"""
+    competitive: bool | None = setting(None, fixed=True)
+    """whether one side's gain is another's loss; by default judged from the game's rewards"""
+    max_snapshots: int = setting(64, at_least=0)
+    """snapshots kept for each member, evenly spread over the run; 0 keeps all"""
+    cache_megabytes: int = setting(128, at_least=0)
+    """memory for the cache of snapshots"""
+    save_seconds: float = setting(15, at_least=0)
+    """how often the state for --resume is saved"""
+    capture_video: bool = False
+    """put animated games in TensorBoard"""
+    track: bool = False
+    """mirror TensorBoard to Weights & Biases"""
+    wandb_project_name: str = "arena-selfplay"
+    """the Weights & Biases project"""
+    wandb_entity: str | None = None
+    """the Weights & Biases team"""
+
+    def limit_by_default(self, timesteps: int) -> float:
+        """Stop after `timesteps` unless a limit was given. Returns the run's length, in such runs of about 200 s."""
+        if self.total_timesteps is self.max_seconds is self.total_iterations is None:
+            self.total_timesteps = timesteps
+        limits = (self.total_timesteps, timesteps), (self.max_seconds, 200)
+        return min((limit / usual for limit, usual in limits if limit), default=1)
+
+
+LIMITS = ("total_timesteps", "max_seconds", "total_iterations")
+MACHINE_ONLY = ("device", "num_workers", "num_threads")

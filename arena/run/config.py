@@ -1,0 +1,181 @@
+"""Settings from flags and files, each read as the type that its `Args` field has."""
+
+import os
+import re
+import shlex
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
+from typing import Any, Literal, TypeVar
+
+import tyro
+import yaml
+
+from arena.common.documents import (
+    FALSE,
+    NULL,
+    TRUE,
+    Word,
+    place_of,
+    plain,
+    read_document,
+    same_key,
+)
+from arena.common.values import coerce
+from arena.errors import UserError, did_you_mean
+from arena.run.settings import AUTO, check_ranges, flag
+
+T = TypeVar("T")
+
+
+def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, Any]:
+    """Typed settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
+    kinds, defaults = typing.get_type_hints(cls), {f.name: f.default for f in fields(cls)}
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        name, place = same_key(key), place_of(key, source)
+        if name not in kinds:
+            raise UserError(f"{place}there is no setting {key}.{did_you_mean(name, kinds)}")
+        if name in settings:
+            raise UserError(f"{place}{key} is repeated. Keep one.")
+        automatic = value is None or (isinstance(value, str) and value.strip().lower() in (*NULL, "auto"))
+        try:
+            settings[name] = None if automatic and defaults[name] is AUTO else coerce(value, kinds[name])
+        except ValueError as error:
+            raise UserError(f"{place}{key} is {value!r:.80}: {error}.") from None
+    return settings
+
+
+def read_config(cls: type, path: str) -> dict[str, Any]:
+    document = read_document(path)
+    if not isinstance(document, dict):
+        raise UserError(f"{path} must hold one mapping of settings, such as size_population: 3.")
+    settings = read_settings(cls, document, path)
+    if nested := {"config", "resume"} & {name for name, value in settings.items() if value}:
+        raise UserError(f"{path} sets {nested.pop()}, which belongs on the command line.")
+    return settings
+
+
+def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: str | None = None) -> dict[str, Any]:
+    """The settings that the command line gives, and no others."""
+    kinds = typing.get_type_hints(cls)
+    registry = tyro.constructors.ConstructorRegistry()
+
+    @registry.primitive_rule
+    def as_text(info: tyro.constructors.PrimitiveTypeInfo) -> Any:
+        """tyro splits the line and writes the help; values are typed by the code that types a file's."""
+        if info.type is bool or info.type is cls:
+            return None
+        many = tuple in map(typing.get_origin, (info.type, *typing.get_args(info.type)))
+        return tyro.constructors.PrimitiveConstructorSpec(
+            nargs="*" if many else 1,
+            metavar=_metavar(info.type),
+            instance_from_str=lambda words: words if many else words[0],
+            is_instance=lambda _: True,
+            str_from_instance=lambda value: [_shown(value)],
+        )
+
+    words = _join_truth_values(argv, {name for name, kind in kinds.items() if kind is bool}, set(kinds))
+    automatic = [f.name for f in fields(cls) if f.default is AUTO and type(None) not in typing.get_args(kinds[f.name])]
+    required = [f.name for f in fields(cls) if f.default is MISSING and f.default_factory is MISSING]
+    shown = cls(**dict.fromkeys(automatic, _Auto()), **dict.fromkeys(required, tyro.MISSING))
+    parsed = tyro.cli(cls, args=words, default=shown, registry=registry, description=description, prog=prog)
+    named = {same_key(word.partition("=")[0]) for word in words if word.startswith("--")} | set(required)
+    return read_settings(cls, {flag(name): getattr(parsed, name) for name in kinds if {name, f"no_{name}"} & named})
+
+
+def parse_tool(cls: type[T], argv: Sequence[str], name: str, description: str | None) -> T:
+    """The arguments of a command of `python -m arena`."""
+    args = cls(**parse_flags(cls, argv, description, f"python -m arena {name}"))
+    check_ranges(args)
+    return args
+
+
+def to_flags(settings: Mapping[str, Any]) -> list[str]:
+    """The words of a command line that gives these settings."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, list | tuple):
+            words += [flag(name), *map(str, value)]
+        elif isinstance(value, dict):
+            words += [flag(name), to_yaml(value, default_flow_style=True).strip()]
+        else:
+            words += [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]
+    return words
+
+
+def command_line(words: Sequence[Any]) -> str:
+    """A command that can be pasted into a shell, whatever its words hold."""
+    if os.name == "nt":
+        import subprocess
+
+        return subprocess.list2cmdline([str(word) for word in words])
+    return shlex.join(str(word) for word in words)
+
+
+def settings_of(args: Any) -> dict[str, Any]:
+    """What describes a run, as opposed to where it is and how it was launched."""
+    return {f.name: getattr(args, f.name) for f in fields(args) if f.name not in ("run_dir", "resume", "config")}
+
+
+def to_yaml(data: Any, **style: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000, **style)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Tags text that would be read back as a number or a truth."""
+
+    def process_tag(self) -> None:
+        event: Any = self.event
+        if isinstance(event, yaml.ScalarEvent) and event.tag == "tag:yaml.org,2002:str" and _looks_typed(event.value):
+            event.implicit = (False, False)
+        super().process_tag()
+
+
+def _looks_typed(text: str) -> bool:
+    try:
+        return not isinstance(plain(Word(text)), str)
+    except UserError:
+        return True
+
+
+def _metavar(kind: Any) -> str:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return "|".join(options)
+    if origin in (types.UnionType, typing.Union):
+        return "|".join(_metavar(option) for option in options if option is not type(None))
+    if origin is tuple:
+        return f"[{_metavar(options[0])} ...]" if options[-1] is ... else "LOW HIGH"
+    return {bool: "true|false", str: "TEXT", int: "INT", float: "FLOAT"}.get(kind, "MAPPING")
+
+
+class _Auto(int):
+    """Stands for AUTO in the help, where tyro wants a default of the field's own type."""
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, _Auto):
+        return "none" if value is None else "auto"
+    return (" ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
+
+
+def _join_truth_values(argv: Sequence[str], switches: set[str], names: set[str]) -> list[str]:
+    """Let a switch take a word too (`--track yes`), and keep `-1e-3` from being taken for a flag."""
+    words: list[str] = []
+    rest = list(argv)
+    while rest:
+        word = rest.pop(0)
+        head, equals, value = word.partition("=")
+        name = same_key(head) if word.startswith("--") else ""
+        if name in switches:
+            if not equals and rest and rest[0].lower() in (*TRUE, *FALSE, "0", "1"):
+                equals, value = "=", rest.pop(0)
+            if equals and value.lower() not in (*TRUE, *FALSE, "0", "1"):
+                raise UserError(f"{flag(name)} is {value!r}: expected true or false.")
+            word = flag(name if not equals or coerce(value, bool) else f"no_{name}")
+        elif name in names and not equals and rest and re.fullmatch(r"-[0-9.][0-9._eE+-]*", rest[0]):
+            word = f"{word}={rest.pop(0)}"
+        words.append(word)
+    return words

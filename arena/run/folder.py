@@ -1,0 +1,81 @@
+"""A run's folder: made once, held by one process, and always holding a state that can be resumed."""
+
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from arena.errors import RunError, UserError
+from arena.games.sources import game_name
+from arena.run.config import settings_of, to_yaml
+from arena.run.launch import Setup
+from arena.run.resume import holds_a_run, state_stamp
+from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, write_whole
+
+
+class RunFolder:
+    def __init__(self, setup: Setup) -> None:
+        args = setup.args
+        self.path = Path(args.resume or args.run_dir or _new_folder(setup))
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            # The system releases this lock when its process dies, however it dies.
+            self._lock = filelock.FileLock(self.path / ".lock", blocking=False)
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another process is training in {self.path}. Stop it, or use another folder.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Give a folder that is writable.") from None
+        try:
+            if not args.resume and holds_a_run(self.path):
+                raise UserError(f"{self.path} already holds a run. Continue it with --resume.")
+            if setup.state and setup.state["read_at"] != state_stamp(self.path):
+                raise UserError(f"Another process was training in {self.path} until a moment ago. Resume it again.")
+            write_whole(self.path / ARGS_FILE, to_yaml(settings_of(args)).encode())
+        except (RunError, UserError):
+            self.close()
+            raise
+        if setup.state and setup.state["fell_back"] and (self.path / STATE_FILE).exists():
+            (self.path / STATE_FILE).replace(self.path / "state.damaged")  # or the next save would keep it as the spare
+
+    def save_state(self, state: dict[str, Any]) -> None:
+        """Keep the old state as the previous one. At no moment is either file missing or half written."""
+        newest, fresh, spare = (self.path / name for name in (STATE_FILE, "state.next", "state.spare"))
+        save_file(fresh, "state", state)
+        try:
+            if newest.exists():
+                spare.unlink(missing_ok=True)
+                try:
+                    os.link(newest, spare)
+                except OSError:  # a file system without hard links
+                    shutil.copyfile(newest, spare)
+                spare.replace(self.path / PREVIOUS_STATE_FILE)
+                spare.unlink(missing_ok=True)  # renaming one link onto another of the same file leaves both
+            fresh.replace(newest)
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {newest}: {error.strerror}. Free some space or fix the permissions."
+            ) from None
+
+    def close(self) -> None:
+        self._lock.release()
+
+
+def _new_folder(setup: Setup) -> Path:
+    args = setup.args
+    name = f"{game_name(args.env_id)}__{args.exp_name or setup.script}__{args.seed}__{time.strftime('%Y%m%d-%H%M%S')}"
+    name = re.sub(r"[^\w.-]+", "-", name)[-200:]
+    for attempt in range(1, 10_000):
+        path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+            return path
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UserError(f"Cannot make {path}: {error.strerror}. Give a writable folder with --run-dir.") from None
+    raise UserError("Cannot make a folder under runs/. Give one with --run-dir.")

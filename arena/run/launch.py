@@ -1,0 +1,134 @@
+"""From a command line to checked, complete settings. Nothing is created until they are."""
+
+import functools
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from arena.common.user_code import anchored
+from arena.errors import UserError, import_extra
+from arena.games.probe import describe, with_overrides
+from arena.games.spec import GameSpec
+from arena.nn.agent import Agent, Design, try_network
+from arena.play.loading import load_snapshots
+from arena.run import machine, ranks
+from arena.run.config import parse_flags, read_settings, settings_of
+from arena.run.resume import gather_settings
+from arena.run.script import Script
+from arena.run.settings import check_ranges, fill, flag
+from arena_utils import Snapshot
+
+
+@dataclass
+class Setup:
+    script: str
+    args: Any
+    spec: GameSpec
+    given: set[str]  # the settings that the user chose
+    unused: list[str]
+    state: dict[str, Any] | None = None  # to resume from, on the leading rank
+    initial: list[Snapshot] = field(default_factory=list)  # from --init-from
+    script_file: str | None = None
+    notices: list[str] = field(default_factory=list)  # said when the run begins
+
+    def apply_init_from(self, agent: Agent) -> None:
+        """Load those weights, if there are any: with fixed seats, the ones that trained in this agent's."""
+        if self.initial:
+            fitting = [snapshot for snapshot in self.initial if snapshot["design"]["seats"] == agent.design.seats]
+            agent.start_from((fitting or self.initial)[0]["weights"])
+
+
+def configure(script: Script, argv: Sequence[str] | None, help_text: str | None) -> Setup:
+    argv = sys.argv[1:] if argv is None else argv
+    if list(argv) == ["--check-settings"]:
+        _check_for_a_sweep(script)
+    flags = parse_flags(script.settings, argv, help_text)
+    ranks.join()
+    state = None
+    try:
+        chosen: Any = None
+        if ranks.leads():  # other ranks may not see the files
+            *chosen, state = gather_settings(script, flags)
+    except UserError as error:
+        chosen = error
+    if isinstance(chosen := ranks.share(chosen), UserError):
+        raise chosen
+    setup = _resolve(script, *chosen)
+    setup.state = state
+    return setup
+
+
+def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_game: Any) -> Setup:
+    args = script.settings(**settings)
+    check_ranges(args)
+    if args.max_snapshots == 1:
+        raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
+    args.env_id, args.network = anchored(args.env_id), args.network and anchored(args.network)
+    if args.track:
+        import_extra("wandb", "wandb", "--track")
+    spec = _describe(args.env_id, json.dumps(args.env_kwargs), args.game_timeout)
+    spec = with_overrides(spec, args.teams, args.competitive)
+    if saved_game:
+        saved = GameSpec.from_dict({**saved_game, "env_id": args.env_id})
+        if not spec.plays_like(saved):
+            raise UserError(f"The seats or spaces of {args.env_id} have changed since this run began. Start a new run.")
+        spec = saved
+
+    initial = []
+    if args.init_from and not saved_game:
+        args.init_from = str(Path(args.init_from).resolve())
+        initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
+        for name in {"width", "depth"} - given:
+            setattr(args, name, initial[0]["design"][name])
+    unused = script.complete(args, spec, set(settings))
+    setup = Setup(script.name, args, spec, given, list(unused), initial=initial, script_file=script.recorded_file)
+    for reason in dict.fromkeys(unused.values()) if not args.resume else ():
+        if names := [flag(name) for name in unused if unused[name] == reason and name in given]:
+            setup.notices.append(f"Unused, because {reason}: {', '.join(names)}")
+
+    agent = try_network(spec, Design(args.width, args.depth, args.network))
+    for snapshot in initial:
+        _check_start(snapshot, agent, args.init_from)
+    weights = sum(weight.numel() for weight in agent.parameters())
+    fill(args, {"num_threads": machine.choose_threads(spec)})
+    args.device = machine.choose_device(args.device, weights)
+    machine.check_memory(args, spec, weights)
+    if args.num_envs < ranks.size():
+        raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
+    return setup
+
+
+@functools.cache
+def _describe(env_id: str, kwargs: str, timeout: float) -> GameSpec:
+    return describe(env_id, json.loads(kwargs), timeout)
+
+
+def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
+    theirs = GameSpec.from_dict(snapshot["game"])
+    if not agent.spec.plays_like(theirs):
+        raise UserError(f"--init-from {name} was trained on {theirs.env_id}, which is not like {agent.spec.env_id}.")
+    try:
+        agent.start_from(snapshot["weights"])
+    except RuntimeError:
+        design = snapshot["design"]
+        cure = " ".join(
+            f"{flag(key)} {design[key]}" for key in (["network"] if design["network"] else ["width", "depth"])
+        )
+        raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.") from None
+
+
+def _check_for_a_sweep(script: Script) -> None:
+    """Answer a JSON list of settings on standard input with the verdict on each, and exit."""
+    verdicts: list[dict[str, Any]] = []
+    for point in json.load(sys.stdin):
+        try:
+            settings = read_settings(script.settings, point)
+            setup = _resolve(script, settings, set(settings), None)
+            verdicts.append({"given": settings, "resolved": settings_of(setup.args), "unused": setup.unused})
+        except UserError as error:
+            verdicts.append({"error": str(error), "known": list(vars(script.settings()))})
+    print("\n" + json.dumps(verdicts))
+    sys.exit(0)

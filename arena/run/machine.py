@@ -1,0 +1,72 @@
+"""Fitting a run to this machine: its threads, its device and its memory."""
+
+import ctypes
+import os
+import sys
+from math import prod
+from typing import Any
+
+import psutil
+import torch
+
+from arena.common.processes import usable_cores
+from arena.errors import UserError
+from arena.games import GameSpec
+from arena.run.settings import flag, marked
+
+
+def tune_process(threads: int, seed: int) -> None:
+    torch.set_num_threads(max(threads // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1))
+    torch.set_flush_denormal(True)
+    torch.manual_seed(seed)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # glibc hands large blocks back to the system, and every layer would then pay to fault them in again.
+        libc.mallopt(-3, 32 * 2**20)  # M_MMAP_THRESHOLD
+        libc.mallopt(-1, 256 * 2**20)  # M_TRIM_THRESHOLD
+
+
+def choose_threads(spec: GameSpec) -> int:
+    if spec.layout.kind == "picture":
+        return min(usable_cores(), 8)
+    # Beside worker processes, threads that wait for a small network only steal their time.
+    return min(usable_cores(), 4) if spec.fast else 1
+
+
+def choose_device(name: str, weights: int) -> str:
+    if name == "auto":  # below this size, a step's transfers and launches outweigh its arithmetic
+        return "cuda" if weights > 500_000 and torch.cuda.is_available() else "cpu"
+    try:
+        if torch.device(name).type not in ("cpu", "cuda", "mps", "xpu"):
+            raise RuntimeError
+        torch.zeros(1, device=name)
+    except (RuntimeError, AssertionError, ImportError):
+        present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        raise UserError(f"--device {name} is not available here. Use {' or '.join(present)}.") from None
+    return name
+
+
+def check_memory(args: Any, spec: GameSpec, weights: int) -> None:
+    def need(size: int, own_names: list[str], *kinds: str) -> tuple[str, int]:
+        names = [name for name, kind in marked(args, "counts").items() if kind in kinds]
+        # A word in place of a number stands for every seat.
+        counts = [count if isinstance(count := getattr(args, name), int) else spec.num_seats for name in names]
+        return ", ".join(map(flag, own_names + names)), size * prod(counts)
+
+    layout = spec.layout
+    row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 64
+    needs = {
+        # Collecting, joining and shuffling hold up to three copies of a rollout.
+        "the rollout": need(
+            3 * args.num_envs * row * (1 if spec.turn_based else spec.num_seats), ["num_envs"], "steps"
+        ),
+        "the games": need(3 * args.num_envs * spec.num_seats * row, ["num_envs"], "members"),
+        # Weights, gradients, two moments, and the copy that is being saved.
+        "the networks": need(28 * weights, ["width"], "members", "policies"),
+        "the replay buffer": need(2 * (row + 4 * layout.mask_size), [], "positions"),
+    }
+    if (total := sum(size for _, size in needs.values())) > (have := psutil.virtual_memory().total):
+        largest = max(needs, key=lambda name: needs[name][1])
+        raise UserError(
+            f"This run needs about {total / 2**30:,.1f} GiB of memory, and the machine has {have / 2**30:.1f} GiB. "
+            f"Most is for {largest} ({needs[largest][0]}); make that smaller."
+        )

@@ -1,0 +1,225 @@
+"""The life of a run: its counters and limits, and the parts that are saved with it."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from arena.errors import GameError, RunError
+from arena.games.host import Host, game_seeds
+from arena.run import messages, ranks
+from arena.run.config import settings_of
+from arena.run.folder import RunFolder
+from arena.run.launch import Setup
+from arena.run.logger import Board
+from arena.run.machine import tune_process
+from arena.run.progress import Progress
+from arena.run.signals import Signals
+from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> Any: ...
+
+
+Part = TypeVar("Part", bound=Stateful)
+
+
+class Diverged(RunError):
+    """The weights are no longer numbers, so nothing more may be saved."""
+
+
+class Run:
+    """Use as `with Run(setup) as run: while run.continues(): ...; run.advance(timesteps)`.
+
+    Under `torchrun` every rank has one, and only the leading rank's writes anything.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.args, self.spec = setup, setup.args, setup.spec
+        self.leads = ranks.leads()
+        counters = ("iteration", "timesteps", "seconds", "launches")
+        saved: dict[str, Any] = ranks.share({name: setup.state[name] if setup.state else 0 for name in counters})
+        self.iteration: int = saved["iteration"]
+        self.timesteps: int = saved["timesteps"]
+        self._earlier_seconds, self._launches = saved["seconds"], saved["launches"]
+        self.progress = 0.0  # from 0 to 1, towards the nearest limit
+        self.standing = ""  # shown beside the progress bar
+        self.best: list[tuple[int, int]] = [(0, 0)]  # the members that `load_policy` takes from this run
+        self.members = [self.best]  # all that it could have been
+        self.summary: list[str] = []  # printed at the end
+        self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
+        self.folder: RunFolder | None = None
+        self.board: Board | None = None
+        self._parts: dict[str, Stateful] = {}
+        self._saved_at = -np.inf
+        self._saved_iteration = -1
+        self._display, self._signals, self._exits = Progress(), Signals(), ExitStack()
+        self._streams = 0
+
+    def __enter__(self) -> Self:
+        args, state = self.args, self.setup.state
+        with ExitStack() as exits:
+            self._signals.listen(exits)
+            if self.leads:
+                self.folder = RunFolder(self.setup)
+                exits.callback(self.folder.close)
+            self.path = self.folder.path if self.folder else Path(exits.enter_context(tempfile.TemporaryDirectory()))
+            if self.leads:
+                self.board = Board(self.path, args, settings_of(args), state and state["board"], self.timesteps)
+                exits.callback(self.board.close)
+            self.pool = SnapshotPool(
+                self.path / POOL_FOLDER, args.max_snapshots, args.cache_megabytes * 2**20, args.device, self.say
+            )
+            self._parts["pool"] = self.pool
+            if state:
+                self.pool.load_state_dict(state["parts"]["pool"])
+                self.best = state["best"]
+            self._named: list[SnapshotId] = self.pool.ids()
+            self.pool.release(self._named)
+            self.pool.tidy(self.iteration)
+            tune_process(args.num_threads, self.new_seed())
+            self.rng = np.random.default_rng(self.new_seed())
+            self._exits = exits.pop_all()
+        self._began, self._first_timestep = time.monotonic(), self.timesteps
+        self._first_progress = self.fraction_done()
+        if args.resume:
+            self.say(f"Resuming {self.path} at iteration {self.iteration}, timestep {self.timesteps:,}.")
+            if self._first_progress >= 1:
+                self.say("It has reached its limit. To train further, raise --total-timesteps or --max-seconds.")
+        else:
+            self.say(messages.starting(self.setup, self.path))
+        for notice in self.setup.notices:
+            self.say(notice)
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        with self._exits:
+            self._display.close()
+            if error is None or (isinstance(error, GameError) and self._saved_iteration >= 0):
+                for prepare in self.before_stopping:
+                    prepare()
+                self.save(final=error is None and not self.signal)
+            if error is None and not self.signal:
+                self.say("\n".join([*self.summary, messages.finished(self.path, self.timesteps, self.seconds)]))
+            elif isinstance(error, RunError | KeyboardInterrupt | None) and (
+                self._saved_iteration >= 0 or self.args.resume
+            ):
+                self.say(messages.stopped(self.path))
+        if error is None:
+            ranks.leave()
+            if self.signal:
+                sys.exit(128 + self.signal)
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._began
+
+    @property
+    def signal(self) -> int:
+        """The signal that has asked the run to stop, or 0."""
+        return self._signals.number
+
+    @signal.setter
+    def signal(self, number: int) -> None:
+        self._signals.number = number
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What a snapshot records of where it came from."""
+        return {"script": self.setup.script, "iteration": self.iteration, "timesteps": self.timesteps}
+
+    def new_seed(self) -> int:
+        """The seed of a stream that no other rank, launch or caller has."""
+        self._streams += 1
+        return int(game_seeds(1, self.args.seed, self._launches, ranks.rank(), self._streams)[0] >> np.uint64(1))
+
+    def host(self, capacity: int) -> Host:
+        """Somewhere to run games, closed with the run."""
+        workers = 0 if self.args.num_workers is None and ranks.size() > 1 else self.args.num_workers
+        return self._exits.enter_context(Host(self.spec, capacity, workers, self.args.game_timeout))
+
+    def keep(self, name: str, part: Part) -> Part:
+        """Save `part` with the run from now on, and restore it if this run is a resumed one."""
+        self._parts[name] = part
+        if saved := ranks.share(self.setup.state and self.setup.state["parts"].pop(name, None)):
+            part.load_state_dict(saved)
+        return part
+
+    def say(self, message: str) -> None:
+        if self.leads:
+            self._display.say(message)
+
+    def log(self, tag: str, value: float) -> None:
+        if self.board:
+            self.board.log(tag, float(value))
+
+    def continues(self) -> bool:
+        """Between iterations: save if it is time, and say whether to run another."""
+        if time.monotonic() - self._saved_at >= self.args.save_seconds and self._saved_iteration != self.iteration:
+            self.save()
+        self._signals.look_for_parent()
+        views = ranks.gather((self.fraction_done(), self.signal))
+        self.progress, self.signal = min(views[0][0], 1.0), max(received for _, received in views)
+        return self.progress < 1 and not self.signal
+
+    def fraction_done(self) -> float:
+        args = self.args
+        limits = (
+            (self.timesteps, args.total_timesteps),
+            (self.seconds, args.max_seconds),
+            (self.iteration, args.total_iterations),
+        )
+        return max(done / limit for done, limit in limits if limit)
+
+    def advance(self, timesteps: int) -> None:
+        """Count one finished iteration."""
+        self.iteration += 1
+        self.timesteps += timesteps
+        if not self.board:
+            return
+        spent, done = time.monotonic() - self._began, min(self.fraction_done(), 1.0)
+        speed = (self.timesteps - self._first_timestep) / spent
+        self.log("charts/SPS", speed)
+        self.log("pool/size", len(self.pool))
+        self.board.write(self.timesteps)
+        left = (1 - done) * spent / max(done - self._first_progress, 1e-9)
+        self._display.show(done, self.timesteps, speed, left, self.standing)
+
+    def require_finite(self, finite: bool) -> None:
+        if not finite:
+            raise Diverged(
+                f"The loss turned NaN or infinite in iteration {self.iteration + 1}. Those weights were not kept. "
+                "Resume with a lower learning rate, and check any loss term or network of your own."
+            )
+
+    def save(self, final: bool = False) -> None:
+        self._saved_at, self._saved_iteration = time.monotonic(), self.iteration
+        if not (self.folder and self.board):
+            return
+        self.board.write(self.timesteps, now=True)
+        self.folder.save_state(
+            {
+                **self.origin,
+                "script_file": self.setup.script_file,
+                "args": settings_of(self.args),
+                "given": sorted(self.setup.given),
+                "game": self.spec.to_dict(),
+                "seconds": self.seconds,
+                "launches": self._launches + 1,
+                "finished": final,
+                "best": self.best,
+                "members": self.members,
+                "board": self.board.state_dict(),
+                "parts": {name: part.state_dict() for name, part in self._parts.items()},
+            }
+        )
+        previous, self._named = self._named, self.pool.ids()
+        self.pool.release([*previous, *self._named])

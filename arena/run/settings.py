@@ -1,0 +1,52 @@
+"""What a field of `Args` may say about itself: its range, and how a resumed run treats it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import field, fields
+from typing import Any
+
+from arena.errors import UserError
+
+AUTO: Any = None  # a default that is chosen once the game is known
+
+_RANGES: dict[str, tuple[str, Callable[[float, Any], bool]]] = {
+    "at_least": ("at least {0}", lambda value, bound: value >= bound),
+    "above": ("above {0}", lambda value, bound: value > bound),
+    "below": ("below {0}", lambda value, bound: value < bound),
+    "between": ("from {0[0]} to {0[1]}", lambda value, bounds: bounds[0] <= value <= bounds[1]),
+}
+
+
+def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", **bounds: Any) -> Any:
+    """A field whose numbers must be `at_least`, `above`, `below` or `between` their bounds.
+
+    A resumed run cannot change a `fixed` one, and chooses an automatic one again if the setting that it `follows` is
+    given. The estimate of memory multiplies by one that `counts` steps, members, policies or positions.
+    """
+    if unknown := bounds.keys() - _RANGES.keys():
+        raise TypeError(f"setting() has no {unknown.pop()}; a range is {', '.join(_RANGES)}")
+    return field(default=default, metadata={"fixed": fixed, "follows": follows, "counts": counts, "bounds": bounds})
+
+
+def marked(cls: Any, mark: str) -> dict[str, Any]:
+    """The settings that have this mark, with its value."""
+    return {one.name: one.metadata[mark] for one in fields(cls) if one.metadata.get(mark)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_ranges(args: Any) -> None:
+    for name, bounds in marked(args, "bounds").items():
+        given = getattr(args, name)
+        for value in given if isinstance(given, tuple) else [given]:
+            if isinstance(value, int | float) and not all(_RANGES[kind][1](value, at) for kind, at in bounds.items()):
+                allowed = " and ".join(_RANGES[kind][0].format(at) for kind, at in bounds.items())
+                raise UserError(f"{flag(name)} is {given}, but it must be {allowed}.")
+
+
+def fill(args: Any, values: Mapping[str, Any]) -> None:
+    """Give these values to the settings that are still automatic."""
+    for name, value in values.items():
+        if getattr(args, name) is AUTO:
+            setattr(args, name, value)

@@ -1,0 +1,107 @@
+"""The players that a tool was given, and the game that they share."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arena.common.user_code import is_user_code
+from arena.errors import UserError
+from arena.games.probe import describe
+from arena.games.spec import GameSpec
+from arena.judge.tournament import Entry
+from arena.nn.agent import Agent, agent_from_snapshot
+from arena.play.loading import check_same_game, is_trained, load_agents, load_player
+from arena.play.players import Player, player_of
+from arena.run import setting
+from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
+
+
+@dataclass(kw_only=True)
+class GameArgs:
+    env_id: str | None = None
+    """the game; by default the trained players'. A game of your own must be named again"""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """arguments for the game, over those that it was trained with"""
+    network: str | None = None
+    """file.py:Class, for players trained with a network of your own"""
+    simulations: int | None = setting(None, at_least=1)
+    """put this much tree search behind every trained player"""
+    seed: int = setting(0, at_least=0, below=2**63)
+    """the seed of openings, deals and sampling"""
+
+
+def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
+    trained = [name for name in names if is_trained(name)]
+    if not trained:
+        return describe(args.env_id or "connect_four", args.env_kwargs)
+    saved = load_agents(trained[0], args.network)[0].spec
+    if is_user_code(saved.env_id) and not args.env_id:
+        raise UserError(
+            f"{trained[0]} was trained on {saved.env_id}, and loading never runs code that a file names. "
+            "Name the game again with --env-id."
+        )
+    spec = describe(args.env_id or saved.env_id, saved.env_kwargs | args.env_kwargs)
+    check_same_game(trained[0], saved, spec)
+    return replace(spec, teams=saved.teams, competitive=saved.competitive)
+
+
+def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[Entry]:
+    entries: list[Entry] = []
+    for index, (name, label) in enumerate(zip(names, _labels(names), strict=True)):
+        if is_trained(name):
+            agents = load_agents(name, args.network)
+            check_same_game(name, agents[0].spec, spec)
+            entries.append(Entry(label, name, _player(args, agents, spec), agents))
+        else:
+            entries.append(Entry(label, name, load_player(name, spec, seed=args.seed + index)))
+    return entries
+
+
+def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[Entry]:
+    """About `count` snapshots, evenly spread over the histories of the best member and as many others as fit."""
+    state, _ = load_state(run)
+    listed = listed_snapshots(state["parts"]["pool"])
+    line_ups = sorted(state["members"], key=lambda line_up: line_up != state["best"])[: max(count // 4, 1)]
+    entries = []
+    for number, line_up in enumerate(line_ups):
+        histories = [[found for found in listed if found[:2] == tuple(member)] for member in line_up]
+        wanted = min(len(range(number, count, len(line_ups))), len(histories[0]))
+        for index in np.linspace(len(histories[0]) - 1, 0, wanted).round().astype(int)[::-1]:
+            first = histories[0][index]
+            ids = [min(history, key=lambda s: abs(s.iteration - first.iteration)) for history in histories if history]
+            try:
+                snapshots = [load_file(run / POOL_FOLDER / found.path, "snapshot") for found in ids]
+            except DamagedFile as damage:
+                print(f"{damage} It is left out.")
+                continue
+            agents = [agent_from_snapshot(snapshot, args.network, str(run)) for snapshot in snapshots]
+            line = f"policy_{first.policy}/member_{first.member}"
+            name = f"p{first.policy}/m{first.member}/" * (len(state["members"]) > 1) + f"iteration_{first.iteration}"
+            source = str(run / POOL_FOLDER / first.path)
+            entries.append(Entry(name, source, _player(args, agents, spec), agents, line, snapshots[0]["timesteps"]))
+    return entries
+
+
+def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
+    if not args.simulations:
+        return player_of(agents)
+    from arena.search import Search, SearchPlayer
+
+    return SearchPlayer(agents[0], Search(spec, args.simulations))
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    """Short, distinct names: paths lose the folders that they share."""
+    paths = [Path(name).resolve() for name in names if is_trained(name)]
+    try:
+        shared = Path(os.path.commonpath([path.parent for path in paths]))
+    except ValueError:  # no paths, or paths on different drives
+        shared = None
+    short = [
+        str(Path(n).resolve().relative_to(shared)).removesuffix(".pt") if shared and is_trained(n) else n for n in names
+    ]
+    return [name + f" ({short[:index].count(name) + 1})" * (name in short[:index]) for index, name in enumerate(short)]

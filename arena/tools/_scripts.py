@@ -1,0 +1,43 @@
+"""Finding and running a training script from a tool. A script is one of ours by name, or any file by its path."""
+
+import json
+import os
+import subprocess
+import sys
+from typing import Any
+
+from arena.errors import RunError, UserError
+from arena.run.script import HOME
+from arena.run.signals import PARENT
+
+
+def script_command(script: str) -> list[str]:
+    """Our scripts lie beside this package, both in a checkout and when installed."""
+    return [sys.executable, script if script.endswith(".py") else str(HOME / f"{script}.py")]
+
+
+def with_package_on_path() -> dict[str, str]:
+    """The environment in which a file in any folder can import this package, from a checkout too."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HOME)]))}
+
+
+def start_script(script: str, flags: list[str], **options: Any) -> subprocess.Popen:
+    # On Windows a virtual environment's python is a launcher, so the script's parent is not this process.
+    environment = with_package_on_path() | ({} if os.name == "nt" else {PARENT: str(os.getpid())})
+    return subprocess.Popen([*script_command(script), *flags], env=environment, stdin=subprocess.DEVNULL, **options)
+
+
+def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The script's verdict on each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
+    command = [*script_command(script), "--check-settings"]
+    done = subprocess.run(
+        command, input=json.dumps(settings), env=with_package_on_path(), capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RunError(f"{command[1]} failed while checking settings:\n{done.stderr[-2000:]}")
+    try:
+        return json.loads(done.stdout.splitlines()[-1])
+    except (IndexError, ValueError):
+        raise UserError(
+            f"{command[1]} did not answer as a training script. Keep the `main` of the one it copies."
+        ) from None

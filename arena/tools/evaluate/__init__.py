@@ -1,0 +1,249 @@
+"""Play everyone against everyone and rank them. Given one run, the players are a spread of its history.
+
+A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function.
+--mcts-strength, --exploitability and --background ask another question instead, about each player in turn.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tyro.conf import Positional
+
+from arena.common.processes import usable_cores
+from arena.errors import UserError
+from arena.games.host import Host
+from arena.judge import plots, tournament
+from arena.judge.tables import aligned, write_csv
+from arena.play.loading import is_trained
+from arena.run import setting
+from arena.run.config import parse_tool
+from arena.run.logger import add_figure
+from arena.run.machine import tune_process
+from arena.search.uct import MAX_SIMULATIONS, check_copyable
+from arena.tools._players import Entry, GameArgs, find_game, load_entries, load_history
+from arena.tools.evaluate import probes
+
+
+@dataclass
+class Args(GameArgs):
+    players: Positional[tuple[str, ...]]
+    """who plays"""
+    games: int = setting(200, at_least=1)
+    """games for each pair, or at each budget of search"""
+    snapshots: int = setting(12, at_least=1)
+    """how many to take from a lone run's history"""
+    out: str | None = None
+    """where results go; by default RUN/evaluation for a lone run, else a new folder under runs/"""
+    max_seconds: float = setting(600, above=0)
+    """play fewer games rather than take longer than this"""
+    num_workers: int | None = setting(None, at_least=0)
+    """processes that step Python games; by default all cores for a slow game"""
+    mcts_strength: bool = False
+    """find the least budget at which plain UCT scores --threshold against the player"""
+    threshold: float = setting(0.8, between=(0, 1))
+    """that score"""
+    mcts_cap: int = setting(20_000, at_least=1)
+    """the largest budget to try"""
+    exploitability: bool = False
+    """measure what a best response gains: exactly on small OpenSpiel games, elsewhere by training one"""
+    exploiter_seconds: float = setting(60, above=0)
+    """how long that training takes"""
+    background: tuple[str, ...] = ()
+    """co-players to measure each player's return among"""
+    focal_seats: int = setting(1, at_least=1)
+    """how many seats the player has among them"""
+
+
+class Report:
+    """Writes results to the output folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pictures: dict[str, Any] = {}
+
+    def table(self, name: str, rows: list[dict[str, Any]], shown: dict[str, str] | None = None) -> None:
+        """Write a CSV file, and print the columns that `shown` gives a format for."""
+        write_csv(self.folder / f"{name}.csv", rows)
+        if shown:
+            cells = [
+                ["-" if row.get(key) is None else form.format(**row) for key, form in shown.items()] for row in rows
+            ]
+            print("\n" + aligned([key.replace("_", " ") for key in shown], cells))
+
+    def figure(self, name: str, figure: Any) -> None:
+        plots.save(figure, self.folder / f"{name}.png")
+        self.pictures[name] = figure
+
+    def close(self) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        if self.pictures:
+            with SummaryWriter(str(self.folder)) as writer:
+                for name, figure in self.pictures.items():
+                    add_figure(writer, f"evaluation/{name}", figure, 0)
+        print(f"\nThe results are in {self.folder}")
+
+
+def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
+    spec, names = host.spec, [entry.name for entry in entries]
+    held = tournament.hold(host, entries, args.games, args.seed, deadline - min(6, args.max_seconds / 4), print)
+    by_role = tournament.returns_by_role(held, spec.roles)
+    if not spec.competitive:
+        table = tournament.returns_table(held)
+        rows: list[dict[str, Any]] = [
+            {"player": names[i], "opponent": names[j], "return": x} for (i, j), x in np.ndenumerate(table) if x == x
+        ]
+        report.table("cross_play", rows)
+        report.figure("cross_play", plots.heat_map(names, table, returns=True))
+        by_role.sort(key=lambda row: (row["role"], -row["return"]))
+    else:
+        table, (low, high) = held.table(), held.bounds()
+        rows = [
+            {"player": names[i], "opponent": names[j], "score": score, "low": low[i, j], "high": high[i, j]}
+            | {"distinct_games": int(held.distinct[i, j])}
+            for (i, j), score in np.ndenumerate(table)
+            if not np.isnan(score)
+        ]
+        report.table("win_rates", rows)
+        ratings = tournament.rate(held, args.seed, deadline - 3)
+        shown = {"player": "{player}", "score": "{score:.3f}", "elo": "{elo:.0f} ({elo_low:.0f} to {elo_high:.0f})"}
+        shown |= {
+            "nash_weight": "{nash_weight:.2f}",
+            "nash_average": "{nash_average:.2f}",
+            "in_support": "{in_support:.0%}",
+        }
+        ranked: list[dict[str, Any]] = sorted(
+            ({"order": index} | row for index, row in enumerate(ratings)), key=lambda row: -row["elo"]
+        )
+        report.table("ratings", ranked, shown)
+        print(f"\nBest by Elo: {ranked[0]['source']}")
+        report.figure("win_rates", plots.heat_map(names, table, np.array([row["nash_weight"] for row in ratings])))
+        elos = np.array([[row["elo"], row["elo_low"], row["elo_high"]] for row in ranked])
+        report.figure("elo", plots.intervals([row["player"] for row in ranked], {"Elo": elos}, "Elo (95% interval)"))
+        tell_trend(entries, low > 0.5, report)
+    wanted = not spec.competitive or spec.num_seats > 2 or (len(set(spec.roles)) > 1 and not spec.win_or_lose)
+    shown = {"player": "{player}", "role": "{role}", "return": "{return:.4g} ({low:.4g} to {high:.4g})"}
+    report.table("returns", by_role, shown if wanted else None)
+
+
+def tell_trend(entries: list[Entry], clearly_beats: np.ndarray, report: Report) -> None:
+    upsets, cycles = tournament.upsets(entries, clearly_beats), tournament.cycles(clearly_beats)
+    steps = [
+        (i, j)
+        for i, a in enumerate(entries)
+        for j, b in enumerate(entries)
+        if a.line == b.line and a.timesteps > b.timesteps
+    ]
+    if steps:
+        gains = sum(bool(clearly_beats[pair]) for pair in steps)
+        verdict = (
+            "did not improve steadily"
+            if upsets
+            else "improved steadily"
+            if 2 * gains > len(steps)
+            else "shows little gain"
+        )
+        print(f"Training {verdict}: of {len(steps)} pairs, the later clearly wins {gains} and loses {len(upsets)}.")
+    findings = [("beats a later snapshot", pair) for pair in upsets] + [
+        ("cycle", (*cycle, cycle[0])) for cycle in cycles
+    ]
+    rows = [{"finding": kind, "players": " > ".join(entries[index].name for index in who)} for kind, who in findings]
+    write_csv(report.folder / "findings.csv", rows, ["finding", "players"])
+    for row in rows[: min(len(upsets), 5)] + rows[len(upsets) :][:5]:
+        print(f"  {row['finding']}: {row['players']}")
+    print(f"Cycles of three clear wins: {len(cycles)}.")
+
+
+def search_strength(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
+    verdicts, log = [], []
+    for index, entry in enumerate(entries):
+        own_deadline = time.monotonic() + (deadline - time.monotonic()) / (len(entries) - index)
+        measure = probes.uct_measure(host, entry, args.games, args.seed, own_deadline)
+        verdict, rows = probes.least_budget(measure, args.threshold, args.mcts_cap)
+        limit = "the cap" if verdict["largest_tried"] == args.mcts_cap else "out of time"
+        found = verdict["simulations"] or f"more than {verdict['largest_tried']} ({limit})"
+        interval = f"{verdict['low']} to {verdict['high']}" if verdict["high"] else f"above {verdict['low']}"
+        verdicts.append(
+            {"player": entry.name, "threshold": args.threshold, **verdict, "result": f"{found}; {interval}"}
+        )
+        log += [{"player": entry.name, "threshold": args.threshold, **row} for row in rows]
+    print(f"\nThe simulations with which UCT scores {args.threshold}, and their interval:", end="")
+    report.table("mcts_strength", verdicts, {"player": "{player}", "result": "{result}"})
+    report.table("mcts_budgets", log)
+    if log:
+        report.figure("mcts_strength", plots.search_curves(log))
+
+
+def check(args: Args, spec: Any) -> None:
+    if args.mcts_strength:
+        check_copyable(spec, "--mcts-strength")
+        if not spec.competitive or args.mcts_cap > MAX_SIMULATIONS:
+            raise UserError(
+                f"--mcts-strength needs a competitive game and an --mcts-cap of at most {MAX_SIMULATIONS:,}."
+            )
+    if (args.exploitability or args.background) and spec.num_seats == 1:
+        raise UserError(f"--exploitability and --background need other seats, and {spec.env_id} has one.")
+    if args.exploitability and args.simulations:
+        raise UserError("--exploitability judges the bare network. Drop --simulations.")
+    if args.background and args.focal_seats >= spec.num_seats:
+        raise UserError(
+            f"--focal-seats is {args.focal_seats}, which leaves none of {spec.num_seats} to the background."
+        )
+
+
+def main(argv: Sequence[str]) -> None:
+    began = time.monotonic()
+    args = parse_tool(Args, argv, "evaluate", __doc__)
+    if not args.players:
+        raise UserError("Name at least one player: python -m arena evaluate RUN")
+    deadline, spec = began + args.max_seconds, find_game(args, [*args.players, *args.background])
+    check(args, spec)
+    first = Path(args.players[0])
+    lone_run = len(args.players) == 1 and is_trained(args.players[0]) and first.is_dir()
+    probing = args.mcts_strength or args.exploitability or args.background
+    entries = (
+        load_history(args, first, args.snapshots, spec)
+        if lone_run and not probing
+        else load_entries(args, args.players, spec)
+    )
+    if len(entries) < 2 and not probing:
+        entries += load_entries(args, ["random"], spec)
+        entries[-1].name += " (2)" * (len(entries) > 1 and entries[0].name == "random")
+    background = [entry.player for entry in load_entries(args, args.background, spec)]
+    report = Report(
+        Path(args.out or (first / "evaluation" if lone_run else probes.fresh_folder(Path("runs"), "evaluation")))
+    )
+    try:
+        report.folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot make {report.folder}: {error.strerror}. Give a writable folder with --out.") from None
+
+    tune_process(usable_cores() if spec.compiled else 1, args.seed)
+    with Host(spec, 8 if spec.layout.frames or spec.num_seats > 16 else 64, args.num_workers) as host:
+        if not probing:
+            round_robin(args, host, entries, report, deadline)
+        if background:
+            share = (deadline - time.monotonic()) / len(entries)
+            mixed = background, args.focal_seats, args.games, args.seed
+            rows = [probes.among_strangers(host, entry, *mixed, time.monotonic() + share) for entry in entries]
+            shown = {
+                key: f"{{{key}:.4g}} ({{{key}_low:.4g}} to {{{key}_high:.4g}})"
+                for key in ("focal", "background", "equality")
+            }
+            report.table("background", rows, {"player": "{player}"} | shown)
+        if args.exploitability:
+            seconds = min(args.exploiter_seconds, max(0.7 * (deadline - time.monotonic()) / len(entries) - 5, 1))
+            settings = {"max_seconds": seconds, "seed": args.seed} | ({"network": args.network} if args.network else {})
+            rows = [
+                probes.exploitability(host, entry, probes.fresh_folder(report.folder, "response"), settings, args.games)
+                for entry in entries
+            ]
+            shown = {"player": "{player}", "exploitability": "{exploitability:.4f}", "method": "{method}"}
+            report.table("exploitability", rows, shown | {"response_score": "{response_score:.3f}"})
+        if args.mcts_strength:
+            search_strength(args, host, entries, report, deadline - min(2, args.max_seconds / 4))
+    report.close()

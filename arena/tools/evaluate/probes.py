@@ -1,0 +1,129 @@
+"""Questions about one player: what search it takes to beat it, what a best response gains, and how it mixes in."""
+
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arena.errors import RunError
+from arena.games.host import Host, game_seeds
+from arena.judge.exploitability import exact_exploitability
+from arena.judge.statistics import equality, mean_interval, wilson
+from arena.play.loading import load_player
+from arena.play.matches import duel_seats, duels, play
+from arena.play.players import Player
+from arena.run.config import to_flags
+from arena.tools._players import Entry
+from arena.tools._scripts import start_script
+
+Measure = Callable[[int], tuple[float, int] | None]  # a budget to (UCT's score, games), or None when out of time
+
+
+def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Double the budget until it scores `threshold`, then bisect. Returns the verdict and every budget's result.
+
+    The interval runs from the largest budget that clearly falls short to the smallest that clearly suffices.
+    """
+    log: dict[int, dict[str, Any]] = {}
+
+    def suffices(budget: int) -> bool | None:
+        if budget not in log:
+            if not (result := measure(budget)):
+                return None
+            low, high = wilson(*result)
+            log[budget] = {
+                "simulations": budget,
+                "score": result[0],
+                "low": float(low),
+                "high": float(high),
+                "games": result[1],
+            }
+        return log[budget]["score"] >= threshold
+
+    short, enough = 0, 1
+    while (verdict := suffices(enough)) is False and enough < cap:
+        short, enough = enough, min(2 * enough, cap)
+    if verdict:
+        first = enough
+        while enough - short > max(1, short // 8) and (middle := suffices(budget := (short + enough) // 2)) is not None:
+            short, enough = (short, budget) if middle else (budget, enough)
+        for budget in (min(2 * first, cap), min(4 * first, cap)):  # look for the interval's upper end
+            if all(row["low"] < threshold for row in log.values()):
+                suffices(budget)
+    rows = [log[budget] for budget in sorted(log)]
+    found = enough if verdict else None
+    low = max(
+        [0] + [row["simulations"] for row in rows if row["high"] < threshold and row["simulations"] < (found or np.inf)]
+    )
+    high = min(
+        (row["simulations"] for row in rows if found and row["low"] >= threshold and row["simulations"] >= found),
+        default=None,
+    )
+    return {"simulations": found, "low": low, "high": high, "largest_tried": max(log, default=0)}, rows
+
+
+def uct_measure(host: Host, entry: Entry, games: int, seed: int, deadline: float) -> Measure:
+    def measure(budget: int) -> tuple[float, int] | None:
+        players = [load_player(f"mcts:{budget}", host.spec, seed=seed), entry.player]
+        scores, _ = duels(host, players, [(0, 1)], range(-(-games // 2)), seed, deadline=deadline)
+        if np.isnan(scores).any():  # the games that did finish are the short ones, which would bias the score
+            return None
+        print(f"  mcts:{budget} scores {scores.mean():.3f} against {entry.name}", flush=True)
+        return float(scores.mean()), scores.size
+
+    return measure
+
+
+def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, Any], games: int) -> dict[str, Any]:
+    """Exact where the game is small. Elsewhere, what a freshly trained best response gains: a lower bound."""
+    spec = host.spec
+    if (entry.agents or entry.source == "random") and (exact := exact_exploitability(spec, entry.agents)) is not None:
+        return {"player": entry.name, "method": "exact", "exploitability": exact}
+    print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
+    game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
+    sides = {
+        "teams": spec.teams,
+        "competitive": spec.competitive,
+        "policy_sharing": "team" if any(spec.teams) else "none",
+    }
+    flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
+    process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if (errors := process.communicate()[1]) and process.returncode:
+        raise RunError(f"Training the best response failed:\n{errors}")
+
+    players = [load_player(str(folder), spec, settings.get("network")), entry.player]
+    rounds, seed = range(games), settings["seed"]
+    # From the game's real start, with the response as one team, against what that team gets without deviating.
+    deviating, seeds = duel_seats(spec, [(0, 1)], rounds)[:, 0, 0], game_seeds(games, seed)
+    both = [
+        play(host, players, seated, seeds, opening=(0, 0)).returns for seated in (deviating, np.ones_like(deviating))
+    ]
+    gain, low, high = mean_interval(((both[0] - both[1]) * (deviating == 0)).sum(1) / (deviating == 0).sum(1))
+    score = float(duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0].mean()) if spec.competitive else None
+    bound = {"exploitability": max(gain, 0), "low": max(low, 0), "high": max(high, 0)}
+    return {"player": entry.name, "method": "lower bound", **bound, "response_score": score}
+
+
+def among_strangers(
+    host: Host, entry: Entry, background: Sequence[Player], focal_seats: int, games: int, seed: int, deadline: float
+) -> dict[str, Any]:
+    """Returns per head with the player in some seats, drawn at random, and background players in the rest."""
+    rng, shape = np.random.default_rng(seed), (games, host.spec.num_seats)
+    focal = rng.random(shape).argsort(1) < focal_seats
+    seated = np.where(focal, 0, 1 + rng.integers(len(background), size=shape))
+    played = play(host, [entry.player, *background], seated, game_seeds(games, seed), deadline=deadline)
+    if not (count := int(played.finished.sum())):
+        raise RunError("No game finished in the time allowed. Raise --max-seconds.")
+    ours, theirs = (played.returns[own & played.finished[:, None]].reshape(count, -1) for own in (focal, ~focal))
+    row: dict[str, Any] = {"player": entry.name, "games": count}
+    for name, values in {"focal": ours.mean(1), "background": theirs.mean(1), "equality": equality(theirs)}.items():
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), mean_interval(values), strict=True))
+    return row
+
+
+def fresh_folder(parent: Path, name: str) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    return next(path for n in range(10_000) if not (path := parent / f"{name}-{stamp}{f'-{n}' if n else ''}").exists())

@@ -1,0 +1,175 @@
+"""Run every point of an experiment file, then score all the runs against one panel of opponents.
+
+Run again, it skips finished runs and resumes the others.
+"""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tyro.conf import Positional
+
+from arena.common.processes import usable_cores
+from arena.errors import RunError, UserError, did_you_mean
+from arena.run import setting
+from arena.run.args import LIMITS, MACHINE_ONLY
+from arena.run.config import command_line, parse_tool, to_flags
+from arena.tools._scripts import check_settings, script_command, start_script
+from arena.tools.sweep.experiments import IGNORED, TRANSLATED, Point, apply_sizes, name_points, read_experiments
+from arena_utils import ARGS_FILE, load_state
+
+
+@dataclass
+class Args:
+    file: Positional[str]
+    """the experiment file"""
+    run_dir: str | None = None
+    """where the runs go; by default runs/ and the file's name"""
+    dry_run: bool = False
+    """check every run and print its command, but start nothing"""
+    jobs: int = setting(1, at_least=1)
+    """runs at once; they share the cores"""
+    index: int | None = None
+    """run only this one, counting from 0, for a cluster's job array"""
+    report: bool = False
+    """only score the runs that are there"""
+    games: int = setting(200, at_least=1)
+    """games between each member and each opponent on the panel"""
+
+
+def plan(file: str) -> list[Point]:
+    """The distinct runs that a file asks for, each checked by its own script."""
+    points, ignored = read_experiments(file)
+    if ignored:
+        names = ", ".join(name + " (*)" * matters for name, matters in ignored.items())
+        print(
+            f"# Ignored, having no counterpart here: {names}"
+            + ". (*) would have changed learning." * any(ignored.values())
+        )
+    for script in dict.fromkeys(point.script for point in points):
+        own = [point for point in points if point.script == script]
+        if sized := [point for point in own if point.sizes]:
+            _check(script, sized)
+            for point in sized:
+                apply_sizes(point)
+        _check(script, own)
+    distinct: dict[str, Point] = {}
+    for point in points:
+        distinct.setdefault(json.dumps([point.experiment, point.script, point.resolved], sort_keys=True), point)
+    if len(distinct) < len(points):
+        print(f"# {len(points) - len(distinct)} of {len(points)} grid points repeat another in all that has an effect.")
+    name_points(runs := list(distinct.values()))
+    return runs
+
+
+def _check(script: str, points: list[Point]) -> None:
+    for point, verdict in zip(points, check_settings(script, [point.settings for point in points]), strict=True):
+        if error := verdict.get("error"):
+            named = [name for name in point.places if re.search(rf"\b{name.replace('_', '[_-]')}\b", error)]
+            if unknown := re.match(r"there is no setting (\S+)\.", error):
+                named = [unknown[1]]
+                error = unknown[0] + did_you_mean(unknown[1], [*verdict["known"], *TRANSLATED, *IGNORED])
+            place = point.places.get(named[0] if named else "env_id")
+            raise UserError(f"{f'{place}: ' if place else ''}{error}\n(in {point.group}; no run was started)")
+        point.settings, point.resolved = (
+            {name: value for name, value in verdict[kind].items() if name not in verdict["unused"]}
+            for kind in ("given", "resolved")
+        )
+        point.varied = {key: choice for key, choice in point.varied.items() if choice[0] not in verdict["unused"]}
+
+
+def flags_for(point: Point, run: Path, jobs: int) -> list[str] | None:
+    """What starts or resumes the point's run, or None if it has finished."""
+    cores = usable_cores() // jobs
+    share: dict[str, Any] = {}
+    if jobs > 1:
+        share["num_threads"] = min(point.resolved["num_threads"], cores)
+        workers = point.resolved["num_workers"]
+        share["num_workers"] = 0 if cores == 1 else cores if workers is None else min(workers, cores)
+    if not (run / ARGS_FILE).exists():
+        return to_flags(point.settings | share | {"run_dir": str(run)})
+    if list(run.glob("state*.pt")):
+        state = load_state(run, lambda _: None)[0]
+        saved = json.loads(json.dumps(state["args"]))
+        chosen = (set(point.settings) | set(state["given"])) & set(point.resolved) - {*LIMITS, *MACHINE_ONLY}
+        if changed := sorted(name for name in chosen if saved.get(name) != point.resolved[name]):
+            raise UserError(f"{run} holds a run with another {changed[0]}. Move it, or give another --run-dir.")
+        if state["finished"] and all(saved[name] == point.resolved[name] for name in LIMITS):
+            return None
+    return to_flags({"resume": str(run)} | {name: point.resolved[name] for name in LIMITS} | share)
+
+
+def run_all(waiting: list[tuple[Point, Path, list[str]]], jobs: int) -> list[str]:
+    """Returns the names of the runs that failed."""
+    running: dict[subprocess.Popen, tuple[Point, Path]] = {}
+    failed = []
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                point, run, flags = waiting.pop(0)
+                log = run.with_name(f"{run.name}.log")
+                try:
+                    log.parent.mkdir(parents=True, exist_ok=True)
+                    with log.open("a") as output:
+                        running[start_script(point.script, flags, stdout=output, stderr=output)] = point, log
+                except OSError as error:
+                    raise UserError(f"Cannot write {log}: {error.strerror}. Give a writable --run-dir.") from None
+                print(f"{'Resuming' if '--resume' in flags else 'Starting'} {point.name}", flush=True)
+            time.sleep(0.1)
+            for process in [process for process in running if process.poll() is not None]:
+                point, log = running.pop(process)
+                print(f"{'FAILED' if process.returncode else 'Finished'} {point.name} (see {log})", flush=True)
+                failed += [point.name] * bool(process.returncode)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        for process in running:
+            process.terminate()
+        for process in running:
+            process.wait()
+        if running:
+            print("Stopped. The same command resumes the sweep.", file=sys.stderr)
+    return failed
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "sweep", __doc__)
+    folder = Path(args.run_dir or Path("runs", Path(args.file).stem))
+    everything = points = plan(args.file)
+    if args.index is not None:
+        if args.index not in range(len(points)):
+            raise UserError(f"--index is {args.index}, but there are {len(points)} runs: give 0 to {len(points) - 1}.")
+        points = [points[args.index]]
+    jobs = min(args.jobs, usable_cores(), len(points))
+    if args.jobs > usable_cores():
+        print(f"# Running {jobs} at once, since there are {usable_cores()} cores.")
+
+    waiting, failed = [], []
+    for point in [] if args.report else points:
+        try:
+            flags = flags_for(point, folder / point.name, jobs)
+        except UserError as error:
+            print(f"# FAILED {point.name}: {error}")
+            failed.append(point.name)
+            continue
+        if args.dry_run:
+            print(f"# {everything.index(point)}: {point.name}" + " (finished)" * (flags is None))
+            print(command_line([*script_command(point.script), *flags]) if flags else "", end="\n" * bool(flags))
+        elif flags is None:
+            print(f"Skipping {point.name}, which has finished")
+        else:
+            waiting.append((point, folder / point.name, flags))
+    failed += run_all(waiting, jobs)
+    if args.report or not (args.dry_run or args.index is not None or len(failed) == len(points)):
+        from arena.tools.sweep.comparison import report
+
+        report(points, folder, args.games)
+    if failed:
+        raise RunError(f"{len(failed)} of {len(points)} runs failed: {', '.join(failed)}")

@@ -1,1 +1,0 @@
-"""Games behind one batch interface (see `batch.Games`). Nothing here imports torch."""
