@@ -1,0 +1,113 @@
+"""A script owns its algorithm, and a copy of it is as good as the original."""
+
+import ast
+import dataclasses
+import io
+import re
+import shutil
+
+import pytest
+from conftest import ROOT, TINY, resume, state_of, words
+
+from arena.__main__ import main
+from arena.common.user_code import import_as
+from arena.judge.tables import read_csv
+from arena.run import CommonArgs
+
+SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit")
+NEW_FLAG = '    boldness: float = setting(1.0, above=0)\n    """a flag of its own"""\n\n    # PPO\n'
+
+
+def definitions(script):
+    source = (ROOT / f"{script}.py").read_text()
+    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return {node.name: ast.get_source_segment(source, node) for node in nodes}
+
+
+def copy_of_the_script(folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "my_algo.py").write_text((ROOT / "ppo_selfplay.py").read_text().replace("    # PPO\n", NEW_FLAG))
+    return folder / "my_algo.py"
+
+
+def load(path):
+    return import_as(re.sub(r"\W", "_", str(path)), path)
+
+
+def test_the_ppo_scripts_differ_only_where_pbt_and_the_league_do():
+    plain, evolving = definitions("ppo_selfplay"), definitions("ppo_pbt")
+    different = {name for name in plain if plain[name] != evolving[name]}
+    assert different == {"Args", "complete", "draw_opponent", "train_one_iteration", "train", "main"}
+
+
+def test_what_all_scripts_repeat_is_the_same():
+    assert len({definitions(script)["network_recipe"] for script in SCRIPTS}) == 1
+    assert definitions("alphazero")["take_step"] == definitions("brexit")["take_step"]
+
+
+def test_the_main_script_has_few_imports_of_ours():
+    assert 0 < len(re.findall(r"(?m)^(?:from|import) arena", (ROOT / "ppo_selfplay.py").read_text())) <= 7
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_script_imports_only_public_names(script):
+    imports = [node for node in ast.parse((ROOT / f"{script}.py").read_text()).body if isinstance(node, ast.ImportFrom)]
+    ours = [node for node in imports if node.module.startswith("arena.")]
+    assert ours
+    for node in ours:
+        assert {alias.name for alias in node.names} <= set(__import__(node.module, fromlist=["*"]).__all__)
+
+
+def test_the_library_knows_no_scripts_name_or_flags():
+    own = {field.name for script in SCRIPTS for field in dataclasses.fields(__import__(script).Args)}
+    own -= {field.name for field in dataclasses.fields(CommonArgs)}
+    flags = [rf"args\.{name}\b|--{name.replace('_', '-')}\b" for name in own]
+    pattern = re.compile("|".join([*SCRIPTS, *flags]))
+    files = [path for path in ROOT.glob("arena/**/*.py") if not {"tools", "legacy"} & set(path.relative_to(ROOT).parts)]
+    assert len(files) > 50 and pattern.search("args.ent_coef")
+    assert not [(path.name, found) for path in files for found in pattern.findall(path.read_text())]
+
+
+def test_a_copy_resumes_its_own_runs_and_no_others(tmp_path, small_run, refused):
+    path, run = copy_of_the_script(tmp_path / "ideas"), tmp_path / "run"
+    load(path).main([*TINY, *words("--boldness 2 --total-iterations 2 --run-dir", run)])
+    again = ["--resume", str(run), "--total-iterations", "4"]
+    assert f"made by {path}" in refused(resume, run)
+    assert "made by ppo_selfplay.py" in refused(load(path).main, ["--resume", str(small_run)])
+    assert "made by ppo_selfplay.py" in refused(resume, small_run, script="ppo_pbt")
+
+    namesake = copy_of_the_script(tmp_path / "other ideas")
+    namesake.write_text(namesake.read_text() + "# another idea\n")
+    assert f"made by {path}" in refused(load(namesake).main, again)
+
+    load(shutil.move(path.parent, tmp_path / "moved") / path.name).main(again)
+    assert state_of(run)["iteration"] == 4 and state_of(run)["args"]["boldness"] == 2
+
+
+def test_a_copys_flag_keeps_to_its_range(tmp_path, refused):
+    assert "--boldness is 0.0, but it must be above 0" in refused(
+        load(copy_of_the_script(tmp_path)).main, ["--boldness=0"]
+    )
+
+
+def test_a_copy_is_swept_by_its_own_flag_and_its_runs_are_judged_without_it(tmp_path, monkeypatch):
+    path = copy_of_the_script(tmp_path / "ideas")
+    config = "width: 32, num_envs: 32, num_threads: 1, boldness: {grid_search: [2, 3]}"
+    grid = path.with_name("grid.yaml")
+    grid.write_text(f"trial:\n  run: my_algo.py\n  stop: {{training_iteration: 2}}\n  config: {{{config}}}\n")
+    main(words("sweep", grid, "--index 1 --run-dir", tmp_path / "out"))
+    run = tmp_path / "out/trial/boldness=3"
+    assert (state_of(run)["script"], state_of(run)["args"]["boldness"]) == ("my_algo", 3)
+
+    path.unlink()
+    main(words("evaluate", run, "random --games 4 --out", tmp_path / "judged"))
+    assert len(read_csv(tmp_path / "judged/ratings.csv")) == 2
+    monkeypatch.setattr("sys.stdin", io.StringIO("quit\n"))
+    main(words("play", run))
+
+
+def test_a_sweep_names_a_file_that_is_missing_or_no_script(tmp_path, refused):
+    (grid := tmp_path / "grid.yaml").write_text("trial:\n  run: my_algo.py\n")
+    assert "line 2: run is my_algo.py" in refused(main, ["sweep", str(grid)])
+    (tmp_path / "my_algo.py").write_text("print('hello')")
+    assert "did not answer as a training script" in refused(main, ["sweep", str(grid)])
