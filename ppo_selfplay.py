@@ -59,7 +59,7 @@ class Args(CommonArgs):
     size_population: int = setting(1, at_least=1, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     opponent_actions: Literal["argmax", "sample"] = "argmax"
-    """how players choose their actions"""
+    """how players choose their actions; with --hidden-information, snapshots always sample"""
     policy_sharing: Literal["none", "team", "all"] = setting("none", fixed=True)
     """one agent for each seat, for each team, or for all seats (mirror self-play)"""
     shuffle_seats: bool = setting(True, fixed=True)
@@ -113,7 +113,11 @@ class Args(CommonArgs):
 
 
 def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, Any]:
-    """What `auto` becomes, from the game's traits. A learner makes `share` decisions in one step of one game."""
+    """What `auto` becomes, from the game's traits. A learner makes `share` decisions in one step of one game.
+
+    Later lines override earlier ones, and the run prints the result. Connect Four is a fast duel with nothing hidden:
+    2,048 games of 4 steps, gamma 0.962, lambda 0.6, entropy from 0.25 to 0.125, and up to 24 opening moves.
+    """
     duel = game.turn_based and game.competitive
     length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
 
@@ -148,8 +152,9 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         learning |= dict(gamma=1.0, ent_coef=0.05)
     if duel and game.perfect_information:
         # An argmax opponent always answers a position alike, so one memorised line beats it. An entropy bonus far above
-        # CleanRL's 0.01 keeps the learner exploring instead. The final player takes the argmax, so it does not play
-        # that noise. But exploring makes results noisy, so a short lambda trusts the value over the result.
+        # CleanRL's 0.01 keeps the learner trying other moves all through a game, where openings vary only its start.
+        # `load_policy` and the ratings take the argmax, so the finished bot does not play that noise. But exploring
+        # makes results noisy, so a short lambda trusts the value over the result.
         entropy = 0.25 if game.layout.choices < 16 else 0.12  # more actions hold more entropy, and need less weight
         learning |= dict(
             ent_coef=entropy, final_ent_coef=entropy / 2, vf_coef=2.0, gae_lambda=0.6 if length < 40 else 0.8
@@ -204,7 +209,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.hidden_information and "policy_sharing" not in stated:
         args.policy_sharing = "none" if args.fixed_opponents else "all"
     fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
-    fill(args, dict(final_ent_coef=args.ent_coef))  # a weight that the user chose stays put
+    if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
+        fill(args, dict(final_ent_coef=args.ent_coef))
     seating = make_seating(args, game)
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     minibatch = chosen.pop("minibatch")
@@ -235,7 +241,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
 def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
     """`agent(obs, masks, seats)` gives a distribution over the legal actions, and values."""
     design = Design(args.width, args.depth, args.network, args.hidden_information, seating.trained_seats(policy))
-    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    # The network is residual layers, behind shared filters if there is a grid. If a game declares that it plays the
+    # same flipped, each weight is tied to its mirror image, so that a position teaches its twin too.
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
@@ -251,7 +258,7 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
 def open_table(args: Args, run: Run, host: Host, seating: Seating) -> Table:
     """A member's own batch of games, each of which restarts when it ends."""
     games = host.open(host.capacity)
-    # Each episode opens with 0 to `opening_moves` random moves, which are not trained on. No memorised line survives.
+    # Each episode opens with 0 to `opening_moves` random moves, drawn again if they end it. They are not trained on.
     games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
     return Table(games, seating, np.random.default_rng(run.new_seed()), max_live=3 * args.num_opponents)
 
@@ -277,7 +284,10 @@ def draw_opponent(
 
 
 def save_to_pool(run: Run, population: Population, members: list[Member]) -> None:
-    """A copy of the weights joins the pool, on disk behind a cache. `member.player` is the agent, or its average."""
+    """Weights that have changed join the pool, with their scaling. `member.player` is the agent, or its average.
+
+    The pool is on disk, behind a cache. Beyond --max-snapshots it thins a member's history evenly.
+    """
     for member in filter(population.is_unsaved, members):
         run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**run.origin))
 
@@ -316,8 +326,9 @@ class SnapshotPlayer(NetworkPlayer):
 def seat_opponents(
     args: Args, table: Table, learners: list[Member], drawn: Drawn, fixed: dict[Any, Player]
 ) -> list[Draw]:
-    """Each new game deals its seats among the learners and these opponents. A game under way keeps its own."""
-    room = table.room()  # each live opponent costs a forward pass, so few are seated while old ones are still playing
+    """Each new game picks one of these opponents for each player, and deals the seats. One under way keeps its own."""
+    # Each live opponent costs a forward pass. If old games leave no room for any, the last one drawn plays on.
+    room = table.room()
     for policies, opponents in drawn.items():
         players: list[tuple[Draw, Player]] = []
         for draw, snapshot in opponents[:room]:
@@ -334,7 +345,8 @@ def seat_opponents(
 def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
     """Step every game `num_steps` times. In each step one seat may act, or all, or any that are alive."""
     games = table.games
-    rollout = Rollout(args.num_steps, games, table.carried)  # step 0 holds decisions left open last time
+    # All zeros, but for step 0: the decisions left open last time, as they were recorded, and their rewards so far.
+    rollout = Rollout(args.num_steps, games, table.carried)
     for step in range(1, args.num_steps + 1):
         for member in learners:
             where = table.turn_of(member.policy)  # (games, seats)
@@ -349,7 +361,8 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
 
-        games.step()  # it may pay any seat, and end any seat's episode, whoever moved
+        # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
+        games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
         rollout.rewards[step] = games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
         rollout.ended[step] = games.terminated | games.truncated
 
@@ -372,7 +385,7 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
     and is trained on after the next rollout.
     """
     advantages, closed = np.zeros_like(rollout.values), np.zeros_like(rollout.decided)
-    reward, next_value, next_advantage = np.zeros_like(rollout.values, shape=(3, *rollout.values.shape[1:]))
+    reward = next_value = next_advantage = np.zeros_like(rollout.values[0])  # [game, seat]; never changed in place
     has_next = np.zeros_like(rollout.decided[0])
     for step in reversed(range(len(rollout.values))):
         ended, decided = rollout.ended[step], rollout.decided[step]
@@ -459,7 +472,7 @@ def train_one_iteration(args: Args, run: Run, table: Table, learners: list[Membe
     table.carried = rollout.hand_out(advantages, closed, returns=advantages + rollout.values)
 
     for member in learners:
-        learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # progress goes from 0 to 1
+        learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # 0 to 1, by the nearest limit
         ent_coef = args.ent_coef + (args.final_ent_coef - args.ent_coef) * run.progress
         for name, figure in update(args, member, member.take_experience(), learning_rate, ent_coef).items():
             run.log(f"losses/{name}", figure)
@@ -492,18 +505,18 @@ def train(args: Args, run: Run) -> None:
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
     tables = Tables(run.pool, partial(open_table, args, run, host, seating))
     scoreboard, standings = Scoreboard(run), Standings(population, host)  # these only watch
+    # A fixed opponent that was trained to mix its moves samples them in any case.
     load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
     fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
 
     while run.continues():
-        # The reload.
-        if reloading := run.iteration % args.iterations_per_reload == 0:
+        reloading = run.iteration % args.iterations_per_reload == 0
+        if reloading:
             save_to_pool(run, population, population.learners)
             population.take_turns()  # each learner takes up its next member, in shuffled rounds
         learners = population.learners
-        reloading |= not tables  # a resumed run keeps its learners, but its games are new
         table = tables[learners[0].index]
-        if reloading:
+        if reloading or not table.started:  # a resumed run keeps its learners, but its games are new
             drawn = draw_from_pool(args, run, population, learners[0])
             scoreboard.log_draws(seat_opponents(args, table, learners, drawn, fixed))
 

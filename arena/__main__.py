@@ -18,9 +18,8 @@ COMMANDS = {
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    usage = "usage: python -m arena COMMAND [--help]\n\n" + "\n".join(
-        f"  {n:10} {text}" for n, text in COMMANDS.items()
-    )
+    lines = [f"  {command:10} {text}" for command, text in COMMANDS.items()]
+    usage = "\n".join(["usage: python -m arena COMMAND [--help]", "", *lines])
     if name in ("-h", "--help"):
         print(usage)
     elif name in COMMANDS:

@@ -90,9 +90,8 @@ def draw(team_size: int, state: State) -> np.ndarray:
     reach = 80 * (REACH if team_size == 1 else DOUBLES_REACH)
     for seat, height in enumerate(state["paddles"][: 2 * team_size]):
         x = 128 + (2 * (seat // team_size) - 1) * (116 + 5 * (seat % team_size))
-        canvas.line(
-            x, 88 - 80 * height - reach, x, 88 - 80 * height + reach, 4, ("#ff9f43", "#7fd3ff")[seat // team_size]
-        )
+        colour = ("#ff9f43", "#7fd3ff")[seat // team_size]
+        canvas.line(x, 88 - 80 * height - reach, x, 88 - 80 * height + reach, 4, colour)
     canvas.disc(128 + 112 * state["x"], 88 - 80 * state["y"], 4, "#f5f749")
     return canvas.pixels()
 

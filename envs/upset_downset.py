@@ -169,9 +169,8 @@ def _diagram(state: State) -> tuple[dict[int, list[int]], dict[int, int]]:
 
 def show(state: State) -> str:
     covers, colours = _diagram(state)
-    lines = [
-        f"{i:2} {('blue', 'green', 'red')[colours[i]]:5}  below: {' '.join(map(str, covers[i])) or '-'}" for i in covers
-    ]
+    names = ("blue", "green", "red")
+    lines = [f"{i:2} {names[colours[i]]:5}  below: {' '.join(map(str, covers[i])) or '-'}" for i in covers]
     return "\n".join(lines + [f"{('Up', 'Down')[state['mover']]} to move"] * (not state["over"]))
 
 
@@ -179,9 +178,8 @@ def draw(state: State) -> np.ndarray:
     n, canvas = int(state["n"]), Canvas(320, 240, "white")
     level = np.zeros(n, int)  # from the whole order, so that nodes stay in place as others go
     for node in sorted(range(n), key=lambda node: int(state["cones"][DOWN, node]).bit_count()):
-        level[node] = max(
-            (level[i] + 1 for i in range(n) if i != node and state["cones"][DOWN, node] >> i & 1), default=0
-        )
+        below = [i for i in range(n) if i != node and state["cones"][DOWN, node] >> i & 1]
+        level[node] = level[below].max(initial=-1) + 1
     across = [((level[:node] == level[node]).sum() + 0.5) / (level == level[node]).sum() for node in range(n)]
     places = [(320 * across[node], 220 - 200 * level[node] / max(level.max(), 1)) for node in range(n)]
     covers, colours = _diagram(state)

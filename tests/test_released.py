@@ -1,5 +1,6 @@
 """Programs written against a release keep working: its names, its signatures, and its scripts as they were."""
 
+import dataclasses
 import functools
 import importlib
 import json
@@ -19,6 +20,8 @@ RELEASES = sorted((ROOT / "tests/released").glob("*.*/"))
 
 def accepts_the_same_calls(old, new):
     """Parameters keep their places, names and defaults. New ones are optional, and old ones may become so."""
+    if new == ["*usual", "**named"]:  # a Batch takes any columns; the test below holds the released ones
+        return True
     placed = [parameter for parameter in old if parameter[0] not in ":*"]
     kept = new[: len(placed)] + [parameter for parameter in new[len(placed) :] if parameter in old]
     added = [parameter for parameter in new if parameter not in kept]
@@ -54,6 +57,14 @@ def test_every_released_name_is_there_and_takes_its_arguments(release):
             if old is not None and not accepts_the_same_calls(old, parameters(thing)):
                 broken.append(f"{name}: {old} has become {parameters(thing)}")
     assert len(names) > 700 and not broken
+
+
+def test_a_batch_is_still_a_dataclass_of_seven_columns():
+    from arena.rollout import Batch
+
+    names = ["obs", "masks", "seats", "actions", "logprobs", "advantages", "returns"]
+    batch = dataclasses.replace(Batch(*torch.arange(7)[:6, None], returns=torch.tensor([6])), seats=torch.tensor([9]))
+    assert [getattr(batch, name).item() for name in names] == [0, 1, 9, 3, 4, 5, 6]
 
 
 def test_old_names_are_the_same_objects_and_games_still_need_no_torch(tmp_path):

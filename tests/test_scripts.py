@@ -50,12 +50,10 @@ def test_the_main_script_has_few_imports_of_ours():
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_a_script_imports_only_public_names(script):
+def test_a_script_imports_only_what_the_folders_offer(script):
     imports = [node for node in ast.parse((ROOT / f"{script}.py").read_text()).body if isinstance(node, ast.ImportFrom)]
-    ours = [node for node in imports if node.module.startswith("arena.")]
-    assert ours
-    for node in ours:
-        assert {alias.name for alias in node.names} <= set(__import__(node.module, fromlist=["*"]).__all__)
+    ours = [node.module for node in imports if node.module.startswith("arena.")]
+    assert ours and all((ROOT / module.replace(".", "/")).is_dir() for module in ours)
 
 
 def test_the_library_knows_no_scripts_name_or_flags():

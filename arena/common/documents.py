@@ -4,7 +4,6 @@ Scalars stay text (`Word`) until the setting that they belong to gives them a ty
 tag, so a file cannot run code.
 """
 
-import codecs
 import contextlib
 import json
 import re
@@ -21,10 +20,7 @@ TRUE, FALSE, NULL = ("true", "yes", "on"), ("false", "no", "off"), ("null", "non
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,3}})?")
 _COMMA_NUMBER = re.compile(r"[-+]?[0-9][0-9.]*(?:,[0-9]+)+(?:[eE][-+]?[0-9]+)?")
-_PLAIN_TAGS = {
-    f"tag:yaml.org,2002:{name}"
-    for name in ["str", "int", "float", "bool", "null", "map", "seq", "merge", "timestamp", "value"]
-}
+_PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in "str int float bool null map seq merge timestamp value".split()}
 
 
 class Word(str):
@@ -83,15 +79,8 @@ def read_document(path: str | Path) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB for a settings file.")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return parse_document(data.decode(encoding), str(path))
+        return parse_document(data.decode(json.detect_encoding(data)), str(path))
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
@@ -161,13 +150,8 @@ class _Reader:
         gaps = [self.text[a.end_mark.index : b.start_mark.index] for a, b in zip(items, items[1:], strict=False)]
         for left, gap, right in zip(items, gaps, items[1:], strict=False):
             written = self.text[left.start_mark.index : right.end_mark.index]
-            doubtful = (
-                mapping
-                or set(gaps) != {","}
-                or re.search(",0[0-9]", written)
-                or re.match("0,", written)
-                and len(items) == 2
-            )
+            like_a_decimal = re.search(",0[0-9]", written) or (written.startswith("0,") and len(items) == 2)
+            doubtful = mapping or set(gaps) != {","} or like_a_decimal
             if gap == "," and doubtful and re.fullmatch(r"[-+]?[0-9]+,[0-9]+(e-?[0-9]+)?", written):
                 cure = "write a decimal point, or a space after the comma"
                 raise UserError(f"{self.place(left)}: the comma in {written} is ambiguous; {cure}.")

@@ -6,5 +6,3 @@ from arena.games.host import Host, game_seeds
 from arena.games.probe import describe
 from arena.games.sources import built_in_module
 from arena.games.spec import GameSpec
-
-__all__ = ["GameSpec", "Games", "Host", "Where", "built_in_module", "describe", "game_seeds"]

@@ -301,11 +301,9 @@ class OpenSpiel(Adapter):
             return str(self.state).rstrip()
         if kind.provides_information_state_string:
             return self.state.information_state_string(seat)
-        return (
-            self.state.observation_string(seat)
-            if kind.provides_observation_string
-            else str(self.look(self.state, seat)[0])
-        )
+        if kind.provides_observation_string:
+            return self.state.observation_string(seat)
+        return str(self.look(self.state, seat)[0])
 
     def move_names(self, seat: int, actions: list[int]) -> list[str]:
         return [self.state.action_to_string(seat, action) for action in actions]

@@ -34,13 +34,11 @@ class CompiledGames(Games):
             _move_together(self.states, live, fresh, self.restarts, self._teams, self.arrays)
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
-        observation, mask = (
-            self.spec.layout.raw_observation(self.obs[game, seat]),
-            self.mask[game, seat].astype(np.int8),
-        )
-        return (
-            ({"observation": observation, "action_mask": mask}, mask) if self.game.turn_based else (observation, None)
-        )
+        observation = self.spec.layout.raw_observation(self.obs[game, seat])
+        if not self.game.turn_based:
+            return observation, None
+        mask = self.mask[game, seat].astype(np.int8)
+        return {"observation": observation, "action_mask": mask}, mask
 
     def text(self, game: int, seat: int) -> str:
         return self.game.show(self.states[game]) if self.game.show else str(self.obs[game, seat])

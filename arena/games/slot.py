@@ -108,9 +108,8 @@ class Slot:
                 raise ValueError("a reward was paid after the seat had finished; keep it in the game until it is paid")
             self._rewards[seat] += reward
         for key in self.info_keys:
-            self.info += [
-                (key, self.row, seat, float(info[key])) for seat, info in step.infos.items() if key in (info or ())
-            ]
+            holders = [seat for seat, info in step.infos.items() if info and key in info]
+            self.info += [(key, self.row, seat, float(step.infos[seat][key])) for seat in holders]
         for seat in step.terminated:
             self.arrays.terminated[self.row, seat] = True
         for seat, observation in step.truncated.items():

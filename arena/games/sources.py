@@ -62,9 +62,8 @@ def make_adapter(env_id: str, kwargs: dict[str, Any]) -> Adapter:
     except Exception as error:
         namespace = env_id.split("/")[0]
         if namespace in PACKAGES and (isinstance(error, ImportError) or type(error).__name__ == "FailedToImport"):
-            raise UserError(
-                f"{env_id} needs a missing package. Install it: pip install {PACKAGES[namespace]}"
-            ) from None
+            cure = f"pip install {PACKAGES[namespace]}"
+            raise UserError(f"{env_id} needs a missing package. Install it: {cure}") from None
         cause = their_traceback(error) if is_user_code(env_id) else f"{type(error).__name__}: {error}"
         given = f" with --env-kwargs {kwargs}" if kwargs else ""
         raise UserError(f"Making {env_id}{given} failed:\n{cause}") from None

@@ -24,17 +24,9 @@ def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> 
     if isinstance(space, spaces.MultiBinary):
         space = spaces.Box(0, 1, space.shape, np.int8)
     if isinstance(space, spaces.Box):
-        return [
-            {
-                "type": "box",
-                "path": list(path),
-                "shape": [int(n) for n in space.shape],
-                "size": int(np.prod(space.shape)),
-                "dtype": str(space.dtype),
-                "low": float(space.low.min(initial=0)),
-                "high": float(space.high.max(initial=0)),
-            }
-        ]
+        part = {"type": "box", "path": list(path), "shape": [int(n) for n in space.shape], "size": int(space.low.size)}
+        low, high = float(space.low.min(initial=0)), float(space.high.max(initial=0))
+        return [part | {"dtype": str(space.dtype), "low": low, "high": high}]
     raise UserError(
         f"The observation space {space} is not supported. "
         "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
@@ -49,12 +41,8 @@ def action_description(space: spaces.Space) -> Part:
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2))
     if isinstance(space, spaces.MultiDiscrete):
-        return {
-            "type": "multi",
-            "counts": space.nvec.ravel().tolist(),
-            "starts": space.start.ravel().tolist(),
-            **common,
-        }
+        counts, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+        return {"type": "multi", "counts": counts, "starts": starts, **common}
     if isinstance(space, spaces.Box):
         low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
         return {"type": "box", "low": low, "high": high, **common}

@@ -40,10 +40,8 @@ def walk(game: OpenSpiel, layout: Layout) -> tuple[Tree, list[Any]]:
         states += [state.child(action) for action, _ in outcomes]
         edges += outcomes
     movers = np.array([int(state.current_player()) for state in states])
-    obs, mask = (
-        np.zeros((len(states), layout.observation_size), layout.dtype),
-        np.zeros((len(states), layout.mask_size), bool),
-    )
+    obs = np.zeros((len(states), layout.observation_size), layout.dtype)
+    mask = np.zeros((len(states), layout.mask_size), bool)
     for node in np.flatnonzero(movers >= 0):
         observation, mask[node] = game.look(states[node], int(movers[node]))
         layout.write_observation(movers[node], observation, obs[node])

@@ -3,5 +3,3 @@ Plots and statistics import slowly, so they are imported where they are used."""
 
 from arena.judge.ratings import nash_average
 from arena.judge.tables import write_csv
-
-__all__ = ["nash_average", "write_csv"]

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from arena.games.batch import Games
+from arena.games import Games, game_seeds
 from arena.games.drawing import Canvas
-from arena.games.host import game_seeds
+from arena.play import Player, find
 from arena.play.matches import match_opening
-from arena.play.players import Player, find
 
 LONGEST, WIDEST = 400, 360  # frames and pixels
 
@@ -38,9 +37,7 @@ def record(games: Games, players: Sequence[Player], seed: int, or_text: bool = F
 
 def _typeset(texts: list[str]) -> list[np.ndarray]:
     """Each text as a picture, all of one size, with every character in a cell of its own."""
-    pages = [
-        [line[at : at + 80] for line in text.splitlines() for at in range(0, len(line), 80)][:60] for text in texts
-    ]
+    pages = [[row[at : at + 80] for row in text.splitlines() for at in range(0, len(row), 80)][:60] for text in texts]
     columns = max((len(line) for page in pages for line in page), default=1)
     frames = []
     for page in pages:

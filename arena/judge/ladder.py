@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.games.host import Host, game_seeds
+from arena.games import Host, game_seeds
 from arena.judge.ratings import ELO, bradley_terry, log_odds, smoothed
 from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
 from arena.play.matches import duels, play
@@ -108,9 +108,8 @@ class Ladder:
     def _against(self, index: int, player: Player, limit: float) -> float:
         self.matches += 1
         seed = int(game_seeds(1, self.seed, self.matches)[0])
-        scores, played = duels(
-            self.host, [player, self._rung(index)], [(0, 1)], range(self.rounds), seed, max_effort=limit
-        )
+        players = [player, self._rung(index)]
+        scores, played = duels(self.host, players, [(0, 1)], range(self.rounds), seed, max_effort=limit)
         self.effort, self.cost = self.effort + played.effort, played.effort
         scores = scores[~np.isnan(scores)]
         if not len(scores):

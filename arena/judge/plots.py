@@ -58,9 +58,8 @@ def heat_map(
 def family_tree(lineage: Sequence[Mapping[str, Any]]) -> Figure:
     """A line for each member, and an arrow from each parent to the member that copied it."""
     members = sorted({(int(row["policy"]), int(row["member"])) for row in lineage})
-    figure, axes = _axes(
-        9, 1.5 + 0.35 * len(members), title="Family tree (arrow: copy; cross: restart)", xlabel="generation"
-    )
+    title = "Family tree (arrow: copy; cross: restart)"
+    figure, axes = _axes(9, 1.5 + 0.35 * len(members), title=title, xlabel="generation")
     last = max(int(row["generation"]) for row in lineage) + 1
     founders = {member: (index, 0) for index, member in enumerate(members)}  # whose weights, and since when
 
@@ -75,9 +74,8 @@ def family_tree(lineage: Sequence[Mapping[str, Any]]) -> Figure:
             line_until(member, generation - 0.4)
             founders[member] = founders[parent][0], generation
             arrow = {"arrowstyle": "->", "color": f"C{founders[parent][0] % 10}"}
-            axes.annotate(
-                "", (generation, members.index(member)), (generation - 0.4, members.index(parent)), arrowprops=arrow
-            )
+            tip, tail = (generation, members.index(member)), (generation - 0.4, members.index(parent))
+            axes.annotate("", tip, tail, arrowprops=arrow)
         elif row["event"] == "restart":
             axes.plot(generation, members.index(member), "kx", zorder=3)
     for member in members:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from arena.errors import RunError
-from arena.games.host import Host
+from arena.games import Host
 from arena.judge.ladder import tally
 from arena.judge.ratings import bradley_terry, log_odds, nash_average, smoothed
 from arena.judge.statistics import mean_interval, wilson
-from arena.nn.agent import Agent
-from arena.play.matches import duels
-from arena.play.players import Player
+from arena.nn import Agent
+from arena.play import Player, duels
 
 RESAMPLES, RESAMPLING_SECONDS = 200, 5
 
@@ -74,23 +73,19 @@ def hold(
     if np.isnan(scores).all():
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
     seated, returns, lines = (
-        np.concatenate([vars(p)[name] for _, p in parts]) for name in ("seated", "returns", "lines")
+        np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "lines")
     )
     finished, lines = ~np.isnan(scores), lines.reshape(scores.shape)
     distinct = np.zeros((len(players),) * 2)
     for index, (i, j) in enumerate(pairs):
         own = finished[:, index]
         # Where nothing is left to chance after the opening, a game played twice is one piece of evidence.
-        repeats = (
-            spec.starts_alike and spec.perfect_information and players[i].deterministic and players[j].deterministic
-        )
+        repeats = players[i].deterministic and players[j].deterministic
         sides = seated.reshape(*scores.shape, -1)[:, index][own].tolist()
-        count = (
-            len({(line, *side) for line, side in zip(lines[:, index][own], sides, strict=True)})
-            if repeats
-            else own.sum()
+        count = len({(line, *side) for line, side in zip(lines[:, index][own], sides, strict=True)})
+        distinct[i, j] = distinct[j, i] = (
+            count if repeats and spec.starts_alike and spec.perfect_information else own.sum()
         )
-        distinct[i, j] = distinct[j, i] = count
     return Tournament(entries, pairs, scores, seated[finished.ravel()], returns[finished.ravel()], distinct)
 
 
@@ -119,11 +114,8 @@ def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, A
     low, high = elo + np.percentile(elos - np.median(elos, 0), [2.5, 97.5], axis=0)
     mean_scores = np.nansum(table, 1) / np.maximum((games > 0).sum(1), 1)
     columns = {"score": mean_scores, "elo": elo, "elo_low": low, "elo_high": high}
-    columns |= {
-        "nash_weight": weights,
-        "nash_average": averages.round(9) + 0.0,
-        "in_support": (supports > 1e-6).mean(0),
-    }
+    columns |= {"nash_weight": weights, "nash_average": averages.round(9) + 0.0}
+    columns["in_support"] = (supports > 1e-6).mean(0)
     return [
         {"player": entry.name, **{name: float(column[index]) for name, column in columns.items()}}
         | {"timesteps": entry.timesteps if entry.line else None, "history": entry.line, "source": entry.source}
@@ -144,9 +136,8 @@ def returns_by_role(tournament: Tournament, roles: Sequence[str]) -> list[dict[s
         own = (tournament.seated == index) & (np.array(roles) == role)
         if (met := own.any(1)).any():
             mean, low, high = mean_interval((tournament.returns * own)[met].sum(1) / own[met].sum(1))
-            rows.append(
-                {"player": entry.name, "role": role, "return": mean, "low": low, "high": high, "games": int(met.sum())}
-            )
+            figures = {"return": mean, "low": low, "high": high, "games": int(met.sum())}
+            rows.append({"player": entry.name, "role": role, **figures})
     return rows
 
 
@@ -161,10 +152,8 @@ def returns_table(tournament: Tournament) -> np.ndarray:
 
 def upsets(entries: Sequence[Entry], clearly_beats: np.ndarray) -> list[tuple[int, int]]:
     """Snapshots that clearly beat a later one of the same history."""
-    pairs = np.argwhere(clearly_beats).tolist()
-    return [
-        (i, j) for i, j in pairs if entries[i].line == entries[j].line and entries[i].timesteps < entries[j].timesteps
-    ]
+    pairs = [(i, j) for i, j in np.argwhere(clearly_beats).tolist() if entries[i].line == entries[j].line]
+    return [(i, j) for i, j in pairs if entries[i].timesteps < entries[j].timesteps]
 
 
 def cycles(clearly_beats: np.ndarray) -> list[tuple[int, int, int]]:

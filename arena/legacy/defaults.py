@@ -6,10 +6,10 @@ import numpy as np
 
 from arena.common.processes import usable_cores
 from arena.errors import UserError
-from arena.games.spec import GameSpec
+from arena.games import GameSpec
 from arena.legacy.args import PLAYERS_ONLY
 from arena.legacy.seating import Seating
-from arena.play.loading import is_trained
+from arena.play import is_trained
 from arena.run import ranks
 from arena.run.config import flag
 

@@ -5,12 +5,10 @@ from collections.abc import Callable
 
 from arena.errors import RunError
 from arena.legacy.population import Population
-from arena.nn.agent import Agent, agent_from_snapshot
-from arena.play.loading import load_player
-from arena.play.players import NetworkPlayer, Player
+from arena.nn import Agent, agent_from_snapshot
+from arena.play import NetworkPlayer, Player, load_player
 from arena.run import ranks
-from arena.train import Member, Scoreboard
-from arena.train.table import Draw, Table
+from arena.train import Draw, Member, Scoreboard, Table
 from arena_utils import Snapshot, SnapshotId
 
 Rule = Callable[[tuple[int, ...]], Draw]  # from the learning policies that a player may load, to its draw

@@ -10,8 +10,8 @@ from arena import train
 from arena.games import game_seeds
 from arena.legacy.launch import _design
 from arena.legacy.seating import Seating
+from arena.nn import make_optimizer
 from arena.nn.agent import Agent, load_network_class
-from arena.nn.optimizer import make_optimizer
 from arena.run import Run
 from arena.train import Member, PrioritizedFictitiousSelfPlay, Standings, Table, Tables
 from arena.train.fitness import CrossPlay

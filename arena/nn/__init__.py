@@ -4,5 +4,3 @@ An agent is rebuilt from a snapshot with no script at hand."""
 from arena.nn.agent import Agent, Design, agent_from_snapshot
 from arena.nn.distributions import ILLEGAL, ActionDistribution
 from arena.nn.optimizer import make_optimizer
-
-__all__ = ["ILLEGAL", "ActionDistribution", "Agent", "Design", "agent_from_snapshot", "make_optimizer"]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from arena.common.user_code import load_object, their_traceback
 from arena.errors import UserError
-from arena.games.spec import GameSpec
+from arena.games import GameSpec
 from arena.nn import networks
 from arena.nn.distributions import ActionDistribution
 from arena_utils import Snapshot
@@ -83,11 +83,8 @@ class Agent(nn.Module):
         # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
         self.value_scale = Scale((), 0.0, fade=0.02)
         self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
-        sizes = (
-            tuple(layout.grid_shape),
-            layout.vector_size + spec.num_identities,
-            layout.mask_size + design.extra_outputs,
-        )
+        num_outputs = layout.mask_size + design.extra_outputs
+        sizes = tuple(layout.grid_shape), layout.vector_size + spec.num_identities, num_outputs
         if own_class := load_network_class(network):
             self.network = own_class(*sizes)
         elif layout.kind == "relations":
@@ -140,9 +137,8 @@ class Agent(nn.Module):
         shared = self.layout.mask_size // (self.layout.choices if self.layout.kind == "relations" else 1)
         for name in ("network.head.weight", "network.head.bias"):
             if not self.design.network and name in weights and weights[name].shape != own[name].shape:
-                weights = weights | {
-                    name: torch.cat([weights[name][:shared], own[name][shared:-1], weights[name][-1:]])
-                }
+                rows = weights[name][:shared], own[name][shared:-1], weights[name][-1:]
+                weights = weights | {name: torch.cat(rows)}
         self.load_state_dict(_for_playing(self, weights))
 
     @torch.no_grad()
@@ -186,10 +182,8 @@ def try_network(spec: GameSpec, design: Design) -> Agent:
     try:
         with torch.random.fork_rng(devices=[]):
             agent = Agent(spec, design, network)
-            found = agent.network(
-                torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None,
-                torch.zeros(2, layout.vector_size + spec.num_identities),
-            )
+            grid = torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None
+            found = agent.network(grid, torch.zeros(2, layout.vector_size + spec.num_identities))
         shapes = [tuple(tensor.shape) for tensor in found]
     except Exception as error:
         raise UserError(
@@ -215,8 +209,7 @@ def _identities(spec: GameSpec, trained: list[int] | None) -> Tensor:
     """[seat, identity] one-hots. In a seat that it never had, an agent plays as in its own seat of that role."""
     identities = list(spec.identities)
     for seat, role in enumerate(spec.roles):
-        if trained and seat not in trained:
-            identities[seat] = next(
-                (spec.identities[own] for own in trained if spec.roles[own] == role), identities[seat]
-            )
+        same_role = [own for own in trained or () if spec.roles[own] == role]
+        if same_role and seat not in same_role:
+            identities[seat] = spec.identities[same_role[0]]
     return (torch.tensor(identities)[:, None] == torch.arange(spec.num_identities)).float()

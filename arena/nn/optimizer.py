@@ -71,9 +71,7 @@ class Muon:
                 matrix.mul_(1 - self.weight_decay * lr)
                 matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
         rest: list[Any] = [weight for weight in self.others if weight.grad is not None]
-        first, second, steps = (
-            [self.state[weight][name] for weight in rest] for name in ("exp_avg", "exp_avg_sq", "step")
-        )
+        first, second, steps = ([self.state[one][name] for one in rest] for name in ("exp_avg", "exp_avg_sq", "step"))
         adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, beta1=self.momentum, **ADAM)
 
     def state_dict(self) -> dict[str, Any]:
@@ -93,11 +91,6 @@ def make_optimizer(
     module: nn.Module, kind: str, lr: float, momentum: float = 0.9, weight_decay: float = WEIGHT_DECAY
 ) -> Muon:
     """`kind` is muon or adam. Only the matrices that Muon steps decay."""
-
-    def is_hidden_matrix(name: str, weight: Tensor) -> bool:
-        return weight.dim() > 1 and min(weight.flatten(1).shape) >= 32 and "head" not in name
-
-    matrices = [
-        weight for name, weight in module.named_parameters() if kind == "muon" and is_hidden_matrix(name, weight)
-    ]
+    hidden = [weight for name, weight in module.named_parameters() if kind == "muon" and "head" not in name]
+    matrices = [weight for weight in hidden if weight.dim() > 1 and min(weight.flatten(1).shape) >= 32]
     return Muon([weight for weight in module.parameters() if weight.numel()], matrices, lr, momentum, weight_decay)

@@ -4,14 +4,3 @@
 from arena.play.loading import checked_players, is_trained, load_player
 from arena.play.matches import duels
 from arena.play.players import NetworkPlayer, Player, find, move_probabilities
-
-__all__ = [
-    "NetworkPlayer",
-    "Player",
-    "checked_players",
-    "duels",
-    "find",
-    "is_trained",
-    "load_player",
-    "move_probabilities",
-]

@@ -7,8 +7,8 @@ from typing import Any
 
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
+from arena.games import GameSpec
 from arena.games.sources import BUILT_IN, game_name, make_built_in
-from arena.games.spec import GameSpec
 from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
 from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
@@ -18,11 +18,9 @@ KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.
 
 def is_trained(name: str) -> bool:
     """Whether a name stands for a run or snapshot."""
-    return (
-        name not in ("random", "bot")
-        and not name.startswith("mcts:")
-        and (not is_user_code(name) or (Path(name).exists() and not name.endswith(".py")))
-    )
+    if name in ("random", "bot") or name.startswith("mcts:"):
+        return False
+    return not is_user_code(name) or (Path(name).exists() and not name.endswith(".py"))
 
 
 def anchored_player(name: str) -> str:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from arena.games.host import Host, game_seeds
-from arena.games.spec import GameSpec
+from arena.games import GameSpec, Host, game_seeds
 from arena.play.players import Player, find
 
 LARGEST_BATCH = 16_384

@@ -8,8 +8,8 @@ import torch
 
 from arena.common.user_code import their_traceback
 from arena.errors import GameError
-from arena.games.batch import Games, Where
-from arena.nn.agent import Agent
+from arena.games import Games, Where
+from arena.nn import Agent
 
 
 class Player(Protocol):

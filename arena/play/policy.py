@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from arena.errors import UserError
+from arena.games import describe
 from arena.games.frames import Frames
 from arena.games.layout import find_mask
-from arena.games.probe import describe
 from arena.games.sources import BUILT_IN, game_name, make_built_in
+from arena.nn import ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
-from arena.nn.distributions import ActionDistribution
 from arena.play.loading import load_agents
 from arena.play.players import agent_of_seat
 
@@ -68,9 +68,7 @@ class Policy:
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
         logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames)).logits[0]
         probs = logits.double().softmax(1).numpy()
-        return np.concatenate(
-            [probs[branch, :count] for branch, count in enumerate(self.layout.actions[seat]["counts"])]
-        )
+        return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
 
     def _seat(self, agent: Any) -> int:
         if agent is None and not self.spec.num_identities and len(self.agents) == 1:
@@ -83,9 +81,8 @@ class Policy:
         """The observation and mask as the rows that the network takes."""
         obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
         self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
-        if not isinstance(observation, Mapping) and [part["path"] for part in self.layout.parts[seat]] == [
-            ["observation"]
-        ]:
+        paths = [part["path"] for part in self.layout.parts[seat]]
+        if paths == [["observation"]] and not isinstance(observation, Mapping):
             observation = {"observation": observation}
         self.layout.write_observation(seat, observation, obs, frames)
         return obs, legal

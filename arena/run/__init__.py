@@ -7,22 +7,6 @@ from arena.run import ranks
 from arena.run.actors import Colleagues, Mailbox
 from arena.run.args import CommonArgs
 from arena.run.launch import configure
-from arena.run.run import Diverged, Part, Run, Stateful  # noqa: F401 (all were released under this name)
+from arena.run.run import Diverged, Part, Run, Stateful
 from arena.run.script import Script
 from arena.run.settings import AUTO, fill, setting
-
-__all__ = [
-    "AUTO",
-    "Colleagues",
-    "CommonArgs",
-    "Mailbox",
-    "Run",
-    "Script",
-    "UserError",
-    "configure",
-    "exits_cleanly",
-    "fill",
-    "ranks",
-    "setting",
-    "usable_cores",
-]

@@ -57,9 +57,7 @@ class RunFolder:
                 spare.unlink(missing_ok=True)  # renaming one link onto another of the same file leaves both
             fresh.replace(newest)
         except OSError as error:
-            raise RunError(
-                f"Cannot write {newest}: {error.strerror}. Free some space or fix the permissions."
-            ) from None
+            raise RunError(f"Cannot write {newest}: {error.strerror}. Free some space or fix permissions.") from None
 
     def close(self) -> None:
         self._lock.release()

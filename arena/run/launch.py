@@ -10,8 +10,8 @@ from typing import Any
 
 from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
+from arena.games import GameSpec
 from arena.games.probe import describe, with_overrides
-from arena.games.spec import GameSpec
 from arena.nn.agent import Agent, Design, try_network
 from arena.play.loading import load_snapshots
 from arena.run import machine, ranks
@@ -114,9 +114,8 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
         agent.start_from(snapshot["weights"])
     except RuntimeError:
         design = snapshot["design"]
-        cure = " ".join(
-            f"{flag(key)} {design[key]}" for key in (["network"] if design["network"] else ["width", "depth"])
-        )
+        keys = ["network"] if design["network"] else ["width", "depth"]
+        cure = " ".join(f"{flag(key)} {design[key]}" for key in keys)
         raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.") from None
 
 

@@ -64,15 +64,9 @@ class Board:
                 resume="allow",
             )
         with self._writing():
-            self.writer = SummaryWriter(
-                str(folder), purge_step=step + 1 if saved else None, max_queue=1000, filename_suffix=SUFFIX
-            )
-            self.writer.add_custom_scalars(
-                {
-                    question: {title: ["Multiline", [f"^{tags}"]] for title, tags in charts.items()}
-                    for question, charts in LAYOUT.items()
-                }
-            )
+            purge_step = step + 1 if saved else None
+            self.writer = SummaryWriter(str(folder), purge_step=purge_step, max_queue=1000, filename_suffix=SUFFIX)
+            self.writer.add_custom_scalars({question: _multiline(charts) for question, charts in LAYOUT.items()})
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._written_at = -np.inf
         self.table("hyperparameters", ["param", "value"], list(settings.items()), step)
@@ -142,6 +136,10 @@ def as_gif(frames: list[np.ndarray]) -> bytes:
     buffer = io.BytesIO()
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=[pace] * len(rest) + [1500], loop=0)
     return buffer.getvalue()
+
+
+def _multiline(charts: dict[str, str]) -> dict[str, list[Any]]:
+    return {title: ["Multiline", [f"^{tags}"]] for title, tags in charts.items()}
 
 
 def _as_text(value: Any) -> str:

@@ -52,13 +52,11 @@ def check_memory(args: Any, spec: GameSpec, weights: int) -> None:
         counts = [count if isinstance(count := getattr(args, name), int) else spec.num_seats for name in names]
         return ", ".join(map(flag, own_names + names)), size * prod(counts)
 
-    layout = spec.layout
+    layout, movers = spec.layout, 1 if spec.turn_based else spec.num_seats
     row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 64
     needs = {
         # Collecting, joining and shuffling hold up to three copies of a rollout.
-        "the rollout": need(
-            3 * args.num_envs * row * (1 if spec.turn_based else spec.num_seats), ["num_envs"], "steps"
-        ),
+        "the rollout": need(3 * args.num_envs * movers * row, ["num_envs"], "steps"),
         "the games": need(3 * args.num_envs * spec.num_seats * row, ["num_envs"], "members"),
         # Weights, gradients, two moments, and the copy that is being saved.
         "the networks": need(28 * weights, ["width"], "members", "policies"),

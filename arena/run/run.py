@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from arena.errors import GameError, RunError
-from arena.games.host import Host, game_seeds
+from arena.games import Host, game_seeds
 from arena.run import messages, ranks
 from arena.run.config import settings_of
 from arena.run.folder import RunFolder
@@ -107,11 +107,10 @@ class Run:
                 for prepare in self.before_stopping:
                     prepare()
                 self.save(final=error is None and not self.signal)
+            resumable = self._saved_iteration >= 0 or self.args.resume
             if error is None and not self.signal:
                 self.say("\n".join([*self.summary, messages.finished(self.path, self.timesteps, self.seconds)]))
-            elif isinstance(error, RunError | KeyboardInterrupt | None) and (
-                self._saved_iteration >= 0 or self.args.resume
-            ):
+            elif isinstance(error, RunError | KeyboardInterrupt | None) and resumable:
                 self.say(messages.stopped(self.path))
         if error is None:
             ranks.leave()
@@ -172,12 +171,9 @@ class Run:
 
     def fraction_done(self) -> float:
         args = self.args
-        limits = (
-            (self.timesteps, args.total_timesteps),
-            (self.seconds, args.max_seconds),
-            (self.iteration, args.total_iterations),
-        )
-        return max(done / limit for done, limit in limits if limit)
+        limits = args.total_timesteps, args.max_seconds, args.total_iterations
+        counts = self.timesteps, self.seconds, self.iteration
+        return max(done / limit for done, limit in zip(counts, limits, strict=True) if limit)
 
     def advance(self, timesteps: int) -> None:
         """Count one finished iteration."""

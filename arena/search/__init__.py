@@ -3,15 +3,7 @@ It imports numba, so other folders import it only when they search."""
 
 from arena.search.cache import cached
 from arena.search.positions import check_searchable
-from arena.search.puct import (  # noqa: F401 (released under this name)
-    FULL_BATCH,
-    LARGEST_FOREST,
-    UNTRIED_PENALTY,
-    Found,
-    Search,
-    SearchPlayer,
-    draw_moves,
-    network_evaluator,
-)
+from arena.search.puct import Found, Search, SearchPlayer, draw_moves, network_evaluator
 
-__all__ = ["Found", "Search", "SearchPlayer", "cached", "check_searchable", "draw_moves", "network_evaluator"]
+# isort: split
+from arena.search.puct import FULL_BATCH, LARGEST_FOREST, UNTRIED_PENALTY  # only because they were released here

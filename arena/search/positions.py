@@ -6,10 +6,10 @@ import numpy as np
 from numba import njit
 
 from arena.errors import UserError
+from arena.games import GameSpec
 from arena.games.adapters import OpenSpiel
 from arena.games.rules import NOBODY, legal, observe, play
 from arena.games.sources import make_adapter
-from arena.games.spec import GameSpec
 
 UNKNOWN = 2  # beside the exact results -1, 0 and 1
 

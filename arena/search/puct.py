@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from numba import njit
 
-from arena.games.batch import Games, Where
-from arena.games.spec import GameSpec
-from arena.nn.agent import Agent
+from arena.games import Games, GameSpec, Where
+from arena.nn import Agent
 from arena.search.cache import Answers, Evaluate, cached
 from arena.search.positions import UNKNOWN, Leaves, Positions, check_searchable
 

@@ -10,9 +10,8 @@ from numba import njit
 from arena.common.processes import usable_cores
 from arena.common.values import coerce
 from arena.errors import UserError
-from arena.games.batch import Games, Where
+from arena.games import Games, GameSpec, Where
 from arena.games.rules import NOBODY, legal, play, random_bit
-from arena.games.spec import GameSpec
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000

@@ -10,10 +10,9 @@ import numpy as np
 
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
-from arena.games.probe import describe
-from arena.games.spec import GameSpec
+from arena.games import GameSpec, describe
 from arena.judge.tournament import Entry
-from arena.nn.agent import Agent, agent_from_snapshot
+from arena.nn import Agent, agent_from_snapshot
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player
 from arena.play.players import Player, player_of
 from arena.run import setting
@@ -101,7 +100,7 @@ def _labels(names: Sequence[str]) -> list[str]:
         shared = Path(os.path.commonpath([path.parent for path in paths]))
     except ValueError:  # no paths, or paths on different drives
         shared = None
-    short = [
-        str(Path(n).resolve().relative_to(shared)).removesuffix(".pt") if shared and is_trained(n) else n for n in names
-    ]
+    short = list(names)
+    if shared:
+        short = [str(Path(n).resolve().relative_to(shared)).removesuffix(".pt") if is_trained(n) else n for n in names]
     return [name + f" ({short[:index].count(name) + 1})" * (name in short[:index]) for index, name in enumerate(short)]

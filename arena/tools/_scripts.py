@@ -30,14 +30,11 @@ def start_script(script: str, flags: list[str], **options: Any) -> subprocess.Po
 def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The script's verdict on each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
     command = [*script_command(script), "--check-settings"]
-    done = subprocess.run(
-        command, input=json.dumps(settings), env=with_package_on_path(), capture_output=True, text=True
-    )
+    asked, environment = json.dumps(settings), with_package_on_path()
+    done = subprocess.run(command, input=asked, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RunError(f"{command[1]} failed while checking settings:\n{done.stderr[-2000:]}")
     try:
         return json.loads(done.stdout.splitlines()[-1])
     except (IndexError, ValueError):
-        raise UserError(
-            f"{command[1]} did not answer as a training script. Keep the `main` of the one it copies."
-        ) from None
+        raise UserError(f"{command[1]} did not answer as a training script. Keep the `main` that it copies.") from None

@@ -20,9 +20,8 @@ MARKS = ("args.yaml", "summary.csv", "improvement.csv", "ratings.csv", "cross_pl
 def find_folders(roots: list[str]) -> list[Path]:
     """Runs, sweeps and evaluations. A run's own evaluation is shown with the run."""
     found = {path.parent for root in roots for mark in MARKS for path in Path(root).rglob(mark)}
-    return sorted(
-        folder for folder in found if not any(p in found and (p / "args.yaml").exists() for p in folder.parents)
-    )
+    runs = {folder for folder in found if (folder / "args.yaml").exists()}
+    return sorted(folder for folder in found if runs.isdisjoint(folder.parents))
 
 
 def result(folder: Path, name: str) -> list[dict[str, str]]:
@@ -47,9 +46,8 @@ def win_rates(folder: Path) -> None:
     names = list(dict.fromkeys(row["player"] for row in in_order or cells))
     table = np.full((len(names),) * 2, np.nan)
     for cell in cells:
-        table[names.index(cell["player"]), names.index(cell["opponent"])] = float(
-            cell["score" if ratings else "return"]
-        )
+        place = names.index(cell["player"]), names.index(cell["opponent"])
+        table[place] = float(cell["score" if ratings else "return"])
     nash = np.array([float(row["nash_weight"]) for row in in_order]) if ratings else None
     st.pyplot(plots.heat_map(names, table, nash, returns=not ratings))
     st.dataframe([{k: v for k, v in row.items() if k != "order"} for row in ratings] or result(folder, "returns.csv"))
@@ -75,9 +73,8 @@ def ratings_over_time(folder: Path) -> None:
     lines: dict[str, list[list[float]]] = {}
     for row in result(folder, "ratings.csv"):
         if row["history"]:
-            lines.setdefault(row["history"], []).append(
-                [float(row[k]) for k in ("timesteps", "elo", "elo_low", "elo_high")]
-            )
+            point = [float(row[key]) for key in ("timesteps", "elo", "elo_low", "elo_high")]
+            lines.setdefault(row["history"], []).append(point)
     if not lines:
         return missing("Elo of a run's snapshots", "-m", "arena", "evaluate", player_in(folder))
     st.pyplot(plots.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", "Elo among the snapshots"))
@@ -98,9 +95,8 @@ def family_tree(folder: Path) -> None:
 
 
 def across_seeds(folder: Path) -> None:
-    sweep = next(
-        (p for p in (folder, *folder.parents[:2]) if result(p, "summary.csv") or result(p, "improvement.csv")), folder
-    )
+    nearby = (folder, *folder.parents[:2])
+    sweep = next((path for path in nearby if result(path, "summary.csv") or result(path, "improvement.csv")), folder)
     if pairs := result(sweep, "improvement.csv"):
         chances = np.array([[float(row[key]) for key in ("probability", "low", "high")] for row in pairs])
         names = [f"{row['variant']} over {row['over']}" for row in pairs]

@@ -15,8 +15,7 @@ from tyro.conf import Positional
 
 from arena.errors import RunError, UserError, import_extra
 from arena.games.layout import Layout, box_scale
-from arena.nn.agent import Agent
-from arena.nn.distributions import ActionDistribution
+from arena.nn import ActionDistribution, Agent
 from arena.play.loading import is_trained, load_agents
 from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
@@ -75,10 +74,8 @@ def description(agents: list[Agent]) -> dict[str, Any]:
     observation: dict[str, Any] = {"dtype": "float32", "shape": ["batch", layout.observation_size]}
     if takes_raw(layout):
         part = layout.parts[0][0]
-        observation |= {
-            "shape": ["batch", *part["shape"]],
-            "from": "observation" + "".join(f"[{k!r}]" for k in part["path"]),
-        }
+        observation["shape"] = ["batch", *part["shape"]]
+        observation["from"] = "observation" + "".join(f"[{key!r}]" for key in part["path"])
     else:
         observation |= {
             "from": "The seat's parts in order, each flattened: a grid first, as (height, width, channels) padded with "
@@ -100,17 +97,11 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         "inputs": {
             "observation": observation,
             "action_mask": {"dtype": "int8", "shape": ["batch", layout.mask_size], "from": mask},
-            "seat": {
-                "dtype": "int64",
-                "shape": ["batch"],
-                "from": {name: seat for seat, name in enumerate(spec.seats)},
-            },
+            "seat": {"dtype": "int64", "shape": ["batch"], "from": {name: n for n, name in enumerate(spec.seats)}},
         },
         "outputs": outputs,
         "choices_per_branch": layout.choices,
-        "first_action_by_seat": {
-            name: space.get("starts") for name, space in zip(spec.seats, layout.actions, strict=True)
-        },
+        "first_action_by_seat": {name: layout.actions[seat].get("starts") for seat, name in enumerate(spec.seats)},
         "play": "sample from the probabilities" if agents[0].design.samples else "take the argmax",
     }
 
@@ -129,12 +120,10 @@ def trials(policy: Policy) -> tuple[list[np.ndarray], list[np.ndarray]]:
         row, legal = policy.encode(seat, observation, mask, layout.new_frames())
         inputs.append([leaves[0] if takes_raw(layout) else row, legal, seat])
         policy.reset()
-        answers.append(
-            policy.probs(observation, name, mask) if counts else policy.act(observation, name, sample=False).ravel()
-        )
-    return [
-        np.array(column, dtype) for column, dtype in zip(zip(*inputs, strict=True), ("f4", "i1", "i8"), strict=True)
-    ], answers
+        answer = policy.probs(observation, name, mask) if counts else policy.act(observation, name, sample=False)
+        answers.append(answer.ravel())
+    columns = zip(*inputs, strict=True)
+    return [np.array(column, dtype) for column, dtype in zip(columns, ("f4", "i1", "i8"), strict=True)], answers
 
 
 def _random_leaf(part: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
@@ -177,9 +166,8 @@ def main(argv: Sequence[str]) -> None:
     for node in model.graph.node:  # the exporter's notes hold this machine's paths
         del node.metadata_props[:]
 
-    results = runtime.InferenceSession(model.SerializeToString()).run(
-        None, dict(zip(about["inputs"], inputs, strict=True))
-    )
+    session = runtime.InferenceSession(model.SerializeToString())
+    results = session.run(None, dict(zip(about["inputs"], inputs, strict=True)))
     error = 0.0
     for trial, (seat, answer) in enumerate(zip(inputs[2], answers, strict=True)):
         space = layout.actions[seat]

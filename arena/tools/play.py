@@ -9,8 +9,7 @@ import torch
 from tyro.conf import Positional
 
 from arena.errors import UserError, did_you_mean
-from arena.games.batch import Games
-from arena.games.host import Host, game_seeds
+from arena.games import Games, Host, game_seeds
 from arena.judge.films import record
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
@@ -58,11 +57,10 @@ def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> in
             return matching[0]
         if typed.lower() in ("q", "quit", "exit"):
             return None
-        print(
-            thoughts(entry, games, seat, names)
-            if typed == "?"
-            else f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}"
-        )
+        if typed == "?":
+            print(thoughts(entry, games, seat, names))
+        else:
+            print(f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}")
 
 
 def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
@@ -86,13 +84,10 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
         games.step()
     print("\n" + games.text(0, ours))
     returns = games.returns[0]
-    rivals = returns[np.array(spec.teams) != spec.teams[ours]]
-    verdict = (
-        ["It is a draw. ", "You win. ", "You lose. "][int(np.sign(returns[ours] - rivals.max()))]
-        if spec.competitive
-        else ""
-    )
-    print(f"{verdict}Your return is {returns[ours]:g}.")
+    if spec.competitive:
+        lead = returns[ours] - returns[np.array(spec.teams) != spec.teams[ours]].max()
+        print("You win." if lead > 0 else "You lose." if lead < 0 else "It is a draw.", end=" ")
+    print(f"Your return is {returns[ours]:g}.")
 
 
 def main(argv: Sequence[str]) -> None:
@@ -111,10 +106,8 @@ def main(argv: Sequence[str]) -> None:
             games = host.open(1, render=host.can_draw())
             frames = record(games, players, seed, or_text=True)
             write_whole(Path(args.out), as_gif(frames))
-            results = ", ".join(
-                f"{spec.seats[seat]} ({entries[side % 2].name}) {games.returns[0, seat]:g}"
-                for seat, side in enumerate(sides)
-            )
+            names = [f"{spec.seats[seat]} ({entries[side % 2].name})" for seat, side in enumerate(sides)]
+            results = ", ".join(f"{name} {paid:g}" for name, paid in zip(names, games.returns[0], strict=True))
             print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
             return
         if not (spec.turn_based and spec.layout.discrete):

@@ -19,27 +19,3 @@ from arena.train.scoreboard import Scoreboard
 from arena.train.seating import Seating
 from arena.train.standings import Standings
 from arena.train.table import Table, Tables
-
-__all__ = [
-    "Apprentice",
-    "Batch",
-    "Curriculum",
-    "Draw",
-    "Examples",
-    "FictitiousSelfPlay",
-    "Generations",
-    "Member",
-    "Population",
-    "PrioritizedFictitiousSelfPlay",
-    "ReplayBuffer",
-    "Rollout",
-    "Scoreboard",
-    "Seating",
-    "SelfPlay",
-    "Standings",
-    "Table",
-    "Tables",
-    "cross_play",
-    "score_against",
-    "with_opponents",
-]

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from arena.games.host import game_seeds
+from arena.games import game_seeds
 from arena.judge.ladder import Ladder
 from arena.nn.agent import Agent, agent_from_snapshot, load_network_class
-from arena.play.players import NetworkPlayer
-from arena.run.run import Run
+from arena.play import NetworkPlayer
+from arena.run import Run
 from arena.train.camera import Camera
 from arena.train.history import History
 from arena_utils import Snapshot, SnapshotId
@@ -69,17 +69,12 @@ class Apprentice:
                 run.log("at_a_glance/1_best_rating", rating)
                 run.standing = f"rating {rating:.0f}"
         if last and NAME in self.ladder.ratings:
-            run.summary.append(
-                f"Snapshot {self.number} is rated {self.ladder.ratings[NAME]:.0f} without search (random play is 0)."
-            )
+            rating = self.ladder.ratings[NAME]
+            run.summary.append(f"Snapshot {self.number} is rated {rating:.0f} without search (random play is 0).")
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "agent": self.agent.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "number": self.number,
-            "notes": self.notes,
-        }
+        trained = {"agent": self.agent.state_dict(), "optimizer": self.optimizer.state_dict()}
+        return trained | {"number": self.number, "notes": self.notes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])

@@ -46,9 +46,8 @@ class Curriculum:
         """Store a copy of a module or a state dict, and return its id."""
         if self._pool is None:
             self._temporary = None if self.folder else tempfile.TemporaryDirectory()
-            self._pool = SnapshotPool(
-                self._temporary.name if self._temporary else self.folder or "", 0, self.cache_bytes
-            )
+            folder = self._temporary.name if self._temporary else str(self.folder)
+            self._pool = SnapshotPool(folder, 0, self.cache_bytes)
         module = agent if isinstance(agent, nn.Module) else None
         weights = agent.state_dict() if isinstance(agent, nn.Module) else agent
         self._pool.add(SnapshotId(0, 0, len(self)), {"weights": weights})
@@ -148,9 +147,8 @@ def with_opponents(env: AECEnv | ParallelEnv, curriculum: Curriculum, batch: int
 
     Draws come from `batch` opponents at a time, and that batch is drawn again every so many `episodes`.
     """
-    return (_ParallelTasks if isinstance(env, ParallelEnv) else _TurnBasedTasks)(
-        env, _Tasks(curriculum, batch, episodes)
-    )
+    wrapper = _ParallelTasks if isinstance(env, ParallelEnv) else _TurnBasedTasks
+    return wrapper(env, _Tasks(curriculum, batch, episodes))
 
 
 class _Tasks:

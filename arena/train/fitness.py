@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arena.games.host import game_seeds
+from arena.games import game_seeds
 from arena.judge.ladder import self_play_returns, tally
-from arena.nn.agent import Agent
+from arena.nn import Agent
 from arena.play.matches import duels, play
 from arena.play.players import NetworkPlayer, Player, RandomPlayer, player_of
 from arena.train.standings import Standings

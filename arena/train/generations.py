@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.judge.tables import write_csv
+from arena.judge import write_csv
 from arena.run import ranks
 from arena.train.fitness import CrossPlay
 from arena.train.population import Member
@@ -70,11 +70,8 @@ class Generations:
 
     def note(self, event: str, member: Member, **details: Any) -> None:
         """Add a row to lineage.csv."""
-        when = {
-            "generation": self.number + (event != "start"),
-            "iteration": self.run.iteration,
-            "timesteps": self.run.timesteps,
-        }
+        generation = self.number if event == "start" else self.number + 1
+        when = {"generation": generation, "iteration": self.run.iteration, "timesteps": self.run.timesteps}
         who = {"event": event, "policy": member.policy, "member": member.index}
         self.lineage.append(when | who | details | member.notes["hyperparameters"])
 

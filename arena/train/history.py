@@ -7,7 +7,7 @@ import numpy as np
 
 from arena.games import Host
 from arena.nn import agent_from_snapshot
-from arena.play.matches import duels
+from arena.play import duels
 from arena.play.players import player_of
 from arena.run import Run
 
@@ -61,22 +61,18 @@ class History:
         from arena.judge.statistics import wilson
 
         run, earlier = self.run, self.entries
-        agents = [
-            [agent_from_snapshot(one, run.args.network).to(run.args.device) for one in entrant["snapshots"]]
+        players = [
+            player_of([agent_from_snapshot(one, run.args.network).to(run.args.device) for one in entrant["snapshots"]])
             for entrant in (*earlier, entry)
         ]
         pairs = [(len(earlier), index) for index in range(len(earlier))]
-        scores, played = duels(
-            self.host, list(map(player_of, agents)), pairs, range(rounds), run.args.seed, max_effort=max_effort
-        )
+        scores, played = duels(self.host, players, pairs, range(rounds), run.args.seed, max_effort=max_effort)
         self.effort, self._progress = self.effort + played.effort, run.progress
         if np.isnan(scores).any():  # the games that did finish are the short ones
             return
         results = (scores if run.spec.competitive else played.returns.mean(1).reshape(scores.shape)).mean((0, 2))
-        entry |= {
-            "games": 2 * rounds,
-            "results": {old["name"]: x for old, x in zip(earlier, results.tolist(), strict=True)},
-        }
+        entry["games"] = 2 * rounds
+        entry["results"] = {old["name"]: x for old, x in zip(earlier, results.tolist(), strict=True)}
         if run.spec.competitive:
             run.log("history/mean_score", results.mean())
             run.log("history/worst_score", results.min())
@@ -96,9 +92,6 @@ class History:
         if run.spec.competitive:
             note += "; red below the diagonal is a step back"
         assert run.board
-        run.board.figure(
-            "at_a_glance/5_snapshots_against_each_other",
-            plots.heat_map(names, table, None, not run.spec.competitive, note),
-            run.timesteps,
-        )
+        figure = plots.heat_map(names, table, None, not run.spec.competitive, note)
+        run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
         self._drawn, self._draw_after = True, began + 100 * (time.monotonic() - began)  # a hundredth of the run's time

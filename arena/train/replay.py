@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from arena.games import GameSpec
 from arena.games.sources import make_built_in
-from arena.games.spec import GameSpec
 
 
 class Examples(NamedTuple):

@@ -27,23 +27,8 @@ class Batch:
     advantages: Tensor
     returns: Tensor
 
-    def __init__(
-        self,
-        obs: Any = None,
-        masks: Any = None,
-        seats: Any = None,
-        actions: Any = None,
-        logprobs: Any = None,
-        advantages: Any = None,
-        returns: Any = None,
-        **others: Tensor,
-    ) -> None:
-        usual = zip(
-            (*_ACTING, "advantages", "returns"),
-            (obs, masks, seats, actions, logprobs, advantages, returns),
-            strict=True,
-        )
-        vars(self).update({name: column for name, column in usual if column is not None}, **others)
+    def __init__(self, *usual: Tensor, **named: Tensor) -> None:
+        vars(self).update(zip(Batch.__annotations__, usual, strict=False), **named)
 
     def __getattr__(self, name: str) -> Tensor:
         raise AttributeError(f"no column {name!r} was recorded; there are {', '.join(vars(self))}")
@@ -69,10 +54,8 @@ class Batch:
             return batches[0]
         columns = {name: [getattr(batch, name) for batch in batches] for name in vars(batches[-1])}
         if "tracks" in columns:  # each batch numbers its own
-            columns["tracks"] = [
-                tracks.unique(return_inverse=True)[1] * len(batches) + index
-                for index, tracks in enumerate(columns["tracks"])
-            ]
+            ranked = [tracks.unique(return_inverse=True)[1] for tracks in columns["tracks"]]
+            columns["tracks"] = [tracks * len(batches) + index for index, tracks in enumerate(ranked)]
         return Batch(**{name: torch.cat(parts) for name, parts in columns.items()})
 
 
@@ -116,9 +99,7 @@ class Rollout:
         if columns is not None:
             named = dict(zip(_ACTING, columns, strict=True), values=value, **named)
         device = named["values"].device
-        stored = {
-            name: rows if torch.is_tensor(rows) else torch.tensor(rows, device=device) for name, rows in named.items()
-        }
+        stored = {name: x if torch.is_tensor(x) else torch.tensor(x, device=device) for name, x in named.items()}
         self.decided[step][where], self.values[step][where] = True, stored["values"].cpu().numpy()
         self._decisions.append(_Decisions(owner, np.array([np.full(len(where[0]), step), *where]), stored))
 
@@ -158,9 +139,7 @@ class Rollout:
             index = np.concatenate([decisions.index for decisions in own], 1)
             at, device = tuple(index), own[0].columns["values"].device
             columns = {name: torch.cat([decisions.columns[name] for decisions in own]) for name in own[0].columns}
-            added = {
-                name: torch.as_tensor(array[at], dtype=torch.float32, device=device) for name, array in targets.items()
-            }
+            added = {name: torch.as_tensor(x[at], dtype=torch.float32, device=device) for name, x in targets.items()}
             batch = Batch(**columns | added, tracks=torch.as_tensor(tracks[at], device=device))
             owner.experience.append(batch[torch.as_tensor(np.flatnonzero(closed[at]), device=device)])
 
@@ -169,7 +148,6 @@ class Rollout:
                 carried.values[index[1], index[2]] = self.values[tuple(index)]
                 carried.rewards[index[1], index[2]] = later[tuple(index)]
                 index[0] = 0
-                carried.decisions.append(
-                    _Decisions(owner, index, {name: column.index_select(0, rows) for name, column in columns.items()})
-                )
+                kept = {name: column.index_select(0, rows) for name, column in columns.items()}
+                carried.decisions.append(_Decisions(owner, index, kept))
         return carried

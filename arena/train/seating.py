@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arena.games.spec import GameSpec
+from arena.games import GameSpec
 
 
 @dataclass

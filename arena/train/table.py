@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.games.batch import Games
+from arena.games import Games
 from arena.play.players import Player, Where, find
 from arena.train.results import Draw, Results, results_of
 from arena.train.rollout import Carried
@@ -29,6 +29,10 @@ class Table:
         self._whole = np.ones(games.size, bool)
         self._finished: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
+    @property
+    def started(self) -> bool:
+        return bool(self._line_up)
+
     def room(self) -> int:
         """How many more draws each pool of players may have live."""
         seated = set(np.unique(self.controller).tolist()) | {keys[-1] for keys in self._offered.values()}
@@ -49,7 +53,7 @@ class Table:
 
     def seat_learners(self, members: list[int]) -> None:
         """Note which member plays for each learning policy, and deal the first games."""
-        if not self._line_up:
+        if not self.started:
             self._deal(np.arange(self.games.size))
         elif members != self._line_up:
             self._whole &= self.games.done  # games under way no longer count as results

@@ -4,6 +4,7 @@ A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:functi
 --mcts-strength, --exploitability and --background ask another question instead, about each player in turn.
 """
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +16,10 @@ from tyro.conf import Positional
 
 from arena.common.processes import usable_cores
 from arena.errors import UserError
-from arena.games.host import Host
+from arena.games import Host
 from arena.judge import plots, tournament
 from arena.judge.tables import aligned, write_csv
-from arena.play.loading import is_trained
+from arena.play import is_trained
 from arena.run import setting
 from arena.run.config import parse_tool
 from arena.run.logger import add_figure
@@ -69,9 +70,7 @@ class Report:
         """Write a CSV file, and print the columns that `shown` gives a format for."""
         write_csv(self.folder / f"{name}.csv", rows)
         if shown:
-            cells = [
-                ["-" if row.get(key) is None else form.format(**row) for key, form in shown.items()] for row in rows
-            ]
+            cells = [["-" if row.get(k) is None else form.format(**row) for k, form in shown.items()] for row in rows]
             print("\n" + aligned([key.replace("_", " ") for key in shown], cells))
 
     def figure(self, name: str, figure: Any) -> None:
@@ -111,14 +110,10 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
         report.table("win_rates", rows)
         ratings = tournament.rate(held, args.seed, deadline - 3)
         shown = {"player": "{player}", "score": "{score:.3f}", "elo": "{elo:.0f} ({elo_low:.0f} to {elo_high:.0f})"}
-        shown |= {
-            "nash_weight": "{nash_weight:.2f}",
-            "nash_average": "{nash_average:.2f}",
-            "in_support": "{in_support:.0%}",
-        }
-        ranked: list[dict[str, Any]] = sorted(
-            ({"order": index} | row for index, row in enumerate(ratings)), key=lambda row: -row["elo"]
-        )
+        shown |= {"nash_weight": "{nash_weight:.2f}", "nash_average": "{nash_average:.2f}"}
+        shown["in_support"] = "{in_support:.0%}"
+        ranked: list[dict[str, Any]] = [{"order": index} | row for index, row in enumerate(ratings)]
+        ranked.sort(key=lambda row: -row["elo"])
         report.table("ratings", ranked, shown)
         print(f"\nBest by Elo: {ranked[0]['source']}")
         report.figure("win_rates", plots.heat_map(names, table, np.array([row["nash_weight"] for row in ratings])))
@@ -132,25 +127,15 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
 
 def tell_trend(entries: list[Entry], clearly_beats: np.ndarray, report: Report) -> None:
     upsets, cycles = tournament.upsets(entries, clearly_beats), tournament.cycles(clearly_beats)
-    steps = [
-        (i, j)
-        for i, a in enumerate(entries)
-        for j, b in enumerate(entries)
-        if a.line == b.line and a.timesteps > b.timesteps
-    ]
-    if steps:
+    pairs = itertools.product(enumerate(entries), repeat=2)
+    if steps := [(i, j) for (i, a), (j, b) in pairs if a.line == b.line and a.timesteps > b.timesteps]:
         gains = sum(bool(clearly_beats[pair]) for pair in steps)
-        verdict = (
-            "did not improve steadily"
-            if upsets
-            else "improved steadily"
-            if 2 * gains > len(steps)
-            else "shows little gain"
-        )
+        verdict = "improved steadily" if 2 * gains > len(steps) else "shows little gain"
+        if upsets:
+            verdict = "did not improve steadily"
         print(f"Training {verdict}: of {len(steps)} pairs, the later clearly wins {gains} and loses {len(upsets)}.")
-    findings = [("beats a later snapshot", pair) for pair in upsets] + [
-        ("cycle", (*cycle, cycle[0])) for cycle in cycles
-    ]
+    circles = [("cycle", (*cycle, cycle[0])) for cycle in cycles]
+    findings = [*(("beats a later snapshot", pair) for pair in upsets), *circles]
     rows = [{"finding": kind, "players": " > ".join(entries[index].name for index in who)} for kind, who in findings]
     write_csv(report.folder / "findings.csv", rows, ["finding", "players"])
     for row in rows[: min(len(upsets), 5)] + rows[len(upsets) :][:5]:
@@ -167,10 +152,9 @@ def search_strength(args: Args, host: Host, entries: list[Entry], report: Report
         limit = "the cap" if verdict["largest_tried"] == args.mcts_cap else "out of time"
         found = verdict["simulations"] or f"more than {verdict['largest_tried']} ({limit})"
         interval = f"{verdict['low']} to {verdict['high']}" if verdict["high"] else f"above {verdict['low']}"
-        verdicts.append(
-            {"player": entry.name, "threshold": args.threshold, **verdict, "result": f"{found}; {interval}"}
-        )
-        log += [{"player": entry.name, "threshold": args.threshold, **row} for row in rows]
+        about = {"player": entry.name, "threshold": args.threshold}
+        verdicts.append(about | verdict | {"result": f"{found}; {interval}"})
+        log += [about | row for row in rows]
     print(f"\nThe simulations with which UCT scores {args.threshold}, and their interval:", end="")
     report.table("mcts_strength", verdicts, {"player": "{player}", "result": "{result}"})
     report.table("mcts_budgets", log)
@@ -190,9 +174,7 @@ def check(args: Args, spec: Any) -> None:
     if args.exploitability and args.simulations:
         raise UserError("--exploitability judges the bare network. Drop --simulations.")
     if args.background and args.focal_seats >= spec.num_seats:
-        raise UserError(
-            f"--focal-seats is {args.focal_seats}, which leaves none of {spec.num_seats} to the background."
-        )
+        raise UserError(f"--focal-seats is {args.focal_seats}, which leaves the background none of {spec.num_seats}.")
 
 
 def main(argv: Sequence[str]) -> None:
@@ -205,18 +187,16 @@ def main(argv: Sequence[str]) -> None:
     first = Path(args.players[0])
     lone_run = len(args.players) == 1 and is_trained(args.players[0]) and first.is_dir()
     probing = args.mcts_strength or args.exploitability or args.background
-    entries = (
-        load_history(args, first, args.snapshots, spec)
-        if lone_run and not probing
-        else load_entries(args, args.players, spec)
-    )
+    if lone_run and not probing:
+        entries = load_history(args, first, args.snapshots, spec)
+    else:
+        entries = load_entries(args, args.players, spec)
     if len(entries) < 2 and not probing:
         entries += load_entries(args, ["random"], spec)
         entries[-1].name += " (2)" * (len(entries) > 1 and entries[0].name == "random")
     background = [entry.player for entry in load_entries(args, args.background, spec)]
-    report = Report(
-        Path(args.out or (first / "evaluation" if lone_run else probes.fresh_folder(Path("runs"), "evaluation")))
-    )
+    by_default = first / "evaluation" if lone_run else probes.fresh_folder(Path("runs"), "evaluation")
+    report = Report(Path(args.out or by_default))
     try:
         report.folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -230,10 +210,8 @@ def main(argv: Sequence[str]) -> None:
             share = (deadline - time.monotonic()) / len(entries)
             mixed = background, args.focal_seats, args.games, args.seed
             rows = [probes.among_strangers(host, entry, *mixed, time.monotonic() + share) for entry in entries]
-            shown = {
-                key: f"{{{key}:.4g}} ({{{key}_low:.4g}} to {{{key}_high:.4g}})"
-                for key in ("focal", "background", "equality")
-            }
+            figures = ("focal", "background", "equality")
+            shown = {key: f"{{{key}:.4g}} ({{{key}_low:.4g}} to {{{key}_high:.4g}})" for key in figures}
             report.table("background", rows, {"player": "{player}"} | shown)
         if args.exploitability:
             seconds = min(args.exploiter_seconds, max(0.7 * (deadline - time.monotonic()) / len(entries) - 5, 1))

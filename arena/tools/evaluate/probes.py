@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from arena.errors import RunError
-from arena.games.host import Host, game_seeds
+from arena.games import Host, game_seeds
 from arena.judge.exploitability import exact_exploitability
 from arena.judge.statistics import equality, mean_interval, wilson
-from arena.play.loading import load_player
+from arena.play import Player, load_player
 from arena.play.matches import duel_seats, duels, play
-from arena.play.players import Player
 from arena.run.config import to_flags
 from arena.tools._players import Entry
 from arena.tools._scripts import start_script
@@ -33,14 +32,8 @@ def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str
         if budget not in log:
             if not (result := measure(budget)):
                 return None
-            low, high = wilson(*result)
-            log[budget] = {
-                "simulations": budget,
-                "score": result[0],
-                "low": float(low),
-                "high": float(high),
-                "games": result[1],
-            }
+            (score, games), (low, high) = result, map(float, wilson(*result))
+            log[budget] = {"simulations": budget, "score": score, "low": low, "high": high, "games": games}
         return log[budget]["score"] >= threshold
 
     short, enough = 0, 1
@@ -55,12 +48,9 @@ def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str
                 suffices(budget)
     rows = [log[budget] for budget in sorted(log)]
     found = enough if verdict else None
-    low = max(
-        [0] + [row["simulations"] for row in rows if row["high"] < threshold and row["simulations"] < (found or np.inf)]
-    )
+    low = max([0] + [budget for budget in log if log[budget]["high"] < threshold and budget < (found or np.inf)])
     high = min(
-        (row["simulations"] for row in rows if found and row["low"] >= threshold and row["simulations"] >= found),
-        default=None,
+        [budget for budget in log if log[budget]["low"] >= threshold and found and budget >= found], default=None
     )
     return {"simulations": found, "low": low, "high": high, "largest_tried": max(log, default=0)}, rows
 
@@ -84,11 +74,8 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
         return {"player": entry.name, "method": "exact", "exploitability": exact}
     print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
-    sides = {
-        "teams": spec.teams,
-        "competitive": spec.competitive,
-        "policy_sharing": "team" if any(spec.teams) else "none",
-    }
+    sides: dict[str, Any] = {"teams": spec.teams, "competitive": spec.competitive}
+    sides["policy_sharing"] = "team" if any(spec.teams) else "none"
     flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
     process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if (errors := process.communicate()[1]) and process.returncode:
@@ -98,9 +85,7 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
     rounds, seed = range(games), settings["seed"]
     # From the game's real start, with the response as one team, against what that team gets without deviating.
     deviating, seeds = duel_seats(spec, [(0, 1)], rounds)[:, 0, 0], game_seeds(games, seed)
-    both = [
-        play(host, players, seated, seeds, opening=(0, 0)).returns for seated in (deviating, np.ones_like(deviating))
-    ]
+    both = [play(host, players, seats, seeds, opening=(0, 0)).returns for seats in (deviating, np.ones_like(deviating))]
     gain, low, high = mean_interval(((both[0] - both[1]) * (deviating == 0)).sum(1) / (deviating == 0).sum(1))
     score = float(duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0].mean()) if spec.competitive else None
     bound = {"exploitability": max(gain, 0), "low": max(low, 0), "high": max(high, 0)}

@@ -49,10 +49,8 @@ def plan(file: str) -> list[Point]:
     points, ignored = read_experiments(file)
     if ignored:
         names = ", ".join(name + " (*)" * matters for name, matters in ignored.items())
-        print(
-            f"# Ignored, having no counterpart here: {names}"
-            + ". (*) would have changed learning." * any(ignored.values())
-        )
+        key = ". (*) would have changed learning." if any(ignored.values()) else ""
+        print(f"# Ignored, having no counterpart here: {names}{key}")
     for script in dict.fromkeys(point.script for point in points):
         own = [point for point in points if point.script == script]
         if sized := [point for point in own if point.sizes]:
@@ -78,10 +76,8 @@ def _check(script: str, points: list[Point]) -> None:
                 error = unknown[0] + did_you_mean(unknown[1], [*verdict["known"], *TRANSLATED, *IGNORED])
             place = point.places.get(named[0] if named else "env_id")
             raise UserError(f"{f'{place}: ' if place else ''}{error}\n(in {point.group}; no run was started)")
-        point.settings, point.resolved = (
-            {name: value for name, value in verdict[kind].items() if name not in verdict["unused"]}
-            for kind in ("given", "resolved")
-        )
+        point.settings = {name: value for name, value in verdict["given"].items() if name not in verdict["unused"]}
+        point.resolved = {name: value for name, value in verdict["resolved"].items() if name not in verdict["unused"]}
         point.varied = {key: choice for key, choice in point.varied.items() if choice[0] not in verdict["unused"]}
 
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from arena.errors import UserError
-from arena.games.host import Host
-from arena.games.spec import GameSpec
+from arena.games import GameSpec, Host
 from arena.judge import plots
 from arena.judge.ladder import self_play_returns
 from arena.judge.statistics import mean_interval
 from arena.judge.tables import aligned, write_csv
+from arena.play import duels
 from arena.play.loading import load_members, load_player
-from arena.play.matches import duels
 from arena.play.players import Player, player_of
 from arena.tools.sweep.experiments import Point
 from arena_utils import load_state
@@ -62,12 +61,10 @@ def summarise(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def summary_figure(summary: Sequence[dict[str, Any]]) -> Any:
-    series = {
-        f"{kind} member": np.array(
-            [[float(row[kind + end] or "nan") for end in ("", "_low", "_high")] for row in summary]
-        )
-        for kind in ("best", "mean")
-    }
+    series = {}
+    for kind in ("best", "mean"):
+        rows = [[float(row[kind + end] or "nan") for end in ("", "_low", "_high")] for row in summary]
+        series[f"{kind} member"] = np.array(rows)
     measures = " or ".join(sorted({row["measure"] for row in summary}))
     return plots.intervals([row["group"] for row in summary], series, f"{measures} (95% interval over seeds)")
 
@@ -91,11 +88,7 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> list[dict[str,
         panel = _panel(spec, points, folder) if spec.competitive else {}
         for point in points:
             state = states[point.name]
-            about = {
-                "group": point.group,
-                "run": point.name,
-                **{key: choice for key, (_, choice) in point.varied.items()},
-            }
+            about = {"group": point.group, "run": point.name} | {key: one[1] for key, one in point.varied.items()}
             about |= {"seed": point.resolved["seed"], "timesteps": state["timesteps"], "finished": state["finished"]}
             for name, (agents, best) in load_members(folder / point.name, point.resolved["network"]).items():
                 results = _score(host, player_of(agents), panel, games)
@@ -113,9 +106,8 @@ def _panel(spec: GameSpec, points: list[Point], folder: Path) -> dict[str, Playe
         except UserError:
             continue
     for index in np.unique(np.linspace(0, len(points) - 1, MOST_RUNS_ON_PANEL).round()).astype(int):
-        panel[points[index].name] = load_player(
-            str(folder / points[index].name), spec, points[index].resolved["network"]
-        )
+        point = points[index]
+        panel[point.name] = load_player(str(folder / point.name), spec, point.resolved["network"])
     return panel
 
 
