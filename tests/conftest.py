@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -61,6 +62,16 @@ def scalars(run):
             for value in event.summary.value:
                 found.setdefault(value.tag, []).append((event.step, value.simple_value))
     return found
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that has been imported
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Rendering a run's heat map takes as long as a tiny run."""
+    monkeypatch.setattr("arena.run.logger.Board.figure", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

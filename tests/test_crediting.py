@@ -7,6 +7,8 @@ from conftest import One, state_of, toy, train
 
 from arena import load_policy
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
     common = "--total-iterations 25 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"

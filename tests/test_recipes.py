@@ -15,6 +15,8 @@ from arena.common.user_code import import_as
 from arena.train import Member
 from arena_utils import SnapshotId, SnapshotPool
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 PAGE = (ROOT / "docs/changing-the-algorithm.md").read_text()
 RECIPES = dict(re.findall(r"## ([^\n]*)\n.*?```diff\n(.*?)```", PAGE, re.DOTALL))
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import json
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +15,8 @@ from list_names import parameters
 
 from arena.common.user_code import import_as
 from benchmarks.faults import FLAGS
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 RELEASES = sorted((ROOT / "tests/released").glob("*.*/"))
 
@@ -101,7 +104,9 @@ def test_an_unedited_copy_learns_what_todays_script_does(tmp_path, script, flags
 
 
 @pytest.mark.parametrize("script", ["alphazero", "brexit"])
-def test_an_unedited_search_script_trains(tmp_path, script):
+def test_an_unedited_search_script_trains(tmp_path, monkeypatch, script):
+    shutil.copy(RELEASES[0] / f"{script}.py", tmp_path / f"old_{script}.py")
+    monkeypatch.syspath_prepend(tmp_path)  # where its actors can import it too
     flags = words(FLAGS[script], "--width 8 --num-envs 8 --total-iterations 3 --run-dir", tmp_path / "run")
-    subprocess.run([sys.executable, RELEASES[0] / f"{script}.py", *flags], check=True, capture_output=True)
+    importlib.import_module(f"old_{script}").main(flags)
     assert state_of(tmp_path / "run")["iteration"] == 3

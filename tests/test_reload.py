@@ -16,6 +16,8 @@ from arena.train.table import Draw, Table
 from arena_utils import SnapshotId, SnapshotPool
 from ppo_selfplay import make_seating
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 ARGS = ppo_selfplay.Args(fixed_opponent_prob=0.0)
 
 

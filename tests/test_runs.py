@@ -1,5 +1,6 @@
 """A run from the outside: its output, its files, stopping and resuming."""
 
+import re
 import shutil
 import signal
 import time
@@ -17,6 +18,7 @@ from arena.errors import UserError
 from arena.games.host import Host
 from arena.judge.ladder import Ladder
 from arena.play.loading import load_agents
+from arena.run.logger import LAYOUT
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
 
@@ -33,6 +35,20 @@ def test_tensorboard_gets_every_curve(small_run):
         *(f"selfplay/{name}" for name in ("score_vs_recent", "score_vs_historical", "recent_share")),
         *(f"{group}/policy_0/member_{member}" for group in ("rating", "timesteps") for member in (0, 1)),
     }
+
+
+def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path):
+    run = train(tmp_path / "run", "--total-iterations 24 --num-envs 512 --selfplay-recent-prob 0.5 --save-seconds 0")
+    found = scalars(run)
+    assert {age for _, age in found["opponent_age/recent"]} == {0} and max(found["opponent_age/historical"])[1] > 0
+    steps = [step for step, _ in found["at_a_glance/5_snapshots_against_each_other"]]
+    assert steps[0] < steps[-1] == 24 * 4096
+    entries = state_of(run)["parts"]["history"]["entries"]
+    assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 3
+
+    assert "custom_scalars__config__" in found
+    patterns = [pattern for charts in LAYOUT.values() for pattern in charts.values() if pattern != "fitness/"]
+    assert all(any(re.match(pattern, tag) for tag in found) for pattern in patterns)
 
 
 def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, small_run):

@@ -19,6 +19,8 @@ from arena.games.probe import describe, with_overrides
 from arena.games.sources import make_adapter
 from arena.play.players import NetworkPlayer, find
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 FAMILIES = {  # id: (arguments, kind of observation, competitive, number of teams)
     "classic/rps": ("{}", "vector", True, 2),
     "classic/go": ("{board_size: 5}", "board", True, 2),

@@ -1,6 +1,8 @@
 """Fitting a run to this machine: its threads, its device and its memory."""
 
+import atexit
 import ctypes
+import gc
 import os
 import sys
 from math import prod
@@ -13,6 +15,8 @@ from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.run.settings import flag, marked
+
+atexit.register(gc.freeze)  # or leaving would spend half a second collecting torch's objects
 
 
 def tune_process(threads: int, seed: int) -> None:
