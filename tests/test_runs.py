@@ -46,8 +46,8 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path):
     entries = state_of(run)["parts"]["history"]["entries"]
     assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 3
 
-    assert "custom_scalars__config__" in found
-    patterns = [pattern for charts in LAYOUT.values() for pattern in charts.values() if pattern != "fitness/"]
+    assert {"custom_scalars__config__", "at_a_glance/2_members"} <= set(found)
+    patterns = [pattern for charts in LAYOUT.values() for pattern in charts.values()]
     assert all(any(re.match(pattern, tag) for tag in found) for pattern in patterns)
 
 

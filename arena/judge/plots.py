@@ -122,6 +122,15 @@ def curves(
     return figure
 
 
+def members(ratings: Mapping[tuple[int, int], Mapping[int, float]]) -> Figure:
+    """Each member's rating by iteration, in print that can be read on a small card."""
+    figure, axes = _axes(5, 3, xlabel="iteration", ylabel="rating, or mean return")
+    for (policy, member), curve in sorted(ratings.items()):
+        axes.plot(list(curve), list(curve.values()), label=f"p{policy}/member_{member}: {curve[max(curve)]:.4g}")
+    axes.legend(handles=sorted(axes.lines, key=lambda line: -line.get_ydata()[-1])[:6], title="best first")
+    return figure
+
+
 def search_curves(log: Sequence[Mapping[str, Any]]) -> Figure:
     """UCT's score against each player, by its budget."""
     lines: dict[str, list[list[float]]] = {}

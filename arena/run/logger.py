@@ -16,7 +16,7 @@ SUFFIX = ".training"  # resuming trims these files, and must leave others alone
 EVENT_FILES = f"events.out.tfevents.*{SUFFIX}"
 # The Custom Scalars tab: for each question, its charts, and the pattern of the tags on each.
 LAYOUT = {
-    "1. Is it improving, and which member is best?": {"Rating of each member": "rating/", "Fitness": "fitness/"},
+    "1. Is it improving, and which member is best?": {"Rating of each member": "rating/"},
     "2. Is it going round in circles?": {"Score against past snapshots; under 0.5 is a step back": "history/"},
     "3. Whom has it been playing?": {
         "Age of the opponents drawn, in iterations": "opponent_age/",

@@ -1,4 +1,4 @@
-"""The best member's snapshots against each other, as a heat map that grows with the run."""
+"""The best member's snapshots against each other, as a heat map that grows with the run, beside the ratings."""
 
 import time
 from typing import Any
@@ -11,7 +11,7 @@ from arena.play import duels
 from arena.play.players import player_of
 from arena.run import Run
 
-SHARE = 0.02  # of the run's timesteps
+SHARE = 0.015  # of the run's timesteps
 MOST_ENTRIES = 12
 FEWEST_ROUNDS, ENOUGH_ROUNDS = 4, 50  # for each pair, of two games each
 
@@ -38,7 +38,7 @@ class History:
             for entry in self._entry(-1) if last or doubled or run.progress >= self._progress + 0.1 else ():
                 if entry["timesteps"] > self.entries[-1]["timesteps"]:
                     self._add(entry, rounds, 3 * budget)
-        if not self._drawn and (last or time.monotonic() > self._draw_after):
+        if len(self.entries) > 1 and (last or (not self._drawn and time.monotonic() > self._draw_after)):
             self._draw()
 
     def state_dict(self) -> dict[str, Any]:
@@ -94,4 +94,6 @@ class History:
         assert run.board
         figure = plots.heat_map(names, table, None, not run.spec.competitive, note)
         run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
+        if run.pool.ratings:  # TensorBoard's own charts give all of a run's curves one colour
+            run.board.figure("at_a_glance/2_members", plots.members(run.pool.ratings), run.timesteps)
         self._drawn, self._draw_after = True, began + 100 * (time.monotonic() - began)  # a hundredth of the run's time
