@@ -1,11 +1,11 @@
 """Run as each of two ranks by test_ranks.py."""
 
+import runpy
 import sys
 
 import torch
 from test_advantages import fresh_batch
 
-import ppo_pbt
 import ppo_selfplay
 from arena.games.probe import describe
 from arena.nn.agent import Agent, Design
@@ -55,4 +55,4 @@ if __name__ == "__main__":
             conclude(standings)
 
         Standings.conclude = report
-        {"ppo_selfplay": ppo_selfplay, "ppo_pbt": ppo_pbt}[what].main(flags)
+        runpy.run_path(what)["main"](flags)

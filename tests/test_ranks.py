@@ -2,6 +2,8 @@
 
 import os
 import re
+import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,7 +11,7 @@ import time
 
 import pytest
 import torch.distributed as dist
-from conftest import ROOT, TINY, resume, state_of, words
+from conftest import ROOT, TINY, state_of, words
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
 
@@ -54,16 +56,18 @@ def test_the_averaged_gradient_is_the_joined_batchs_however_it_is_split(two_rank
 @pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
 def test_ranks_agree_only_the_first_writes_and_the_number_may_change(tmp_path, two_ranks, script):
     flags = "--size-population 3 --curriculum pfsp --total-iterations 5 --run-dir", tmp_path / "0/run"
-    __import__(script).main([*TINY, *words(*flags), *["--fitness-games", "20"] * (script == "ppo_pbt")])
-    outputs = outputs_of(two_ranks(script, "--resume run --total-iterations 24"))
+    copy = shutil.copy(ROOT / f"{script}.py", tmp_path / "my_algo.py")  # which must do all that the original does
+    main = runpy.run_path(str(copy))["main"]
+    main([*TINY, *words(*flags), *["--fitness-games", "20"] * (script == "ppo_pbt")])
+    outputs = outputs_of(two_ranks(copy, "--resume run --total-iterations 24"))
     first, second = (re.search("weights .*", output)[0] for output in outputs)
     assert first == second and first.endswith("[8, 8, 8]") and not list((tmp_path / "1").iterdir())
-    resume(tmp_path / "0/run", "--total-iterations 26", script=script)
+    main(words("--resume", tmp_path / "0/run", "--total-iterations 26"))
     assert state_of(tmp_path / "0/run")["timesteps"] == 26 * 256
 
 
 def test_a_dead_rank_ends_the_job_with_a_message(tmp_path, two_ranks):
-    first, second = two_ranks("ppo_selfplay", *TINY, "--run-dir run --max-seconds 100")
+    first, second = two_ranks(ROOT / "ppo_selfplay.py", *TINY, "--run-dir run --max-seconds 100")
     while not list(tmp_path.glob("0/run/pool/*/*/iteration_00001*.pt")):
         assert first.poll() is None, first.stdout.read()
         time.sleep(0.05)

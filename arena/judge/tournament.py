@@ -81,11 +81,10 @@ def hold(
         own = finished[:, index]
         # Where nothing is left to chance after the opening, a game played twice is one piece of evidence.
         repeats = players[i].deterministic and players[j].deterministic
+        repeats = repeats and spec.starts_alike and spec.perfect_information
         sides = seated.reshape(*scores.shape, -1)[:, index][own].tolist()
         count = len({(line, *side) for line, side in zip(lines[:, index][own], sides, strict=True)})
-        distinct[i, j] = distinct[j, i] = (
-            count if repeats and spec.starts_alike and spec.perfect_information else own.sum()
-        )
+        distinct[i, j] = distinct[j, i] = count if repeats else own.sum()
     return Tournament(entries, pairs, scores, seated[finished.ravel()], returns[finished.ravel()], distinct)
 
 

@@ -20,9 +20,7 @@ FULL_BATCH = 256  # with fewer games than this, each tree gives several leaves t
 LARGEST_FOREST = 20_000_000  # edges searched at once, which bounds memory
 
 _EDGE = np.dtype([("prior", "f4"), ("total", "f4"), ("visits", "i4"), ("child", "i4"), ("proof", "i4")])
-_NODE = np.dtype(
-    [(name, "i4") for name in ("parent", "action", "mover", "visits", "ready", "proof")] + [("value", "f4")]
-)
+_NODE = np.dtype([*((name, "i4") for name in "parent action mover visits ready proof".split()), ("value", "f4")])
 
 
 class Found(NamedTuple):

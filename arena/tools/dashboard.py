@@ -34,15 +34,9 @@ def main(argv: Sequence[str]) -> None:
         socket.create_server(("127.0.0.1", args.port)).close()
     except (OSError, OverflowError) as error:
         raise UserError(f"Port {args.port} cannot be used ({error}). Choose another with --port.") from None
-    options = {
-        "server.address": "127.0.0.1",
-        "server.port": args.port,
-        "server.headless": "true",
-        "server.fileWatcherType": "none",
-        "browser.serverAddress": "127.0.0.1",
-        "browser.gatherUsageStats": "false",
-        "client.toolbarMode": "minimal",
-    }
+    options = {"server.address": "127.0.0.1", "server.port": args.port, "browser.serverAddress": "127.0.0.1"}
+    options |= {"server.headless": "true", "server.fileWatcherType": "none"}
+    options |= {"browser.gatherUsageStats": "false", "client.toolbarMode": "minimal"}
     command = [sys.executable, "-m", "streamlit", "run", str(Path(__file__).with_name("dashboard_page.py"))]
     command += [*(f"--{name}={value}" for name, value in options.items()), "--", *map(str, folders)]
     os.environ.update(with_package_on_path())

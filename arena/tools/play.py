@@ -111,9 +111,7 @@ def main(argv: Sequence[str]) -> None:
             print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
             return
         if not (spec.turn_based and spec.layout.discrete):
-            raise UserError(
-                f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it instead."
-            )
+            raise UserError(f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it.")
         seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
         if args.seat not in seats:
             raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")

@@ -166,9 +166,7 @@ def check(args: Args, spec: Any) -> None:
     if args.mcts_strength:
         check_copyable(spec, "--mcts-strength")
         if not spec.competitive or args.mcts_cap > MAX_SIMULATIONS:
-            raise UserError(
-                f"--mcts-strength needs a competitive game and an --mcts-cap of at most {MAX_SIMULATIONS:,}."
-            )
+            raise UserError(f"--mcts-strength needs a competitive game and an --mcts-cap up to {MAX_SIMULATIONS:,}.")
     if (args.exploitability or args.background) and spec.num_seats == 1:
         raise UserError(f"--exploitability and --background need other seats, and {spec.env_id} has one.")
     if args.exploitability and args.simulations:

@@ -183,9 +183,8 @@ def _translate(
                 raise UserError(f"{place_of(key)}{key} must be a mapping.")
             for inner, item in value.items() if isinstance(value, dict) else ():
                 if section == "stop" and same_key(inner) not in (*STOP, *STOP.values(), *IGNORED):
-                    raise UserError(
-                        f"{place_of(inner)}stop takes {', '.join(STOP)}, not {inner}.{did_you_mean(inner, STOP)}"
-                    )
+                    cure = did_you_mean(inner, STOP)
+                    raise UserError(f"{place_of(inner)}stop takes {', '.join(STOP)}, not {inner}.{cure}")
                 entries.append((inner, _setting(inner), item))
         elif section == "run":
             point.script = find_script(str(value), place_of(key))
