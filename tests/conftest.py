@@ -71,7 +71,7 @@ def pytest_collection_finish():
 @pytest.fixture
 def no_figures(monkeypatch):
     """Rendering a run's heat map takes as long as a tiny run."""
-    monkeypatch.setattr("arena.run.logger.Board.figure", lambda *_: None)
+    monkeypatch.setattr("arena.run.logger.Board.figure", lambda self, tag, figure, step: None)
 
 
 @pytest.fixture(autouse=True)
