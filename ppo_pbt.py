@@ -186,7 +186,7 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
 
     learning = dict(gamma=0.99, gae_lambda=0.9, momentum=0.9, vf_coef=1.0, opening_moves=0)
     learning["ent_coef"] = 0.0 if game.layout.dimensions else 0.02  # a bonus only inflates continuous actions' noise
-    learning["clip_rewards"] = game.layout.frames.get("grey", False)  # Atari's usual preprocessing
+    learning["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
         learning |= dict(gamma=round(min(max(1 - 2.5 / length, 0.9), 0.99), 3), gae_lambda=0.8)
         if game.competitive:  # a short horizon would reward putting a loss off, whatever that costs later

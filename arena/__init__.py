@@ -1,13 +1,14 @@
-"""What the training scripts share. `load_policy` is the way into a trained player."""
+"""What the training scripts share. `load_policy` is the way into a trained player, and `check_game` tests a game."""
 
 from typing import TYPE_CHECKING, Any
 
 from arena import legacy
 
 if TYPE_CHECKING:
+    from arena.games.probe import check_game
     from arena.play.policy import load_policy
 
-__all__ = ["load_policy"]
+__all__ = ["check_game", "load_policy"]
 
 legacy.register_old_names()
 
@@ -18,4 +19,8 @@ def __getattr__(name: str) -> Any:
         from arena.play.policy import load_policy
 
         return load_policy
+    if name == "check_game":
+        from arena.games.probe import check_game
+
+        return check_game
     raise AttributeError(f"module 'arena' has no attribute {name!r}")

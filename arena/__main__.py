@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from arena.errors import UserError, did_you_mean, exits_cleanly
 
 COMMANDS = {
+    "describe": "check a game, and print its traits and how it would be trained",
     "sweep": "run a grid of experiments from a YAML file, and compare them",
     "evaluate": "rank players, and measure how strong and how exploitable they are",
     "play": "play a trained player in the terminal, or record two as a GIF",

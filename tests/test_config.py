@@ -8,9 +8,9 @@ from conftest import train
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arena.common.config import parse_flags, read_config, to_flags, to_yaml
 from arena.common.documents import parse_document, plain
 from arena.errors import UserError
-from arena.run.config import parse_flags, read_config, to_flags, to_yaml
 from ppo_selfplay import Args
 
 CLEAN = {

@@ -1,2 +1,2 @@
-"""What every folder needs: reading YAML and typed values, child processes, and importing a user's code.
+"""What every folder needs: settings from flags and YAML, child processes, and importing a user's code.
 It offers nothing to scripts."""

@@ -52,7 +52,10 @@ def read_number(text: str) -> int | float | None:
 def plain(value: Any) -> Any:
     """Ordinary Python values, where no setting gives a type: whatever looks like a number or a truth is one."""
     if isinstance(value, dict):
-        return {plain(key) if str(key).isdecimal() else str(key): plain(item) for key, item in value.items()}
+        return {
+            plain(key) if str(key).removeprefix("-").isdecimal() else str(key): plain(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if not isinstance(value, Word):

@@ -27,15 +27,19 @@ def load_object(name: str) -> Any:
     source, _, attribute = name.rpartition(":")
     if not source or name.endswith(".py"):
         raise UserError(f"{name} names no function or class. Write it as {name}:NAME.")
+    module = load_module(source)
+    if not hasattr(module, attribute):
+        raise UserError(f"{source} defines no {attribute!r}.{did_you_mean(attribute, dir(module))}")
+    return getattr(module, attribute)
+
+
+def load_module(source: str) -> ModuleType:
     try:
-        module = _import_file(Path(source).expanduser()) if source.endswith(".py") else _import_module(source)
+        return _import_file(Path(source).expanduser()) if source.endswith(".py") else _import_module(source)
     except UserError:
         raise
     except Exception as error:
         raise UserError(f"Importing {source} failed:\n{their_traceback(error)}") from None
-    if not hasattr(module, attribute):
-        raise UserError(f"{source} defines no {attribute!r}.{did_you_mean(attribute, dir(module))}")
-    return getattr(module, attribute)
 
 
 def their_traceback(error: BaseException) -> str:
@@ -63,10 +67,16 @@ def _import_file(path: Path) -> ModuleType:
     while (root / "__init__.py").exists():
         root = root.parent
     # The file's neighbours, whether it calls them `rules` or `envs.rules`.
-    for folder in (path.parent.parent if path.parent.name == "envs" else root, root, path.parent):
+    for folder in (path.parent, path.parent.parent if path.parent.name == "envs" else root, root):
         _search_in(folder)
     if root != path.parent:
-        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+        parts = path.relative_to(root).with_suffix("").parts
+        if sys.path[0] != str(root) and parts[0] not in sys.modules:
+            sys.path.insert(0, str(root))  # or a file named like its package would be found in the package's place
+        module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
+        if Path(module.__file__ or "").resolve() != path:
+            raise UserError(f"{path} is in a package named like another, {module.__file__}. Rename one of them.")
+        return module
     return import_as(f"{path.stem}_{zlib.crc32(bytes(path)):08x}", path)  # two files called game.py stay apart
 
 

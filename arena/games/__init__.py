@@ -3,6 +3,6 @@ Nothing here imports torch."""
 
 from arena.games.batch import Games, Where
 from arena.games.host import Host, game_seeds
-from arena.games.probe import describe
+from arena.games.probe import check_game, describe
 from arena.games.sources import built_in_module
 from arena.games.spec import GameSpec

@@ -17,7 +17,7 @@ class Arrays(NamedTuple):
     obs: np.ndarray  # [game, seat, observation], valid where `acting`
     mask: np.ndarray  # [game, seat, mask], valid where `acting`
     acting: np.ndarray  # [game, seat]: who must decide now
-    rewards: np.ndarray  # [game, seat], paid by the last step
+    rewards: np.ndarray  # [game, seat], paid by the last step, times the spec's `reward_gain`
     terminated: np.ndarray  # [game, seat]: the seat's episode ended for good on the last step
     truncated: np.ndarray  # [game, seat]: it was cut short; never set together with `terminated`
     final_obs: np.ndarray  # [game, seat, observation], valid where `truncated`
@@ -67,7 +67,8 @@ class Games(ABC):
         for array in (self.rewards, self.terminated, self.truncated, self.done):
             array.fill(0)
         self._step(live)
-        self.returns += self.rewards
+        gain = self.spec.reward_gain
+        self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
         self.lengths += live
 
     @abstractmethod

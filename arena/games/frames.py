@@ -1,6 +1,7 @@
 """Picture preprocessing. Training and `load_policy` both use this, so they cannot disagree."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,20 @@ def frame_settings(shape: list[int], turn_based: bool, atari_skip: int | None) -
     resize = max(height, width) > LARGEST_KEPT
     grey = bool(atari_skip) and channels == 3  # elsewhere colour may be all that tells two things apart
     stack = 4 if atari_skip else 1 if turn_based else 2  # motion shows only across frames
+    if channels not in (1, 3):  # the game has stacked them itself
+        stack = 1
     sides = [SIDE, SIDE] if resize else [height, width]
-    settings = {"skip": atari_skip or 1, "grey": grey, "resize": resize, "stack": stack}
+    settings = {"skip": 1 if turn_based else atari_skip or 1, "grey": grey, "resize": resize, "stack": stack}
     return settings, [*sides, (1 if grey else channels) * stack]
+
+
+def atari_traits(ale: Any, step: Callable[[], None]) -> dict[str, int]:
+    """How many frames to skip, so that a decision takes four unless the game or its wrappers already skip some."""
+    step()  # the first may include a reset
+    before = ale.getFrameNumber()
+    step()
+    frames = max(ale.getFrameNumber() - before, 1)
+    return {"frames_in_a_step": frames, "atari_frame_skip": 4 if frames == 1 else 1}
 
 
 class Frames:

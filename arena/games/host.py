@@ -50,7 +50,7 @@ class Host:
     def can_draw(self) -> bool:
         if not self._crew:
             return self.spec.compiled
-        with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs)) as game:
+        with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs, self.spec)) as game:
             return "rgb_array" in getattr(game.env, "metadata", {}).get("render_modes", ())
 
     def spare(self, size: int) -> Games:

@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.games.frames import Frames, frame_settings
-from arena.games.spaces import MASK_KEY, Part, action_description, observation_parts
+from arena.games.masks import MASK_KEYS, held_by
+from arena.games.spaces import Part, action_description, observation_parts
 
 SMALLEST_PICTURE = 36  # a side shorter than this belongs to a board
 
@@ -61,7 +62,7 @@ class Layout:
     def picture(self, seat: int, observation: Any) -> np.ndarray:
         """The raw grid inside an observation, channels last."""
         part = self.parts[seat][0]
-        grid = _leaf(part, observation).reshape(part["view"])
+        grid = leaf(part, observation).reshape(part["view"])
         return grid.transpose(1, 2, 0) if part["channels_first"] else grid
 
     def raw_observation(self, row: np.ndarray) -> np.ndarray:
@@ -85,7 +86,7 @@ class Layout:
             parts = parts[1:]
         at = self.grid_size
         for part in parts:
-            value = _leaf(part, observation).ravel()
+            value = leaf(part, observation).ravel()
             if part["type"] == "box":
                 out[at : at + part["size"]] = value
                 at += part["size"]
@@ -161,8 +162,8 @@ class Layout:
 def find_mask(observation: Any, info: Any = None) -> Any:
     """The action mask, from the observation or else from `info`; None if neither has one."""
     for holder in (observation, info):
-        if isinstance(holder, Mapping) and MASK_KEY in holder:
-            return holder[MASK_KEY]
+        if key := held_by(holder, MASK_KEYS):
+            return holder[key]
     return None
 
 
@@ -182,7 +183,7 @@ def make_layout(
         shape = np.max(grids, axis=0).tolist()
         kind = "picture" if min(shape[:2]) >= SMALLEST_PICTURE else traits.get("grid_kind", "board")
         dtypes = {seat_parts[0]["dtype"].replace("bool", "uint8") for seat_parts in parts}
-        if kind == "picture" and dtypes == {"uint8"}:
+        if kind == "picture" and dtypes == {"uint8"} and not traits.get("raw"):
             frames, shape = frame_settings(shape, turn_based, traits.get("atari_frame_skip"))
         if dtypes in ({"uint8"}, {"int8"}) and all(len(seat_parts) == 1 for seat_parts in parts):
             dtype = dtypes.pop()
@@ -219,7 +220,8 @@ def _take_grid(parts: list[Part], planes: Sequence[int] | None) -> list[int]:
     return []
 
 
-def _leaf(part: Part, observation: Any) -> np.ndarray:
+def leaf(part: Part, observation: Any) -> np.ndarray:
+    """One part of an observation, checked against its shape, and rescaled if the part says so."""
     try:
         for key in part["path"]:
             observation = observation[key]
@@ -233,6 +235,8 @@ def _leaf(part: Part, observation: Any) -> np.ndarray:
         )
     if value.shape != shape and not value.size == prod(shape) == 1:
         raise ValueError(f"the observation has shape {value.shape}, but its space says {shape}")
+    if "gain" in part:
+        return ((value.ravel().astype(float) - part["shift"]) * part["gain"]).reshape(shape)
     return value
 
 

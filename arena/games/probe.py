@@ -1,97 +1,279 @@
-"""Describing a game: its spaces, and the traits that a little random play reveals."""
+"""Describing a game: its spaces, and the traits that it declares or that experiments reveal.
+
+Experiments are counted in moves, never in seconds, so that every machine judges a game alike.
+"""
 
 import time
 import warnings
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from arena.errors import GameError, UserError, did_you_mean
-from arena.games.adapters import Adapter, OpenSpiel
-from arena.games.batch import new_arrays
-from arena.games.layout import Layout, make_layout
-from arena.games.slot import Slot
+from arena.errors import GameError, UserError
+from arena.games import checks, information, scales
+from arena.games.adapters import Adapter
+from arena.games.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
+from arena.games.frames import atari_traits
+from arena.games.layout import make_layout
+from arena.games.meter import Meter
+from arena.games.open_spiel import OpenSpiel
+from arena.games.sides import judge_sides
+from arena.games.slot import seeded_globals
 from arena.games.sources import BUILT_IN, make_adapter, make_built_in
 from arena.games.spec import GameSpec, numbered, role_of
+from arena.games.survey import FIRST_SAMPLES, Survey
+from arena.games.traits import TITLES, Verdict, declared, with_verdicts
+from arena.games.trial import Trial
 from arena.games.workers import watchdog
 
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because timings must never steer learning
+ALL_MOVES = 7000  # for all experiments together: 1.4 s of a game that does 5,000 a second
+SHORT_SURVEY, USUAL_SURVEY, LONG_SURVEY = (
+    300,
+    1200,
+    3300,
+)  # moves; longer while no episode has ended, or sides are unsure
+PICTURE_STEPS, ATARI_FRAMES, FEWEST_STEPS, MOST_GAMES = 130, 4000, 100, 200
 
 
 @dataclass
-class Findings:
-    rewards: list[np.ndarray] = field(default_factory=list)  # [step][seat]
-    returns: list[np.ndarray] = field(default_factory=list)  # [whole episode][seat]
-    cut_short: int = 0
-    starts_alike: bool = True
-    ever_changes: bool = False
-    seats_see_alike: bool = True
+class Examination:
+    spec: GameSpec
+    findings: list[str] = field(default_factory=list)
+    spaces: list[tuple[Any, Any]] = field(default_factory=list)  # by seat: of observations, and of actions
 
 
 def describe(env_id: str, kwargs: dict[str, Any] | None = None, timeout: float = 60) -> GameSpec:
     """The same arguments always give the same description."""
-    kwargs = kwargs or {}
-    if env_id in BUILT_IN:
-        return _describe_built_in(env_id, kwargs)
+    return examine(env_id, kwargs or {}, timeout).spec
+
+
+def check_game(game: str | Callable[..., Any], env_kwargs: dict[str, Any] | None = None) -> list[str]:
+    """What stands in the way of training on a game, each with what to change: `assert not check_game(MyGame)`.
+
+    `game` is anything that `--env-id` takes, or the function or class that makes it.
+    """
+    try:
+        return examine(game, env_kwargs or {}).findings
+    except UserError as error:
+        return [str(error)]
+
+
+def examine(
+    source: str | Callable[..., Any],
+    kwargs: dict[str, Any],
+    timeout: float = 60,
+    flags: Mapping[str, Any] | None = None,
+    saved: Mapping[str, Any] | None = None,
+) -> Examination:
+    """Traits come from `flags`, else from those `saved` with a player, else from the game, else from experiments."""
+
+    def overrides(seats: list[str]) -> dict[str, Verdict]:
+        fits = saved and len(saved.get("teams", seats)) == len(seats)
+        kept = declared(saved, seats, "as it was saved") if saved and fits else {}
+        return kept | declared(flags or {}, seats, "a flag says so")
+
+    if isinstance(source, str) and source in BUILT_IN:
+        found = _examine_built_in(source, kwargs)
+        return replace(found, spec=with_verdicts(found.spec, overrides(found.spec.seats)))
+    name = source if isinstance(source, str) else getattr(source, "__name__", "the game")
     for extra in ({}, {"render_mode": "rgb_array"}):  # some games leave their pictures blank unless asked to render
-        with warnings.catch_warnings(action="ignore"), closing(make_adapter(env_id, kwargs | extra)) as game:
-            layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, game.traits)
-            try:
-                found = _play_at_random(env_id, game, layout, timeout)
-            except GameError as error:
-                raise UserError(str(error)) from None
-        one_step = len(found.returns) == len(found.rewards)
-        if layout.kind != "picture" or found.ever_changes or one_step:
-            return _conclude(env_id, kwargs, extra, game, layout, found)
+        with _opened(name, source, kwargs | extra, timeout) as (game, meter):
+            says = "OpenSpiel says so" if isinstance(game, OpenSpiel) else "its metadata says so"
+            verdicts = declared(game.traits, game.seats, says) | overrides(game.seats)
+            if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra):
+                return examined
         if "render_mode" in kwargs or "rgb_array" not in getattr(game.env, "metadata", {}).get("render_modes", ()):
             break
-    raise UserError(f"The pictures that {env_id} returns never change. Make it draw its observations at every step.")
+    raise UserError(f"The pictures that {name} returns never change. Make it draw its observations at every step.")
 
 
-def with_overrides(spec: GameSpec, teams: Sequence[str], competitive: bool | None) -> GameSpec:
-    """The spec with what `--teams` and `--competitive` say in place of what was judged."""
-    if teams:
-        spec = replace(spec, teams=_read_teams(teams, spec.seats))
-        spec.competitive = spec.competitive and any(spec.teams)
-    if competitive and not any(spec.teams):
-        if teams or spec.num_seats == 1:
-            raise UserError("--competitive needs at least two teams, but all seats are on one.")
-        spec = replace(spec, teams=list(range(spec.num_seats)))
-    return spec if competitive is None else replace(spec, competitive=competitive)
+@contextmanager
+def _opened(name: str, source: Any, kwargs: dict[str, Any], timeout: float) -> Iterator[tuple[Adapter, Meter]]:
+    with warnings.catch_warnings(action="ignore"), seeded_globals(0), Meter(name) as meter:
+        try:
+            selector_calls = bridge_old_selector()
+            with watchdog(timeout + 30):  # which covers importing it
+                game = make_adapter(source, kwargs)
+            game.traits["selector_calls"] = selector_calls
+            with closing(game):
+                yield game, meter
+        except (GameError, UserError) as error:
+            raise UserError(with_cure(str(error))) from None
 
 
-def _read_teams(given: Sequence[Any], seats: list[str]) -> list[int]:
-    """Teams from one number for each seat, or from one group of seats or roles for each team."""
-    if len(given) == 1 and isinstance(given[0], str) and given[0].replace(",", "").isdigit():
-        given = given[0].split(",")
-    if len(given) == len(seats) and all(str(item).isdigit() for item in given):
-        return numbered([int(item) for item in given])
-    found: dict[str, int] = {}
-    usage = f" The seats are {', '.join(seats)}. Write --teams 0 1 0 1, or name each team's seats: --teams a,c b,d."
-    for team, group in enumerate(given):
-        for name in map(str.strip, group.split(",")) if isinstance(group, str) else np.atleast_1d(group):
-            members = [seat for seat in seats if name in (seat, role_of(seat))]
-            if not members or any(seat in found for seat in members):
-                problem = "is on two teams." if members else f"is no seat or role.{did_you_mean(str(name), seats)}"
-                raise UserError(f"Teams: {name} {problem}{usage}")
-            found |= dict.fromkeys(members, team)
-    if missing := [seat for seat in seats if seat not in found]:
-        raise UserError(f"Teams: {missing[0]} is on no team.{usage}")
-    return numbered([found[seat] for seat in seats])
+class _Examiner:
+    """Runs the experiments on whatever `verdicts` leaves open."""
+
+    def __init__(self, name: str, game: Adapter, meter: Meter, timeout: float, verdicts: dict[str, Verdict]) -> None:
+        self.name, self.game, self.meter, self.timeout, self.verdicts = name, game, meter, timeout, verdicts
+        self.trial = Trial(name, game, meter.tick)
+        self.survey = Survey(self.trial)
+        self.pictures = self.trial.layout.kind == "picture"
+        self.ale = getattr(getattr(game.env, "unwrapped", None), "ale", None)
+
+    def run(self, kwargs: dict[str, Any], extra: dict[str, Any]) -> Examination | None:
+        """None if the game's pictures never change."""
+        game, survey, verdicts = self.game, self.survey, self.verdicts
+        self._settle_the_obvious()
+        open_traits = [name for name in TITLES if name not in verdicts and name != "competitive"]
+        self.meter.plan(ALL_MOVES if game.turn_based and "moves_seen" in open_traits else 2 * USUAL_SURVEY, open_traits)
+        with self._watched():
+            game.traits |= atari_traits(self.ale, survey.step) if self.ale else {}
+            began = time.perf_counter()
+            self._play(SHORT_SURVEY)
+            STEP_SECONDS[self.name] = (
+                (time.perf_counter() - began) / survey.steps * game.traits.get("atari_frame_skip", 1)
+            )
+            if self.pictures and not survey.ever_changes and len(survey.finished) < survey.steps:
+                return None
+            self._play(USUAL_SURVEY, until=lambda: survey.episodes[0].finished)
+        if survey.whose_turn and not verdicts.get("single_player", Verdict(False, "")).value:
+            raise UserError(checks.BOTH_SIDES.format(name=self.name, attribute=survey.whose_turn))
+        if "teams" not in verdicts:
+            self._find_sides()
+        with self._watched():
+            if "chance" not in verdicts and not self.pictures:
+                self._play(USUAL_SURVEY, until=lambda: len(survey.episodes) > (100 if len(game.seats) > 1 else 10))
+            repeats = self._find_information()
+            starts = {tuple(episode.turns[0].views.items()) for episode in survey.episodes}
+            for seed in range(len(survey.episodes), 3 if self.pictures else 8):
+                self.trial.reset(seed)
+                starts.add(tuple(self.trial.views.items()))
+        spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts)
+        findings = [*checks.findings(survey, repeats), *([OLD_SELECTOR] if spec.old_selector else [])]
+        return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)))
+
+    def _settle_the_obvious(self) -> None:
+        game, verdicts = self.game, self.verdicts
+        if len(game.seats) == 1:
+            verdicts.setdefault("teams", Verdict([0], "there is one seat"))
+            verdicts.setdefault("competitive", Verdict(False, "there is one seat"))
+            verdicts.setdefault("moves_seen", Verdict(True, "there is one seat"))
+        elif not game.turn_based:
+            verdicts.setdefault("moves_seen", Verdict(False, "seats choose at the same time"))
+        if len(game.seats) == 2 and "competitive" in verdicts and verdicts["competitive"].value:
+            verdicts.setdefault("teams", Verdict([0, 1], "two seats that compete are two teams"))
+        if "perfect_information" in verdicts:  # which is all that the experiment would decide
+            verdicts.setdefault("moves_seen", Verdict(None, ""))
+
+    def _watched(self) -> Any:
+        return watchdog(self.timeout, self.trial.slot.pulse)
+
+    def _play(self, moves: int, until: Callable[[], bool] = lambda: False) -> None:
+        """Extend the survey to so many moves. Pictures cost far more than that says, and get a few steps."""
+        survey = self.survey
+        steps = PICTURE_STEPS if self.pictures else FEWEST_STEPS
+        if self.ale and moves > USUAL_SURVEY:  # points are rare, but frames are cheap
+            steps = ATARI_FRAMES // self.game.traits["frames_in_a_step"]
+        while survey.steps < steps or not (self.pictures or survey.moves >= moves):
+            if survey.views >= FIRST_SAMPLES and survey.steps >= FEWEST_STEPS and until():
+                break
+            survey.step()
+
+    def _find_sides(self) -> None:
+        game, verdicts = self.game, self.verdicts
+        may_be_parallel = bool(getattr(game.env, "metadata", {}).get("is_parallelizable"))
+        for moves in (USUAL_SURVEY, LONG_SURVEY):
+            with self._watched():
+                self._play(moves, until=lambda: len(self.survey.episodes) > MOST_GAMES)
+            if (sides := judge_sides(self.survey.episodes, game.seats, game.turn_based, may_be_parallel)).firm:
+                break
+        verdicts["teams"] = sides.teams
+        competitive = verdicts.setdefault("competitive", sides.competitive).value
+        if not competitive and len(set(sides.teams.value)) == len(game.seats):
+            verdicts["teams"] = Verdict([0] * len(game.seats), "the game is not competitive")
+
+    def _find_information(self) -> bool:
+        """Returns whether the game repeats itself under one seed."""
+        trial, verdicts, survey = self.trial, self.verdicts, self.survey
+        episodes = (
+            survey.episodes[1:] if len(survey.finished) > 1 else survey.episodes
+        )  # an adapter learns in the first
+        seats = 1 if self.game.turn_based else len(self.game.seats)
+        unit = PICTURE_STEPS // 4 if self.pictures else max(SHORT_SURVEY // 2 // seats, 20)  # steps for a quick check
+        repeats = information.repeats_itself(trial, episodes, unit)
+        if "chance" not in verdicts:
+            whole_game = len(episodes[0].turns) + 1 if episodes[0].finished and seats == 1 else 0
+            steps = max(8 * unit if self.game.turn_based else 2 * unit, whole_game)
+            verdicts["chance"] = information.find_chance(trial, episodes, steps)
+            if not repeats:
+                verdicts["chance"] = Verdict(True, "even under one seed, the same moves gave another game")
+        copy_cost = None
+        if "copyable" not in verdicts:
+            verdicts["copyable"], cost = information.try_copies(trial, episodes, unit)
+            copy_cost = cost if verdicts["copyable"].value else None
+        if "moves_seen" not in verdicts:
+            # With chance, this experiment no longer decides perfect information, so a short one will do.
+            steps = (
+                8 * unit if verdicts["chance"].value or self.pictures else max(ALL_MOVES - self.meter.moves, 8 * unit)
+            )
+            verdicts["moves_seen"] = information.find_hidden_moves(trial, episodes, steps, copy_cost)
+        if verdicts["moves_seen"].value is False:
+            perfect = Verdict(False, "moves are not seen")
+        elif verdicts["chance"].value:
+            perfect = Verdict(False, "chance may hide cards; if all that it does is shown, as with dice, declare it")
+        elif not survey.finished:
+            perfect = Verdict(False, "no game was seen to its end, and hidden is the safer guess")
+        else:
+            perfect = Verdict(True, "there is no chance, and moves are seen")
+        verdicts.setdefault("perfect_information", perfect)
+        return repeats
+
+    def _spec(self, kwargs: dict[str, Any], extra: dict[str, Any], starts_alike: bool) -> GameSpec:
+        game, survey, traits, finished = self.game, self.survey, self.game.traits, self.survey.finished
+        layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, traits)
+        scales.rescale_observations(layout, survey)
+        if traits.get("mirrored") and not (layout.kind == "board" and layout.mask_size == layout.grid_shape[1]):
+            raise UserError(
+                f"The metadata of {self.name} says 'mirrored', which needs a board with one action per column."
+            )
+        # Seats of one role may still want different things, so a few seats are always told apart.
+        apart = len(game.seats) <= MOST_SEATS_TOLD_APART or survey.seats_see_alike
+        kinds = [(role_of(name), str(layout.parts[n]), str(layout.actions[n])) for n, name in enumerate(game.seats)]
+        returns = [np.sum([turn.rewards for turn in episode.turns], 0) for episode in finished]
+        steps = survey.steps / layout.frames.get("skip", 1)
+        most_nodes = min(MOST_TREE_NODES, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
+        return GameSpec(
+            env_id=self.name,
+            env_kwargs=kwargs,
+            seats=game.seats,
+            layout=layout,
+            teams=self.verdicts["teams"].value,
+            identities=list(range(len(game.seats))) if apart else numbered(kinds),
+            turn_based=game.turn_based,
+            compiled=False,
+            small_tree=isinstance(game, OpenSpiel) and game.is_smaller_than(most_nodes),
+            competitive=self.verdicts["competitive"].value,
+            win_or_lose=bool(returns) and bool(np.isin(returns, (-1, 0, 1)).all()),
+            perfect_information=self.verdicts["perfect_information"].value,
+            starts_alike=traits.get("starts_alike", starts_alike),
+            mirrored=bool(traits.get("mirrored")),
+            typical_length=max(round(steps / len(finished) if finished else 4 * steps), 1),
+            time_limited=2 * sum(episode.truncated for episode in finished) > len(finished),
+            frame_ready_kwargs=extra,
+            api=game.api,
+            mask_source=game.mask_source,
+            needs_mask=bool(game.mask_source) and (survey.mask_forbids or not isinstance(game, OpenSpiel)),
+            prescaled=isinstance(game, OpenSpiel) and scales.largest_observation(survey) <= 1,
+            reward_gain=scales.reward_gain(survey),
+            global_random=self.trial.slot.global_random,
+            old_selector=bridge_old_selector() > traits["selector_calls"],
+            atari=self.ale is not None,
+        )
 
 
-def _describe_built_in(env_id: str, kwargs: dict[str, Any]) -> GameSpec:
+def _examine_built_in(env_id: str, kwargs: dict[str, Any]) -> Examination:
     game = make_built_in(env_id, kwargs)
     count = len(game.seats)
     space = spaces.Dict(observation=game.observation_space) if game.turn_based else game.observation_space
-    return GameSpec(
+    spec = GameSpec(
         env_id=env_id,
         env_kwargs=kwargs,
         seats=game.seats,
@@ -109,114 +291,12 @@ def _describe_built_in(env_id: str, kwargs: dict[str, Any]) -> GameSpec:
         typical_length=game.typical_length,
         time_limited=False,
         frame_ready_kwargs={},
+        api="compiled",
+        chance=not game.traits.get("starts_alike", False),
+        moves_seen=True,
+        copyable=True,
+        evidence=dict.fromkeys(TITLES, "it is built in"),
+        mask_source="observation['action_mask']" if game.turn_based else "",
+        needs_mask=game.turn_based,
     )
-
-
-def _play_at_random(env_id: str, game: Adapter, layout: Layout, timeout: float) -> Findings:
-    seats = len(game.seats)
-    arrays = new_arrays(layout, 1, seats)
-    slot, rng, found = Slot(env_id, game, layout, arrays, 0), np.random.default_rng(0), Findings()
-    starts = set()
-    for seed in range(3 if layout.kind == "picture" else 8):
-        with watchdog(timeout):
-            slot.reset(seed)
-        starts.add(arrays.obs[arrays.acting].tobytes())
-    found.starts_alike = len(starts) == 1
-
-    # A budget in steps, not seconds, keeps the description the same on every machine.
-    steps = 130 if layout.kind == "picture" else max(60, 1200 // (1 if game.turn_based else seats))
-    earned, began = np.zeros(seats), time.perf_counter()
-    first_pictures: dict[int, bytes] = {}  # of the episode
-    while len(found.rewards) < steps and len(found.returns) < 60:
-        seen = arrays.obs[arrays.acting]
-        if layout.kind == "picture" and not found.ever_changes:
-            for seat, (observation, _) in slot.views.items():
-                picture = layout.picture(seat, observation).tobytes()
-                found.ever_changes |= first_pictures.setdefault(seat, picture) != picture
-        found.seats_see_alike &= bool((seen == seen[0]).all())
-        arrays.actions[arrays.acting] = layout.random_actions(arrays.mask[arrays.acting], rng)
-        arrays.rewards[:] = arrays.done[:] = arrays.truncated[:] = 0
-        with watchdog(timeout):
-            slot.step()
-        found.rewards.append(arrays.rewards[0].astype(float))
-        earned = earned + arrays.rewards[0]
-        if arrays.done[0]:
-            found.returns.append(earned)
-            found.cut_short += bool(arrays.truncated.any())
-            earned, first_pictures = np.zeros(seats), {}
-    STEP_SECONDS[env_id] = (time.perf_counter() - began) / len(found.rewards)
-    return found
-
-
-def _conclude(
-    env_id: str, kwargs: dict[str, Any], extra: dict[str, Any], game: Adapter, layout: Layout, found: Findings
-) -> GameSpec:
-    seats, traits = game.seats, game.traits
-    roles = numbered([role_of(seat) for seat in seats])
-    rewards, returns = np.array(found.rewards), np.array(found.returns).reshape(-1, len(seats))
-    totals = returns if returns.any() else rewards
-    shared = bool(totals.any()) and np.allclose(totals, totals[:, :1], rtol=1e-5, atol=0)
-    sides = _read_teams(traits["teams"], seats) if "teams" in traits else roles if any(roles) else [*range(len(seats))]
-    judged = any(sides) and not shared and _opposed(rewards, returns, np.array(sides), named=any(roles))
-    competitive = bool(traits.get("competitive", judged))
-    together = not competitive and "teams" not in traits and (shared or not any(roles))
-    # Seats of one role may still want different things, so a few seats are always told apart.
-    apart = len(seats) <= MOST_SEATS_TOLD_APART or found.seats_see_alike
-    kinds = [(role, str(layout.parts[seat]), str(layout.actions[seat])) for seat, role in enumerate(roles)]
-    starts_alike = traits.get("starts_alike", found.starts_alike)
-    if traits.get("mirrored") and not (layout.kind == "board" and layout.mask_size == layout.grid_shape[1]):
-        raise UserError(f"The metadata of {env_id} says 'mirrored', which needs a board with one action per column.")
-    return GameSpec(
-        env_id=env_id,
-        env_kwargs=kwargs,
-        seats=seats,
-        layout=layout,
-        teams=[0] * len(seats) if together else sides,
-        identities=list(range(len(seats))) if apart else numbered(kinds),
-        turn_based=game.turn_based,
-        compiled=False,
-        small_tree=isinstance(game, OpenSpiel) and _small_tree(game, layout),
-        competitive=competitive,
-        win_or_lose=len(returns) > 0 and bool(np.isin(returns, (-1, 0, 1)).all()),
-        perfect_information=bool(traits.get("perfect_information", layout.kind == "board" and starts_alike)),
-        starts_alike=starts_alike,
-        mirrored=bool(traits.get("mirrored")),
-        typical_length=round(len(rewards) / len(returns)) if len(returns) else 4 * len(rewards),
-        time_limited=2 * found.cut_short > len(returns),
-        frame_ready_kwargs=extra,
-    )
-
-
-def _small_tree(game: OpenSpiel, layout: Layout) -> bool:
-    most = min(MOST_TREE_NODES, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
-    if game.estimated_histories() > 2 * most:
-        return False
-    stack = [game.env.new_initial_state()]
-    for _ in range(most):  # the estimate can miss a rare, deep branch
-        state = stack.pop()
-        stack += [state.child(action) for action in state.legal_actions()]
-        if not stack:
-            return True
-    return False
-
-
-def _opposed(rewards: np.ndarray, returns: np.ndarray, sides: np.ndarray, named: bool) -> bool:
-    """Whether one side gains when another loses. `named` sides are presumed rivals where evidence is thin."""
-    if not rewards.any():
-        return True
-    if (decided := np.ptp(returns, axis=1) > 0).sum() >= 3:
-        totals = np.round(returns.sum(1) / np.abs(returns).max(), 4)
-        if Counter(totals[decided]).most_common(1)[0][1] >= 0.9 * decided.sum() and len(set(totals[~decided])) <= 1:
-            return True  # the total is constant, and there is at most one kind of draw
-    by_side = np.stack([rewards[:, sides == side].mean(1) for side in np.unique(sides)], axis=1)
-    usual = np.median(by_side, axis=0)
-    usual = np.where((by_side == usual).mean(0) > 0.6, usual, by_side.mean(0))  # a step penalty is no surprise
-    surprise = np.sign(by_side - usual)
-    gains, losses = (surprise > 0).sum(1), (surprise < 0).sum(1)
-    opposite = int(((gains > 0) & (losses > 0)).sum())
-    alike = int(((gains + losses > 1) & (gains * losses == 0)).sum())
-    if opposite > 3 * alike:
-        return True
-    nobody_loses = rewards.min() >= 0 and not losses.any() and len(returns) > 0
-    dilemma = alike >= 5 and len(np.unique(by_side, axis=0)) <= 9  # with more, shaping rewards drown out who beat whom
-    return named and not (nobody_loses or dilemma or alike > 3 * opposite + 5)
+    return Examination(spec, [], [(game.observation_space, spaces.Discrete(game.num_actions))] * count)

@@ -1,7 +1,8 @@
 """One Python game in its row of a batch: seeding, openings, skipped frames, and checks on what it returns."""
 
+import copy
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,10 +15,37 @@ from arena.games.batch import Arrays
 from arena.games.layout import Layout
 
 
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Seed `random` and `np.random` for a game's sake, and give the caller's streams back afterwards."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
 class Slot:
-    def __init__(self, name: str, game: Adapter, layout: Layout, arrays: Arrays, row: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        game: Adapter,
+        layout: Layout,
+        arrays: Arrays,
+        row: int,
+        *,
+        global_random: bool = False,
+        reward_gain: float = 1.0,
+    ) -> None:
         self.name, self.game, self.layout, self.arrays, self.row = name, game, layout, arrays, row
         self.views: dict[int, tuple[Any, Any]] = {}
+        self.pulse: Any = [0]  # counts the calls of the game, for a watchdog
+        self.infos: dict[int, Any] = {}  # of the last step's movers
+        self.global_random, self._reward_gain = global_random, reward_gain
+        self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
         self.info_keys: Sequence[str] = ()
         self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
         self._obs, self._mask, self._acting = arrays.obs[row], arrays.mask[row], arrays.acting[row]
@@ -47,6 +75,13 @@ class Slot:
             with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
                 raise
 
+    def fork(self, game: Adapter) -> "Slot":
+        """A slot that goes on from here with a copy of the game."""
+        twin = copy.copy(self)
+        twin.game, twin.rng = game, copy.copy(self.rng)
+        twin._playing, twin._left, twin._frames = set(self._playing), set(self._left), copy.deepcopy(self._frames)
+        return twin
+
     @contextmanager
     def blame(self) -> Iterator[None]:
         """Turn any failure into one that names the game and the seat."""
@@ -58,15 +93,23 @@ class Slot:
             where = f"at seat {names}" if seats else "while resetting"
             raise GameError(f"The game {self.name} failed {where}:\n{their_traceback(error)}") from None
 
+    def _call(self, method: Callable[[Any], Step], argument: Any) -> Step:
+        self.pulse[0] += 1
+        if self.global_random:  # before every call, since all the games of a process share these generators
+            random.seed(seed := self.rng.getrandbits(32))
+            np.random.seed(seed)
+        return method(argument)
+
     def _begin(self) -> None:
         fewest, most = self.opening
         self.views = {}
         for _ in range(1000):
             # Some games reseed themselves from the system on a reset without a seed.
-            self.views = self.game.reset(self.rng.getrandbits(31)).views
+            self.views = self._call(self.game.reset, self.rng.getrandbits(31)).views
             for _ in range(self.rng.randint(fewest, most) if most else 0):
                 if self.views:
-                    self.views = self.game.step({seat: self._random_action(seat) for seat in self.views}).views
+                    actions = {seat: self._random_action(seat) for seat in self.views}
+                    self.views = self._call(self.game.step, actions).views
             if self.views:
                 break
             fewest = max(fewest - 1, 0)
@@ -93,7 +136,7 @@ class Slot:
                 for seat, (observation, _) in self.views.items():
                     if frames := self._frames[seat]:
                         frames.skip(self.layout.picture(seat, observation))
-            self._record(self.game.step(actions))
+            self._record(self._call(self.game.step, actions))
 
     def _record(self, step: Step) -> None:
         for seat, reward in step.rewards.items():
@@ -102,11 +145,12 @@ class Slot:
                 if np.size(reward) != 1:
                     raise ValueError(f"the reward has shape {np.shape(reward)}; it must be one number")
                 reward = np.ravel(reward)[0]
-            if not abs(float(reward)) < 1e30:
-                raise ValueError(f"the reward is {reward} (NaN or infinite)")
+            scaled = float(reward) * self._reward_gain
+            if not abs(scaled) < self._largest_reward:
+                raise ValueError(f"the reward is {reward}: NaN, infinite, or too large beside the others to learn from")
             if seat in self._left and seat not in step.views:
                 raise ValueError("a reward was paid after the seat had finished; keep it in the game until it is paid")
-            self._rewards[seat] += reward
+            self._rewards[seat] += scaled
         for key in self.info_keys:
             holders = [seat for seat, info in step.infos.items() if info and key in info]
             self.info += [(key, self.row, seat, float(step.infos[seat][key])) for seat in holders]
@@ -119,7 +163,7 @@ class Slot:
         if step.terminated or step.truncated:
             self._left.update(step.terminated, step.truncated)
             self._playing -= self._left
-        self.views, self._culprit = step.views, None
+        self.views, self.infos, self._culprit = step.views, step.infos, None
 
     def _show(self) -> None:
         self._acting.fill(False)

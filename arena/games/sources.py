@@ -12,9 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from arena.common.user_code import import_as, is_user_code, load_object, their_traceback
+from arena.common.user_code import import_as, is_user_code, load_module, load_object, their_traceback
 from arena.errors import UserError, did_you_mean, import_extra
-from arena.games.adapters import Adapter, adapt
+from arena.games.adapters import Adapter
+from arena.games.conventions import adapt, bridge_old_selector
+from arena.games.open_spiel import find_open_spiel
+from arena.games.spec import GameSpec
 
 if TYPE_CHECKING:
     from arena.games.rules import BuiltIn
@@ -33,6 +36,7 @@ PACKAGES = {  # what to install for each PettingZoo namespace
     "mpe": "mpe2",
     "magent2": "magent2",
 }
+REGISTERED_BY = {"Foraging-": "lbforaging", "rware-": "rware"}  # Gymnasium ids that exist once a package is imported
 
 
 def built_in_module(name: str) -> ModuleType:
@@ -50,13 +54,15 @@ def make_built_in(env_id: str, kwargs: dict[str, Any]) -> "BuiltIn":
         raise UserError(f"{env_id} does not accept --env-kwargs {kwargs}: {error}") from None
 
 
-def make_adapter(env_id: str, kwargs: dict[str, Any]) -> Adapter:
-    """One instance of a Python game."""
+def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like: GameSpec | None = None) -> Adapter:
+    """One instance of a Python game, from its id or its factory."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # pygame would swallow SIGTERM
-    factory = _find_factory(env_id)
+    bridge_old_selector()
+    factory = _find_factory(env_id) if isinstance(env_id, str) else env_id
+    env_id = env_id if isinstance(env_id, str) else f"{factory.__module__}:{getattr(factory, '__name__', 'factory')}"
     try:
-        return adapt(factory(**kwargs))
+        return adapt(factory(**kwargs), like)
     except UserError as error:
         raise UserError(f"{env_id}: {error}") from None
     except Exception as error:
@@ -74,29 +80,31 @@ def game_name(env_id: str) -> str:
     if is_user_code(env_id):
         source, _, factory = env_id.rpartition(":")
         return f"{re.split(r'[^A-Za-z0-9_-]', source.removesuffix('.py'))[-1]}.{factory}"
-    name = re.sub(r"[-_]v\d+$", "", env_id)
+    name = re.sub(r"[-_]v\d+$|\(.*\)$", "", env_id)
     return name.replace("/", "_") if name.startswith("openspiel/") else name.split("/")[-1]
 
 
 def _find_factory(env_id: str) -> Callable[..., Any]:
     if is_user_code(env_id):
-        return load_object(env_id)
+        source, _, name = env_id.rpartition(":")
+        may_be_an_id = source and not env_id.endswith(".py") and not hasattr(load_module(source), name)
+        return (may_be_an_id and _find_registered(name)) or load_object(env_id)  # as in Gymnasium's `module:Id-v0`
     if env_id.startswith("Arena-"):
         raise UserError(
             f"{env_id} is a Unity game, which is not supported. Use the built-in tennis_2t1p or tennis_2t2p."
         )
     namespace, _, name = env_id.partition("/")
-    if namespace == "openspiel":
-        pyspiel = import_extra("pyspiel", "open_spiel", env_id)
-        if name.split("(")[0] in pyspiel.registered_names():
-            return lambda **kwargs: pyspiel.load_game(name, kwargs) if kwargs else pyspiel.load_game(name)
-    elif factory := (name and _find_in_pettingzoo(env_id, namespace)) or _find_in_gymnasium(env_id):
+    if factory := find_open_spiel(name) if namespace == "openspiel" else _find_registered(env_id):
         return factory
     raise UserError(
         f"There is no game {env_id!r}.{_suggest(env_id)}\n"
         f"--env-id takes {', '.join(BUILT_IN)}, a PettingZoo id (classic/tictactoe), openspiel/NAME, "
-        "a Gymnasium id (CartPole-v1) or your own factory (path/to/game.py:make)."
+        "a Gymnasium id (CartPole-v1, or module:Id-v0 for one that a module registers) or a factory (game.py:make)."
     )
+
+
+def _find_registered(env_id: str) -> Callable[..., Any] | None:
+    return _find_in_pettingzoo(env_id, env_id.partition("/")[0] if "/" in env_id else "") or _find_in_gymnasium(env_id)
 
 
 def _find_in_pettingzoo(env_id: str, namespace: str) -> Callable[..., Any] | None:
@@ -124,10 +132,17 @@ def _find_in_pettingzoo(env_id: str, namespace: str) -> Callable[..., Any] | Non
 def _find_in_gymnasium(env_id: str) -> Callable[..., Any] | None:
     import gymnasium
 
-    if env_id not in gymnasium.registry and ("NoFrameskip" in env_id or env_id.startswith("ALE/")):
+    def registered() -> bool:
+        return env_id in gymnasium.registry or any(name.startswith(f"{env_id}-v") for name in gymnasium.registry)
+
+    for prefix, package in REGISTERED_BY.items():
+        if env_id.startswith(prefix) and not registered():
+            import_extra(package, package, env_id)
+    surely_atari = "NoFrameskip" in env_id or env_id.startswith("ALE/")
+    if not registered() and (surely_atari or importlib.util.find_spec("ale_py")):
         ale = import_extra("ale_py", "ale-py", env_id)
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    return partial(gymnasium.make, env_id, disable_env_checker=True) if env_id in gymnasium.registry else None
+    return partial(gymnasium.make, env_id, disable_env_checker=True) if registered() else None
 
 
 def _magent_modules() -> list[str]:

@@ -1,7 +1,9 @@
 """Everything that the rest of the project knows about a game, as plain data."""
 
+import copy
+import itertools
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from arena.games.layout import Layout
@@ -20,12 +22,33 @@ class GameSpec:
     small_tree: bool  # an OpenSpiel game that is stepped from a table
     competitive: bool
     win_or_lose: bool  # returns are -1, 0 or 1, so those of different roles can be compared
-    perfect_information: bool  # known, or judged from a board that always starts alike
+    perfect_information: bool  # nothing is hidden from any seat
     starts_alike: bool
     mirrored: bool  # the board plays the same flipped left to right, and the actions are its columns
     typical_length: int  # steps in an episode of random play
     time_limited: bool  # such episodes are mostly cut short, not ended
     frame_ready_kwargs: dict[str, Any]  # arguments without which the game draws no picture
+    # Descriptions stored by version 0.1 lack the rest.
+    api: str = ""  # the convention that it follows
+    chance: bool | None = None  # None where it was not tested
+    moves_seen: bool | None = None
+    copyable: bool | None = None
+    single_player: bool | None = None  # declared, for a game that looks as if one `step` played several sides
+    evidence: dict[str, str] = field(default_factory=dict)  # for each trait, in words
+    mask_source: str = ""  # where the game keeps its mask, if it has one
+    needs_mask: bool = False  # a policy must not be asked to act without it
+    prescaled: bool | None = None  # observations lie from -1 to 1, whatever their spaces say
+    reward_gain: float = 1.0  # what is learnt from is the reward times this
+    global_random: bool = False  # it draws from `random` or `np.random`
+    old_selector: bool = False  # it calls PettingZoo's `agent_selector`
+    atari: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.api:  # version 0.1 went by these
+            self.atari = self.atari or bool(self.layout.frames.get("grey"))
+            self.api = "OpenSpiel" if self.env_id.startswith("openspiel/") else ""
+        if self.prescaled is None:
+            self.prescaled = self.compiled or self.open_spiel
 
     @property
     def num_seats(self) -> int:
@@ -38,7 +61,7 @@ class GameSpec:
 
     @property
     def open_spiel(self) -> bool:
-        return self.env_id.startswith("openspiel/")
+        return self.api == "OpenSpiel"
 
     @property
     def roles(self) -> list[str]:
@@ -55,12 +78,40 @@ class GameSpec:
 
     def plays_like(self, other: "GameSpec") -> bool:
         """Whether a network made for `other` fits this game's seats, observations and actions."""
+        return not self.difference(other)
 
-        def shape(spec: GameSpec) -> tuple[Any, ...]:
-            layout = spec.layout
-            return spec.num_seats, layout.grid_shape, layout.vector_size, layout.frames, layout.actions
+    def difference(self, other: "GameSpec") -> str:
+        """How a network's inputs or outputs differ between this game and the other, in words; empty if they do not."""
+        ours, theirs = self._as_a_network_sees_it(), other._as_a_network_sees_it()
+        return "; ".join(
+            f"{name} {ours[name]!s:.200}, not {theirs[name]!s:.200}" for name in ours if ours[name] != theirs[name]
+        )
 
-        return shape(self) == shape(other)
+    def encoded_like(self, other: "GameSpec") -> "GameSpec":
+        """This game with the preprocessing and scales that a player of `other` learnt with, if their spaces agree."""
+        shapes = [[[part["shape"] for part in parts] for parts in spec.layout.parts] for spec in (self, other)]
+        if shapes[0] != shapes[1] or self.layout.kind != other.layout.kind or self.compiled:
+            return self
+        layout = replace(self.layout, parts=copy.deepcopy(self.layout.parts))
+        if layout.frames and other.layout.frames:
+            layout.frames, layout.grid_shape = other.layout.frames, other.layout.grid_shape
+        for ours, theirs in zip(*(itertools.chain(*one.parts) for one in (layout, other.layout)), strict=True):
+            for key in ("shift", "gain"):
+                ours.pop(key, None)
+                ours |= {key: theirs[key]} if key in theirs else {}
+        prescaled = self.prescaled if other.compiled else other.prescaled
+        return replace(self, layout=layout, prescaled=prescaled, reward_gain=other.reward_gain)
+
+    def _as_a_network_sees_it(self) -> dict[str, Any]:
+        layout = self.layout
+        return {
+            "the number of seats is": self.num_seats,
+            "the observation's grid is": tuple(layout.grid_shape) or "absent",
+            "the size of the observation's vector is": layout.vector_size,
+            "the preprocessing of pictures is": layout.frames or "none",
+            "the observation's scales are": [(p["shift"], p["gain"]) for ps in layout.parts for p in ps if "gain" in p],
+            "the actions are": layout.actions,
+        }
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

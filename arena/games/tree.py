@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from arena.games.adapters import OpenSpiel
 from arena.games.batch import Arrays, Games
 from arena.games.layout import Layout
+from arena.games.open_spiel import OpenSpiel
 from arena.games.rules import random_unit
 from arena.games.spec import GameSpec
 from arena.games.text import name_moves

@@ -17,31 +17,38 @@ import numpy as np
 from arena.common import processes
 from arena.errors import GameError, UserError
 from arena.games.batch import Arrays, Games, array_shapes, new_arrays
-from arena.games.slot import Slot
+from arena.games.slot import Slot, seeded_globals
 from arena.games.sources import make_adapter
 from arena.games.spec import GameSpec
 from arena.games.text import name_moves, observation_text
 
+CHECKS = 4  # on a game's pulse, in each span of its timeout
+MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
+
 
 class Shard:
-    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float) -> None:
+    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float, pulse: Any = None) -> None:
         self.spec, self.arrays, self.rows, self.timeout = spec, arrays, rows, timeout
+        self.pulse = [0] if pulse is None else pulse
         self.batches: dict[int, dict[int, Slot]] = {}
 
     def reset(self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict[str, Any]) -> None:
-        slots = self.batches.setdefault(batch, {})
+        slots, spec = self.batches.setdefault(batch, {}), self.spec
         for row in self.rows:
             if row < len(seeds):
-                with watchdog(self.timeout):
-                    if row not in slots:
-                        game = make_adapter(self.spec.env_id, kwargs)
-                        slots[row] = Slot(self.spec.env_id, game, self.spec.layout, self.arrays, row)
+                if row not in slots:
+                    with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
+                        game = make_adapter(spec.env_id, kwargs, spec)
+                    quirks: dict[str, Any] = {"global_random": spec.global_random, "reward_gain": spec.reward_gain}
+                    slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, **quirks)
+                    slots[row].pulse = self.pulse
+                with watchdog(self.timeout, self.pulse):
                     slots[row].reset(seeds[row], opening)
 
     def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str] = ()) -> list[tuple]:
         """Returns (key, row, seat, number) for each of these keys that a mover's `info` holds."""
         found: list[Any] = []
-        with watchdog(self.timeout):
+        with watchdog(self.timeout, self.pulse):
             for row, slot in self.batches[batch].items():
                 if live[row]:
                     slot.info_keys, slot.info = info_keys, found
@@ -63,17 +70,21 @@ class Shard:
 
 
 @contextlib.contextmanager
-def watchdog(seconds: float) -> Iterator[None]:
-    """Raise inside code that takes too long, so that its traceback shows where it hung."""
+def watchdog(seconds: float, pulse: Any = (0,)) -> Iterator[None]:
+    """Raise inside code that leaves `pulse[0]` unchanged for too long, so that its traceback shows where it hung."""
     if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
         yield
         return
+    last, silent_checks = pulse[0], 0
 
     def interrupt(*_: Any) -> None:
-        raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")
+        nonlocal last, silent_checks
+        last, silent_checks = pulse[0], silent_checks + 1 if pulse[0] == last else 0
+        if silent_checks == CHECKS:
+            raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")
 
     previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds / CHECKS, seconds / CHECKS)
     try:
         yield
     finally:
@@ -88,6 +99,7 @@ class Crew:
         self.spec, self.timeout = spec, timeout
         self.workers: list[Any] = []
         self.pipes: list[Any] = []
+        self.pulses: list[Any] = []
         self.local: Shard | None = None
         self.batches = 0
         if not num_workers:
@@ -101,7 +113,9 @@ class Crew:
         for index in range(num_workers):
             ours, theirs = processes.CONTEXT.Pipe()
             rows = range(index, capacity, num_workers)
-            self.workers.append(processes.spawn(f"worker {index}", _serve, theirs, spec, memory, shapes, rows, timeout))
+            self.pulses.append(processes.CONTEXT.RawArray("q", 1))
+            arguments = theirs, spec, memory, shapes, rows, timeout, self.pulses[-1]
+            self.workers.append(processes.spawn(f"worker {index}", _serve, *arguments))
             self.pipes.append(ours)
             theirs.close()
 
@@ -113,18 +127,21 @@ class Crew:
             with contextlib.suppress(OSError):  # a dead worker is reported below
                 pipe.send((method, arguments))
         # A worker reports a hang by itself, unless it is stuck in compiled code.
-        patience = self.timeout + 5 if method != "reset" else 60 + self.timeout * len(self.arrays.done)
-        answers = [self._receive(worker, pipe, patience) for worker, pipe in zip(self.workers, self.pipes, strict=True)]
+        patience = 1.25 * self.timeout + 5 if method != "reset" else self.timeout + 2 * MAKING_SECONDS
+        answers = [self._receive(*line, patience) for line in zip(self.workers, self.pipes, self.pulses, strict=True)]
         for answer in answers:
             if isinstance(answer, Exception):
                 raise answer
         return answers
 
-    def _receive(self, worker: Any, pipe: Any, patience: float) -> Any:
+    def _receive(self, worker: Any, pipe: Any, pulse: Any, patience: float) -> Any:
         try:
-            if pipe.poll(patience):
-                return pipe.recv()
-            worker.kill()
+            last = None
+            while pulse[0] != last:
+                last = pulse[0]
+                if pipe.poll(patience):
+                    return pipe.recv()
+            processes.stop([worker], grace=0)
             cause = f"hung: no answer in {self.timeout:g} s (--game-timeout raises the limit)"
         except (EOFError, OSError):
             cause = processes.cause_of_death(worker)
@@ -203,8 +220,8 @@ def _as_arrays(memory: list[Any], shapes: list[tuple[tuple[int, ...], Any]]) -> 
     return Arrays(*(np.ndarray(shape, dtype, block) for block, (shape, dtype) in zip(memory, shapes, strict=True)))
 
 
-def _serve(pipe: Any, spec: GameSpec, memory: list[Any], shapes: list[Any], rows: range, timeout: float) -> None:
-    shard = Shard(spec, _as_arrays(memory, shapes), rows, timeout)
+def _serve(pipe: Any, spec: GameSpec, memory: list, shapes: list, rows: range, timeout: float, pulse: Any) -> None:
+    shard = Shard(spec, _as_arrays(memory, shapes), rows, timeout, pulse)
     with contextlib.suppress(EOFError, OSError), contextlib.closing(shard):
         while True:
             method, arguments = pipe.recv()

@@ -4,8 +4,8 @@ from dataclasses import fields
 from types import MappingProxyType
 from typing import Any
 
+from arena.common.settings import flag, setting
 from arena.errors import UserError
-from arena.run.settings import flag, setting
 
 SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit")
 _FOLLOWS = {"fixed_opponent_prob": "fixed_opponents", "final_ent_coef": "ent_coef"}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.config import flag
 from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import GameSpec
@@ -11,7 +12,6 @@ from arena.legacy.args import PLAYERS_ONLY
 from arena.legacy.seating import Seating
 from arena.play import is_trained
 from arena.run import ranks
-from arena.run.config import flag
 
 
 def fill(args: Any, values: dict[str, Any]) -> None:
@@ -51,7 +51,7 @@ def _ppo_recipe(spec: GameSpec, hidden_information: bool, share: float) -> dict[
     """`share` is the decisions that a learner makes in one step of one game."""
     layout = spec.layout
     duel = spec.turn_based and spec.competitive
-    light = spec.env_id.startswith("openspiel/")  # Python calls, but a step costs little beside the network
+    light = spec.open_spiel  # Python calls, but a step costs little beside the network
 
     # The cheaper a step, the larger the batch, the fewer the epochs, and the bolder each update can be.
     names = "num_envs", "num_steps", "minibatch", "update_epochs", "learning_rate", "default_timesteps"

@@ -6,6 +6,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import GameSpec
+from arena.games.traits import teams_in_words
 from arena.train import seating
 
 
@@ -32,4 +33,6 @@ class Seating(seating.Seating):
     def explain(self) -> list[str]:
         better = "team" if any(self.spec.teams) else "all"
         hint = f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together."
-        return [*super().explain(), hint] if self.has_frozen_partners else super().explain()
+        kind = "competitive" if self.spec.competitive else "not competitive: members are ranked by return"
+        lines = [f"Teams: {teams_in_words(self.spec)} ({kind}).", *super().explain()]
+        return [*lines, hint] if self.has_frozen_partners else lines

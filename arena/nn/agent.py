@@ -77,7 +77,7 @@ class Agent(nn.Module):
         self.pixels = bool(layout.frames)
         grids = [parts[:1] for parts in layout.parts] if layout.grid_shape and not self.pixels else []
         vectors = [parts[bool(layout.grid_shape) :] for parts in layout.parts]
-        standardise = not (spec.compiled or spec.open_spiel)  # these are scaled already
+        standardise = not spec.prescaled
         self.grid_scale = Scale((layout.grid_shape[2],), 1.0) if standardise and _wide(grids) else None
         self.vector_scale = Scale((layout.vector_size,), 1.0) if standardise and _wide(vectors) else None
         # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
@@ -202,7 +202,8 @@ def _for_playing(agent: Agent, weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def _wide(parts_by_seat: list[list[dict[str, Any]]]) -> bool:
     """Whether any number may lie outside -1 to 1."""
-    return any(part.get("low", 0) < -1 or part.get("high", 0) > 1 for parts in parts_by_seat for part in parts)
+    parts = [part for parts in parts_by_seat for part in parts]
+    return any(part.get("low", 0) < -1 or part.get("high", 0) > 1 or "gain" in part for part in parts)
 
 
 def _identities(spec: GameSpec, trained: list[int] | None) -> Tensor:

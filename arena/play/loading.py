@@ -64,10 +64,11 @@ def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[
 def check_same_game(name: str, theirs: GameSpec, spec: GameSpec) -> None:
     """Refuse a player of another game. A user's own game may go by any name, so only its spaces count."""
     named_alike = game_name(theirs.env_id) == game_name(spec.env_id)
-    unnamed = is_user_code(theirs.env_id) and is_user_code(spec.env_id)
-    if not (spec.plays_like(theirs) and (named_alike or unnamed)):
+    unnamed = is_user_code(theirs.env_id) or is_user_code(spec.env_id)
+    if (difference := theirs.difference(spec)) or not (named_alike or unnamed):
         games = [f"{game.env_id} {game.env_kwargs or ''}".strip() for game in (theirs, spec)]
-        raise UserError(f"{name} plays {games[0]}, a different game from {games[1]}. Give players of one game.")
+        cause = f": there, {difference}" if difference else ""
+        raise UserError(f"{name} plays {games[0]}, a different game from {games[1]}{cause}. Give players of one game.")
 
 
 def load_player(

@@ -10,8 +10,10 @@ import torch
 
 from arena.errors import UserError
 from arena.games import describe
+from arena.games.conventions import bridge_old_selector
 from arena.games.frames import Frames
 from arena.games.layout import find_mask
+from arena.games.masks import LIST_KEYS, held_by, mask_from_list
 from arena.games.sources import BUILT_IN, game_name, make_built_in
 from arena.nn import ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
@@ -35,17 +37,26 @@ class Policy:
         self._agent_of_seat = agent_of_seat(agents)
         self._rng = np.random.default_rng(seed)
         self._memories: dict[int, _Memory] = {}
+        self._needs_mask = self.spec.needs_mask
+        if self.spec.old_selector:  # so that the caller can make the game
+            bridge_old_selector()
 
     def reset(self) -> None:
         """Call at the start of each episode, to forget stacked frames."""
         self._memories.clear()
 
-    def act(self, observation: Any, agent: Any = None, action_mask: Any = None, sample: bool | None = None) -> Any:
-        """An action for `env.step`: the argmax, unless `sample` is true or the policy is a mixed strategy."""
+    def act(
+        self, observation: Any, agent: Any = None, action_mask: Any = None, sample: bool | None = None, info: Any = None
+    ) -> Any:
+        """An action for `env.step`: the argmax, unless `sample` is true or the policy is a mixed strategy.
+
+        A mask is found in `observation` or `info`, as in training. One that is kept elsewhere goes in `action_mask`.
+        """
         seat = self._seat(agent)
+        action_mask = self._find_mask(seat, observation, action_mask, info)
         memory = self._memories.setdefault(seat, _Memory(self.layout.new_frames()))
         memory.calls += 1
-        if memory.frames and (memory.calls - 1) % memory.frames.settings["skip"]:
+        if memory.frames and not self.spec.turn_based and (memory.calls - 1) % memory.frames.settings["skip"]:
             memory.frames.skip(self.layout.picture(seat, observation))
             return memory.action
         distribution = self._distribution(seat, *self.encode(seat, observation, action_mask, memory.frames))
@@ -58,11 +69,12 @@ class Policy:
         memory.action = self.layout.read_action(seat, row[0].numpy())
         return memory.action
 
-    def probs(self, observation: Any, agent: Any = None, action_mask: Any = None) -> np.ndarray:
+    def probs(self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None) -> np.ndarray:
         """The probability of each discrete action; for MultiDiscrete, of each branch's in turn. Changes no memory."""
         seat = self._seat(agent)
         if "counts" not in self.layout.actions[seat]:
             raise ValueError("Continuous actions have no probabilities; use act().")
+        action_mask = self._find_mask(seat, observation, action_mask, info)
         frames = self.layout.new_frames()
         if frames and seat in self._memories and (seen := self._memories[seat].frames):
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
@@ -73,9 +85,32 @@ class Policy:
     def _seat(self, agent: Any) -> int:
         if agent is None and not self.spec.num_identities and len(self.agents) == 1:
             return 0
+        if (
+            str(agent) not in self.spec.seats
+            and isinstance(agent, int | np.integer)
+            and 0 <= agent < self.spec.num_seats
+        ):
+            return int(agent)
         if str(agent) not in self.spec.seats:
             raise ValueError(f"{agent!r} is not a seat of {self.spec.env_id}. Its seats are {self.spec.seats}.")
         return self.spec.seats.index(str(agent))
+
+    def _find_mask(self, seat: int, observation: Any, given: Any, info: Any) -> Any:
+        space, source = self.layout.actions[seat], self.spec.mask_source
+        as_listed = any(repr(key) in source for key in LIST_KEYS)
+        if given is None and (given := find_mask(observation, info)) is not None:
+            return given
+        if given is None and (key := held_by(info, LIST_KEYS)) and as_listed:
+            given = info[key]
+        elif as_listed and isinstance(given, np.ndarray) and given.dtype == np.int8 and [len(given)] == space["counts"]:
+            return given  # the caller has made the list into a mask
+        if given is None and self._needs_mask and "counts" in space:
+            cure = "Pass info=, or that as action_mask=." if source.startswith("info") else "Pass that as action_mask=."
+            raise ValueError(f"This policy was trained with a mask, which {self.spec.env_id} keeps in {source}. {cure}")
+        if given is not None and as_listed:
+            listed = mask_from_list(given, space["counts"][0], space["starts"][0])
+            return given if listed is None else listed
+        return given
 
     def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
         """The observation and mask as the rows that the network takes."""
@@ -108,7 +143,7 @@ class SearchPolicy(Policy):
             )
         self._rebuild, self._search = rebuild, Search(describe(name, kwargs), simulations)
         self._evaluators = [network_evaluator(agent) for agent in agents]
-        self.samples = False
+        self.samples = self._needs_mask = False  # the rules give the legal moves
 
     def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
         visits = self._search.run(self._rebuild(obs), self._evaluators[self._agent_of_seat[seat]]).visits

@@ -1,7 +1,8 @@
-"""The life of a run: settings, launching, saving, logging, signals, and other processes.
+"""The life of a run: launching, saving, logging, signals, and other processes.
 It knows the flags of `CommonArgs`, and learns of a script's own from their fields."""
 
 from arena.common.processes import usable_cores
+from arena.common.settings import AUTO, fill, setting
 from arena.errors import UserError, exits_cleanly
 from arena.run import ranks
 from arena.run.actors import Colleagues, Mailbox
@@ -9,4 +10,3 @@ from arena.run.args import CommonArgs
 from arena.run.launch import configure
 from arena.run.run import Diverged, Part, Run, Stateful
 from arena.run.script import Script
-from arena.run.settings import AUTO, fill, setting

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from arena.run.settings import AUTO, setting
+from arena.common.settings import AUTO, setting
 
 
 @dataclass
@@ -49,9 +49,19 @@ class CommonArgs:
     opening_moves: int = setting(AUTO, at_least=0)
     """each game opens with up to this many random moves, which are not trained on"""
     teams: tuple[str, ...] = setting((), fixed=True)
-    """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default from the seats' names"""
+    """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default found by play"""
     competitive: bool | None = setting(None, fixed=True)
-    """whether one side's gain is another's loss; by default judged from the game's rewards"""
+    """whether one side's gain is another's loss; by default found by play, or true if --teams names two"""
+    chance: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether the game has any; by default found by play"""
+    moves_seen: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether every seat sees the others' moves; by default found by play"""
+    perfect_information: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether nothing is hidden; by default, if there is no chance and moves are seen"""
+    copyable: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether a game under way can be copied; by default found by play"""
+    single_player: bool | None = setting(None, fixed=True, kw_only=True)
+    """true for a Gymnasium game that only looks as if one step played several sides"""
     max_snapshots: int = setting(64, at_least=0)
     """snapshots kept for each member, evenly spread over the run; 0 keeps all"""
     cache_megabytes: int = setting(128, at_least=0)

@@ -9,9 +9,9 @@ from typing import Any
 
 import filelock
 
+from arena.common.config import settings_of, to_yaml
 from arena.errors import RunError, UserError
 from arena.games.sources import game_name
-from arena.run.config import settings_of, to_yaml
 from arena.run.launch import Setup
 from arena.run.resume import holds_a_run, state_stamp
 from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, write_whole

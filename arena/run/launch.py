@@ -1,24 +1,23 @@
 """From a command line to checked, complete settings. Nothing is created until they are."""
 
-import functools
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from arena.common.config import parse_flags, read_settings, settings_of, to_yaml
+from arena.common.settings import check_ranges, fill, flag
 from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
-from arena.games import GameSpec
-from arena.games.probe import describe, with_overrides
+from arena.games import GameSpec, traits
+from arena.games.probe import Examination, examine
 from arena.nn.agent import Agent, Design, try_network
 from arena.play.loading import load_snapshots
 from arena.run import machine, ranks
-from arena.run.config import parse_flags, read_settings, settings_of
 from arena.run.resume import gather_settings
 from arena.run.script import Script
-from arena.run.settings import check_ranges, fill, flag
 from arena_utils import Snapshot
 
 
@@ -69,13 +68,7 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
     args.env_id, args.network = anchored(args.env_id), args.network and anchored(args.network)
     if args.track:
         import_extra("wandb", "wandb", "--track")
-    spec = _describe(args.env_id, json.dumps(args.env_kwargs), args.game_timeout)
-    spec = with_overrides(spec, args.teams, args.competitive)
-    if saved_game:
-        saved = GameSpec.from_dict({**saved_game, "env_id": args.env_id})
-        if not spec.plays_like(saved):
-            raise UserError(f"The seats or spaces of {args.env_id} have changed since this run began. Start a new run.")
-        spec = saved
+    spec, findings = _examine(args, saved_game and GameSpec.from_dict(saved_game))
 
     initial = []
     if args.init_from and not saved_game:
@@ -83,8 +76,10 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
         initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
         for name in {"width", "depth"} - given:
             setattr(args, name, initial[0]["design"][name])
+        spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
     unused = script.complete(args, spec, set(settings))
     setup = Setup(script.name, args, spec, given, list(unused), initial=initial, script_file=script.recorded_file)
+    setup.notices += [*traits.explain(spec), *(f"Check the game: {finding}" for finding in findings)]
     for reason in dict.fromkeys(unused.values()) if not args.resume else ():
         if names := [flag(name) for name in unused if unused[name] == reason and name in given]:
             setup.notices.append(f"Unused, because {reason}: {', '.join(names)}")
@@ -101,15 +96,31 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
     return setup
 
 
-@functools.cache
-def _describe(env_id: str, kwargs: str, timeout: float) -> GameSpec:
-    return describe(env_id, json.loads(kwargs), timeout)
+_examined: dict[str, Examination] = {}  # a sweep asks about one game for each of its points
+
+
+def _examine(args: Any, saved: GameSpec | None) -> tuple[GameSpec, list[str]]:
+    """The game's description, and what its author should check. A resumed run keeps the one that it was saved with."""
+    # Declaring a trait skips its experiment, and it does not matter what an older run is declared to be.
+    flags = {} if saved else traits.overrides_in(args)
+    kept = {"chance": True, "copyable": False} | traits.traits_of(saved) if saved else {}
+    asked = args.env_id, args.env_kwargs, args.game_timeout, flags, kept
+    if repr(asked) not in _examined:
+        _examined[repr(asked)] = examine(*asked)
+    spec, findings = _examined[repr(asked)].spec, _examined[repr(asked)].findings
+    if not saved:
+        return spec, findings
+    if difference := spec.encoded_like(saved).difference(saved):
+        raise UserError(f"{args.env_id} has changed since this run began: now {difference}. Start a new run.")
+    how_it_is_read = ("env_id", "api", "mask_source", "needs_mask", "global_random", "old_selector")
+    return replace(saved, **{name: getattr(spec, name) for name in how_it_is_read}), []
 
 
 def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
     theirs = GameSpec.from_dict(snapshot["game"])
-    if not agent.spec.plays_like(theirs):
-        raise UserError(f"--init-from {name} was trained on {theirs.env_id}, which is not like {agent.spec.env_id}.")
+    if difference := theirs.difference(agent.spec):
+        games = f"{theirs.env_id}, which is not like {agent.spec.env_id}"
+        raise UserError(f"--init-from {name} was trained on {games}: there, {difference}.")
     try:
         agent.start_from(snapshot["weights"])
     except RuntimeError:
@@ -121,12 +132,20 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
 
 def _check_for_a_sweep(script: Script) -> None:
     """Answer a JSON list of settings on standard input with the verdict on each, and exit."""
+
+    def packed(settings: dict[str, Any]) -> dict[str, Any]:
+        return {name: {"yaml": to_yaml(x)} if isinstance(x, dict) else x for name, x in settings.items()}
+
     verdicts: list[dict[str, Any]] = []
-    for point in json.load(sys.stdin):
+    for point in (points := json.load(sys.stdin)):
         try:
             settings = read_settings(script.settings, point)
             setup = _resolve(script, settings, set(settings), None)
-            verdicts.append({"given": settings, "resolved": settings_of(setup.args), "unused": setup.unused})
+            verdicts.append(
+                {"given": packed(settings), "resolved": packed(settings_of(setup.args)), "unused": setup.unused}
+            )
+            if len(points) == 1:
+                verdicts[0]["row_seconds"] = machine.time_network(setup.spec, setup.args)
         except UserError as error:
             verdicts.append({"error": str(error), "known": list(vars(script.settings()))})
     print("\n" + json.dumps(verdicts))

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import sys
+import timeit
 from math import prod
 from typing import Any
 
@@ -12,9 +13,10 @@ import psutil
 import torch
 
 from arena.common.processes import usable_cores
+from arena.common.settings import flag, marked
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.run.settings import flag, marked
+from arena.nn.agent import Design, try_network
 
 atexit.register(gc.freeze)  # or leaving would spend half a second collecting torch's objects
 
@@ -47,6 +49,16 @@ def choose_device(name: str, weights: int) -> str:
         present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
         raise UserError(f"--device {name} is not available here. Use {' or '.join(present)}.") from None
     return name
+
+
+def time_network(spec: GameSpec, args: Any) -> float:
+    """The seconds that acting takes for one decision in a full batch. It is only ever reported."""
+    torch.set_num_threads(args.num_threads)
+    agent = try_network(spec, Design(args.width, args.depth, args.network))
+    rows = min(args.num_envs * (1 if spec.turn_based else spec.num_seats), 512)
+    obs, seats = torch.zeros(rows, spec.layout.observation_size), torch.zeros(rows, dtype=torch.int64)
+    with torch.inference_mode():
+        return min(timeit.repeat(lambda: agent.outputs(obs, seats), number=1, repeat=5)) / rows
 
 
 def check_memory(args: Any, spec: GameSpec, weights: int) -> None:

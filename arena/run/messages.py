@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from arena.run.config import command_line
+from arena.common.config import command_line
 from arena.run.launch import Setup
 
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from arena.common.config import read_config, read_settings
+from arena.common.settings import flag, marked
 from arena.errors import UserError
+from arena.games.traits import OVERRIDES
 from arena.run.args import MACHINE_ONLY
-from arena.run.config import read_config, read_settings
 from arena.run.script import Script
-from arena.run.settings import flag, marked
 from arena_utils import ARGS_FILE, POOL_FOLDER, PREVIOUS_STATE_FILE, STATE_FILE, load_state
 
 
@@ -45,9 +46,13 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Any, ...]:
         state |= {"fell_back": fell_back, "read_at": read_at}
         script.require_own(run, state)
         saved, given = read_settings(cls, state["args"], str(run / STATE_FILE)), set(state["given"])
+    saved = dict.fromkeys(OVERRIDES[1:]) | saved  # which an older run lacks
     for name in set(marked(cls, "fixed")) & set(chosen) & set(saved):
         new, old = chosen[name], saved[name]
         moved = name in ("env_id", "network") and Path(str(new)).name == Path(str(old)).name and ".py:" in str(new)
+        if name in OVERRIDES and state and old in (None, ()):  # it was found by play
+            old = state["game"].get(name)
+            old = tuple(map(str, old)) if name == "teams" else old
         if new != old and not moved:
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
     if (chosen.get("max_seconds") or chosen.get("total_iterations")) and "total_timesteps" not in given:

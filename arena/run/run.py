@@ -10,10 +10,10 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from arena.common.config import settings_of
 from arena.errors import GameError, RunError
 from arena.games import Host, game_seeds
 from arena.run import messages, ranks
-from arena.run.config import settings_of
 from arena.run.folder import RunFolder
 from arena.run.launch import Setup
 from arena.run.logger import Board

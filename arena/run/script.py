@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from arena.common.processes import HOME
 from arena.errors import UserError
 from arena.games import GameSpec
-
-HOME = Path(__file__).resolve().parents[2]  # scripts that lie beside the package move with it, and are known by name
 
 
 @dataclass

@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-PARENT = "ARENA_PARENT_PID"  # a run saves and stops once the process that this names is gone
+from arena.common.processes import PARENT
 
 
 class Signals:

@@ -7,7 +7,7 @@ from numba import njit
 
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.adapters import OpenSpiel
+from arena.games.open_spiel import OpenSpiel
 from arena.games.rules import NOBODY, legal, observe, play
 from arena.games.sources import make_adapter
 
@@ -23,7 +23,7 @@ class Leaves(NamedTuple):
 
 
 def check_searchable(spec: GameSpec, advice: str = "") -> None:
-    known = spec.compiled or (spec.open_spiel and spec.starts_alike)
+    known = spec.compiled or (spec.open_spiel and spec.starts_alike and spec.copyable is not False)
     if not (known and spec.turn_based and spec.perfect_information and spec.competitive and spec.num_seats == 2):
         raise UserError(
             f"Search cannot play {spec.env_id}. It needs a built-in board game, or one of OpenSpiel's for two players "

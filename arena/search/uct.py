@@ -22,7 +22,7 @@ _NODE = np.dtype(
 
 
 def check_copyable(spec: GameSpec, purpose: str) -> None:
-    if not (spec.turn_based and (spec.compiled or spec.open_spiel)):
+    if not (spec.turn_based and (spec.compiled or spec.open_spiel) and spec.copyable is not False):
         raise UserError(
             f"{purpose} needs a turn-based game whose state can be copied: a built-in board game or openspiel/NAME. "
             f"{spec.env_id} is not one."

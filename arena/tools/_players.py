@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,20 @@ import numpy as np
 
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
-from arena.games import GameSpec, describe
+from arena.games import GameSpec
+from arena.games.probe import examine
+from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player
 from arena.play.players import Player, player_of
 from arena.run import setting
+from arena.tools._games import TraitArgs
 from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
 
 
 @dataclass(kw_only=True)
-class GameArgs:
+class GameArgs(TraitArgs):
     env_id: str | None = None
     """the game; by default the trained players'. A game of your own must be named again"""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
@@ -36,16 +39,19 @@ class GameArgs:
 def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
     trained = [name for name in names if is_trained(name)]
     if not trained:
-        return describe(args.env_id or "connect_four", args.env_kwargs)
+        return examine(args.env_id or "connect_four", args.env_kwargs, flags=overrides_in(args)).spec
     saved = load_agents(trained[0], args.network)[0].spec
     if is_user_code(saved.env_id) and not args.env_id:
         raise UserError(
             f"{trained[0]} was trained on {saved.env_id}, and loading never runs code that a file names. "
             "Name the game again with --env-id."
         )
-    spec = describe(args.env_id or saved.env_id, saved.env_kwargs | args.env_kwargs)
+    kwargs, kept = saved.env_kwargs | args.env_kwargs, traits_of(saved)
+    if not saved.evidence or kwargs != saved.env_kwargs:  # guessed by version 0.1, or found with other arguments
+        kept = {name: kept[name] for name in ("teams", "competitive", "single_player")}
+    spec = examine(args.env_id or saved.env_id, kwargs, flags=overrides_in(args), saved=kept).spec.encoded_like(saved)
     check_same_game(trained[0], saved, spec)
-    return replace(spec, teams=saved.teams, competitive=saved.competitive)
+    return spec
 
 
 def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[Entry]:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
+from arena.common.config import parse_tool
 from arena.errors import UserError, import_extra
 from arena.run import setting
-from arena.run.config import parse_tool
 from arena.tools._scripts import with_package_on_path
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import streamlit as st
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from arena.common.config import command_line
 from arena.judge import plots
 from arena.judge.tables import read_csv
-from arena.run.config import command_line
 from arena.tools.sweep.comparison import summary_figure
 
 MARKS = ("args.yaml", "summary.csv", "improvement.csv", "ratings.csv", "cross_play.csv", "mcts_budgets.csv")

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 from tyro.conf import Positional
 
+from arena.common.config import parse_tool
 from arena.errors import RunError, UserError, import_extra
 from arena.games.layout import Layout, box_scale
 from arena.nn import ActionDistribution, Agent
 from arena.play.loading import is_trained, load_agents
 from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
-from arena.run.config import parse_tool
 from arena_utils import write_whole
 
 TOLERANCE, TRIALS = 1e-4, 64
@@ -38,7 +38,8 @@ class Args:
 def takes_raw(layout: Layout) -> bool:
     """Whether the game's observation is one array, alike for all seats, that the model can take as it comes."""
     shapes = {str([part["shape"] for part in parts]) for parts in layout.parts}
-    return len(shapes) == 1 and not layout.frames and all(len(p) == 1 and p[0]["type"] == "box" for p in layout.parts)
+    plain = all(len(parts) == 1 and parts[0]["type"] == "box" and "gain" not in parts[0] for parts in layout.parts)
+    return len(shapes) == 1 and plain and not layout.frames
 
 
 class Exported(nn.Module):
@@ -79,7 +80,8 @@ def description(agents: list[Agent]) -> dict[str, Any]:
     else:
         observation |= {
             "from": "The seat's parts in order, each flattened: a grid first, as (height, width, channels) padded with "
-            "zeros to grid_shape; a box as it is; a discrete value one-hot. Zeros fill the rest.",
+            "zeros to grid_shape; a box as it is, or as (value - shift) * gain where its part has those; a discrete "
+            "value one-hot. Zeros fill the rest.",
             "parts_by_seat": dict(zip(spec.seats, layout.parts, strict=True)),
             "grid_shape": layout.grid_shape,
         }
@@ -129,6 +131,8 @@ def trials(policy: Policy) -> tuple[list[np.ndarray], list[np.ndarray]]:
 def _random_leaf(part: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
     if part["type"] != "box":
         return (rng.integers(part["counts"]) + part["starts"]).reshape(part["shape"])
+    if "gain" in part:
+        return (rng.uniform(-1, 1, part["size"]) / part["gain"] + part["shift"]).reshape(part["shape"])
     values = rng.uniform(max(part["low"], -2), min(part["high"], 255 if part["dtype"] == "uint8" else 2), part["shape"])
     return (values if "float" in part["dtype"] else values.round()).astype(part["dtype"])
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from tyro.conf import Positional
 
+from arena.common.config import parse_tool
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, Host, game_seeds
 from arena.judge.films import record
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
-from arena.run.config import parse_tool
 from arena.run.logger import as_gif
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
 from arena_utils import write_whole
@@ -40,7 +40,7 @@ def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> st
         distribution, value = agent(*agent.tensors(games.obs[:1, seat], games.mask[:1, seat], np.array([seat])))
     probs = distribution.logits[0, 0].exp()
     moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in sorted(names, key=lambda move: -probs[move])[:8])
-    return f"In your seat it would play {moves}. It expects a return of {value.item():+.2f}."
+    return f"In your seat it would play {moves}. It expects a return of {value.item() / agent.spec.reward_gain:+.3g}."
 
 
 def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> int | None:

@@ -71,23 +71,16 @@ class Seating:
         return _listed([self.spec.seats[seat] for seat in self.seats_of(place)])
 
     def explain(self) -> list[str]:
-        """Who learns and who partners whom, in words."""
-        spec = self.spec
-        teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
-        sides = _listed([" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]}" for team in teams], " | ")
-        kind = "competitive" if spec.competitive else "not competitive: members are ranked by return"
-        lines = [f"Teams: {sides} ({kind})."]
+        """Who learns, in words."""
         if self.num_agents == 1:
-            return [*lines, "One learner takes every seat."]
+            return ["One learner takes every seat."]
         who = f"Of {self.num_agents} agents, {self.num_learners} {'learns' if self.num_learners == 1 else 'learn'}"
         if self.num_players:
             who += f" and {self.num_players} only {'plays' if self.num_players == 1 else 'play'}"
         if self.shuffled:
-            lines.append(f"{who}; seats are dealt at random each episode.")
-        else:
-            places = _listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
-            lines.append(f"{who}; seats are fixed: {places}.")
-        return lines
+            return [f"{who}; seats are dealt at random each episode."]
+        places = _listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
+        return [f"{who}; seats are fixed: {places}."]
 
 
 def _listed(items: list[str], separator: str = ", ") -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from tyro.conf import Positional
 
+from arena.common.config import parse_tool
 from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import Host
@@ -21,7 +22,6 @@ from arena.judge import plots, tournament
 from arena.judge.tables import aligned, write_csv
 from arena.play import is_trained
 from arena.run import setting
-from arena.run.config import parse_tool
 from arena.run.logger import add_figure
 from arena.run.machine import tune_process
 from arena.search.uct import MAX_SIMULATIONS, check_copyable

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.config import to_flags
 from arena.errors import RunError
 from arena.games import Host, game_seeds
+from arena.games.traits import traits_of
 from arena.judge.exploitability import exact_exploitability
 from arena.judge.statistics import equality, mean_interval, wilson
 from arena.play import Player, load_player
 from arena.play.matches import duel_seats, duels, play
-from arena.run.config import to_flags
 from arena.tools._players import Entry
 from arena.tools._scripts import start_script
 
@@ -74,8 +75,7 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
         return {"player": entry.name, "method": "exact", "exploitability": exact}
     print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
-    sides: dict[str, Any] = {"teams": spec.teams, "competitive": spec.competitive}
-    sides["policy_sharing"] = "team" if any(spec.teams) else "none"
+    sides = traits_of(spec) | {"policy_sharing": "team" if any(spec.teams) else "none"}
     flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
     process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if (errors := process.communicate()[1]) and process.returncode:

@@ -16,11 +16,11 @@ from typing import Any
 
 from tyro.conf import Positional
 
+from arena.common.config import command_line, parse_tool, to_flags, to_yaml
 from arena.common.processes import usable_cores
 from arena.errors import RunError, UserError, did_you_mean
 from arena.run import setting
 from arena.run.args import LIMITS, MACHINE_ONLY
-from arena.run.config import command_line, parse_tool, to_flags
 from arena.tools._scripts import check_settings, script_command, start_script
 from arena.tools.sweep.experiments import IGNORED, TRANSLATED, Point, apply_sizes, name_points, read_experiments
 from arena_utils import ARGS_FILE, load_state
@@ -60,7 +60,7 @@ def plan(file: str) -> list[Point]:
         _check(script, own)
     distinct: dict[str, Point] = {}
     for point in points:
-        distinct.setdefault(json.dumps([point.experiment, point.script, point.resolved], sort_keys=True), point)
+        distinct.setdefault(to_yaml([point.experiment, point.script, point.resolved], sort_keys=True), point)
     if len(distinct) < len(points):
         print(f"# {len(points) - len(distinct)} of {len(points)} grid points repeat another in all that has an effect.")
     name_points(runs := list(distinct.values()))
@@ -93,7 +93,7 @@ def flags_for(point: Point, run: Path, jobs: int) -> list[str] | None:
         return to_flags(point.settings | share | {"run_dir": str(run)})
     if list(run.glob("state*.pt")):
         state = load_state(run, lambda _: None)[0]
-        saved = json.loads(json.dumps(state["args"]))
+        saved = {name: list(value) if isinstance(value, tuple) else value for name, value in state["args"].items()}
         chosen = (set(point.settings) | set(state["given"])) & set(point.resolved) - {*LIMITS, *MACHINE_ONLY}
         if changed := sorted(name for name in chosen if saved.get(name) != point.resolved[name]):
             raise UserError(f"{run} holds a run with another {changed[0]}. Move it, or give another --run-dir.")

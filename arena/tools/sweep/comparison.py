@@ -9,6 +9,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import GameSpec, Host
+from arena.games.traits import OVERRIDES
 from arena.judge import plots
 from arena.judge.ladder import self_play_returns
 from arena.judge.statistics import mean_interval
@@ -26,7 +27,7 @@ MOST_EFFORT = 20_000  # Python steps for one member against one opponent, so tha
 def report(points: Sequence[Point], folder: Path, games: int) -> None:
     by_game: dict[str, list[Point]] = {}
     for point in points:
-        game = [point.resolved[name] for name in ("env_id", "env_kwargs", "teams", "competitive")]
+        game = [point.resolved[name] for name in ("env_id", "env_kwargs", *OVERRIDES)]
         by_game.setdefault(json.dumps(game), []).append(point)
     rows = [row for own in by_game.values() for row in _score_runs(own, folder, games)]
     if not rows:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from arena.common.documents import place_of, plain, read_document, same_key
+from arena.common.processes import HOME
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
-from arena.run.script import HOME
 
 MAX_POINTS = 10_000
 STOP = {"timesteps_total": "total_timesteps", "training_iteration": "total_iterations", "time_total_s": "max_seconds"}

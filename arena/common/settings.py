@@ -1,7 +1,7 @@
 """What a field of `Args` may say about itself: its range, and how a resumed run treats it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, fields
+from dataclasses import MISSING, field, fields
 from typing import Any
 
 from arena.errors import UserError
@@ -16,7 +16,9 @@ _RANGES: dict[str, tuple[str, Callable[[float, Any], bool]]] = {
 }
 
 
-def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", **bounds: Any) -> Any:
+def setting(
+    default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", kw_only: Any = MISSING, **bounds: Any
+) -> Any:
     """A field whose numbers must be `at_least`, `above`, `below` or `between` their bounds.
 
     A resumed run cannot change a `fixed` one, and chooses an automatic one again if the setting that it `follows` is
@@ -24,7 +26,8 @@ def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str
     """
     if unknown := bounds.keys() - _RANGES.keys():
         raise TypeError(f"setting() has no {unknown.pop()}; a range is {', '.join(_RANGES)}")
-    return field(default=default, metadata={"fixed": fixed, "follows": follows, "counts": counts, "bounds": bounds})
+    marks = {"fixed": fixed, "follows": follows, "counts": counts, "bounds": bounds}
+    return field(default=default, kw_only=kw_only, metadata=marks)
 
 
 def marked(cls: Any, mark: str) -> dict[str, Any]:

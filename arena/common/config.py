@@ -22,9 +22,9 @@ from arena.common.documents import (
     read_document,
     same_key,
 )
+from arena.common.settings import AUTO, check_ranges, flag
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
-from arena.run.settings import AUTO, check_ranges, flag
 
 T = TypeVar("T")
 
@@ -120,7 +120,8 @@ def settings_of(args: Any) -> dict[str, Any]:
 
 
 def to_yaml(data: Any, **style: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000, **style)
+    style.setdefault("sort_keys", False)
+    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=10_000, **style)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,0 +1,162 @@
+"""Experiments on what a game leaves to chance, what it hides, and whether it can be copied."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from arena.games.traits import Verdict
+from arena.games.trial import MOST_OBJECTS, Episode, Trial, Turn
+
+FEWEST_TELLING_MOVES = 3
+OBJECTS_PER_MOVE = 32  # copying so many is counted as one move
+MOST_REPLAYS = 100
+
+
+def departs(trial: Trial, episode: Episode, seed: int, most: int) -> int | None:
+    """The move at which the episode goes otherwise under this seed, if it does within so many."""
+    trial.reset(seed)
+    for number, turn in enumerate(episode.turns[:most]):
+        if trial.views != turn.views:
+            return number
+        if not trial.step(turn.actions).went_like(turn):
+            return number + 1
+    return None
+
+
+def repeats_itself(trial: Trial, episodes: Sequence[Episode], steps: int) -> bool:
+    """Whether the same seed and moves give the same game."""
+    for episode in episodes:
+        if departs(trial, episode, episode.seed, steps) is not None:
+            return False
+        if (steps := steps - len(episode.turns) - 1) <= 0:
+            break
+    return True
+
+
+def find_chance(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict:
+    """Play the same moves under other seeds."""
+    played = games = 0
+    for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
+        games += 1
+        if (move := departs(trial, episode, 10**6 + games, steps - played)) is not None:
+            where = f"after move {move}" if move else "from the start"
+            return Verdict(True, f"under another seed, the same moves gave another game {where}")
+        played += min(len(episode.turns), steps - played)
+        if played + games >= steps:
+            break
+    return Verdict(False, f"{played:,} moves in {games} games went the same under other seeds")
+
+
+def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> tuple[Verdict, int]:
+    """Play on from a copy, and then the same moves in the original. Also gives a copy's cost, in moves."""
+    cost = 0
+    for episode in (episodes[0], episodes[-1]):
+        trial.reset(episode.seed)
+        for _ in range(min(len(episode.turns) // 2, steps // 8)):
+            if trial.views:
+                trial.step(trial.random_actions())
+        if not trial.views:
+            trial.reset(episode.seed)
+        objects = trial.objects()
+        if len(objects) > MOST_OBJECTS:
+            return Verdict(False, f"it holds over {MOST_OBJECTS:,} objects"), 0
+        # Such an object may own a pointer or a process, which a copy would release a second time.
+        if owner := next((one for one in objects if hasattr(type(one), "__del__")), None):
+            return Verdict(False, f"its {type(owner).__name__} owns something outside Python"), 0
+        cost = (
+            5
+            + (len(objects) + sum(one.nbytes // 2000 for one in objects if type(one) is np.ndarray)) // OBJECTS_PER_MOVE
+        )
+        try:
+            twin = trial.twin()
+            turns: list[Turn] = []
+            while twin.views and len(turns) < steps // 4:
+                turns.append(twin.step(twin.random_actions()))
+            for turn in turns:
+                if trial.views != turn.views or not trial.step(turn.actions).went_like(turn):
+                    return Verdict(False, "a copy and the original went differently on the same moves"), 0
+            if trial.views != twin.views:
+                return Verdict(False, "a copy and the original went differently on the same moves"), 0
+        except Exception as error:
+            return Verdict(
+                False, f"a copy failed ({str(error).strip().splitlines()[0][:80] if str(error) else 'no reason'})"
+            ), 0
+    return Verdict(True, "copies played on as the original did, and left it undisturbed"), cost
+
+
+def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, copy_cost: int | None) -> Verdict:
+    """All along several games, play another move from the same position, and see whether the others can tell."""
+    told, games, spent = 0, 0, 0
+    for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
+        turns, games = episode.turns, games + 1
+        copying = copy_cost is not None and 2 * copy_cost < len(turns)
+        cost = 3 + (copy_cost if copying and copy_cost else len(turns) // 2)
+        stride = -(-cost * len(turns) // (steps // 3))  # so that at least three games fit
+        chosen = {games % min(len(turns), 4), *range(trial.rng.integers(stride), len(turns), stride)}
+        at = len(turns)  # how far the trial has come along this episode
+        for number in sorted(chosen):
+            if at > number:
+                trial.reset(episode.seed)
+                at, spent = 0, spent + 1
+            for turn in turns[at : number + 1]:
+                if trial.views != turn.views:
+                    return Verdict(False, "it cannot be tested, since a game did not repeat under its own seed")
+                if at < number:
+                    trial.step(turn.actions)
+                    at, spent = at + 1, spent + 1
+            if (other := _another_move(trial, turns[number].actions)) is None:
+                continue
+            blind, seen, length = _compare(trial.twin() if copying else trial, episode, number, other)
+            at, spent, told = at if copying else len(turns), spent + length + (cost - 3 if copying else 0), told + seen
+            if blind is not None:
+                seats, mover = trial.slot.game.seats, next(iter(turns[number].views))
+                return Verdict(
+                    False, f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart"
+                )
+            if spent >= steps:
+                break
+        if spent >= steps:
+            break
+    if told < FEWEST_TELLING_MOVES:
+        return Verdict(False, "play gave too little evidence, and hidden is the safer guess")
+    return Verdict(True, f"in {told} positions of {games} games, another move looked different to the other seats")
+
+
+def _another_move(trial: Trial, played: np.ndarray) -> np.ndarray | None:
+    if len(played) > 1 or (trial.layout.discrete and trial.masks.sum() < 2):
+        return None
+    for _ in range(10):
+        if ((actions := trial.random_actions()) != played).any():
+            return actions
+    return None
+
+
+def _compare(trial: Trial, episode: Episode, number: int, actions: np.ndarray) -> tuple[int | None, bool, int]:
+    """Play `actions` in place of one move, and then the episode's own. Returns a seat from which the change was hidden,
+    whether any seat saw it, and the moves played.
+
+    Two moves may come to the same thing. So a move is hidden only if a seat sees no difference and one shows later.
+    """
+    aware, blind, seen = set(episode.turns[number].views), None, False
+    trial.step(actions)
+    length = 1
+    for turn in episode.turns[number + 1 :]:
+        if blind is not None and trial.views != turn.views:
+            return blind, seen, length
+        if trial.views.keys() != turn.views.keys():
+            break
+        for seat in turn.views.keys() - aware:
+            aware.add(seat)
+            if trial.views[seat] == turn.views[seat]:
+                blind = seat
+            else:
+                seen = True
+        if blind is None and len(aware) == len(turn.rewards):
+            break
+        same_move = len(turn.views) == 1 and trial.allows(turn.actions)
+        outcome = trial.step(turn.actions if same_move or blind is not None else trial.random_actions())
+        length += 1
+        if blind is not None and not outcome.went_like(turn):
+            return blind, seen, length
+    return None, seen, length

@@ -1,0 +1,51 @@
+"""Telling the user why a slow game's start takes a while."""
+
+import sys
+import threading
+from typing import Any, Self
+
+from tqdm import tqdm
+
+PATIENCE = 0.7  # seconds
+
+
+class Meter:
+    """Counts the moves that experiments make. It stays silent unless they take long, and then writes to stderr."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.moves, self._total = name, 0, 0
+        self._skippable: list[str] = []
+        self._bar: tqdm | None = None
+        self._slow = False
+        self._timer = threading.Timer(PATIENCE, self._announce)  # a single call of the game may take longer
+
+    def __enter__(self) -> Self:
+        self._timer.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        if self._bar is not None:
+            self._bar.close()
+
+    def plan(self, moves: int, skippable: list[str]) -> None:
+        self._total, self._skippable = moves, skippable
+
+    def tick(self, moves: int) -> None:
+        self.moves += moves
+        if self._slow and self._bar is None:
+            if self._skippable:
+                keys = ", ".join(self._skippable)
+                print(
+                    f"To skip most of this, declare these in the game's metadata, or as flags: {keys}", file=sys.stderr
+                )
+            pace = 0.2 if sys.stderr.isatty() else 5
+            self._bar = tqdm(total=self._total, initial=self.moves, unit=" moves", leave=False, mininterval=pace)
+        elif self._bar is not None:
+            self._bar.total = max(self._bar.total, self.moves)
+            self._bar.update(moves)
+
+    def _announce(self) -> None:
+        print(f"Probing {self.name} with random play, to find its traits.", file=sys.stderr, flush=True)
+        self._slow = True

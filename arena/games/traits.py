@@ -1,0 +1,132 @@
+"""A game's traits as they are declared, overridden and put into words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.common.values import coerce
+from arena.errors import UserError, did_you_mean
+from arena.games.spec import GameSpec, numbered, role_of
+
+TITLES = {
+    "teams": "Teams",
+    "competitive": "Competitive",
+    "chance": "Chance",
+    "moves_seen": "Moves are seen",
+    "perfect_information": "Perfect information",
+    "copyable": "Copyable",
+}
+OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
+
+
+class Verdict(NamedTuple):
+    value: Any
+    why: str
+
+
+def overrides_in(args: Any) -> dict[str, Any]:
+    return {name: value for name in OVERRIDES if (value := getattr(args, name)) not in (None, ())}
+
+
+def traits_of(spec: GameSpec) -> dict[str, Any]:
+    """Its traits as declarations. It has been accepted once, so it is not suspected of playing several sides again."""
+    return {name: value for name in TITLES if (value := getattr(spec, name)) is not None} | {"single_player": True}
+
+
+def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Verdict]:
+    """What one source (the flags, or `metadata`) says, and what follows from that."""
+    verdicts = {}
+    for name in given.keys() & OVERRIDES:
+        try:
+            value = _read_teams(given[name], seats) if name == "teams" else coerce(_plain(given[name]), bool)
+        except ValueError:
+            raise UserError(f"The trait {name} is {given[name]!r}, but it must be True or False.") from None
+        verdicts[name] = Verdict(value, why)
+    values = {name: verdict.value for name, verdict in verdicts.items()}
+    if "teams" in values:
+        several = any(values["teams"])
+        if values.get("competitive") and not several:
+            raise UserError("--competitive needs at least two teams, but all seats are on one.")
+        verdicts.setdefault("competitive", Verdict(several, "teams were named" if several else "there is one team"))
+    if values.get("perfect_information"):
+        if values.get("moves_seen") is False:
+            raise UserError("Perfect information needs moves that are seen. Drop one of those two declarations.")
+        verdicts.setdefault("moves_seen", Verdict(True, "that follows from perfect information"))
+    if values.get("moves_seen") is False:
+        verdicts.setdefault("perfect_information", Verdict(False, "moves are not seen"))
+    return verdicts
+
+
+def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
+    values = {name: verdict.value for name, verdict in verdicts.items()}
+    spec = replace(spec, **values, evidence=spec.evidence | {name: verdict.why for name, verdict in verdicts.items()})
+    if spec.competitive and not any(spec.teams):
+        if spec.num_seats == 1:
+            raise UserError("--competitive needs at least two teams, but the game has one seat.")
+        spec.teams, spec.evidence["teams"] = list(range(spec.num_seats)), "a competitive game needs more than one"
+    return spec
+
+
+def with_overrides(spec: GameSpec, teams: Sequence[str], competitive: bool | None) -> GameSpec:
+    """The spec with what `--teams` and `--competitive` say in place of what was judged."""
+    given: dict[str, Any] = {"teams": teams or None, "competitive": competitive}
+    given = {name: value for name, value in given.items() if value is not None}
+    return with_verdicts(spec, declared(given, spec.seats, "a flag says so"))
+
+
+def explain(spec: GameSpec) -> list[str]:
+    """A line for each trait, with its evidence and its override, and one for the mask."""
+    lines = []
+    for name, title in TITLES.items():
+        value = getattr(spec, name)
+        if value is None or (spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen")):
+            continue
+        verdict = teams_in_words(spec) if name == "teams" else "yes" if value else "no"
+        if name == "competitive" and not value:
+            verdict += " (members are ranked by return)"
+        why = spec.evidence.get(name, "as it was saved")
+        lines.append(f"{title}: {verdict}; {why}. [--{name.replace('_', '-')}, metadata['{name}']]")
+    if spec.mask_source:
+        lines.append(f"Mask: {spec.mask_source}.")
+    elif spec.layout.branches and spec.api:
+        lines.append("Mask: none found, so every action counts as legal. One would go in info['action_mask'].")
+    return lines
+
+
+def teams_in_words(spec: GameSpec) -> str:
+    teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
+    sides = [" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]} ({len(team)})" for team in teams]
+    return " | ".join(sides if len(sides) <= 8 else [*sides[:3], "...", sides[-1]])
+
+
+def _plain(value: Any) -> Any:
+    return bool(value) if isinstance(value, int | np.bool_) and value in (0, 1) else value
+
+
+def _read_teams(given: Any, seats: list[str]) -> list[int]:
+    """Teams from one number for each seat, or from one group of seats or roles for each team."""
+    usage = f" The seats are {', '.join(seats)}. Write --teams 0 1 0 1, or name each team's seats: --teams a,c b,d."
+    if isinstance(given, Mapping):  # from each seat to its team, or from each team to its seats
+        by_seat = {str(key): str(team) for key, team in given.items()}
+        if by_seat.keys() == set(seats):
+            return numbered([by_seat[seat] for seat in seats])
+        given = list(given.values())
+    if isinstance(given, str) or not hasattr(given, "__len__"):
+        raise UserError(f"Teams: {given!r} is not a list.{usage}")
+    if len(given) == 1 and isinstance(given[0], str) and given[0].replace(",", "").isdigit():
+        given = given[0].split(",")
+    if len(given) == len(seats) and all(str(item).isdigit() for item in given):
+        return numbered([int(item) for item in given])
+    found: dict[str, int] = {}
+    for team, group in enumerate(given):
+        for name in map(str.strip, group.split(",")) if isinstance(group, str) else np.atleast_1d(group):
+            members = [seat for seat in seats if name in (seat, role_of(seat))]
+            if not members or any(seat in found for seat in members):
+                problem = "is on two teams." if members else f"is no seat or role.{did_you_mean(str(name), seats)}"
+                raise UserError(f"Teams: {name} {problem}{usage}")
+            found |= dict.fromkeys(members, team)
+    if missing := [seat for seat in seats if seat not in found]:
+        raise UserError(f"Teams: {missing[0]} is on no team.{usage}")
+    return numbered([found[seat] for seat in seats])

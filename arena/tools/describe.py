@@ -1,0 +1,106 @@
+"""Check a game, and print what training would make of it. A flag overrides the trait that play would find."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from tyro.conf import Positional
+
+from arena.common.config import parse_tool
+from arena.common.processes import usable_cores
+from arena.common.settings import setting
+from arena.errors import UserError
+from arena.games import GameSpec
+from arena.games.host import WORTH_SHARING
+from arena.games.probe import STEP_SECONDS, Examination, examine
+from arena.games.traits import explain, overrides_in
+from arena.tools._games import TraitArgs
+from arena.tools._scripts import check_settings
+
+SHOWN = """total_timesteps num_envs num_steps num_minibatches update_epochs learning_rate gamma gae_lambda ent_coef
+    final_ent_coef opening_moves width depth"""
+
+
+@dataclass
+class Args(TraitArgs):
+    env_id: Positional[str]
+    """anything that --env-id takes"""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """arguments for the game, as one YAML or JSON mapping"""
+    game_timeout: float = setting(60, above=0)
+    """seconds after which the game counts as hung"""
+    json: bool = False
+    """print the traits and findings as JSON, and nothing else"""
+
+
+def as_json(found: Examination) -> dict[str, Any]:
+    spec = found.spec
+    names = (
+        "env_id api seats teams competitive chance moves_seen perfect_information copyable turn_based typical_length"
+    )
+    return {name: getattr(spec, name) for name in names.split()} | {
+        "masked": bool(spec.mask_source),
+        "mask_source": spec.mask_source or None,
+        "evidence": {name: why for name, why in spec.evidence.items() if why},
+        "findings": found.findings,
+    }
+
+
+def spaces_in_words(found: Examination) -> list[str]:
+    spec, lines = found.spec, []
+    for column, title in enumerate(("Observations", "Actions")):
+        users: dict[str, list[str]] = {}
+        for seat, pair in zip(spec.seats, found.spaces, strict=True):
+            users.setdefault(" ".join(str(pair[column]).split()), []).append(seat)
+        for space, seats in users.items():
+            who = "" if len(users) == 1 else f" of {seats[0]}" + (f" and {len(seats) - 1} more" if seats[1:] else "")
+            lines.append(f"{title}{who}: {space if len(space) < 300 else space[:300] + '...'}")
+    return [*lines, f"Read as: {spec.layout.kind}; " + ("seats take turns." if spec.turn_based else "no turns.")]
+
+
+def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) -> float:
+    """A rough length of a default run: the games' steps, acting, and updates, which cost three times as much a row."""
+    step = 0.0 if spec.fast else STEP_SECONDS[spec.env_id]
+    cores = usable_cores() if step * settings["num_envs"] > WORTH_SHARING else 1
+    movers = 1 if spec.turn_based else spec.num_seats
+    network = row_seconds * movers * (1 + 3 * settings["update_epochs"] / spec.num_seats)
+    return 1.2 * settings["total_timesteps"] * (step / cores**0.8 + 1.5 * network)
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "describe", __doc__)
+    flags = overrides_in(args)
+    if args.json:
+        with contextlib.redirect_stdout(sys.stderr):  # whatever the game prints
+            found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
+        print(json.dumps(as_json(found), indent=2))
+        return
+
+    settings = flags | {"env_id": args.env_id, "env_kwargs": args.env_kwargs, "game_timeout": args.game_timeout}
+    with ThreadPoolExecutor() as beside:  # the script repeats the experiments, so it starts now
+        asked = beside.submit(check_settings, "ppo_selfplay", [settings])
+        found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
+        spec = found.spec
+        seats = ", ".join(spec.seats if spec.num_seats <= 8 else [*spec.seats[:3], "...", spec.seats[-1]])
+        print(
+            f"Game: {args.env_id} ({spec.api})",
+            f"Seats: {seats}",
+            *spaces_in_words(found),
+            "",
+            *explain(spec),
+            sep="\n",
+        )
+        speed = "compiled" if spec.fast else f"{1 / STEP_SECONDS[spec.env_id]:,.0f} steps a second on one core"
+        print(f"\nSpeed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
+        print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
+        (verdict,) = asked.result()
+    if "error" in verdict:
+        raise UserError(f"ppo_selfplay.py would refuse it: {verdict['error']}")
+    chosen = verdict["resolved"]
+    minutes = run_seconds(spec, chosen, verdict["row_seconds"]) / 60
+    print("\nppo_selfplay.py would choose:", ", ".join(f"{name}={chosen[name]}" for name in SHOWN.split()))
+    print(f"A default run would take about {f'{minutes:.0f} min' if minutes >= 1.5 else 'a minute or less'} here.")
