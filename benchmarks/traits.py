@@ -118,7 +118,7 @@ def disagreements(name: str) -> list[str]:
     return wrong
 
 
-def open_spiel(*names: str) -> None:
+def open_spiel(names: tuple[str, ...] = (), /) -> None:
     import open_spiel.python.games  # noqa: F401 (which registers them)
     import pyspiel
 
@@ -136,7 +136,7 @@ def open_spiel(*names: str) -> None:
         print(f"\n{verdict}: {len(games)}\n  {' '.join(games)}")
 
 
-def teams(*env_ids: str) -> None:
+def teams(env_ids: tuple[str, ...] = (), /) -> None:
     right = 0
     for env_id in env_ids or TEAMS:
         with contextlib.redirect_stderr(io.StringIO()):

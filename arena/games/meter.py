@@ -1,5 +1,6 @@
 """Telling the user why a slow game's start takes a while."""
 
+import io
 import sys
 import threading
 from typing import Any, Self
@@ -34,18 +35,38 @@ class Meter:
 
     def tick(self, moves: int) -> None:
         self.moves += moves
-        if self._slow and self._bar is None:
+        if not self._slow:
+            return
+        if self._bar is None:
             if self._skippable:
-                keys = ", ".join(self._skippable)
-                print(
-                    f"To skip most of this, declare these in the game's metadata, or as flags: {keys}", file=sys.stderr
-                )
+                _say(f"To skip most of this, declare these in its metadata, or as flags: {', '.join(self._skippable)}")
+            screen = sys.stderr if sys.stderr.isatty() else _Lines()
             pace = 0.2 if sys.stderr.isatty() else 5
-            self._bar = tqdm(total=self._total, initial=self.moves, unit=" moves", leave=False, mininterval=pace)
-        elif self._bar is not None:
-            self._bar.total = max(self._bar.total, self.moves)
-            self._bar.update(moves)
+            self._bar = tqdm(
+                total=self._total,
+                initial=self.moves,
+                file=screen,
+                unit=" moves",
+                leave=False,
+                mininterval=pace,
+                ascii=True,
+            )
+        self._bar.total = max(self._bar.total, self.moves)
+        self._bar.update(self.moves - self._bar.n)
 
     def _announce(self) -> None:
-        print(f"Probing {self.name} with random play, to find its traits.", file=sys.stderr, flush=True)
+        _say(f"Probing {self.name} with random play, to find its traits.")
         self._slow = True
+
+
+class _Lines(io.StringIO):
+    """Gives each state of a bar a line of its own, for a log."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            _say(text.strip())
+        return len(text)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

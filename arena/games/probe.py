@@ -123,7 +123,8 @@ class _Examiner:
         game, survey, verdicts = self.game, self.survey, self.verdicts
         self._settle_the_obvious()
         open_traits = [name for name in TITLES if name not in verdicts and name != "competitive"]
-        self.meter.plan(ALL_MOVES if game.turn_based and "moves_seen" in open_traits else 2 * USUAL_SURVEY, open_traits)
+        expected = ALL_MOVES if "moves_seen" in open_traits else LONG_SURVEY if len(game.seats) > 1 else USUAL_SURVEY
+        self.meter.plan(2 * PICTURE_STEPS * len(game.seats) if self.pictures else expected, open_traits)
         with self._watched():
             game.traits |= atari_traits(self.ale, survey.step) if self.ale else {}
             began = time.perf_counter()
@@ -160,8 +161,8 @@ class _Examiner:
             verdicts.setdefault("moves_seen", Verdict(False, "seats choose at the same time"))
         if len(game.seats) == 2 and "competitive" in verdicts and verdicts["competitive"].value:
             verdicts.setdefault("teams", Verdict([0, 1], "two seats that compete are two teams"))
-        if "perfect_information" in verdicts:  # which is all that the experiment would decide
-            verdicts.setdefault("moves_seen", Verdict(None, ""))
+        if "perfect_information" in verdicts:
+            verdicts.setdefault("moves_seen", Verdict(None, "perfect information is already settled"))
 
     def _watched(self) -> Any:
         return watchdog(self.timeout, self.trial.slot.pulse)

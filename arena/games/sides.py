@@ -115,7 +115,7 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     if opposed:
         rivalry = f"one side gained when another lost, in {len(results):,} {'games' if finale else 'rounds'}"
     else:
-        rivalry = "the evidence is thin, but the sides are paid apart, and rivals are the safer guess"
+        rivalry = "the evidence is thin, and rivals are the safer guess"
     return Sides(Verdict(teams, why), Verdict(True, rivalry), enough or (count == 2 and opposed and clashes > 1))
 
 

@@ -81,9 +81,11 @@ def explain(spec: GameSpec) -> list[str]:
     lines = []
     for name, title in TITLES.items():
         value = getattr(spec, name)
-        if value is None or (spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen")):
+        if (value is None and name not in spec.evidence) or (
+            spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen")
+        ):
             continue
-        verdict = teams_in_words(spec) if name == "teams" else "yes" if value else "no"
+        verdict = teams_in_words(spec) if name == "teams" else {True: "yes", False: "no", None: "not tested"}[value]
         if name == "competitive" and not value:
             verdict += " (members are ranked by return)"
         why = spec.evidence.get(name, "as it was saved")

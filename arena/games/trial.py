@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import logging
 import pickle
 import random
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from arena.games.batch import new_arrays
 from arena.games.layout import make_layout
 from arena.games.slot import Slot
 
-_NEVER_COPIED = (type, ModuleType, FunctionType, BuiltinFunctionType, spaces.Space)
+_NEVER_COPIED = (type, ModuleType, FunctionType, BuiltinFunctionType, logging.Logger, spaces.Space)
 MOST_OBJECTS = 200_000  # in a game that is worth copying
 
 

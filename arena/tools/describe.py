@@ -45,7 +45,7 @@ def as_json(found: Examination) -> dict[str, Any]:
     return {name: getattr(spec, name) for name in names.split()} | {
         "masked": bool(spec.mask_source),
         "mask_source": spec.mask_source or None,
-        "evidence": {name: why for name, why in spec.evidence.items() if why},
+        "evidence": spec.evidence,
         "findings": found.findings,
     }
 
