@@ -137,6 +137,15 @@ def test_real_games_have_the_teams_of_their_docs(env_id, teams):
     assert describe(env_id).teams == teams
 
 
+@pytest.mark.parametrize(("result", "time_limited"), [(0, True), (10, False)])
+def test_a_fixed_length_is_a_time_limit_unless_it_ends_in_a_result(result, time_limited):
+    def rule(env, actions):
+        env.dead = env.agents if env.time == 29 else []
+        return {"a": actions["a"] + result * len(env.dead)}
+
+    assert examine(lambda: Together(["a"], rule), {}).spec.time_limited == time_limited
+
+
 def test_a_copy_must_neither_start_afresh_nor_share_its_board():
     class Shared(Auction):
         bids = []

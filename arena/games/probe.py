@@ -21,13 +21,13 @@ from arena.games.frames import atari_traits
 from arena.games.layout import make_layout
 from arena.games.meter import Meter
 from arena.games.open_spiel import OpenSpiel
-from arena.games.sides import judge_sides
+from arena.games.sides import Payments, judge_sides
 from arena.games.slot import seeded_globals
 from arena.games.sources import BUILT_IN, make_adapter, make_built_in
 from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.survey import FIRST_SAMPLES, Survey
 from arena.games.traits import TITLES, Verdict, declared, with_verdicts
-from arena.games.trial import Trial
+from arena.games.trial import Episode, Trial
 from arena.games.workers import watchdog
 
 MOST_SEATS_TOLD_APART = 8
@@ -257,7 +257,7 @@ class _Examiner:
             starts_alike=traits.get("starts_alike", starts_alike),
             mirrored=bool(traits.get("mirrored")),
             typical_length=max(round(steps / len(finished) if finished else 4 * steps), 1),
-            time_limited=2 * sum(episode.truncated for episode in finished) > len(finished),
+            time_limited=_is_time_limited(finished, game),
             frame_ready_kwargs=extra,
             api=game.api,
             mask_source=game.mask_source,
@@ -268,6 +268,17 @@ class _Examiner:
             old_selector=bridge_old_selector() > traits["selector_calls"],
             atari=self.ale is not None,
         )
+
+
+def _is_time_limited(episodes: list[Episode], game: Adapter) -> bool:
+    """Whether most episodes run out of time. Many games call that a termination, but pay no result for it."""
+    if 2 * sum(episode.truncated for episode in episodes) > len(episodes):
+        return True
+    lengths = [len(episode.turns) for episode in episodes]
+    if game.turn_based or len(lengths) < 3 or max(lengths) < 20:
+        return False
+    longest = [episode for episode in episodes if len(episode.turns) == max(lengths)]
+    return 2 * len(longest) > len(episodes) and not Payments(longest, len(game.seats)).has_finale
 
 
 def _examine_built_in(env_id: str, kwargs: dict[str, Any]) -> Examination:
