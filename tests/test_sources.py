@@ -30,7 +30,7 @@ FAMILIES = {  # id: (arguments, kind of observation, competitive, number of team
     "mpe/simple_tag": ("{}", "vector", True, 2),
     "mpe/simple_spread": ("{continuous_actions: true}", "vector", False, 1),
     "mpe/simple_speaker_listener": ("{}", "vector", False, 1),
-    "butterfly/knights_archers_zombies": ("{}", "vector", False, 2),
+    "butterfly/knights_archers_zombies": ("{}", "vector", False, 1),
     "butterfly/cooperative_pong": ("{max_cycles: 20}", "picture", False, 1),
     "sisl/multiwalker": ("{}", "vector", False, 1),
     "magent2/battle": ("{map_size: 16, max_cycles: 20}", "board", True, 2),

@@ -63,10 +63,10 @@ class Survey:
     def _look(self) -> None:
         trial = self.trial
         self.seats_see_alike &= len(set(trial.views.values())) == 1
+        self.mask_forbids = self.mask_forbids or not trial.masks.all()
         for seat, (observation, mask) in trial.slot.views.items():
             self.ever_changes |= self._first_views.setdefault(seat, trial.views[seat]) != trial.views[seat]
             self.masked_views += mask is not None
-            self.mask_forbids = self.mask_forbids or (mask is not None and not np.hstack([mask]).all())
             self.views += 1
             due = self.views <= FIRST_SAMPLES or self.views % LATER_SAMPLES_EVERY == 0
             for index, part in enumerate(trial.layout.parts[seat] if due else ()):

@@ -53,7 +53,7 @@ MOVED = {
     "arena.tournament": "arena.judge.tournament",
     "arena.uct": "arena.search.uct",
     "arena.video": "arena.judge.films arena.train.camera",
-    "arena_envs.adapters": "arena.games.adapters arena.games.conventions",
+    "arena_envs.adapters": "arena.games.adapters",
     "arena_envs.batch": "arena.games.batch",
     "arena_envs.compiled": "arena.games.compiled",
     "arena_envs.drawing": "arena.games.drawing",
@@ -62,7 +62,7 @@ MOVED = {
     "arena_envs.host": "arena.games.host",
     "arena_envs.layout": "arena.games.layout",
     "arena_envs.pettingzoo_api": "arena.games.pettingzoo_api",
-    "arena_envs.probe": "arena.legacy.probe arena.games.probe arena.games.traits",
+    "arena_envs.probe": "arena.games.probe",
     "arena_envs.processes": "arena.common.processes",
     "arena_envs.rules": "arena.games.rules",
     "arena_envs.slot": "arena.games.slot",
@@ -73,6 +73,11 @@ MOVED = {
     "arena_envs.tree": "arena.games.tree",
     "arena_envs.user_code": "arena.common.user_code",
     "arena_envs.workers": "arena.games.workers",
+}
+# Where a module that is still the same object finds the few names that have left it.
+LEFT_FOR = {
+    "arena_envs.adapters": "arena.games.conventions",
+    "arena_envs.probe": "arena.legacy.probe arena.games.traits",
 }
 GAMES = ("arena_envs.connect_four", "arena_envs.tennis", "arena_envs.upset_downset")
 
@@ -90,6 +95,8 @@ class _OldNames:
             parts = [importlib.import_module("arena.games").built_in_module(name.partition(".")[2])]
         else:
             parts = [importlib.import_module(part) for part in MOVED[name].split()]
+        for other in map(importlib.import_module, LEFT_FOR.get(name, "").split()):
+            vars(parts[0]).update(vars(other) | vars(parts[0]))
         if len(parts) == 1:
             sys.modules[name] = parts[0]  # which is what `import` returns
         else:
