@@ -1,8 +1,11 @@
 import gc
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -15,6 +18,8 @@ TINY = ["--num-envs", "32", "--num-steps", "8", "--width", "32", "--num-threads"
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.environ.get("PYTHONPATH")]))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile the project again
 torch.set_num_threads(1)
 
 
@@ -72,6 +77,24 @@ def pytest_collection_finish():
 def no_figures(monkeypatch):
     """Rendering a run's heat map takes as long as a tiny run."""
     monkeypatch.setattr("arena.run.logger.Board.figure", lambda self, tag, figure, step: None)
+
+
+@pytest.fixture
+def checks_in_process(monkeypatch):
+    """A tool's question about settings is put to the script here, which saves starting a process."""
+
+    def ask(command, input, **_):
+        with (
+            mock.patch("sys.stdin", io.StringIO(input)),
+            redirect_stdout(io.StringIO()) as answer,
+            suppress(SystemExit),
+        ):
+            __import__(Path(command[1]).stem).main(command[2:])
+        return subprocess.CompletedProcess(command, 0, answer.getvalue())
+
+    monkeypatch.setattr(
+        "arena.tools._scripts.subprocess", mock.Mock(wraps=subprocess, run=ask, DEVNULL=subprocess.DEVNULL)
+    )
 
 
 @pytest.fixture(autouse=True)

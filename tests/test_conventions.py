@@ -17,7 +17,7 @@ from arena.games.traits import traits_of
 from arena.play.loading import load_agents
 from arena.tools.sweep import plan
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("no_figures", "checks_in_process")
 
 
 def written(name):

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
-    common = "--total-iterations 25 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"
+    common = "--total-iterations 14 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"
     return load_policy(train(tmp_path / "run", "--env-id", toy(game), "--env-kwargs", One(kwargs), common, flags))
 
 

@@ -12,6 +12,8 @@ import ppo_selfplay
 from arena.train.curricula import FictitiousSelfPlay, PrioritizedFictitiousSelfPlay, SelfPlay, with_opponents
 from arena_utils import SnapshotId, SnapshotPool
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def filled(cls, count=4, **options):
     curriculum = cls(seed=0, **options)

@@ -16,6 +16,8 @@ from arena.play.loading import load_agents
 from arena_utils import FORMAT_VERSION, load_file, save_file
 from benchmarks.faults import FLAGS, torment
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 @pytest.fixture
 def run(small_run, tmp_path):

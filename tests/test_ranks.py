@@ -13,6 +13,7 @@ import pytest
 import torch.distributed as dist
 from conftest import ROOT, TINY, state_of, words
 
+PATH = os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]])
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
 
 
@@ -28,7 +29,7 @@ def two_ranks(tmp_path):
             dist.TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
         )
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
-        shared |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0", "PYTHONPATH": str(ROOT)}
+        shared |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0", "PYTHONPATH": PATH}
         for rank in "01":
             (tmp_path / rank).mkdir(exist_ok=True)
             command = [sys.executable, ROOT / "tests/rank_check.py", *words(*flags)]

@@ -14,6 +14,7 @@ from arena.judge.tables import read_csv
 from arena.tools.sweep import plan
 from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_experiments
 
+pytestmark = pytest.mark.usefixtures("checks_in_process")
 SMALL = "width: 32, num_envs: 32, num_steps: 8, num_threads: 1"
 
 

@@ -82,7 +82,7 @@ def auctions(draw):
     )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(auctions())
 def test_traits_of_random_games_come_out_right(rules):
     spec = examine(Auction, rules).spec

@@ -3,11 +3,12 @@
 import io
 import sys
 import threading
+import time
 from typing import Any, Self
 
 from tqdm import tqdm
 
-PATIENCE = 0.7  # seconds
+PATIENCE, LONG = 1.0, 3.0  # seconds: to wait in silence, and of expected waiting that is announced at once
 
 
 class Meter:
@@ -31,10 +32,13 @@ class Meter:
             self._bar.close()
 
     def plan(self, moves: int, skippable: list[str]) -> None:
-        self._total, self._skippable = moves, skippable
+        self._total, self._skippable, self._began = moves, skippable, time.monotonic()
 
     def tick(self, moves: int) -> None:
         self.moves += moves
+        spent = time.monotonic() - self._began
+        if spent > PATIENCE / 10 and spent * self._total > LONG * self.moves:
+            self._announce()
         if not self._slow:
             return
         if self._bar is None:
@@ -55,8 +59,9 @@ class Meter:
         self._bar.update(self.moves - self._bar.n)
 
     def _announce(self) -> None:
-        _say(f"Probing {self.name} with random play, to find its traits.")
-        self._slow = True
+        if not self._slow:
+            self._slow = True
+            _say(f"Probing {self.name} with random play, to find its traits.")
 
 
 class _Lines(io.StringIO):
