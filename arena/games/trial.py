@@ -9,15 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.utils import EzPickle
 
 from arena.errors import GameError
 from arena.games.adapters import Adapter
 from arena.games.batch import new_arrays
+from arena.games.copies import copy_of
 from arena.games.layout import make_layout
 from arena.games.slot import Slot
 
@@ -89,13 +88,8 @@ class Trial:
 
     def twin(self) -> "Trial":
         """A copy that can be played on. It writes to the same arrays, which neither reads between its steps."""
-        game = self.slot.game
-        shared = {id(space): space for space in (*game.observation_spaces, *game.action_spaces)}
-        # EzPickle would make a new game from the constructor's arguments.
-        with mock.patch.object(EzPickle, "__deepcopy__", _copy_fields, create=True):
-            copied = copy.deepcopy(game, shared)
         twin = copy.copy(self)
-        twin.slot = self.slot.fork(copied)
+        twin.slot = self.slot.fork(copy_of(self.slot.game))
         return twin
 
     def objects(self) -> list[Any]:
@@ -127,9 +121,3 @@ class Trial:
 
 def _global_states() -> tuple[Any, ...]:
     return random.getstate(), pickle.dumps(np.random.get_state())
-
-
-def _copy_fields(original: Any, memo: dict[int, Any]) -> Any:
-    memo[id(original)] = twin = object.__new__(type(original))
-    vars(twin).update(copy.deepcopy(vars(original), memo))
-    return twin
