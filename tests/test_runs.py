@@ -196,11 +196,19 @@ def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatc
         "CACHE_DIR": tmp_path,
     }.items():
         monkeypatch.setenv(f"WANDB_{name}", str(value))
-    process = launch("ppo_selfplay", *TINY, "--track --total-iterations 4 --run-dir", tmp_path / "run")
+    process = launch(
+        "ppo_selfplay",
+        *TINY,
+        "--track --capture-video --total-iterations 4 --save-seconds 0 --run-dir",
+        tmp_path / "run",
+    )
     output = process.communicate()[0]
     assert process.returncode == 0, output
     record = next(tmp_path.glob("run/wandb/offline-run-*/*.wandb")).read_bytes()
-    assert b"losses/entropy" in record and b"selfplay_recent_prob" in record
+    assert b"selfplay_recent_prob" in record and list(tmp_path.glob("run/wandb/*/files/media/**/*.gif"))
+    assert record.count(b"charts/SPS") == 2 * 4  # each iteration's point is in the history and in the summary
+    steps = [int(step) for step in re.findall(rb"global_step\x82\x01.(\d+)", record, re.DOTALL)]
+    assert steps == sorted(steps) and set(steps) == {256, 512, 768, 1024}
 
 
 def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, monkeypatch):

@@ -10,13 +10,19 @@ import numpy as np
 import pytest
 from conftest import ROOT, One, scalars, toy, train, words
 from PIL import Image
+from test_conventions import written
 
 from arena import load_policy
 from arena.__main__ import main
+from arena.games import Host, game_seeds
 from arena.games.probe import describe
 from arena.judge.exploitability import exact_exploitability
+from arena.judge.statistics import wilson
 from arena.judge.tables import read_csv
-from arena.judge.tournament import upsets
+from arena.judge.tournament import count_evidence, upsets
+from arena.play import load_player
+from arena.play.matches import play
+from arena.play.players import RandomPlayer
 from arena.search.uct import UctPlayer
 from arena.tools._players import Entry
 from benchmarks.common import score_against_open_spiel
@@ -58,6 +64,52 @@ def test_repeated_games_count_once(tmp_path):
     arena("evaluate", run, run, "--games 400 --num-workers 0 --out", tmp_path)
     cell = read_csv(tmp_path / "win_rates.csv")[0]
     assert float(cell["score"]) == 0.5 and 20 < int(cell["distinct_games"]) <= 2 * (1 + 9 + 72)
+
+
+def test_repeats_count_once_whatever_the_traits_say_and_sampling_gives_variety(tmp_path, capsys):
+    game = "--env-id classic/tictactoe --perfect-information false --num-workers 0"
+    run = train(tmp_path / "run", game, "--total-iterations 1")
+    cells = {}
+    for flag in ("--no-sample", ""):
+        arena("evaluate", run, run, "--games 40 --num-workers 0 --out", tmp_path, flag)
+        cells[flag] = read_csv(tmp_path / "win_rates.csv")[0]
+    assert (cells["--no-sample"]["distinct_games"], cells["--no-sample"]["actions"]) == ("2", "argmax")
+    assert float(cells["--no-sample"]["low"]) < 0.1
+    assert int(cells[""]["distinct_games"]) > 35 and "sample their moves for variety" in capsys.readouterr().out
+
+
+def test_intervals_cover_the_truth_when_most_games_repeat():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(1000):  # 400 games along 40 lines of unequal popularity, each of which is won with chance 0.7
+        lines = rng.choice(40, 400, p=rng.dirichlet(np.ones(40)))
+        low, high = wilson((rng.random(40) < 0.7)[lines].mean(), count_evidence(lines, np.zeros((400, 2)))[1])
+        covered.append(low <= 0.7 <= high)
+    assert 0.9 < np.mean(covered) < 0.99
+
+
+def test_exploitability_is_that_of_the_way_of_acting_that_is_asked_for(tmp_path):
+    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1 --learning-rate 1e-9")
+    found = {}
+    for flag in ("--sample", "--no-sample"):
+        arena("evaluate", flag, run, "--exploitability --out", tmp_path)
+        (row,) = read_csv(tmp_path / "exploitability.csv")
+        found[row["actions"]] = float(row["exploitability"])
+    assert found["sample"] == pytest.approx(11 / 24, abs=0.01)  # an untrained policy is close to uniform
+    assert found["argmax"] * 12 == pytest.approx(round(found["argmax"] * 12), abs=1e-3)  # six deals, two seats
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_plain_search_solves_a_python_game_without_disturbing_it(workers):
+    with Host(describe(written("Stones")), 4, workers) as host:
+        players = [load_player("mcts:200", host.spec), RandomPlayer()]
+        played = play(host, players, np.array([[0, 0], [0, 1]] * 4), game_seeds(8, 0), opening=(0, 0))
+    assert played.returns.tolist() == [[1, -1]] * 8  # of five stones, the first player can always take the last
+
+
+def test_plain_search_refuses_to_see_secrets_or_the_dice(refused):
+    command = "evaluate random mcts:5 --env-id", One(written("Stones"))
+    assert "would see what" in refused(arena, *command, "--perfect-information false")
+    assert "would foresee the chance" in refused(arena, *command, "--perfect-information true --chance true")
 
 
 def test_only_an_earlier_snapshot_of_the_same_history_is_an_upset():

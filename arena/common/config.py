@@ -22,7 +22,7 @@ from arena.common.documents import (
     read_document,
     same_key,
 )
-from arena.common.settings import AUTO, check_ranges, flag
+from arena.common.settings import AUTO, check_ranges, flag, marked
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 
@@ -76,7 +76,10 @@ def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: s
             str_from_instance=lambda value: [_shown(value)],
         )
 
-    words = _join_truth_values(argv, {name for name, kind in kinds.items() if kind is bool}, set(kinds))
+    optional = marked(cls, "switch")
+    words = _join_truth_values(argv, {*optional, *(name for name, kind in kinds.items() if kind is bool)}, set(kinds))
+    for name in optional:  # tyro wants a value for these
+        words = [{flag(name): f"{flag(name)}=true", flag(f"no_{name}"): f"{flag(name)}=false"}.get(w, w) for w in words]
     automatic = [f.name for f in fields(cls) if f.default is AUTO and type(None) not in typing.get_args(kinds[f.name])]
     required = [f.name for f in fields(cls) if f.default is MISSING and f.default_factory is MISSING]
     shown = cls(**dict.fromkeys(automatic, _Auto()), **dict.fromkeys(required, tyro.MISSING))

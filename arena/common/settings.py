@@ -30,6 +30,11 @@ def setting(
     return field(default=default, kw_only=kw_only, metadata=marks)
 
 
+def switch() -> Any:
+    """A field that is None unless `--name` or `--no-name` is given."""
+    return field(default=None, metadata={"switch": True})
+
+
 def marked(cls: Any, mark: str) -> dict[str, Any]:
     """The settings that have this mark, with its value."""
     return {one.name: one.metadata[mark] for one in fields(cls) if one.metadata.get(mark)}

@@ -9,6 +9,7 @@ import contextlib
 import signal
 import threading
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from arena.common import processes
 from arena.errors import GameError, UserError
+from arena.games import rollouts
 from arena.games.batch import Arrays, Games, array_shapes, new_arrays
 from arena.games.slot import Slot, seeded_globals
 from arena.games.sources import make_adapter
@@ -54,6 +56,17 @@ class Shard:
                     slot.info_keys, slot.info = info_keys, found
                     slot.step(restart)
         return found
+
+    def search(
+        self, batch: int, starts: dict[int, tuple[np.ndarray, int]], simulations: int, c: float
+    ) -> dict[int, int]:
+        """A move by plain UCT for each of these rows that is ours, from its returns so far and a seed."""
+        moves = {}
+        for row in filter(self.rows.__contains__, starts):
+            slot, (earned, seed) = self.batches[batch][row], starts[row]
+            with watchdog(self.timeout, self.pulse), slot.blame():
+                moves[row] = rollouts.search(slot, self.spec, earned, simulations, c, seed)
+        return moves
 
     def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
         if row not in self.rows:
@@ -210,6 +223,13 @@ class PythonGames(Games):
 
     def positions(self, games: np.ndarray) -> list[Any]:
         return [self._ask(game, "position") for game in games]
+
+    def search(self, games: np.ndarray, seeds: np.ndarray, simulations: int, exploration: float) -> np.ndarray:
+        """The move that plain UCT finds in each of these games. Workers search side by side."""
+        earned = np.where(self.done[:, None], 0, self.returns)  # a game that has restarted still shows its last returns
+        starts = {int(game): (earned[game], int(seed)) for game, seed in zip(games, seeds, strict=True)}
+        moves = ChainMap(*self.crew.call("search", self.batch, starts, simulations, exploration))
+        return np.array([moves[game] for game in starts])
 
     def render(self, game: int) -> np.ndarray | None:
         picture = self._ask(game, "render")

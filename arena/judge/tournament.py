@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from arena.nn import Agent
 from arena.play import Player, duels
 
 RESAMPLES, RESAMPLING_SECONDS = 200, 5
+PILOT_ROUNDS = 16
 
 
 @dataclass
@@ -37,6 +39,12 @@ class Tournament:
     seated: np.ndarray  # [game, seat], finished games only
     returns: np.ndarray  # [game, seat]
     distinct: np.ndarray  # [player, player]: games that were not repeats of one another
+    effective: np.ndarray | None = None  # the same, less what is lost by counting some more often than others
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """[player, player]: the number of games that intervals and ratings rest on."""
+        return self.distinct if self.effective is None else self.effective
 
     def table(self) -> np.ndarray:
         points, games = tally(self.scores, self.pairs, len(self.entries))
@@ -45,7 +53,13 @@ class Tournament:
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):
-            return wilson(self.table(), self.distinct)
+            return wilson(self.table(), self.evidence)
+
+    def clear_wins(self, from_the_start: bool) -> np.ndarray:
+        """Whether each row clearly beats each column. From a game's real start, a repeat shows what always happens."""
+        games = tally(self.scores, self.pairs, len(self.entries))[1] if from_the_start else self.evidence
+        with np.errstate(invalid="ignore"):
+            return wilson(self.table(), games)[0] > 0.5
 
 
 def hold(
@@ -58,7 +72,9 @@ def hold(
     cycle = max(spec.teams) + 1 if any(spec.teams) else spec.num_seats  # rounds until each team has been the lone one
     cycle = cycle if cycle > 2 else 1
     total = -(-games // (2 * cycle)) * cycle
-    parts, done, size = [], 0, -(-max(total // 20 if spec.fast else 1, 1) // cycle) * cycle
+    # A round's cost can be told only from a batch that is about as full as the later ones.
+    telling = max(total // 8, 1) if spec.fast else -(-host.capacity // (2 * len(pairs)))
+    parts, done, size = [], 0, min(-(-telling // cycle) * cycle, total)
     host.spare(1).reset(np.zeros(host.spare(1).size))  # so that making the games is not timed
     while size and time.monotonic() < deadline:
         began = time.monotonic()
@@ -67,7 +83,7 @@ def hold(
         size = int(min(total - done, max(deadline - time.monotonic(), 0) / pace)) // cycle * cycle
         if len(parts) == 1:
             cut = ", cut to fit --max-seconds" * (done + size < total)
-            say(f"{len(pairs)} pairs × {2 * (done + size)} games{cut}: at most about {pace * size:.0f} s more.")
+            say(f"{len(pairs)} pairs × {2 * (done + size)} games{cut}: about {pace * size:.0f} s more.")
 
     scores = np.concatenate([scores for scores, _ in parts]) if parts else np.full((1, 1, 2), np.nan)
     if np.isnan(scores).all():
@@ -76,21 +92,32 @@ def hold(
         np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "lines")
     )
     finished, lines = ~np.isnan(scores), lines.reshape(scores.shape)
-    distinct = np.zeros((len(players),) * 2)
+    distinct, effective = np.zeros((2, len(players), len(players)))
     for index, (i, j) in enumerate(pairs):
         own = finished[:, index]
-        # Where nothing is left to chance after the opening, a game played twice is one piece of evidence.
-        repeats = players[i].deterministic and players[j].deterministic
-        repeats = repeats and spec.starts_alike and spec.perfect_information
-        sides = seated.reshape(*scores.shape, -1)[:, index][own].tolist()
-        count = len({(line, *side) for line, side in zip(lines[:, index][own], sides, strict=True)})
-        distinct[i, j] = distinct[j, i] = count if repeats else own.sum()
-    return Tournament(entries, pairs, scores, seated[finished.ravel()], returns[finished.ravel()], distinct)
+        sides = seated.reshape(*scores.shape, -1)[:, index][own]
+        distinct[i, j], effective[i, j] = distinct[j, i], effective[j, i] = count_evidence(lines[:, index][own], sides)
+    return Tournament(entries, pairs, scores, seated[finished.ravel()], returns[finished.ravel()], distinct, effective)
+
+
+def count_evidence(lines: np.ndarray, seated: np.ndarray) -> tuple[int, float]:
+    """How many of these games are distinct, and how many their mean is worth if some recur more often (Kish)."""
+    repeats = np.array(list(Counter(zip(lines.tolist(), map(tuple, seated.tolist()), strict=True)).values()))
+    return len(repeats), float(repeats.sum() ** 2 / max(np.square(repeats).sum(), 1))
+
+
+def lacks_variety(host: Host, entries: Sequence[Entry], seed: int, deadline: float) -> bool:
+    """Whether the last two players that never vary their moves mostly repeat their games."""
+    players = [entry.player for entry in entries if entry.player.deterministic][-2:]
+    if len(players) < 2 or host.spec.num_seats == 1:
+        return False
+    _, played = duels(host, players, [(0, 1)], range(PILOT_ROUNDS), seed, deadline=deadline)
+    return 2 * count_evidence(played.lines[played.finished], played.seated[played.finished])[0] < played.finished.sum()
 
 
 def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, Any]]:
     """Elo and Nash figures for each player, with their spread when the games are resampled."""
-    games = tournament.distinct
+    games = np.rint(tournament.evidence)
 
     def figures(table: np.ndarray) -> tuple[np.ndarray, ...]:
         points = np.nan_to_num(table) * games

@@ -19,7 +19,7 @@ class Played:
     seated: np.ndarray  # [game, seat]: an index into the players
     returns: np.ndarray  # [game, seat]
     finished: np.ndarray  # [game]
-    lines: np.ndarray  # [game]: equal for games that started alike and went alike
+    lines: np.ndarray  # [game]: equal for games that looked alike, went alike and paid alike
     effort: int  # in timesteps, counting a mostly idle batch as half full
 
 
@@ -50,6 +50,7 @@ def play(
     games = host.spare(min(count, LARGEST_BATCH))
     games.restarts = False
     weights = game_seeds(max(games.obs[0].size, games.actions[0].size), 0) | np.uint64(1)
+    by_seat = game_seeds(seated.shape[1], 1) | np.uint64(1)
 
     def digest(rows: np.ndarray, acting: np.ndarray) -> np.ndarray:
         rows = (rows * acting[..., None] * 4096.0).astype(np.int64).reshape(len(rows), -1).view(np.uint64)
@@ -71,10 +72,13 @@ def play(
                     where = moving[0][movers == index], moving[1][movers == index]
                     games.actions[where] = players[index].act(games, where)
                 lines = lines * np.uint64(1_000_003) + digest(games.actions + 1, games.acting)
+                if not host.spec.compiled:  # whose games have no chance after their start
+                    lines += digest(games.obs, games.acting)
                 played.effort += max(int(live.sum()), size // 2)
                 games.step(live)
                 ended = rows[games.done]
-                played.returns[ended], played.lines[ended] = games.returns[games.done], lines[games.done]
+                played.returns[ended] = games.returns[games.done]
+                played.lines[ended] = lines[games.done] + played.returns[ended].view(np.uint64) @ by_seat
                 played.finished[ended] = True
                 live &= ~games.done
     return played

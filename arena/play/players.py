@@ -80,9 +80,9 @@ class FunctionPlayer:
 
 
 class LineUp:
-    """Policies that trained in fixed seats, playing as one."""
+    """Policies that trained in fixed seats, playing as one. Each player has an `agent`."""
 
-    def __init__(self, players: Sequence[NetworkPlayer]) -> None:
+    def __init__(self, players: Sequence[Any]) -> None:
         self.players, self.deterministic = players, all(player.deterministic for player in players)
         self.player_of_seat = np.array(agent_of_seat([player.agent for player in players]))
 
@@ -120,4 +120,12 @@ def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
 
 def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
     players = [NetworkPlayer(agent, sample) for agent in agents]
+    return players[0] if len(players) == 1 else LineUp(players)
+
+
+def player_that(agents: Sequence[Agent], samples: bool | None) -> Player:
+    """A player that samples or takes the argmax, whatever it was trained for. None leaves that to its design."""
+    players = [NetworkPlayer(agent) for agent in agents]
+    for player in players if samples is not None else ():
+        player.deterministic = not samples
     return players[0] if len(players) == 1 else LineUp(players)

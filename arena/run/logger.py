@@ -1,4 +1,4 @@
-"""What a run tells TensorBoard, and through it Weights & Biases."""
+"""What a run tells TensorBoard, and Weights & Biases."""
 
 import contextlib
 import importlib
@@ -58,11 +58,11 @@ class Board:
                 entity=args.wandb_entity,
                 name=folder.name,
                 config=settings,
-                sync_tensorboard=True,
                 dir=str(folder),
                 id=(saved or {}).get("wandb_id"),
                 resume="allow",
             )
+            self.wandb.define_metric("*", step_metric="global_step")
         with self._writing():
             purge_step = step + 1 if saved else None
             self.writer = SummaryWriter(str(folder), purge_step=purge_step, max_queue=1000, filename_suffix=SUFFIX)
@@ -80,6 +80,8 @@ class Board:
             with self._writing():
                 for tag, values in self._pending.items():
                     self.writer.add_scalar(tag, sum(values) / len(values), step)
+            if self.wandb:  # its own syncing would read its links to our files, and record every point many times
+                self.wandb.log({tag: sum(x) / len(x) for tag, x in self._pending.items()} | {"global_step": step})
             self._pending.clear()
 
     def table(self, tag: str, header: list[str], rows: list[Any], step: int) -> None:
@@ -90,13 +92,19 @@ class Board:
     def figure(self, tag: str, figure: Any, step: int) -> None:
         with self._writing():
             add_figure(self.writer, tag, figure, step)
+        if self.wandb:
+            picture = np.asarray(figure.canvas.buffer_rgba())
+            self.wandb.log({tag: importlib.import_module("wandb").Image(picture), "global_step": step})
 
     def animation(self, tag: str, frames: list[np.ndarray], step: int) -> None:
         """As a GIF: `add_video` writes nothing without an old moviepy."""
         from tensorboard.compat.proto.summary_pb2 import Summary
 
         height, width = frames[0].shape[:2]
-        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=as_gif(frames))
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=(gif := as_gif(frames)))
+        if self.wandb:
+            film = importlib.import_module("wandb").Video(io.BytesIO(gif), format="gif")
+            self.wandb.log({tag: film, "global_step": step})
         with self._writing():
             self.writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=tag, image=image)]), step)
 

@@ -90,6 +90,7 @@ class SearchPlayer:
     deterministic = True
 
     def __init__(self, agent: Agent, search: Search) -> None:
+        self.agent = agent
         self.evaluate, self.search = cached(network_evaluator(agent), agent.layout.choices), search
 
     def act(self, games: Games, where: Where) -> np.ndarray:

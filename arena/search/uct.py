@@ -12,6 +12,7 @@ from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.games.rules import NOBODY, legal, play, random_bit
+from arena.games.workers import PythonGames
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000
@@ -22,13 +23,19 @@ _NODE = np.dtype(
 
 
 def check_copyable(spec: GameSpec, purpose: str) -> None:
-    if not (spec.turn_based and (spec.compiled or spec.open_spiel) and spec.copyable is not False):
+    has_own_search = spec.compiled or spec.open_spiel
+    copyable = has_own_search if spec.copyable is None else spec.copyable
+    if not (spec.turn_based and spec.layout.discrete and copyable):
         raise UserError(
-            f"{purpose} needs a turn-based game whose state can be copied: a built-in board game or openspiel/NAME. "
-            f"{spec.env_id} is not one."
+            f"{purpose} needs a turn-based game with discrete actions, whose state can be copied. "
+            f"{spec.env_id} is not one; python -m arena describe says why."
         )
     if not spec.perfect_information:
         raise UserError(f"{purpose} would see what {spec.env_id} hides from a player. Use --exploitability instead.")
+    if not has_own_search and spec.chance:
+        raise UserError(f"{purpose} would foresee the chance in {spec.env_id}, since a copy carries its generator.")
+    if not (has_own_search or spec.competitive):
+        raise UserError(f"{purpose} plays to beat its rivals, and {spec.env_id} is not competitive.")
 
 
 def uct_player(name: str, spec: GameSpec, seed: int) -> "UctPlayer":
@@ -50,6 +57,9 @@ class UctPlayer:
         self.simulations, self.rng = simulations, np.random.default_rng(seed)
 
     def act(self, games: Games, where: Where) -> np.ndarray:
+        if isinstance(games, PythonGames) and not games.spec.open_spiel:
+            seeds = self.rng.integers(2**63, size=len(where[0]))
+            return games.search(where[0], seeds, self.simulations, EXPLORATION)[:, None]
         positions = games.positions(where[0])
         if games.spec.compiled:
             return self.choose(positions)[:, None]

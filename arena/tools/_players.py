@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec
@@ -16,8 +17,7 @@ from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player
-from arena.play.players import Player, player_of
-from arena.run import setting
+from arena.play.players import LineUp, Player, player_that
 from arena.tools._games import TraitArgs
 from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
 
@@ -34,6 +34,8 @@ class GameArgs(TraitArgs):
     """put this much tree search behind every trained player"""
     seed: int = setting(0, at_least=0, below=2**63)
     """the seed of openings, deals and sampling"""
+    sample: bool | None = switch()
+    """trained players mix their moves, or with --no-sample take their argmax; by default as they were trained to"""
 
 
 def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
@@ -93,10 +95,13 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
 
 def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
     if not args.simulations:
-        return player_of(agents)
+        return player_that(agents, args.sample)
     from arena.search import Search, SearchPlayer
 
-    return SearchPlayer(agents[0], Search(spec, args.simulations))
+    if args.sample:
+        raise UserError("--simulations plays the most visited move, so it cannot --sample. Drop one of them.")
+    players = [SearchPlayer(agent, Search(spec, args.simulations)) for agent in agents]
+    return players[0] if len(players) == 1 else LineUp(players)
 
 
 def _labels(names: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:functi
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ from arena.games import Host
 from arena.judge import plots, tournament
 from arena.judge.tables import aligned, write_csv
 from arena.play import is_trained
+from arena.play.matches import match_opening
+from arena.play.players import player_that
 from arena.run import setting
 from arena.run.logger import add_figure
 from arena.run.machine import tune_process
@@ -65,10 +68,18 @@ class Report:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.pictures: dict[str, Any] = {}
+        self._acting: dict[str, str] = {}
+
+    def note_players(self, entries: list[Entry]) -> None:
+        """Say how trained players act: now, and in a column of each table."""
+        self._acting = {one.name: "argmax" if one.player.deterministic else "sample" for one in entries if one.agents}
+        words = {"argmax": "take their argmax", "sample": "sample their moves"}
+        for way, count in Counter(self._acting.values()).items():
+            print(f"Trained players that {words[way]}: {count}.")
 
     def table(self, name: str, rows: list[dict[str, Any]], shown: dict[str, str] | None = None) -> None:
         """Write a CSV file, and print the columns that `shown` gives a format for."""
-        write_csv(self.folder / f"{name}.csv", rows)
+        write_csv(self.folder / f"{name}.csv", [row | {"actions": self._acting.get(row["player"])} for row in rows])
         if shown:
             cells = [["-" if row.get(k) is None else form.format(**row) for k, form in shown.items()] for row in rows]
             print("\n" + aligned([key.replace("_", " ") for key in shown], cells))
@@ -88,7 +99,17 @@ class Report:
 
 
 def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
-    spec, names = host.spec, [entry.name for entry in entries]
+    spec, names, opening = host.spec, [entry.name for entry in entries], match_opening(host.spec)
+    if opening[1]:
+        print(f"For variety, games open with {opening[0]} to {opening[1]} random moves.")
+    elif tournament.lacks_variety(host, entries, args.seed, time.monotonic() + args.max_seconds / 10):
+        if args.sample is None and not args.simulations and any(entry.agents for entry in entries):
+            print("Most games repeat, so trained players sample their moves for variety. --no-sample prevents that.")
+            for entry in entries:
+                entry.player = player_that(entry.agents, True) if entry.agents else entry.player
+        else:
+            print("Most games repeat, and a repeat counts once, so intervals will be wide.")
+    report.note_players(entries)
     held = tournament.hold(host, entries, args.games, args.seed, deadline - min(6, args.max_seconds / 4), print)
     by_role = tournament.returns_by_role(held, spec.roles)
     if not spec.competitive:
@@ -119,7 +140,7 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
         report.figure("win_rates", plots.heat_map(names, table, np.array([row["nash_weight"] for row in ratings])))
         elos = np.array([[row["elo"], row["elo_low"], row["elo_high"]] for row in ranked])
         report.figure("elo", plots.intervals([row["player"] for row in ranked], {"Elo": elos}, "Elo (95% interval)"))
-        tell_trend(entries, low > 0.5, report)
+        tell_trend(entries, held.clear_wins(from_the_start=not opening[1]), report)
     wanted = not spec.competitive or spec.num_seats > 2 or (len(set(spec.roles)) > 1 and not spec.win_or_lose)
     shown = {"player": "{player}", "role": "{role}", "return": "{return:.4g} ({low:.4g} to {high:.4g})"}
     report.table("returns", by_role, shown if wanted else None)
@@ -202,7 +223,9 @@ def main(argv: Sequence[str]) -> None:
 
     tune_process(usable_cores() if spec.compiled else 1, args.seed)
     with Host(spec, 8 if spec.layout.frames or spec.num_seats > 16 else 64, args.num_workers) as host:
-        if not probing:
+        if probing:
+            report.note_players(entries)
+        else:
             round_robin(args, host, entries, report, deadline)
         if background:
             share = (deadline - time.monotonic()) / len(entries)

@@ -70,12 +70,14 @@ def uct_measure(host: Host, entry: Entry, games: int, seed: int, deadline: float
 
 def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, Any], games: int) -> dict[str, Any]:
     """Exact where the game is small. Elsewhere, what a freshly trained best response gains: a lower bound."""
-    spec = host.spec
-    if (entry.agents or entry.source == "random") and (exact := exact_exploitability(spec, entry.agents)) is not None:
+    spec, samples = host.spec, not entry.player.deterministic
+    knowable = entry.agents or entry.source == "random"
+    if knowable and (exact := exact_exploitability(spec, entry.agents, samples)) is not None:
         return {"player": entry.name, "method": "exact", "exploitability": exact}
     print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
     sides = traits_of(spec) | {"policy_sharing": "team" if any(spec.teams) else "none"}
+    sides["opponent_actions"] = "sample" if samples else "argmax"
     flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
     process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if (errors := process.communicate()[1]) and process.returncode:
