@@ -1,6 +1,5 @@
 """Games as people really write them: each trains as written, or is refused with its cure."""
 
-import numpy as np
 import psutil
 import pytest
 import torch
@@ -9,7 +8,6 @@ from conftest import ROOT, One, resume, state_of, train, words
 
 from arena import load_policy
 from arena.__main__ import main
-from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
 from arena.games.probe import examine
 from arena.games.sources import make_adapter
@@ -232,10 +230,18 @@ def test_a_start_from_another_game_names_the_difference(tmp_path, refused):
     assert "the size of the observation's vector is 2, not 4" in refused(train, tmp_path / "run", *flags)
 
 
-def test_a_list_of_moves_that_leaves_the_space_is_refused():
-    class Broken(written_games.Keyhole):
-        def reset(self, seed=None, options=None):
-            return 0, {"legal_actions": np.array([0, 3])}
+def test_a_list_that_is_not_of_actions_is_reported_and_never_used():
+    found = examine(written("keyhole"), {"where": "cells"})
+    assert not found.spec.mask_source and "info['legal_moves'] is not a list of" in found.findings[-1]
+    assert not any("seed" in finding for finding in found.findings)
+    games = Host(found.spec, 20, 0).open(20)
+    games.reset(game_seeds(20, 0))
+    assert games.mask.all()
 
-    with pytest.raises(UserError, match="0 is listed as legal, but actions run from 3 to 7"):
-        examine(Broken, {"where": ""})
+
+@pytest.mark.parametrize("kept", ["rows", "joined", "lists", "method"])
+def test_agents_in_tuples_each_get_their_own_mask(tmp_path, kept):
+    policy = load_policy(learn(tmp_path / "run", "MaskedPair", f"{{kept: {kept}}}", "--total-iterations 1"))
+    _, info = written_games.MaskedPair(kept).reset()
+    assert policy.spec.mask_source
+    assert kept == "method" or [policy.act(0, seat, info=info) for seat in (0, 1)] == [2, 0]

@@ -110,6 +110,74 @@ def test_the_experiments_keep_to_their_budget_on_a_long_game():
     assert 1000 < len(moves) < 1.1 * ALL_MOVES
 
 
+def test_a_move_that_is_only_half_hidden_is_found():
+    class FaceDown(Script):
+        """The first move shows one of 25 squares, but not which of 3 pieces went there. The last seat guesses that."""
+
+        def observation_space(self, agent):
+            return spaces.Box(-1, 75, (30,), np.int8)
+
+        def action_space(self, agent):
+            return spaces.Discrete(75)
+
+        def observe(self, agent):
+            return np.array([move // 3 for move in self.moves[:1]] + self.moves[1:] + [-1] * (30 - len(self.moves)))
+
+        def reset(self, seed=None, options=None):
+            super().reset()
+            self.moves = []
+
+        def step(self, action):
+            self.moves += [] if action is None else [action]
+            super().step(None if action is None else int(action % 3 == self.moves[0] % 3))
+
+    table = [(n % 2, [(n + 1, [0, 0])] * 2) for n in range(29)] + [(1, [(None, [1, -1]), (None, [-1, 1])])]
+    spec = examine(lambda: FaceDown(["a", "b"], table), {}).spec
+    assert not spec.perfect_information and "at move 1 apart" in spec.evidence["moves_seen"]
+
+
+def sides_of(names, pay, length=lambda env: 6):
+    """The teams of a simultaneous game in which `pay(env, actions, over)` gives a list of rewards."""
+
+    def rule(env, actions):
+        env.length = length(env) if env.time == 0 else env.length
+        env.dead = env.agents if env.time == env.length - 1 else []
+        return dict(zip(names, pay(env, list(actions.values()), bool(env.dead)), strict=True))
+
+    spec = examine(lambda: Together(names, rule), {}).spec
+    return spec.teams, spec.competitive
+
+
+def test_prizes_of_several_sizes_make_no_dilemma():
+    def bid(env, actions, over):
+        share = (1 + actions[0] - actions[1]) / 2
+        return [(1 + env.time % 3) * share, (1 + env.time % 3) * (1 - share)]
+
+    assert sides_of(["a", "b"], bid) == ([0, 1], True)
+
+
+def test_scores_that_all_grow_with_the_games_length_make_no_partners():
+    def score(env, actions, over):
+        return over * (10 * env.time + env.rng.integers(4, size=3))
+
+    assert sides_of(list("abc"), score, lambda env: env.rng.integers(3, 12)) == ([0, 1, 2], True)
+
+
+def test_teams_that_score_along_the_way_stay_apart():
+    def score(env, actions, over):
+        return [actions[seat % 3] + actions[3 + seat % 3] for seat in range(6)]
+
+    assert sides_of(list("abcdef"), score) == ([0, 1, 2, 0, 1, 2], True)
+
+
+def test_a_prize_to_the_winner_alone_outweighs_names():
+    def prize(env, actions, over):
+        scores = env.rng.integers(5, size=6)
+        return 1.0 * over * (scores == scores.max())
+
+    assert sides_of([f"{side}_{n}" for side in ("red", "blue", "green") for n in (0, 1)], prize)[0] == [*range(6)]
+
+
 def test_two_moves_that_come_to_the_same_hide_nothing():
     table = [(0, [(1, [0, 0])] * 2), (1, [(2, [0, 0]), (3, [0, 0])]), *[(0, [(None, [1, -1]), (None, [-1, 1])])] * 2]
     assert examine(lambda: Script(["a", "b"], table), {}).spec.perfect_information

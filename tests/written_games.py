@@ -59,6 +59,8 @@ class Keyhole(gymnasium.Env):
         self.key = int(self.np_random.integers(3, 8))
         flags = [int(action == self.key) for action in range(3, 8)]
         kept = {"legal_actions": [self.key], "legal_moves": {self.key}, "valid_actions": flags, "action_mask": flags}
+        if self.where == "cells":
+            return 0, {"legal_moves": [self.key + 1]}
         return 0, {self.where: kept[self.where]} if self.where in kept else {}
 
     def step(self, action):
@@ -87,6 +89,30 @@ class Pair(gymnasium.Env):
     def step(self, actions):
         self.time += 1
         return (self.time,) * 2, [actions[0] * (self.time == 1), actions[1]], [True, False], self.time == 2, {}
+
+
+class MaskedPair(gymnasium.Env):
+    """The first agent may only play 2, and the second only 0."""
+
+    observation_space, action_space = spaces.Tuple([spaces.Discrete(1)] * 2), spaces.Tuple([spaces.Discrete(3)] * 2)
+
+    def __init__(self, kept):
+        rows = np.array([[0, 0, 1], [1, 0, 0]])
+        infos = {
+            "rows": {"action_mask": rows},
+            "joined": {"action_mask": rows.ravel()},
+            "lists": {"legal_moves": [[2], [0]]},
+        }
+        self.info = infos.get(kept, {})
+        if kept == "method":
+            self.action_masks = lambda player=None: rows.ravel()
+
+    def reset(self, seed=None, options=None):
+        return (0, 0), self.info
+
+    def step(self, actions):
+        assert actions == (2, 0)
+        return (0, 0), 1.0, True, False, self.info
 
 
 class Stones(gymnasium.Env):

@@ -37,6 +37,7 @@ class Adapter(ABC):
     traits: dict[str, Any]
     api = ""
     mask_source = ""  # where a mask has been found, in words
+    reads_lists = True  # until a list of legal moves proves not to be of actions
 
     def __init__(self) -> None:
         self.notes: set[str] = set()  # what has been seen that the game's author should change

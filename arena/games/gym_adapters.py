@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from arena.errors import UserError
 from arena.games.adapters import Adapter, Step, pays, read_traits
-from arena.games.masks import LIST_KEYS, MASK_KEYS, MaskFinder
+from arena.games.masks import MaskFinder, flags_in, own_info
 
 SCOUTING_EPISODES, SCOUTING_STEPS = 4, 50
 
@@ -56,6 +56,7 @@ class Tuples(_Gym):
         self.observation_spaces, self.action_spaces = list(env.observation_space), list(env.action_space)
         self.seats = [f"player_{seat}" for seat in range(len(self.action_spaces))]
         self._idle = [_any_action(space) for space in self.action_spaces]  # for agents that have finished
+        self._mask_sizes = [flags_in(space) for space in self.action_spaces]
 
     def reset(self, seed: int) -> Step:
         observations, info = start(self.env, seed)
@@ -87,9 +88,7 @@ class Tuples(_Gym):
         return entries
 
     def _info_of(self, seat: int, info: Any) -> Any:
-        if not isinstance(info, Mapping):
-            return info[seat] if info else None
-        return {**info, **{key: info[key][seat] for key in (*MASK_KEYS, *LIST_KEYS) if key in info}}
+        return own_info(info, seat, len(self.seats), self._mask_sizes[seat])
 
     def _view(self, seat: int, observations: Any, info: Any) -> tuple[Any, Any]:
         observation, space = observations[seat], self.action_spaces[seat]

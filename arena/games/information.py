@@ -11,6 +11,7 @@ from arena.games.trial import MOST_OBJECTS, Episode, Trial, Turn
 FEWEST_TELLING_MOVES = 3
 OBJECTS_PER_MOVE = 32  # copying so many is counted as one move
 MOST_REPLAYS = 100
+WIDEST_SEARCH, CONTINUATIONS = 24, 6  # moves tried from one position, and games played on from two that look alike
 
 
 def departs(trial: Trial, episode: Episode, seed: int, most: int) -> int | None:
@@ -87,7 +88,10 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> tuple[V
 
 def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, copy_cost: int | None) -> Verdict:
     """All along several games, play another move from the same position, and see whether the others can tell."""
-    told, games, spent = 0, 0, 0
+    told, games = 0, 0
+    hidden, spent = _search_wide_choices(trial, episodes[0], steps // 4)
+    if hidden:
+        return hidden
     for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
         turns, games = episode.turns, games + 1
         copying = copy_cost is not None and 2 * copy_cost < len(turns)
@@ -110,10 +114,7 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, cop
             blind, seen, length = _compare(trial.twin() if copying else trial, episode, number, other)
             at, spent, told = at if copying else len(turns), spent + length + (cost - 3 if copying else 0), told + seen
             if blind is not None:
-                seats, mover = trial.slot.game.seats, next(iter(turns[number].views))
-                return Verdict(
-                    False, f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart"
-                )
+                return _hidden_from(trial, blind, episode, number)
             if spent >= steps:
                 break
         if spent >= steps:
@@ -121,6 +122,58 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, cop
     if told < FEWEST_TELLING_MOVES:
         return Verdict(False, "play gave too little evidence, and hidden is the safer guess")
     return Verdict(True, f"in {told} positions of {games} games, another move looked different to the other seats")
+
+
+def _search_wide_choices(trial: Trial, episode: Episode, steps: int) -> tuple[Verdict | None, int]:
+    """A move may be half open, as when a piece is placed face down, and then few pairs of moves look alike.
+
+    So try many at once wherever new moves become legal. Returns a verdict if one was hidden, and the moves played.
+    """
+    if not trial.layout.discrete:
+        return None, 0
+
+    def play_from(number: int, action: int) -> Episode:
+        trial.reset(episode.seed)
+        turns = [trial.step(turn.actions) for turn in episode.turns[:number]]
+        return Episode(episode.seed, [*turns, trial.step(np.array([[action]]))])
+
+    choices, known = {}, np.zeros(trial.arrays.mask.shape[1:], bool)  # [seat, action]
+    trial.reset(episode.seed)
+    for number, turn in enumerate(episode.turns[: steps // 4]):
+        if trial.views != turn.views:
+            return None, number
+        mover, legal = next(iter(turn.views)), trial.masks[0]
+        if len(turn.views) == 1 and (legal & ~known[mover]).sum() > 3:
+            choices[number] = trial.rng.permutation(np.flatnonzero(legal))[:WIDEST_SEARCH].tolist()
+        known[mover] |= legal
+        trial.step(turn.actions)
+
+    spent = min(len(episode.turns), steps // 4)
+    for number, actions in choices.items():
+        looks: dict[tuple, int] = {}
+        for action in actions if spent + len(actions) * (number + 2) < steps else ():
+            play_from(number, action)
+            spent += number + 2
+            alike = looks.setdefault(tuple(trial.views.items()), action)
+            for _ in range(CONTINUATIONS if trial.views and alike != action else 0):
+                if spent > steps:
+                    return None, spent
+                line = play_from(number, alike)
+                while trial.views and len(line.turns) < 2 * len(episode.turns):
+                    line.turns.append(trial.step(trial.random_actions()))
+                trial.reset(episode.seed)
+                for turn in episode.turns[:number]:
+                    trial.step(turn.actions)
+                blind, _, length = _compare(trial, line, number, np.array([[action]]))
+                spent += len(line.turns) + number + length
+                if blind is not None:
+                    return _hidden_from(trial, blind, line, number), spent
+    return None, spent
+
+
+def _hidden_from(trial: Trial, blind: int, episode: Episode, number: int) -> Verdict:
+    seats, mover = trial.slot.game.seats, next(iter(episode.turns[number].views))
+    return Verdict(False, f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart")
 
 
 def _another_move(trial: Trial, played: np.ndarray) -> np.ndarray | None:

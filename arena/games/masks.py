@@ -30,13 +30,35 @@ def mask_from_list(listed: Any, count: int, start: int) -> np.ndarray | None:
     flags = len(values) == count and np.isin(values, (0, 1)).all()
     if flags and (values.dtype == bool or len(set(values)) < count):  # a list of actions repeats none
         return values.astype(bool)
-    if values.dtype.kind not in "iuf" or (values != np.rint(values)).any():
+    if values.dtype.kind not in "iuf" or not np.isin(values, range(start, start + count)).all():
         return None
-    if len(outside := values[(values < start) | (values >= start + count)]):
-        raise ValueError(f"{outside[0]} is listed as legal, but actions run from {start} to {start + count - 1}")
+    if not len(values):  # it must wait, and its action is ignored
+        return np.ones(count, bool)
     mask = np.zeros(count, bool)
     mask[values.astype(int) - start] = True
     return mask
+
+
+def share_of(masks: Any, seat: int, seats: int, size: int) -> Any:
+    """One seat's part of what may be a mask for each seat, in rows or joined. Its own has `size` flags."""
+    if np.ndim(masks[0]):
+        return masks[seat] if len(masks) == seats and sum(map(np.size, masks)) > size else masks
+    return masks[seat * size : (seat + 1) * size] if len(masks) == seats * size else masks
+
+
+def own_info(info: Any, seat: int, seats: int, size: int) -> Any:
+    """One seat's part of an `info` that all seats share."""
+    if not isinstance(info, Mapping):
+        return info[seat] if info else None
+    own = {key: share_of(info[key], seat, seats, size) for key in MASK_KEYS if info.get(key) is not None}
+    for key in LIST_KEYS:
+        if isinstance(info.get(key), Collection) and all(isinstance(row, Collection) for row in info[key]):
+            own[key] = info[key][seat] if len(info[key]) == seats else info[key]
+    return {**info, **own}
+
+
+def flags_in(space: spaces.Space) -> int:
+    return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0))))
 
 
 class MaskFinder:
@@ -46,7 +68,10 @@ class MaskFinder:
         self._adapter = adapter
         methods = [getattr(layer, "action_masks", None) for layer in layers(adapter.env)]
         self._method: Any = next(filter(callable, methods), None)
-        self._takes_agent = bool(self._method and inspect.signature(self._method).parameters)
+        parameters = inspect.signature(self._method).parameters.values() if self._method else ()
+        self._takes_agent = any(
+            one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters
+        )
 
     def find(self, agent: Any, space: spaces.Space, observation: Any, info: Any, row: int | None = None) -> Any:
         """The mask of an agent that must act, or None. `row` is its place where one answer covers all agents."""
@@ -59,13 +84,14 @@ class MaskFinder:
             mask, source = self._method(agent) if self._takes_agent else self._method(), "action_masks()"
             if isinstance(mask, Mapping):
                 mask = mask[agent]
-            elif row is not None and not self._takes_agent and np.ndim(mask[0]):
-                mask = mask[row]
-        elif key := held_by(info, LIST_KEYS):
+            elif row is not None and not self._takes_agent:
+                mask = share_of(mask, row, len(adapter.seats), flags_in(space))
+        elif adapter.reads_lists and (key := held_by(info, LIST_KEYS)):
             source = f"info[{key!r}]"
             if isinstance(space, spaces.Discrete):
                 mask = mask_from_list(info[key], int(space.n), int(space.start))
             if mask is None:
+                adapter.reads_lists, adapter.mask_source = False, ""
                 adapter.notes.add(
                     f"{source} is not a list of Discrete actions' numbers, so it is not used. "
                     "List the numbers, or put 0 or 1 for each action in info['action_mask']."

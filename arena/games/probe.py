@@ -210,6 +210,8 @@ class _Examiner:
         if "copyable" not in verdicts:
             verdicts["copyable"], cost = information.try_copies(trial, episodes, unit)
             copy_cost = cost if verdicts["copyable"].value else None
+        if not repeats:
+            verdicts.setdefault("moves_seen", Verdict(False, "it cannot be tested on a game that does not repeat"))
         if "moves_seen" not in verdicts:
             # With chance, this experiment no longer decides perfect information, so a short one will do.
             steps = (

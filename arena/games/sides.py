@@ -30,6 +30,7 @@ class Payments:
 
     def __init__(self, episodes: Sequence[Episode], seats: int) -> None:
         rounds, endings, is_last = [], [], []
+        self.choices: list[bytes] = []  # for each round, its actions
         self.tip = 0.0  # the most that a move paid to a seat which played on
         self.paid_in_mid_round = False
         for episode in episodes:
@@ -38,10 +39,12 @@ class Payments:
                 if not moved.isdisjoint(turn.views):
                     rounds.append(np.zeros(seats))
                     is_last.append(False)
+                    self.choices.append(b"")
                     moved = set()
                 self.paid_in_mid_round |= bool(moved and rounds[-1].any())
                 moved.update(turn.views)
                 rounds[-1] += turn.rewards
+                self.choices[-1] += turn.actions.tobytes()
             if episode.turns:
                 rewards, ended = (np.array([turn[column] for turn in episode.turns]) for column in (2, 3))
                 self.tip = max(self.tip, np.abs(rewards[~ended]).max(initial=0))
@@ -79,7 +82,9 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     if _all_equal(paid.rounds) and (np.count_nonzero(amounts) > 1 or _varies(table).any()):
         return one_team(f"all seats were paid alike in {len(paid.rounds):,} rounds", len(amounts) > 5 or enough)
     correlation = _correlation(table)
-    teams = _partners(table, correlation, paid.tip if by_result else None)
+    # Rivals' scores all grow with a game's length, so after several rounds results must agree almost exactly.
+    least = 0.9999 if by_result and len(paid.along_the_way) else 0.99
+    teams = _partners(table, correlation, least, paid.tip if by_result else None)
     if not any(teams):
         return one_team(f"all seats' {sample} moved together", enough)
 
@@ -88,13 +93,13 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     results = paid.endings if finale else table
     clashes = int(((results.max(1) > 0) & (results.min(1) < 0)).sum())
     opposed = 2 * clashes > results.any(1).sum() or _opposed(correlation, apart, len(table))
-    if simultaneous and _is_a_dilemma(paid.rounds):
+    if simultaneous and _is_a_dilemma(paid.rounds, paid.choices):
         mixed = Verdict(False, "some outcomes are far better for everyone than others, so the motives are mixed")
         return Sides(Verdict([0] * count, "nobody is a rival"), mixed, enough)
     if simultaneous and not (finale or opposed or are_sides) and table.any():
         if table.any(1).mean() > 0.8 and correlation.min() > 0.25 and correlation[apart].mean() > 0.5:
             return one_team(f"all seats' {sample} rose and fell together")
-        if table.min() >= 0:
+        if table.min() >= 0 and max(teams) + 1 == count:
             return one_team(f"play cannot tell: seats earned for themselves in {len(table):,} rounds, at nobody's cost")
 
     if max(teams) + 1 < count:
@@ -108,7 +113,11 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
 
     # Names may join seats that play left apart, unless it saw those at odds or had already found the partners.
     to_join = np.equal.outer(named, named) & apart
-    found_all = np.bincount(teams).min() > 1 or (by_result and max(teams) + 1 < count)
+    found_all = np.bincount(teams).min() > 1 or (by_result and (max(teams) + 1 < count or not are_sides))
+    if by_result and to_join.any() and _opposed(correlation, apart, len(table)):
+        # Where results are won at others' cost, namesakes must be clearly less opposed than the rest.
+        kinder = correlation[to_join].mean() - correlation[apart].mean()
+        found_all |= kinder * (len(table) * to_join.sum() / 2) ** 0.5 < 2.5
     joined = _groups(to_join | ~apart)
     if any(joined) and to_join.any() and not found_all and not _opposed(correlation, to_join, len(table)):
         teams, why, enough = joined, "play cannot tell who are partners, so the seats' names decide", False
@@ -142,7 +151,7 @@ def _opposed(correlation: np.ndarray, pairs: np.ndarray, samples: int) -> bool:
     return bool(mean < -0.05 and mean * (samples * pairs.sum() / 2) ** 0.5 < -2.5)
 
 
-def _partners(table: np.ndarray, correlation: np.ndarray, tip: float | None) -> list[int]:
+def _partners(table: np.ndarray, correlation: np.ndarray, least: float, tip: float | None) -> list[int]:
     """Groups whose payments move together. With a `tip`, the table holds results, which may differ by that much."""
     if not _varies(table).any():
         return list(range(table.shape[1]))
@@ -150,7 +159,7 @@ def _partners(table: np.ndarray, correlation: np.ndarray, tip: float | None) -> 
     swings = table - table.mean(0)
     large = np.sign(swings) * (np.abs(swings) > np.abs(swings).max(0) / 3)
     in_common = (large.T @ large + np.abs(large).T @ np.abs(large)) / 2
-    together = (correlation > 0.99) & (in_common >= 3)
+    together = (correlation > least) & (in_common >= 3)
     if tip is not None:
         gaps = np.array([np.abs(table - table[:, [seat]]).max(0) for seat in range(table.shape[1])])
         spread = np.ptp(table, axis=0) * _varies(table)
@@ -175,12 +184,14 @@ def _groups(linked: np.ndarray) -> list[int]:
     return numbered(labels.tolist())
 
 
-def _is_a_dilemma(rounds: np.ndarray) -> bool:
+def _is_a_dilemma(rounds: np.ndarray, choices: list[bytes]) -> bool:
     """Whether every round pays from a small table, in which one outcome is far better than another for everyone."""
     outcomes = np.unique(rounds, axis=0)
     if len(outcomes) > 9 or len(rounds) < 10 * len(outcomes) or rounds.any(1).mean() < 0.4:
         return False
     if len(outcomes) == np.prod([len(set(own)) for own in outcomes.T]):  # each seat's pay is its own affair
+        return False
+    if len(set(zip(choices, map(bytes, rounds), strict=True))) > len(set(choices)):  # it is the stakes that vary
         return False
     return bool((outcomes[:, None] - outcomes).min(2).max() > np.ptp(outcomes) / 6)
 

@@ -16,6 +16,7 @@ from arena.common.user_code import import_as, is_user_code, load_module, load_ob
 from arena.errors import UserError, did_you_mean, import_extra
 from arena.games.adapters import Adapter
 from arena.games.conventions import adapt, bridge_old_selector
+from arena.games.masks import LIST_KEYS
 from arena.games.open_spiel import find_open_spiel
 from arena.games.spec import GameSpec
 
@@ -62,7 +63,10 @@ def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like:
     factory = _find_factory(env_id) if isinstance(env_id, str) else env_id
     env_id = env_id if isinstance(env_id, str) else f"{factory.__module__}:{getattr(factory, '__name__', 'factory')}"
     try:
-        return adapt(factory(**kwargs), like)
+        game = adapt(factory(**kwargs), like)
+        if like and like.evidence:  # the experiments have seen whether its lists are of actions
+            game.reads_lists = any(repr(key) in like.mask_source for key in LIST_KEYS)
+        return game
     except UserError as error:
         raise UserError(f"{env_id}: {error}") from None
     except Exception as error:

@@ -34,7 +34,7 @@ class Survey:
         self.ever_changes, self.seats_see_alike, self.mask_forbids = False, True, False
         self.rejected = ""  # a key by which `info` called a move illegal
         self.whose_turn = ""  # an attribute by which one `step` seems to play several sides
-        self._sampled = 0
+        self._sampled, self._reads_lists = 0, self.game.reads_lists
         self._first_views: dict[int, int] = {}  # of the episode
         self._turn_values: dict[str, list[Any]] = {}
 
@@ -44,7 +44,7 @@ class Survey:
 
     def step(self) -> None:
         trial = self.trial
-        if self.steps % 50 == 49 and trial.notice_global_random():
+        if (self.steps % 50 == 49 and trial.notice_global_random()) or self._reads_lists != self.game.reads_lists:
             self._begin()  # what has been played so far would not repeat
         if not (trial.views and self.episodes):
             self.episodes.append(Episode(len(self.episodes)))

@@ -12,8 +12,9 @@ from arena.errors import UserError
 from arena.games import describe
 from arena.games.conventions import bridge_old_selector
 from arena.games.frames import Frames
+from arena.games.gym_adapters import Tuples
 from arena.games.layout import find_mask
-from arena.games.masks import LIST_KEYS, held_by, mask_from_list
+from arena.games.masks import LIST_KEYS, held_by, mask_from_list, own_info
 from arena.games.sources import BUILT_IN, game_name, make_built_in
 from arena.nn import ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
@@ -97,6 +98,8 @@ class Policy:
 
     def _find_mask(self, seat: int, observation: Any, given: Any, info: Any) -> Any:
         space, source = self.layout.actions[seat], self.spec.mask_source
+        if self.spec.api == Tuples.api and "counts" in space:
+            info = own_info(info, seat, self.spec.num_seats, sum(space["counts"]))
         as_listed = any(repr(key) in source for key in LIST_KEYS)
         if given is None and (given := find_mask(observation, info)) is not None:
             return given
