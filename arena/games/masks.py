@@ -15,7 +15,7 @@ LIST_KEYS = ("legal_actions", "valid_actions", "legal_moves")
 
 def held_by(holder: Any, keys: tuple[str, ...]) -> str | None:
     """The first of these keys under which an observation or an `info` holds something."""
-    if isinstance(holder, Mapping):
+    if type(holder) is dict or (type(holder) is not np.ndarray and isinstance(holder, Mapping)):  # the last is slow
         for key in keys:
             if holder.get(key) is not None:
                 return key
@@ -65,7 +65,7 @@ class MaskFinder:
     """Looks in the observation, then in `info`, then for sb3-contrib's method. It tells the adapter what it found."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
+        self._adapter, self._in_observation = adapter, ""
         methods = [getattr(layer, "action_masks", None) for layer in layers(adapter.env)]
         self._method: Any = next(filter(callable, methods), None)
         parameters = inspect.signature(self._method).parameters.values() if self._method else ()
@@ -76,9 +76,12 @@ class MaskFinder:
     def find(self, agent: Any, space: spaces.Space, observation: Any, info: Any, row: int | None = None) -> Any:
         """The mask of an agent that must act, or None. `row` is its place where one answer covers all agents."""
         adapter, mask = self._adapter, None
+        if self._in_observation and type(observation) is dict and self._in_observation in observation:
+            return observation[self._in_observation]  # the usual case, at a fifth of the cost
         if key := held_by(observation, MASK_KEYS):
             mask, source = observation[key], f"observation[{key!r}]"
-        elif key := held_by(info, MASK_KEYS):
+            self._in_observation = key
+        elif info and (key := held_by(info, MASK_KEYS)):
             mask, source = info[key], f"info[{key!r}]"
         elif self._method:
             mask, source = self._method(agent) if self._takes_agent else self._method(), "action_masks()"
@@ -86,7 +89,7 @@ class MaskFinder:
                 mask = mask[agent]
             elif row is not None and not self._takes_agent:
                 mask = share_of(mask, row, len(adapter.seats), flags_in(space))
-        elif adapter.reads_lists and (key := held_by(info, LIST_KEYS)):
+        elif info and adapter.reads_lists and (key := held_by(info, LIST_KEYS)):
             source = f"info[{key!r}]"
             if isinstance(space, spaces.Discrete):
                 mask = mask_from_list(info[key], int(space.n), int(space.start))

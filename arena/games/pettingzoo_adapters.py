@@ -56,6 +56,8 @@ class _Accounts:
         self._largest = max(self._largest, abs(amount))
 
     def still_owed(self, seat: int, reported: float) -> float:
+        if reported == self._since_turn[seat] == 0:  # as on most moves
+            return 0.0
         owed, self._since_turn[seat] = reported - self._since_turn[seat], 0.0
         self._reports |= reported != 0
         rounding = 1e-5 * max(self._largest, abs(reported))
@@ -110,7 +112,9 @@ class TurnBased(_PettingZoo):
     def _find_mover(self, step: Step) -> Step:
         env, finished = self.env, []
         # Some games add this move's rewards again as each finished agent leaves, so they are read before any does.
-        paid = {seat: self._reported(self.agents[seat]) for seat in step.rewards if not self._has_own_last}
+        paid = {}
+        if step.rewards and not self._has_own_last:
+            paid = {seat: self._reported(self.agents[seat]) for seat in step.rewards}
         while env.agents:
             agent = env.agent_selection
             if agent in finished:
@@ -194,4 +198,4 @@ class Simultaneous(_PettingZoo):
 
 
 def _amount(reward: Any) -> float:
-    return float(reward if isinstance(reward, int | float) else np.sum(reward))
+    return float(np.sum(reward) if isinstance(reward, (np.ndarray, list, tuple)) else reward)
