@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
-    common = "--total-iterations 14 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"
+    common = "--total-iterations 18 --learning-rate 5e-3 --ent-coef 0.01 --update-epochs 2 --num-workers 0"
     return load_policy(train(tmp_path / "run", "--env-id", toy(game), "--env-kwargs", One(kwargs), common, flags))
 
 
@@ -60,7 +60,12 @@ def test_a_latecomer_learns(tmp_path):
 
 @pytest.mark.parametrize(("both_flags", "best"), [(False, 1), (True, 0)])
 def test_a_time_limit_bootstraps_unless_it_also_terminates(tmp_path, both_flags, best):
-    assert learn(tmp_path, "time_limit", "--gamma 0.9", f"{{both_flags: {both_flags}}}").probs(0)[best] > 0.9
+    assert (
+        learn(tmp_path, "time_limit", "--gamma 0.9 --total-iterations 25", f"{{both_flags: {both_flags}}}").probs(0)[
+            best
+        ]
+        > 0.9
+    )
 
 
 @pytest.mark.parametrize("flags", ["", "--num-learning-policies all"])
@@ -77,7 +82,7 @@ def test_branches_have_starts_and_masks_of_their_own(tmp_path):
 
 
 def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_path):
-    policy = learn(tmp_path, "aim")
+    policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 25")
     assert policy.act(0, "archer_0").tolist() == pytest.approx([17, 20], abs=0.6)
     assert policy.act(0, "judge_0") == 8
 

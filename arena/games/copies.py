@@ -2,7 +2,6 @@
 
 import copy
 from typing import Any
-from unittest import mock
 
 from gymnasium.utils import EzPickle
 
@@ -11,9 +10,11 @@ from arena.games.adapters import Adapter
 
 def copy_of(game: Adapter) -> Adapter:
     shared = {id(space): space for space in (*game.observation_spaces, *game.action_spaces)}
-    # EzPickle would make a new game from the constructor's arguments.
-    with mock.patch.object(EzPickle, "__deepcopy__", _copy_fields, create=True):
+    EzPickle.__deepcopy__ = _copy_fields  # type: ignore[attr-defined]  # or it would make a new game, at its start
+    try:
         return copy.deepcopy(game, shared)
+    finally:
+        del EzPickle.__deepcopy__  # type: ignore[attr-defined]
 
 
 def _copy_fields(original: Any, memo: dict[int, Any]) -> Any:
