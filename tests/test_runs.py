@@ -4,13 +4,14 @@ import re
 import shutil
 import signal
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pettingzoo
 import pytest
 import torch
 import yaml
-from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, train
+from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, toy, train
 
 import ppo_selfplay
 from arena import load_policy
@@ -19,6 +20,7 @@ from arena.games.host import Host
 from arena.judge.ladder import Ladder
 from arena.play.loading import load_agents
 from arena.run.logger import LAYOUT
+from arena.train.history import History
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
 
@@ -49,6 +51,26 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path):
     assert {"custom_scalars__config__", "at_a_glance/2_members"} <= set(found)
     patterns = [pattern for charts in LAYOUT.values() for pattern in charts.values()]
     assert all(any(re.match(pattern, tag) for tag in found) for pattern in patterns)
+
+
+@pytest.mark.parametrize(("game", "warned"), [("bait", True), ("bait", False), ("tempted", True), ("tempted", False)])
+def test_a_run_says_when_it_is_no_better_than_random_play(tmp_path, monkeypatch, capsys, no_figures, game, warned):
+    estimate = ppo_selfplay.estimate_advantages
+
+    def upside_down(*given):
+        advantages, closed = estimate(*given)
+        return -advantages, closed
+
+    monkeypatch.setattr(ppo_selfplay, "estimate_advantages", upside_down if warned else estimate)
+    train(tmp_path / "run", "--env-id", toy(game), "--num-workers 0 --total-iterations 4 --ent-coef 0")
+    assert ("no better than random play" in capsys.readouterr().out) == warned
+
+
+@pytest.mark.parametrize(("score", "warned"), [(0.3, True), (0.45, False)])
+def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(score, warned):
+    history = History(SimpleNamespace(spec=SimpleNamespace(competitive=True)), None)
+    history.entries = [{}, {}, {"games": 100, "results": {"first": 0.9, "second": score}}]
+    assert ["second, clearly beats" in line for line in history.warnings()] == [True] * warned
 
 
 def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, small_run):

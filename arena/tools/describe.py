@@ -68,7 +68,7 @@ def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) ->
     cores = usable_cores() if step * settings["num_envs"] > WORTH_SHARING else 1
     movers = 1 if spec.turn_based else spec.num_seats
     network = row_seconds * movers * (1 + 3 * settings["update_epochs"] / spec.num_seats)
-    return 1.2 * settings["total_timesteps"] * (step / cores**0.8 + 1.5 * network)
+    return settings["total_timesteps"] * (step / cores**0.8 + 1.5 * network)
 
 
 def main(argv: Sequence[str]) -> None:
@@ -103,4 +103,5 @@ def main(argv: Sequence[str]) -> None:
     chosen = verdict["resolved"]
     minutes = run_seconds(spec, chosen, verdict["row_seconds"]) / 60
     print("\nppo_selfplay.py would choose:", ", ".join(f"{name}={chosen[name]}" for name in SHOWN.split()))
-    print(f"A default run would take about {f'{minutes:.0f} min' if minutes >= 1.5 else 'a minute or less'} here.")
+    length = f"{minutes:.0f} min" if minutes > 2.5 else f"{max(round(6 * minutes), 1) * 10} s"
+    print(f"A default run would take about {length} here.")

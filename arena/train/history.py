@@ -41,6 +41,18 @@ class History:
         if len(self.entries) > 1 and (last or (not self._drawn and time.monotonic() > self._draw_after)):
             self._draw()
 
+    def warnings(self) -> list[str]:
+        """What the heat map says against the newest snapshot."""
+        if len(self.entries) < 2 or not self.run.spec.competitive:
+            return []
+        from arena.judge.statistics import wilson
+
+        newest = self.entries[-1]
+        name, score = min(newest["results"].items(), key=lambda result: result[1])
+        if wilson(score, newest["games"])[1] >= 0.5:
+            return []
+        return [f"Warning: an earlier snapshot, {name}, clearly beats the last, which scores {score:.2f} against it."]
+
     def state_dict(self) -> dict[str, Any]:
         return {"entries": self.entries, "effort": self.effort}
 

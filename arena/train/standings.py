@@ -5,12 +5,14 @@ import time
 import numpy as np
 
 from arena.games import Host
-from arena.judge.ladder import SHARE, Ladder
+from arena.judge.ladder import FINAL_SHARE, SHARE, Ladder, self_play_returns
 from arena.nn.agent import load_network_class
-from arena.play.players import player_of
+from arena.play.players import RandomPlayer, player_of
 from arena.train.camera import Camera
 from arena.train.history import History
 from arena.train.population import Member, Population
+
+LEAST_GAIN = 35  # in Elo over random play: a score of 55%
 
 
 class Standings:
@@ -66,6 +68,21 @@ class Standings:
         for place, name in enumerate(self._ranking(), 1):
             rating = self._shown(ratings[name]) if name in ratings else "too short a run to rate"
             run.summary.append(f"{place:3}. {name}  {rating}  ({self._contenders[name][0].timesteps:,} timesteps)")
+        run.summary += [*self._against_random_play(), *self.history.warnings()]
+
+    def _against_random_play(self) -> list[str]:
+        run, best = self.run, self.ladder.ratings.get(self._ranking()[0])
+        if best is None:
+            return []
+        if run.spec.competitive:
+            return [f"Warning: it is no better than random play, being rated {best:.0f}."] if best < LEAST_GAIN else []
+        episodes, effort = 2 * self.ladder.rounds, FINAL_SHARE * run.timesteps + self.ladder.cost
+        (chance,), _ = self_play_returns(self.host, [RandomPlayer()], episodes, run.args.seed, effort)
+        if np.isnan(chance):
+            return []
+        if best <= chance:
+            return [f"Warning: it is no better than random play, which returns {chance:.4g}."]
+        return [f"Random play returns {chance:.4g}."]
 
     def _count_time(self, began: float) -> None:
         self.ladder.seconds += time.monotonic() - began
