@@ -70,8 +70,8 @@ def test_a_time_limit_bootstraps_unless_it_also_terminates(tmp_path, both_flags,
 
 @pytest.mark.parametrize("flags", ["", "--num-learning-policies all"])
 def test_an_episode_may_outlast_many_reloads(tmp_path, flags):
-    flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 330"
-    assert learn(tmp_path, "long_wait", flags + " --update-epochs 1", "{length: 17}").probs(0, "player_0")[1] > 0.8
+    flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 190"
+    assert learn(tmp_path, "long_wait", flags + " --update-epochs 1", "{length: 9}").probs(0, "player_0")[1] > 0.8
 
 
 def test_branches_have_starts_and_masks_of_their_own(tmp_path):

@@ -49,7 +49,7 @@ def test_mutation_scales_or_redraws_within_the_ranges():
     assert ppo_pbt.mutate(replace(args, clip_coef_range=(0.2, 0.2)), VALUES, rng)["clip_coef"] == 0.2
 
 
-def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_path, monkeypatch):
+def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_path, no_figures, monkeypatch):
     monkeypatch.setattr(ppo_pbt, "cross_play", lambda *_: CrossPlay(np.array([[0.5, 0.1, 0.9]]), [], None))
     run = pbt(tmp_path / "run", "--size-population 3 --total-iterations 6")
     middling, child, parent = state_of(run)["parts"]["population"]["members"]
@@ -66,7 +66,7 @@ def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_pat
     assert rate == pytest.approx(float(row["learning_rate"]) * (1 - 8 / 12), rel=1e-4)
 
 
-def test_selection_weeds_out_a_member_that_cannot_learn(tmp_path, monkeypatch):
+def test_selection_weeds_out_a_member_that_cannot_learn(tmp_path, no_figures, monkeypatch):
     def start(args, member, rng):
         return VALUES | {"learning_rate": 1e-9 if member.index == 0 else 1e-2}
 
@@ -89,14 +89,14 @@ def test_tensorboard_shows_the_population_and_no_selection_copies_nothing(tmp_pa
     assert [row["event"] for row in rows] == ["start"] * 2 and rows[0]["ent_coef"] != rows[1]["ent_coef"]
 
 
-def test_each_policy_selects_among_its_own_with_fixed_seats(tmp_path):
+def test_each_policy_selects_among_its_own_with_fixed_seats(tmp_path, no_figures):
     flags = "--num-learning-policies all --no-shuffle-seats --size-population 2 --total-iterations 24 --num-workers 0"
     run = pbt(tmp_path / "run", "--env-id", toy("aim"), flags)
     assert [row["policy"] for row in read_csv(run / "lineage.csv") if row["event"] == "copy"] == ["0", "1"] * 6
     assert load_policy(run).act(0, "judge_0") == 8
 
 
-def test_the_league_keeps_to_its_roles(tmp_path, monkeypatch):
+def test_the_league_keeps_to_its_roles(tmp_path, no_figures, monkeypatch):
     met, draw = {0: set(), 1: set(), 2: set(), 3: set()}, ppo_pbt.draw_opponent
 
     def watch(args, pool, rng, learner, policies):

@@ -73,7 +73,7 @@ def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(score, warned):
     assert ["second, clearly beats" in line for line in history.warnings()] == [True] * warned
 
 
-def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, small_run):
+def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, no_figures, small_run):
     again = train(tmp_path / "again", "--config", small_run / "args.yaml", "--save-seconds 0")
     other = train(tmp_path / "other", "--config", small_run / "args.yaml", "--seed 2")
     assert torch.equal(weights(small_run), weights(again)) and not torch.equal(weights(small_run), weights(other))
@@ -95,7 +95,7 @@ def test_a_run_loads_its_best_member_and_a_snapshot_works_alone(tmp_path, small_
         game.step(None if ended else policy.act(observation, agent))
 
 
-def test_resume_continues_everything_after_a_move(tmp_path, small_run):
+def test_resume_continues_everything_after_a_move(tmp_path, no_figures, small_run):
     run = shutil.copytree(small_run, tmp_path / "moved é $(x)")
     before = state_of(run)
     resume(run, "--total-iterations 48")
@@ -162,7 +162,7 @@ def test_a_run_is_never_overwritten_or_reshaped(small_run, refused):
     assert (small_run / "state.pt").read_bytes() == before
 
 
-def test_opponents_added_on_resuming_are_drawn(tmp_path, small_run):
+def test_opponents_added_on_resuming_are_drawn(tmp_path, no_figures, small_run):
     resume(run := shutil.copytree(small_run, tmp_path / "run"), "--fixed-opponents random --total-iterations 40")
     assert state_of(run)["parts"]["opponents"]["fixed"] > 0
 
@@ -185,20 +185,20 @@ def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
     assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
 
 
-def test_init_from_starts_from_those_weights(tmp_path, small_run, refused):
+def test_init_from_starts_from_those_weights(tmp_path, no_figures, small_run, refused):
     run = train(tmp_path / "run", "--total-iterations 1 --init-from", small_run)
     assert torch.equal(weights(run / "pool/policy_0/member_0/iteration_000000.pt"), weights(small_run))
     assert "not like tennis_2t1p" in refused(train, tmp_path / "b", "--env-id tennis_2t1p --init-from", small_run)
 
 
-def test_a_users_network_must_be_passed_again(tmp_path):
+def test_a_users_network_must_be_passed_again(tmp_path, no_figures):
     run = train(tmp_path / "run", "--total-iterations 3 --network", One(NETWORK))
     with pytest.raises(UserError, match="Pass the class again"):
         load_policy(run)
     assert type(load_policy(run, network=NETWORK).agents[0].network).__name__ == "Convolutional"
 
 
-def test_hidden_information_marks_snapshots_as_mixed(tmp_path, capsys):
+def test_hidden_information_marks_snapshots_as_mixed(tmp_path, no_figures, capsys):
     train(tmp_path / "plain", "--env-id openspiel/kuhn_poker --total-iterations 1 --num-workers 0")
     assert "try --hidden-information" in capsys.readouterr().out
     run = train(
@@ -233,7 +233,7 @@ def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatc
     assert steps == sorted(steps) and set(steps) == {256, 512, 768, 1024}
 
 
-def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, monkeypatch):
+def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, no_figures, monkeypatch):
     seen, update = [], ppo_selfplay.update
 
     def watch(args, member, *rest):

@@ -14,6 +14,8 @@ from arena.common.user_code import import_as
 from arena.judge.tables import read_csv
 from arena.run import CommonArgs
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit")
 NEW_FLAG = '    boldness: float = setting(1.0, above=0)\n    """a flag of its own"""\n\n    # PPO\n'
 

@@ -30,6 +30,8 @@ from arena.search import cache
 from arena.search.puct import Search, draw_moves, network_evaluator
 from arena.train.replay import Examples, ReplayBuffer
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 connect_four, upset_downset = built_in_module("connect_four"), built_in_module("upset_downset")
 DOWN, UP, position, solve = upset_downset.DOWN, upset_downset.UP, upset_downset.position, upset_downset.solve
 SMALL = "--width 32 --num-envs 16 --simulations 8 --batch-size 64"

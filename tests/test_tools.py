@@ -27,6 +27,8 @@ from arena.search.uct import UctPlayer
 from arena.tools._players import Entry
 from benchmarks.common import score_against_open_spiel
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 TRICKS = One(f"{ROOT}/examples/tricks.py:make")
 
 

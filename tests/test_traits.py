@@ -21,6 +21,8 @@ from arena.games.probe import ALL_MOVES, examine
 from arena.games.spec import numbered
 from benchmarks.traits import disagreements
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 class Auction(Script):
     """Every seat bids 0 to 2 in each round, and the team with the highest mean bid wins."""
