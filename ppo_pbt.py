@@ -355,9 +355,8 @@ def draw_opponent(
     # An exploiter is saved only when it has done its work, and until then it is nobody's opponent.
     everyone = [s for s in pool.ids() if s.policy in policies and (s.member < args.size_population or s.iteration)]
     if role == "main":
-        history = pool.history(
-            policy, int(rng.choice(sorted({snapshot.member for snapshot in everyone})))
-        )  # oldest first
+        members = sorted({snapshot.member for snapshot in everyone})
+        history = pool.history(policy, int(rng.choice(members)))  # oldest first
         if rng.random() < learner.notes["hyperparameters"]["selfplay_recent_prob"]:
             return Draw("recent", history[-1])
         if args.curriculum == "uniform":

@@ -17,7 +17,7 @@ from arena.errors import UserError
 from arena.games.host import Host, game_seeds
 from arena.games.probe import describe
 from arena.games.sources import make_adapter
-from arena.games.traits import with_overrides
+from arena.legacy.probe import with_overrides
 from arena.play.players import NetworkPlayer, find
 
 pytestmark = pytest.mark.usefixtures("no_figures")

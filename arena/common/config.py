@@ -122,6 +122,15 @@ def settings_of(args: Any) -> dict[str, Any]:
     return {f.name: getattr(args, f.name) for f in fields(args) if f.name not in ("run_dir", "resume", "config")}
 
 
+def packed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that can travel as JSON, which would turn a mapping's whole-number keys into text."""
+    return {name: {"yaml": to_yaml(value)} if isinstance(value, dict) else value for name, value in settings.items()}
+
+
+def unpacked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: coerce(x["yaml"], dict[str, Any]) if isinstance(x, dict) else x for name, x in settings.items()}
+
+
 def to_yaml(data: Any, **style: Any) -> str:
     style.setdefault("sort_keys", False)
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=10_000, **style)

@@ -17,7 +17,11 @@ WIDEST_SEARCH, CONTINUATIONS = 24, 6  # moves tried from one position, and games
 def departs(trial: Trial, episode: Episode, seed: int, most: int) -> int | None:
     """The move at which the episode goes otherwise under this seed, if it does within so many."""
     trial.reset(seed)
-    for number, turn in enumerate(episode.turns[:most]):
+    return _first_difference(trial, episode.turns[:most])
+
+
+def _first_difference(trial: Trial, turns: Sequence[Turn]) -> int | None:
+    for number, turn in enumerate(turns):
         if trial.views != turn.views:
             return number
         if not trial.step(turn.actions).went_like(turn):
@@ -65,24 +69,18 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> tuple[V
         # Such an object may own a pointer or a process, which a copy would release a second time.
         if owner := next((one for one in objects if hasattr(type(one), "__del__")), None):
             return Verdict(False, f"its {type(owner).__name__} owns something outside Python"), 0
-        cost = (
-            5
-            + (len(objects) + sum(one.nbytes // 2000 for one in objects if type(one) is np.ndarray)) // OBJECTS_PER_MOVE
-        )
+        array_weight = sum(one.nbytes // 2000 for one in objects if type(one) is np.ndarray)
+        cost = 5 + (len(objects) + array_weight) // OBJECTS_PER_MOVE
         try:
             twin = trial.twin()
             turns: list[Turn] = []
             while twin.views and len(turns) < steps // 4:
                 turns.append(twin.step(twin.random_actions()))
-            for turn in turns:
-                if trial.views != turn.views or not trial.step(turn.actions).went_like(turn):
-                    return Verdict(False, "a copy and the original went differently on the same moves"), 0
-            if trial.views != twin.views:
+            if _first_difference(trial, turns) is not None or trial.views != twin.views:
                 return Verdict(False, "a copy and the original went differently on the same moves"), 0
         except Exception as error:
-            return Verdict(
-                False, f"a copy failed ({str(error).strip().splitlines()[0][:80] if str(error) else 'no reason'})"
-            ), 0
+            cause = str(error).strip().splitlines()[0][:80] if str(error) else "no reason"
+            return Verdict(False, f"a copy failed ({cause})"), 0
     return Verdict(True, "copies played on as the original did, and left it undisturbed"), cost
 
 
@@ -95,8 +93,8 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, cop
     for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
         turns, games = episode.turns, games + 1
         copying = copy_cost is not None and 2 * copy_cost < len(turns)
-        cost = 3 + (copy_cost if copying and copy_cost else len(turns) // 2)
-        stride = -(-cost * len(turns) // (steps // 3))  # so that at least three games fit
+        branch_cost = copy_cost if copying and copy_cost else len(turns) // 2
+        stride = -(-(3 + branch_cost) * len(turns) // (steps // 3))  # so that at least three games fit
         chosen = {games % min(len(turns), 4), *range(trial.rng.integers(stride), len(turns), stride)}
         at = len(turns)  # how far the trial has come along this episode
         for number in sorted(chosen):
@@ -112,7 +110,11 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, cop
             if (other := _another_move(trial, turns[number].actions)) is None:
                 continue
             blind, seen, length = _compare(trial.twin() if copying else trial, episode, number, other)
-            at, spent, told = at if copying else len(turns), spent + length + (cost - 3 if copying else 0), told + seen
+            spent, told = spent + length, told + seen
+            if copying:
+                spent += branch_cost
+            else:
+                at = len(turns)  # the trial has left the episode
             if blind is not None:
                 return _hidden_from(trial, blind, episode, number)
             if spent >= steps:
@@ -132,10 +134,12 @@ def _search_wide_choices(trial: Trial, episode: Episode, steps: int) -> tuple[Ve
     if not trial.layout.discrete:
         return None, 0
 
-    def play_from(number: int, action: int) -> Episode:
+    def replay_until(number: int) -> list[Turn]:
         trial.reset(episode.seed)
-        turns = [trial.step(turn.actions) for turn in episode.turns[:number]]
-        return Episode(episode.seed, [*turns, trial.step(np.array([[action]]))])
+        return [trial.step(turn.actions) for turn in episode.turns[:number]]
+
+    def play_from(number: int, action: int) -> Episode:
+        return Episode(episode.seed, [*replay_until(number), trial.step(np.array([[action]]))])
 
     choices, known = {}, np.zeros(trial.arrays.mask.shape[1:], bool)  # [seat, action]
     trial.reset(episode.seed)
@@ -161,9 +165,7 @@ def _search_wide_choices(trial: Trial, episode: Episode, steps: int) -> tuple[Ve
                 line = play_from(number, alike)
                 while trial.views and len(line.turns) < 2 * len(episode.turns):
                     line.turns.append(trial.step(trial.random_actions()))
-                trial.reset(episode.seed)
-                for turn in episode.turns[:number]:
-                    trial.step(turn.actions)
+                replay_until(number)
                 blind, _, length = _compare(trial, line, number, np.array([[action]]))
                 spent += len(line.turns) + number + length
                 if blind is not None:

@@ -22,6 +22,10 @@ def held_by(holder: Any, keys: tuple[str, ...]) -> str | None:
     return None
 
 
+def is_a_list(mask_source: str) -> bool:
+    return any(repr(key) in mask_source for key in LIST_KEYS)
+
+
 def mask_from_list(listed: Any, count: int, start: int) -> np.ndarray | None:
     """A mask from the numbers of the legal actions, or from flags that go by that name. None if it is neither."""
     if not isinstance(listed, Collection) or not all(isinstance(item, int | float | np.generic) for item in listed):
@@ -30,7 +34,7 @@ def mask_from_list(listed: Any, count: int, start: int) -> np.ndarray | None:
     flags = len(values) == count and np.isin(values, (0, 1)).all()
     if flags and (values.dtype == bool or len(set(values)) < count):  # a list of actions repeats none
         return values.astype(bool)
-    if values.dtype.kind not in "iuf" or not np.isin(values, range(start, start + count)).all():
+    if values.dtype.kind not in "iuf" or not ((values >= start) & (values < start + count) & (values % 1 == 0)).all():
         return None
     if not len(values):  # it must wait, and its action is ignored
         return np.ones(count, bool)

@@ -28,17 +28,14 @@ from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.survey import FIRST_SAMPLES, Survey
 from arena.games.traits import TITLES, Verdict, declared, with_verdicts
 from arena.games.trial import Episode, Trial
-from arena.games.workers import watchdog
+from arena.games.workers import MAKING_SECONDS, watchdog
 
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because timings must never steer learning
 ALL_MOVES = 7000  # for all experiments together: 1.4 s of a game that does 5,000 a second
-SHORT_SURVEY, USUAL_SURVEY, LONG_SURVEY = (
-    300,
-    1200,
-    3300,
-)  # moves; longer while no episode has ended, or sides are unsure
+# In moves. A survey goes on while no episode has ended, or the sides are unsure.
+SHORT_SURVEY, USUAL_SURVEY, LONG_SURVEY = 300, 1200, 3300
 PICTURE_STEPS, ATARI_FRAMES, FEWEST_STEPS, MOST_GAMES = 130, 4000, 100, 200
 
 
@@ -83,11 +80,15 @@ def examine(
         found = _examine_built_in(source, kwargs)
         return replace(found, spec=with_verdicts(found.spec, overrides(found.spec.seats)))
     name = source if isinstance(source, str) else getattr(source, "__name__", "the game")
+    selector_calls = bridge_old_selector()
     for extra in ({}, {"render_mode": "rgb_array"}):  # some games leave their pictures blank unless asked to render
         with _opened(name, source, kwargs | extra, timeout) as (game, meter):
             says = "OpenSpiel says so" if isinstance(game, OpenSpiel) else "its metadata says so"
             verdicts = declared(game.traits, game.seats, says) | overrides(game.seats)
             if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra):
+                if bridge_old_selector() > selector_calls:
+                    examined.spec.old_selector = True
+                    examined.findings.append(OLD_SELECTOR)
                 return examined
         if "render_mode" in kwargs or "rgb_array" not in getattr(game.env, "metadata", {}).get("render_modes", ()):
             break
@@ -98,10 +99,8 @@ def examine(
 def _opened(name: str, source: Any, kwargs: dict[str, Any], timeout: float) -> Iterator[tuple[Adapter, Meter]]:
     with warnings.catch_warnings(action="ignore"), seeded_globals(0), Meter(name) as meter:
         try:
-            selector_calls = bridge_old_selector()
-            with watchdog(timeout + 30):  # which covers importing it
+            with watchdog(timeout + MAKING_SECONDS):
                 game = make_adapter(source, kwargs)
-            game.traits["selector_calls"] = selector_calls
             with closing(game):
                 yield game, meter
         except (GameError, UserError) as error:
@@ -129,9 +128,8 @@ class _Examiner:
             game.traits |= atari_traits(self.ale, survey.step) if self.ale else {}
             began = time.perf_counter()
             self._play(SHORT_SURVEY)
-            STEP_SECONDS[self.name] = (
-                (time.perf_counter() - began) / survey.steps * game.traits.get("atari_frame_skip", 1)
-            )
+            pace = (time.perf_counter() - began) / survey.steps
+            STEP_SECONDS[self.name] = pace * game.traits.get("atari_frame_skip", 1)
             if self.pictures and not survey.ever_changes and len(survey.finished) < survey.steps:
                 return None
             self._play(USUAL_SURVEY, until=lambda: survey.episodes[0].finished)
@@ -148,7 +146,7 @@ class _Examiner:
                 self.trial.reset(seed)
                 starts.add(tuple(self.trial.views.items()))
         spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts)
-        findings = [*checks.findings(survey, repeats), *([OLD_SELECTOR] if spec.old_selector else [])]
+        findings = list(checks.findings(survey, repeats))
         return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)))
 
     def _settle_the_obvious(self) -> None:
@@ -194,24 +192,22 @@ class _Examiner:
     def _find_information(self) -> bool:
         """Returns whether the game repeats itself under one seed."""
         trial, verdicts, survey = self.trial, self.verdicts, self.survey
-        episodes = (
-            survey.episodes[1:] if len(survey.finished) > 1 else survey.episodes
-        )  # an adapter learns in the first
+        # An adapter learns how the game keeps its books in the first episode.
+        episodes = survey.episodes[1:] if len(survey.finished) > 1 else survey.episodes
         seats = 1 if self.game.turn_based else len(self.game.seats)
         unit = PICTURE_STEPS // 4 if self.pictures else max(SHORT_SURVEY // 2 // seats, 20)  # steps for a quick check
         repeats = information.repeats_itself(trial, episodes, unit)
+        if not repeats:
+            verdicts.setdefault("chance", Verdict(True, "even under one seed, the same moves gave another game"))
+            verdicts.setdefault("moves_seen", Verdict(False, "it cannot be tested on a game that does not repeat"))
         if "chance" not in verdicts:
             whole_game = len(episodes[0].turns) + 1 if episodes[0].finished and seats == 1 else 0
             steps = max(8 * unit if self.game.turn_based else 2 * unit, whole_game)
             verdicts["chance"] = information.find_chance(trial, episodes, steps)
-            if not repeats:
-                verdicts["chance"] = Verdict(True, "even under one seed, the same moves gave another game")
         copy_cost = None
         if "copyable" not in verdicts:
             verdicts["copyable"], cost = information.try_copies(trial, episodes, unit)
             copy_cost = cost if verdicts["copyable"].value else None
-        if not repeats:
-            verdicts.setdefault("moves_seen", Verdict(False, "it cannot be tested on a game that does not repeat"))
         if "moves_seen" not in verdicts:
             # With chance, this experiment no longer decides perfect information, so a short one will do.
             steps = (
@@ -267,7 +263,6 @@ class _Examiner:
             prescaled=isinstance(game, OpenSpiel) and scales.largest_observation(survey) <= 1,
             reward_gain=scales.reward_gain(survey),
             global_random=self.trial.slot.global_random,
-            old_selector=bridge_old_selector() > traits["selector_calls"],
             atari=self.ale is not None,
         )
 

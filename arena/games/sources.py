@@ -16,7 +16,7 @@ from arena.common.user_code import import_as, is_user_code, load_module, load_ob
 from arena.errors import UserError, did_you_mean, import_extra
 from arena.games.adapters import Adapter
 from arena.games.conventions import adapt, bridge_old_selector
-from arena.games.masks import LIST_KEYS
+from arena.games.masks import is_a_list
 from arena.games.open_spiel import find_open_spiel
 from arena.games.spec import GameSpec
 
@@ -65,7 +65,7 @@ def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like:
     try:
         game = adapt(factory(**kwargs), like)
         if like and like.evidence:  # the experiments have seen whether its lists are of actions
-            game.reads_lists = any(repr(key) in like.mask_source for key in LIST_KEYS)
+            game.reads_lists = is_a_list(like.mask_source)
         return game
     except UserError as error:
         raise UserError(f"{env_id}: {error}") from None

@@ -29,6 +29,10 @@ def name_moves(legal: list[int], names: list[str] | None, start: int) -> dict[in
     return {action: " ".join(str(label).split()) for action, label in zip(legal, labels, strict=True)}
 
 
+def listed(items: list[str], separator: str = ", ") -> str:
+    return separator.join(items if len(items) <= 8 else [*items[:3], "...", items[-1]])
+
+
 def _numbers(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 12 and np.isin(value, (0, 1)).all():
         return f"set at {np.flatnonzero(value).tolist()}"

@@ -1,6 +1,6 @@
 """A game's traits as they are declared, overridden and put into words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 from arena.games.spec import GameSpec, numbered, role_of
+from arena.games.text import listed
 
 TITLES = {
     "teams": "Teams",
@@ -69,13 +70,6 @@ def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
     return spec
 
 
-def with_overrides(spec: GameSpec, teams: Sequence[str], competitive: bool | None) -> GameSpec:
-    """The spec with what `--teams` and `--competitive` say in place of what was judged."""
-    given: dict[str, Any] = {"teams": teams or None, "competitive": competitive}
-    given = {name: value for name, value in given.items() if value is not None}
-    return with_verdicts(spec, declared(given, spec.seats, "a flag says so"))
-
-
 def explain(spec: GameSpec) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
@@ -100,7 +94,7 @@ def explain(spec: GameSpec) -> list[str]:
 def teams_in_words(spec: GameSpec) -> str:
     teams = [[s for s, own in zip(spec.seats, spec.teams, strict=True) if own == team] for team in set(spec.teams)]
     sides = [" + ".join(team) if len(team) < 5 else f"{team[0]} to {team[-1]} ({len(team)})" for team in teams]
-    return " | ".join(sides if len(sides) <= 8 else [*sides[:3], "...", sides[-1]])
+    return listed(sides, " | ")
 
 
 def _plain(value: Any) -> Any:

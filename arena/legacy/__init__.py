@@ -77,7 +77,7 @@ MOVED = {
 # Where a module that is still the same object finds the few names that have left it.
 LEFT_FOR = {
     "arena_envs.adapters": "arena.games.conventions",
-    "arena_envs.probe": "arena.legacy.probe arena.games.traits",
+    "arena_envs.probe": "arena.legacy.probe",
 }
 GAMES = ("arena_envs.connect_four", "arena_envs.tennis", "arena_envs.upset_downset")
 

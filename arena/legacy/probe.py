@@ -1,8 +1,13 @@
-"""What the probe of version 0.1 noted."""
+"""What the probe of version 0.1 noted, and its overrides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+
+from arena.games.spec import GameSpec
+from arena.games.traits import declared, with_verdicts
 
 
 @dataclass
@@ -13,3 +18,10 @@ class Findings:
     starts_alike: bool = True
     ever_changes: bool = False
     seats_see_alike: bool = True
+
+
+def with_overrides(spec: GameSpec, teams: Sequence[str], competitive: bool | None) -> GameSpec:
+    """The spec with what `--teams` and `--competitive` say in place of what was judged."""
+    given: dict[str, Any] = {"teams": teams or None, "competitive": competitive}
+    given = {name: value for name, value in given.items() if value is not None}
+    return with_verdicts(spec, declared(given, spec.seats, "a flag says so"))

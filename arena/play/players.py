@@ -118,9 +118,12 @@ def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
     return [max(range(len(agents)), key=lambda index: fit(agents[index], seat)) for seat in range(len(roles))]
 
 
-def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
-    players = [NetworkPlayer(agent, sample) for agent in agents]
+def as_one(players: Sequence[Player]) -> Player:
     return players[0] if len(players) == 1 else LineUp(players)
+
+
+def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
+    return as_one([NetworkPlayer(agent, sample) for agent in agents])
 
 
 def player_that(agents: Sequence[Agent], samples: bool | None) -> Player:
@@ -128,4 +131,4 @@ def player_that(agents: Sequence[Agent], samples: bool | None) -> Player:
     players = [NetworkPlayer(agent) for agent in agents]
     for player in players if samples is not None else ():
         player.deterministic = not samples
-    return players[0] if len(players) == 1 else LineUp(players)
+    return as_one(players)

@@ -14,7 +14,7 @@ from arena.games.conventions import bridge_old_selector
 from arena.games.frames import Frames
 from arena.games.gym_adapters import Tuples
 from arena.games.layout import find_mask
-from arena.games.masks import LIST_KEYS, held_by, mask_from_list, own_info
+from arena.games.masks import LIST_KEYS, held_by, is_a_list, mask_from_list, own_info
 from arena.games.sources import BUILT_IN, game_name, make_built_in
 from arena.nn import ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
@@ -100,7 +100,7 @@ class Policy:
         space, source = self.layout.actions[seat], self.spec.mask_source
         if self.spec.api == Tuples.api and "counts" in space:
             info = own_info(info, seat, self.spec.num_seats, sum(space["counts"]))
-        as_listed = any(repr(key) in source for key in LIST_KEYS)
+        as_listed = is_a_list(source)
         if given is None and (given := find_mask(observation, info)) is not None:
             return given
         if given is None and (key := held_by(info, LIST_KEYS)) and as_listed:

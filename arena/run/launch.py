@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from arena.common.config import parse_flags, read_settings, settings_of, to_yaml
+from arena.common.config import packed, parse_flags, read_settings, settings_of, unpacked
 from arena.common.settings import check_ranges, fill, flag
 from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
@@ -132,14 +132,10 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
 
 def _check_for_a_sweep(script: Script) -> None:
     """Answer a JSON list of settings on standard input with the verdict on each, and exit."""
-
-    def packed(settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: {"yaml": to_yaml(x)} if isinstance(x, dict) else x for name, x in settings.items()}
-
     verdicts: list[dict[str, Any]] = []
     for point in (points := json.load(sys.stdin)):
         try:
-            settings = read_settings(script.settings, point)
+            settings = read_settings(script.settings, unpacked(point))
             setup = _resolve(script, settings, set(settings), None)
             verdicts.append(
                 {"given": packed(settings), "resolved": packed(settings_of(setup.args)), "unused": setup.unused}

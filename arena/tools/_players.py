@@ -17,7 +17,7 @@ from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player
-from arena.play.players import LineUp, Player, player_that
+from arena.play.players import Player, as_one, player_that
 from arena.tools._games import TraitArgs
 from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
 
@@ -100,8 +100,7 @@ def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
 
     if args.sample:
         raise UserError("--simulations plays the most visited move, so it cannot --sample. Drop one of them.")
-    players = [SearchPlayer(agent, Search(spec, args.simulations)) for agent in agents]
-    return players[0] if len(players) == 1 else LineUp(players)
+    return as_one([SearchPlayer(agent, Search(spec, args.simulations)) for agent in agents])
 
 
 def _labels(names: Sequence[str]) -> list[str]:

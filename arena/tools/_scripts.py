@@ -6,9 +6,8 @@ import subprocess
 import sys
 from typing import Any
 
-from arena.common.config import to_yaml
+from arena.common.config import packed, unpacked
 from arena.common.processes import HOME, PARENT
-from arena.common.values import coerce
 from arena.errors import RunError, UserError
 
 
@@ -28,15 +27,10 @@ def start_script(script: str, flags: list[str], **options: Any) -> subprocess.Po
     return subprocess.Popen([*script_command(script), *flags], env=environment, stdin=subprocess.DEVNULL, **options)
 
 
-def _as_text(settings: dict[str, Any]) -> dict[str, Any]:
-    """JSON would turn a mapping's whole-number keys into text, so mappings travel as YAML, both ways."""
-    return {name: to_yaml(value) if isinstance(value, dict) else value for name, value in settings.items()}
-
-
 def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The script's verdict on each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
     command = [*script_command(script), "--check-settings"]
-    asked, environment = json.dumps(list(map(_as_text, settings))), with_package_on_path()
+    asked, environment = json.dumps(list(map(packed, settings))), with_package_on_path()
     done = subprocess.run(command, input=asked, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RunError(f"{command[1]} failed while checking settings:\n{done.stderr[-2000:]}")
@@ -44,6 +38,6 @@ def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str
         verdicts = json.loads(done.stdout.splitlines()[-1])
     except (IndexError, ValueError):
         raise UserError(f"{command[1]} did not answer as a training script. Keep the `main` that it copies.") from None
-    for found in [verdict[kind] for verdict in verdicts for kind in ("given", "resolved") if kind in verdict]:
-        found |= {name: coerce(value["yaml"], dict[str, Any]) for name, value in found.items() if type(value) is dict}
+    for verdict in verdicts:
+        verdict |= {kind: unpacked(verdict[kind]) for kind in ("given", "resolved") if kind in verdict}
     return verdicts

@@ -17,6 +17,7 @@ from arena.errors import UserError
 from arena.games import GameSpec
 from arena.games.host import WORTH_SHARING
 from arena.games.probe import STEP_SECONDS, Examination, examine
+from arena.games.text import listed
 from arena.games.traits import explain, overrides_in
 from arena.tools._games import TraitArgs
 from arena.tools._scripts import check_settings
@@ -85,7 +86,7 @@ def main(argv: Sequence[str]) -> None:
         asked = beside.submit(check_settings, "ppo_selfplay", [settings])
         found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
         spec = found.spec
-        seats = ", ".join(spec.seats if spec.num_seats <= 8 else [*spec.seats[:3], "...", spec.seats[-1]])
+        seats = listed(spec.seats)
         print(
             f"Game: {args.env_id} ({spec.api})",
             f"Seats: {seats}",

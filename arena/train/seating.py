@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from arena.games import GameSpec
+from arena.games.text import listed
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Seating:
         return rng.random((games, self.num_agents)).argsort(1)[:, self.place_of_seat]
 
     def names(self, place: int) -> str:
-        return _listed([self.spec.seats[seat] for seat in self.seats_of(place)])
+        return listed([self.spec.seats[seat] for seat in self.seats_of(place)])
 
     def explain(self) -> list[str]:
         """Who learns, in words."""
@@ -79,9 +80,5 @@ class Seating:
             who += f" and {self.num_players} only {'plays' if self.num_players == 1 else 'play'}"
         if self.shuffled:
             return [f"{who}; seats are dealt at random each episode."]
-        places = _listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
+        places = listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
         return [f"{who}; seats are fixed: {places}."]
-
-
-def _listed(items: list[str], separator: str = ", ") -> str:
-    return separator.join(items if len(items) <= 8 else [*items[:3], "...", items[-1]])
