@@ -198,8 +198,9 @@ def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     while True:
         agents = [agent_from_snapshot(snapshot, args.network).to(args.device) for snapshot in mailbox.newest()]
         players = [SearchPlayer(agent, search) for agent in agents]
-        scores, _ = duels(host, players, [(0, 1)], range(max(args.gate_games // 2, 1)), int(rng.integers(2**63)))
-        mailbox.send(gate_score(scores[:, 0]))
+        scores, played = duels(host, players, [(0, 1)], range(max(args.gate_games // 2, 1)), int(rng.integers(2**63)))
+        _, distinct = np.unique(played.lines.reshape(-1, 2), axis=0, return_index=True)  # a repeat is no new evidence
+        mailbox.send(gate_score(scores[distinct, 0]))
 
 
 def alphazero_loss(agent: Agent, batch: Examples) -> tuple[Tensor, Tensor]:

@@ -238,7 +238,9 @@ def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> Non
 def train(args: Args, run: Run) -> None:
     modelling = args.variant != "exit"
     # A searched move costs many plain ones, which leaves that much more room for rating.
-    apprentice = Apprentice(run, partial(make_network, args, run), cost=args.simulations / 8)
+    apprentice = Apprentice(
+        run, partial(make_network, args, run), args.simulations / 8, args.opponents, args.games_per_generation
+    )
     agent, notes, rng = apprentice.agent, apprentice.notes, run.rng
     # A buffer shows each position through a random one of the game's symmetries.
     own_buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))

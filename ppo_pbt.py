@@ -570,9 +570,9 @@ def keep_score(table: Table, learners: list[Member], scoreboard: Scoreboard) -> 
     """Finished games go to TensorBoard, and to each learner's curriculum."""
     for member, results in zip(learners, table.take_results(), strict=False):
         scoreboard.log_results(member, results)
-        for draw, scores in results.scores.items():
+        for draw, payoffs in results.payoffs.items():  # wins, or where stakes vary, what was won
             if isinstance(draw.source, SnapshotId):
-                member.curriculum.update_winrate(draw.source, scores)
+                member.curriculum.update_payoff(draw.source, payoffs)
 
 
 def range_of(args: Args, name: str) -> tuple[float, float]:
@@ -657,7 +657,7 @@ def train(args: Args, run: Run) -> None:
     exploiters = args.num_main_exploiters + args.num_league_exploiters
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population, exploiters)
     tables = Tables(run.pool, partial(open_table, args, run, host, seating))
-    scoreboard, standings = Scoreboard(run), Standings(population, host)
+    scoreboard, standings = Scoreboard(run), Standings(population, host, args.fixed_opponents)
     # A fixed opponent that was trained to mix its moves samples them in any case.
     load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
     fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
@@ -681,12 +681,12 @@ def train(args: Args, run: Run) -> None:
             train_one_iteration(args, run, table, learners)
             keep_score(table, learners, scoreboard)
         generations.finish_iteration(turns, args.num_envs * args.num_steps)
+        standings.rate()
 
         # The end of a generation: measure, select, and save the main members for the next one to meet.
         if generations.complete:
             results = ranks.share(cross_play(standings, args.fitness_games, run.new_seed()) if run.leads else None)
             assert results
-            standings.rate()
             review_exploiters(args, generations, rng)
             select(args, generations, results.fitness, rng)
             save_to_pool(run, population, [member for member in population.everyone if role_of(args, member) == "main"])

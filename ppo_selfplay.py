@@ -483,9 +483,9 @@ def keep_score(table: Table, learners: list[Member], scoreboard: Scoreboard) -> 
     """Finished games go to TensorBoard, and to each learner's curriculum."""
     for member, results in zip(learners, table.take_results(), strict=False):
         scoreboard.log_results(member, results)
-        for draw, scores in results.scores.items():
+        for draw, payoffs in results.payoffs.items():  # wins, or where stakes vary, what was won
             if isinstance(draw.source, SnapshotId):
-                member.curriculum.update_winrate(draw.source, scores)
+                member.curriculum.update_payoff(draw.source, payoffs)
 
 
 def introduce(args: Args, run: Run, seating: Seating) -> None:
@@ -504,7 +504,7 @@ def train(args: Args, run: Run) -> None:
     host = run.host(len(range(ranks.rank(), args.num_envs, ranks.size())))  # all the games, unless under torchrun
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
     tables = Tables(run.pool, partial(open_table, args, run, host, seating))
-    scoreboard, standings = Scoreboard(run), Standings(population, host)  # these only watch
+    scoreboard, standings = Scoreboard(run), Standings(population, host, args.fixed_opponents)  # these only watch
     # A fixed opponent that was trained to mix its moves samples them in any case.
     load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
     fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
@@ -523,8 +523,8 @@ def train(args: Args, run: Run) -> None:
         train_one_iteration(args, run, table, learners)
         population.count_iteration(learners, args.num_envs * args.num_steps)
         keep_score(table, learners, scoreboard)
-        standings.rate()
         run.advance(args.num_envs * args.num_steps)
+        standings.rate()
     standings.conclude()
 
 

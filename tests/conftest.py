@@ -1,9 +1,12 @@
 import gc
 import io
 import os
+import shutil
+import socket
 import subprocess
 import sys
-from contextlib import redirect_stdout, suppress
+import time
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -67,6 +70,40 @@ def scalars(run):
             for value in event.summary.value:
                 found.setdefault(value.tag, []).append((event.step, value.simple_value))
     return found
+
+
+@contextmanager
+def serving(*flags, **options):
+    """Run one of `python -m arena`'s servers on a free port of this machine, and give its address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "arena", *words(*flags, "--port", port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as server:
+        try:
+            while not _answers(port):
+                assert server.poll() is None
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+def _answers(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+@pytest.fixture
+def page():
+    """A tab of the Chromium on the PATH."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on the PATH")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 1000})
+        tab.set_default_timeout(60_000)
+        yield tab
 
 
 def pytest_collection_finish():

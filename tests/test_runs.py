@@ -39,7 +39,8 @@ def test_tensorboard_gets_every_curve(small_run):
     }
 
 
-def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path):
+def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, monkeypatch):
+    monkeypatch.setattr("arena.train.history.FIRST_DRAWING", 0)
     run = train(tmp_path / "run", "--total-iterations 24 --num-envs 512 --selfplay-recent-prob 0.5 --save-seconds 0")
     found = scalars(run)
     assert {age for _, age in found["opponent_age/recent"]} == {0} and max(found["opponent_age/historical"])[1] > 0
@@ -66,10 +67,11 @@ def test_a_run_says_when_it_is_no_better_than_random_play(tmp_path, monkeypatch,
     assert ("no better than random play" in capsys.readouterr().out) == warned
 
 
-@pytest.mark.parametrize(("score", "warned"), [(0.3, True), (0.45, False)])
-def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(score, warned):
-    history = History(SimpleNamespace(spec=SimpleNamespace(competitive=True)), None)
-    history.entries = [{}, {}, {"games": 100, "results": {"first": 0.9, "second": score}}]
+@pytest.mark.parametrize(("verdict", "warned"), [(-1, True), (0, False)])
+def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(verdict, warned):
+    history = History(SimpleNamespace(spec=SimpleNamespace(competitive=True, stakes_vary=False)), None)
+    met = {"results": {"first": 0.9, "second": 0.3}, "verdicts": {"first": 1, "second": verdict}}
+    history.entries = [{"name": "first"}, {"name": "second"}, {"name": "third", **met}]
     assert ["second, clearly beats" in line for line in history.warnings()] == [True] * warned
 
 
@@ -176,11 +178,11 @@ def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
     from arena.search.uct import UctPlayer
 
     agents = load_agents(small_run)
-    ladder, ratings = Ladder(Host(agents[0].spec, 1), 0, None, "cpu"), []
-    for budget in (40, 200, 1000):
+    ladder, ratings, budgets = Ladder(Host(agents[0].spec, 1), 0, None, "cpu"), [], (40, 200, 1000)
+    monkeypatch.setattr(ladder, "_rung", lambda index: UctPlayer(budgets[index - 1]))
+    for budget in budgets:
         monkeypatch.setattr("arena.judge.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
         ratings.append(ladder.rate("a", agents))
-        ladder._rung(len(ladder.rungs) - 1)
     assert ratings[0] > 350 and np.diff(ratings).min() > 100
     assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
 

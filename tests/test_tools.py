@@ -1,4 +1,4 @@
-"""evaluate, play, export and dashboard."""
+"""evaluate, play and export."""
 
 import io
 import json
@@ -17,9 +17,10 @@ from arena.__main__ import main
 from arena.games import Host, game_seeds
 from arena.games.probe import describe
 from arena.judge.exploitability import exact_exploitability
+from arena.judge.records import count_evidence
 from arena.judge.statistics import wilson
 from arena.judge.tables import read_csv
-from arena.judge.tournament import count_evidence, upsets
+from arena.judge.tournament import upsets
 from arena.play import load_player
 from arena.play.matches import play
 from arena.play.players import RandomPlayer
@@ -205,26 +206,3 @@ def test_export_covers_line_ups_bounds_branches_and_scaling(tmp_path, capsys, ga
     run = train(tmp_path / "run", "--env-id", toy(game), "--total-iterations 3", flags)
     arena("export", run, "--out", tmp_path / "a.onnx")
     assert float(re.search(r"within (\S+)\.", capsys.readouterr().out)[1]) < 1e-4
-
-
-def test_the_dashboard_shows_results_or_the_command_that_makes_them(judged, monkeypatch):
-    from streamlit.testing.v1 import AppTest
-
-    monkeypatch.setattr(sys, "argv", ["page", str(judged)])
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit replaces it
-    page = AppTest.from_file(str(ROOT / "arena/tools/dashboard_page.py"), default_timeout=60).run()
-    commands = {}
-    for view in page.sidebar.radio[0].options:
-        page.sidebar.radio[0].set_value(view).run()
-        assert not (page.exception or page.warning or page.markdown) and page.text[0].value == str(judged)
-        commands[view] = [code.value for code in page.code]
-    assert [view for view, shown in commands.items() if shown] == ["Family tree", "Across seeds"]
-
-
-def test_the_dashboard_stays_on_this_machine(judged, monkeypatch):
-    started = []
-    monkeypatch.setenv("PYTHONPATH", "")
-    monkeypatch.setattr("os.execv", lambda _, command: started.extend(command))
-    monkeypatch.setattr("socket.create_server", lambda _: io.StringIO())
-    arena("dashboard", judged)
-    assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(started)

@@ -25,6 +25,7 @@ from arena.games.sides import Payments, judge_sides
 from arena.games.slot import seeded_globals
 from arena.games.sources import BUILT_IN, make_adapter, make_built_in
 from arena.games.spec import GameSpec, numbered, role_of
+from arena.games.stakes import judge_stakes
 from arena.games.survey import FIRST_SAMPLES, Survey
 from arena.games.traits import TITLES, Verdict, declared, with_verdicts
 from arena.games.trial import Episode, Trial
@@ -121,7 +122,7 @@ class _Examiner:
         """None if the game's pictures never change."""
         game, survey, verdicts = self.game, self.survey, self.verdicts
         self._settle_the_obvious()
-        open_traits = [name for name in TITLES if name not in verdicts and name != "competitive"]
+        open_traits = [name for name in TITLES if name not in verdicts and name not in ("competitive", "stakes_vary")]
         expected = ALL_MOVES if "moves_seen" in open_traits else LONG_SURVEY if len(game.seats) > 1 else USUAL_SURVEY
         self.meter.plan(2 * PICTURE_STEPS * len(game.seats) if self.pictures else expected, open_traits)
         with self._watched():
@@ -146,6 +147,9 @@ class _Examiner:
                 self.trial.reset(seed)
                 starts.add(tuple(self.trial.views.items()))
         spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts)
+        if spec.competitive:
+            stakes, spec.stake = judge_stakes(survey.episodes, spec.teams)
+            spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
         findings = list(checks.findings(survey, repeats))
         return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)))
 
@@ -304,6 +308,7 @@ def _examine_built_in(env_id: str, kwargs: dict[str, Any]) -> Examination:
         chance=not game.traits.get("starts_alike", False),
         moves_seen=True,
         copyable=True,
+        stakes_vary=False,
         evidence=dict.fromkeys(TITLES, "it is built in"),
         mask_source="observation['action_mask']" if game.turn_based else "",
         needs_mask=game.turn_based,

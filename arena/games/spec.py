@@ -42,6 +42,8 @@ class GameSpec:
     global_random: bool = False  # it draws from `random` or `np.random`
     old_selector: bool = False  # it calls PettingZoo's `agent_selector`
     atari: bool = False
+    stakes_vary: bool | None = None  # some wins are worth more than others, so players are judged by their returns
+    stake: float = 1.0  # what a win is usually worth
 
     def __post_init__(self) -> None:
         if not self.api:  # version 0.1 went by these

@@ -14,6 +14,7 @@ from arena.games.text import listed
 TITLES = {
     "teams": "Teams",
     "competitive": "Competitive",
+    "stakes_vary": "Stakes vary",
     "chance": "Chance",
     "moves_seen": "Moves are seen",
     "perfect_information": "Perfect information",
@@ -79,9 +80,13 @@ def explain(spec: GameSpec) -> list[str]:
             spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen")
         ):
             continue
+        if name == "stakes_vary" and not spec.competitive:
+            continue
         verdict = teams_in_words(spec) if name == "teams" else {True: "yes", False: "no", None: "not tested"}[value]
         if name == "competitive" and not value:
             verdict += " (members are ranked by return)"
+        if name == "stakes_vary" and value:
+            verdict += " (players are judged by mean return, not by wins)"
         why = spec.evidence.get(name, "as it was saved")
         lines.append(f"{title}: {verdict}; {why}. [--{name.replace('_', '-')}, metadata['{name}']]")
     if spec.mask_source:

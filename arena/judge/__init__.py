@@ -1,5 +1,5 @@
 """How good a player is: ratings, tournaments and exploitability, and the tables, plots and films that show it.
-Plots and statistics import slowly, so they are imported where they are used."""
+Plots import slowly, so they are imported where they are used."""
 
 from arena.judge.ratings import nash_average
 from arena.judge.tables import write_csv

@@ -1,25 +1,32 @@
 """One scale of ratings for a whole run.
 
-Random play is the first rung, at 0. An entrant that scores 75% against the top rung becomes the next, and its rating
-is frozen. Where the game is not competitive, the mean return in self-play stands in. Budgets are in timesteps, not
-seconds, so that a seed decides the ratings too.
+Random play is the first rung, at 0. An entrant that clearly scores 75% against the top rung becomes the next, and its
+rating is frozen. Ratings are in Elo, or in returns where stakes vary. Where the game is not competitive, the mean
+return in self-play stands in. Budgets are in timesteps, not seconds, so that a seed decides the ratings too.
 """
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from arena.games import Host, game_seeds
-from arena.judge.ratings import ELO, bradley_terry, log_odds, smoothed
+from arena.judge.anchors import SearchAnchors, rewards_bluffing, simple_players
+from arena.judge.exploitability import Decisions, small_tree_of
+from arena.judge.ratings import ELO, log_odds, performance
+from arena.judge.records import Record, meet
 from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
-from arena.play.matches import duels, play
+from arena.play.matches import match_opening, play
 from arena.play.players import Player, RandomPlayer, player_of
 
 PROMOTION = 0.75
-SHARE, FINAL_SHARE = 0.04, 0.02  # of the run's timesteps
+SHARE, FINAL_SHARE = 0.03, 0.02  # of the run's timesteps
 LEAST_FINAL_EFFORT = 4000
+RIVALS = 3  # the nearest rungs, which an entrant meets
+
+Met = list[tuple[float, Record]]  # rivals' ratings, and an entrant's records against them
 
 
 class Ladder:
@@ -29,32 +36,63 @@ class Ladder:
         self.host, self.spec, self.seed, self.network, self.device = host, host.spec, seed, network, device
         self.rungs: list[dict[str, Any]] = [{"rating": 0.0, "snapshots": []}]
         self.ratings: dict[str, float] = {}
+        self.searches = SearchAnchors(host)
+        self.samples = False  # for variety, once games between networks have been seen to repeat
         self.effort = self.matches = 0
         self.seconds = 0.0  # only reported
         length = self.spec.typical_length
         self.rounds = int(np.clip((12_000 if self.spec.fast else 1500) // length, 4, 256))
-        self.cost = 2 * self.rounds * length  # of the next match, as far as can be told
-        self._players: dict[int, Player] = {}
+        self.cost = 2 * self.rounds * length  # of so many rounds, as far as can be told
+        self._agents: dict[int, list[Agent]] = {}
+        self._floor: float | None = None  # what random play loses to the simple player that exploits it best
+
+    @cached_property
+    def decisions(self) -> Decisions | None:
+        return small_tree_of(self.spec)
+
+    @property
+    def exact(self) -> bool:
+        """Whether a rating is how much less exploitable than random play the entrant is. Runs of 0.1 keep their Elo."""
+        return not self.spec.perfect_information and self.spec.stakes_vary is not None and bool(self.decisions)
+
+    @property
+    def in_elo(self) -> bool:
+        return self.spec.competitive and not (self.spec.stakes_vary or self.exact)
+
+    def meaning(self) -> str:
+        if not self.spec.competitive:
+            return "mean return"
+        if self.exact:
+            return "rating (random play's exploitability, less its own)"
+        if rewards_bluffing(self.spec):
+            return "rating (its worst mean return, less random play's)"
+        return "rating (Elo; random play is 0)" if self.in_elo else "rating (in returns; random play is 0)"
 
     def affordable(self, timesteps: int) -> bool:
         return self.effort + self.cost <= SHARE * timesteps
 
-    def rate(self, name: str, agents: Sequence[Agent], max_effort: float = np.inf) -> float | None:
-        """The entrant's new rating, or None if its games outlasted the budget."""
-        player, limit = player_of(agents), min(max_effort, 4 * self.cost)
+    def rate(
+        self,
+        name: str,
+        agents: Sequence[Agent],
+        max_effort: float = np.inf,
+        *,
+        effort: float | None = None,
+        searched: dict[int, Record] | None = None,
+        promote: bool = True,
+    ) -> float | None:
+        """The entrant's new rating, from games that take about `effort`, or None if they outlasted `max_effort`.
+
+        `searched` holds its records against the search anchors.
+        """
+        rounds = self.rounds if effort is None else self._rounds_for(effort)
+        limit = min(max_effort, 8 * self.cost * rounds / self.rounds)
         if not self.spec.competitive:
-            rating = self._mean_returns([player], 2 * self.rounds, limit)[0]
+            rating = self._mean_returns([player_of(agents)], 2 * rounds, limit)[0]
+        elif self.exact:
+            rating = self._exact_rating(agents)
         else:
-            # A rung far above or below says little, so start from the highest that is within reach.
-            reach = self.ratings.get(name, np.inf) + 100
-            index = max([0] + [i for i, rung in enumerate(self.rungs) if rung["rating"] <= reach])
-            rating = self._against(index, player, limit)
-            threshold = self.rungs[-1]["rating"] + ELO * log_odds(np.array(PROMOTION))
-            if rating >= threshold:
-                # A second match, so that a lucky first one is not frozen into the scale.
-                rating = self._against(len(self.rungs) - 1, player, limit)
-                if rating >= threshold:
-                    self.rungs.append({"rating": rating, "snapshots": [agent.snapshot() for agent in agents]})
+            rating = self._climb(name, agents, rounds, limit, searched or {}, promote)
         if np.isnan(rating):
             self.cost *= 4
             return None
@@ -62,64 +100,148 @@ class Ladder:
         return self.ratings[name]
 
     def conclude(self, entrants: dict[str, list[Agent]], timesteps: int) -> None:
-        """Settle the final ratings by a round robin, placed on the scale by the top rung."""
+        """Settle the final ratings: all meet the same rungs, and each other."""
         # A short run gets a larger share, but in a slow game the floor alone could outlast its training.
         least = LEAST_FINAL_EFFORT if self.spec.fast else min(LEAST_FINAL_EFFORT, timesteps / 10)
         budget = max(FINAL_SHARE * timesteps, least)
-        players = [player_of(agents) for agents in entrants.values()]
-        per_game = self.cost / (2 * self.rounds)
-        if per_game * 2 > budget:
+        rounds, line_ups = self._rounds_for(budget / len(entrants)), list(entrants.values())
+        if self.exact:
+            found = [self._exact_rating(agents) for agents in line_ups]
+        elif self.cost / self.rounds > budget:
             return
-        if not self.spec.competitive:
-            episodes = int(np.clip(budget / per_game / len(players), 1, 2000))
-            found = self._mean_returns(players, episodes, 3 * budget)
+        elif not self.spec.competitive:
+            found = list(self._mean_returns([player_of(agents) for agents in line_ups], 2 * rounds, 3 * budget))
         else:
-            players.append(self._rung(len(self.rungs) - 1))
-            pairs = list(itertools.combinations(range(len(players)), 2))
-            rounds = int(np.clip(budget / per_game / len(pairs) / 2, 1, 2000))
-            scores, played = duels(self.host, players, pairs, range(rounds), self.seed, max_effort=3 * budget)
-            self.effort += played.effort
-            points, games = tally(scores, pairs, len(players))
-            if not games.sum(1).all():
-                return
-            elo = bradley_terry(points, games)
-            found = elo[:-1] - elo[-1] + self.rungs[-1]["rating"]
+            level = max((self.ratings[name] for name in entrants if name in self.ratings), default=np.inf)
+            found = self._round_robin(line_ups, self._nearest(level), rounds, 3 * budget)
         self.ratings |= {name: float(x) for name, x in zip(entrants, found, strict=True) if not np.isnan(x)}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("rungs", "ratings", "effort", "matches", "cost", "seconds")}
+        names = "rungs", "ratings", "effort", "matches", "cost", "seconds", "samples", "_floor"
+        return {name: getattr(self, name) for name in names} | {"searches": self.searches.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in self.state_dict()})
+        self.searches.load_state_dict(state.get("searches", {}))
+        vars(self).update({name: value for name, value in state.items() if name != "searches"})
 
     def anchors(self) -> list[Player]:
         """Random play and the top rung."""
         return [self._rung(index) for index in sorted({0, len(self.rungs) - 1})]
 
+    def _climb(
+        self, name: str, agents: Sequence[Agent], rounds: int, limit: float, searched: dict[int, Record], promote: bool
+    ) -> float:
+        anchored, top = self.searches.rated(searched), len(self.rungs) - 1
+        met = self._meet_rungs(agents, self._nearest(self.ratings.get(name, np.inf)), rounds, limit)
+        rating = self._fit(met + anchored)
+        gap = self.spec.stake / 2 if self.spec.stakes_vary else ELO * log_odds(np.array(PROMOTION))
+        if promote and rating >= self.rungs[top]["rating"] + gap:
+            # A second match, so that a lucky first one is not frozen into the scale.
+            second = self._meet_rungs(agents, [top], rounds, limit)
+            rating = self._fit(met + second + anchored)
+            if rating >= self.rungs[top]["rating"] + gap and all(self._is_clear(record) for _, record in second):
+                self.rungs.append({"rating": rating, "snapshots": [agent.snapshot() for agent in agents]})
+        if not np.isnan(rating):
+            self.searches.learn(rating, searched)
+        return rating
+
+    def _is_clear(self, record: Record) -> bool:
+        return record.bounds(self.spec)[0] > (0 if self.spec.stakes_vary else 0.5)
+
+    def _round_robin(self, line_ups: list[list[Agent]], rungs: list[int], rounds: int, limit: float) -> list[float]:
+        # Where bluffing pays, what members take from each other says little of how exploitable they are.
+        pairs = [] if rewards_bluffing(self.spec) else list(itertools.combinations(range(len(line_ups)), 2))
+        rounds, seed = max(rounds // 2, 1) if pairs else rounds, self._next_seed()
+        met = [self._meet_rungs(agents, rungs, rounds, limit / len(line_ups), seed) for agents in line_ups]
+        ratings = [self._fit(own) for own in met]
+        if not pairs or np.isnan(ratings).any():
+            return ratings
+        players = [player_of(agents, self.samples) for agents in line_ups]
+        records = self._play(players, pairs, max(rounds * len(line_ups) // len(pairs), 1), seed, limit)
+        between = dict(zip(pairs, records, strict=True))
+        between |= {(j, i): record.reversed() for (i, j), record in between.items()}
+        for _, index in itertools.product(range(20), range(len(ratings))):
+            peers = [(ratings[j], record) for (i, j), record in between.items() if i == index]
+            ratings[index] = self._fit(met[index] + peers)
+        return ratings
+
+    def _nearest(self, rating: float) -> list[int]:
+        """A rung far above or below says little. Where bluffing pays, the first always counts: it bounds the rating."""
+        distances = [abs(rung["rating"] - min(rating, self.rungs[-1]["rating"])) for rung in self.rungs]
+        nearest = np.argsort(distances, kind="stable").tolist()
+        return sorted({0, *nearest[: RIVALS - 1]} if rewards_bluffing(self.spec) else nearest[:RIVALS])
+
+    def _meet_rungs(
+        self, agents: Sequence[Agent], rungs: list[int], rounds: int, limit: float, seed: int | None = None
+    ) -> Met:
+        """The first rung stands for all the simple players. Against them, the entrant acts as it does in use."""
+        seed = self._next_seed() if seed is None else seed
+        simple = list(simple_players(self.spec, seed).values()) if 0 in rungs else []
+        frozen = [index for index in rungs if index]
+        players = [player_of(agents), *simple, *map(self._rung, frozen)]
+        pairs = [(0, rival) for rival in range(1, len(players))]
+        if self.samples:
+            pairs[len(simple) :] = [(len(players), rival) for _, rival in pairs[len(simple) :]]
+            players.append(player_of(agents, True))
+        records = self._play(players, pairs, max(rounds // len(pairs), 1), seed, limit)
+        repeats = any(record.repeats_itself for record in records[len(simple) :])
+        if repeats and players[0].deterministic and not (self.samples or match_opening(self.spec)[1]):
+            self.samples = True
+            return self._meet_rungs(agents, rungs, rounds, limit, seed)
+        ratings = [self._first_rung(simple, limit)] * len(simple) + [self.rungs[index]["rating"] for index in frozen]
+        return list(zip(ratings, records, strict=True))
+
+    def _first_rung(self, simple: list[Player], limit: float) -> float:
+        """What the simple players are rated, such that random play comes out at 0."""
+        if len(simple) > 1 and self._floor is None:
+            pairs = [(0, rival) for rival in range(1, len(simple))]
+            records = self._play(simple, pairs, self.rounds, self.seed, limit + self.cost * len(pairs))
+            self._floor = max([0.0] + [-record.gain for record in records if record.games])
+        return self._floor or 0.0
+
+    def _fit(self, met: Met) -> float:
+        rows = [(rating, record.payoff(self.spec), record.evidence) for rating, record in met if record.games]
+        if not rows:
+            return np.nan
+        ratings, payoffs, evidence = np.array(rows).T
+        if not self.spec.stakes_vary:
+            return performance(ratings, payoffs, evidence)
+        implied = ratings + payoffs
+        return float(implied.min() if rewards_bluffing(self.spec) else np.average(implied, weights=evidence))
+
+    def _exact_rating(self, agents: Sequence[Agent]) -> float:
+        assert self.decisions
+        return self.decisions.exploitability(RandomPlayer()) - self.decisions.exploitability(player_of(agents))
+
     def _rung(self, index: int) -> Player:
         if not index:
             return RandomPlayer(self.matches)
-        if index not in self._players:
+        if index not in self._agents:
             snapshots = self.rungs[index]["snapshots"]
-            agents = [agent_from_snapshot(snapshot, self.network).to(self.device) for snapshot in snapshots]
-            self._players[index] = player_of(agents)
-        return self._players[index]
+            self._agents[index] = [agent_from_snapshot(one, self.network).to(self.device) for one in snapshots]
+        return player_of(self._agents[index], self.samples)
 
-    def _against(self, index: int, player: Player, limit: float) -> float:
+    def _rounds_for(self, effort: float) -> int:
+        return int(np.clip(effort * self.rounds / self.cost, 1, 2000))
+
+    def _next_seed(self) -> int:
         self.matches += 1
-        seed = int(game_seeds(1, self.seed, self.matches)[0])
-        players = [player, self._rung(index)]
-        scores, played = duels(self.host, players, [(0, 1)], range(self.rounds), seed, max_effort=limit)
-        self.effort, self.cost = self.effort + played.effort, played.effort
-        scores = scores[~np.isnan(scores)]
-        if not len(scores):
-            return np.nan
-        return float(self.rungs[index]["rating"] + ELO * log_odds(smoothed(scores.sum(), len(scores))))
+        return int(game_seeds(1, self.seed, self.matches)[0])
+
+    def _play(
+        self, players: list[Player], pairs: list[tuple[int, int]], rounds: int, seed: int, limit: float
+    ) -> list[Record]:
+        records, effort = meet(self.host, players, pairs, rounds, seed, max_effort=limit * len(pairs))
+        self._count(effort, 2 * rounds * len(pairs))
+        return records
 
     def _mean_returns(self, players: list[Player], episodes: int, limit: float) -> np.ndarray:
         returns, effort = self_play_returns(self.host, players, episodes, self.seed, limit)
-        self.effort, self.cost = self.effort + effort, round(effort * 2 * self.rounds / episodes / len(players))
+        self._count(effort, episodes * len(players))
         return returns
+
+    def _count(self, effort: int, games: int) -> None:
+        self.effort, self.cost = self.effort + effort, max(round(effort * 2 * self.rounds / games), 1)
 
 
 def self_play_returns(

@@ -35,6 +35,18 @@ def bradley_terry(points: np.ndarray, games: np.ndarray) -> np.ndarray:
     return ELO * (strength - strength.mean())
 
 
+def performance(ratings: ArrayLike, scores: ArrayLike, games: ArrayLike) -> float:
+    """The Elo rating that best explains these scores against rivals of fixed ratings, and one extra drawn game."""
+    ratings, scores, games = (np.asarray(column, float) for column in (ratings, scores, games))
+    extra = games / games.sum()
+    low, high = ratings.min() - 4000, ratings.max() + 4000
+    for _ in range(50):
+        middle = (low + high) / 2
+        expected = (games + extra) @ (1 / (1 + np.exp((ratings - middle) / ELO)))
+        low, high = (middle, high) if expected < games @ scores + 0.5 else (low, middle)
+    return float(middle)
+
+
 def nash_average(payoffs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The maximum-entropy Nash equilibrium of an antisymmetric table, and each player's payoff against it.
 

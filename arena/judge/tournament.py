@@ -2,9 +2,8 @@
 
 import itertools
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,13 @@ from arena.errors import RunError
 from arena.games import Host
 from arena.judge.ladder import tally
 from arena.judge.ratings import bradley_terry, log_odds, nash_average, smoothed
+from arena.judge.records import Record, meet, records_of
 from arena.judge.statistics import mean_interval, wilson
 from arena.nn import Agent
 from arena.play import Player, duels
+from arena.play.matches import Played
 
-RESAMPLES, RESAMPLING_SECONDS = 200, 5
+RESAMPLES, RESAMPLING_SECONDS, DRAWING_SECONDS = 200, 5, 1
 PILOT_ROUNDS = 16
 
 
@@ -29,6 +30,7 @@ class Entry:
     agents: list[Agent] | None = None
     line: str = ""  # the history that it is part of
     timesteps: int = 0
+    run_timesteps: int | None = None  # how far its run had come, by which a later reader can tell that this is stale
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Tournament:
     returns: np.ndarray  # [game, seat]
     distinct: np.ndarray  # [player, player]: games that were not repeats of one another
     effective: np.ndarray | None = None  # the same, less what is lost by counting some more often than others
+    records: list[Record] = field(default_factory=list)  # by pair
 
     @property
     def evidence(self) -> np.ndarray:
@@ -55,11 +58,10 @@ class Tournament:
         with np.errstate(invalid="ignore"):
             return wilson(self.table(), self.evidence)
 
-    def clear_wins(self, from_the_start: bool) -> np.ndarray:
-        """Whether each row clearly beats each column. From a game's real start, a repeat shows what always happens."""
-        games = tally(self.scores, self.pairs, len(self.entries))[1] if from_the_start else self.evidence
-        with np.errstate(invalid="ignore"):
-            return wilson(self.table(), games)[0] > 0.5
+    def both_ways(self) -> dict[tuple[int, int], Record]:
+        """The record of each player against each that it met."""
+        met = {pair: record for pair, record in zip(self.pairs, self.records, strict=True) if record.games}
+        return dict(sorted((met | {(j, i): record.reversed() for (i, j), record in met.items()}).items()))
 
 
 def hold(
@@ -83,27 +85,21 @@ def hold(
         size = int(min(total - done, max(deadline - time.monotonic(), 0) / pace)) // cycle * cycle
         if len(parts) == 1:
             cut = ", cut to fit --max-seconds" * (done + size < total)
-            say(f"{len(pairs)} pairs × {2 * (done + size)} games{cut}: about {pace * size:.0f} s more.")
+            seconds = pace * size + min(len(players) / 8, RESAMPLING_SECONDS) + DRAWING_SECONDS
+            say(f"{len(pairs)} pairs × {2 * (done + size)} games{cut}: about {seconds:.0f} s more.")
 
     scores = np.concatenate([scores for scores, _ in parts]) if parts else np.full((1, 1, 2), np.nan)
     if np.isnan(scores).all():
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
-    seated, returns, lines = (
-        np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "lines")
-    )
-    finished, lines = ~np.isnan(scores), lines.reshape(scores.shape)
+    columns = [np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "finished", "lines")]
+    played, finished = Played(columns[0], columns[1], columns[2], columns[3], 0), ~np.isnan(scores).ravel()
+    records = records_of(spec, scores, played)
     distinct, effective = np.zeros((2, len(players), len(players)))
-    for index, (i, j) in enumerate(pairs):
-        own = finished[:, index]
-        sides = seated.reshape(*scores.shape, -1)[:, index][own]
-        distinct[i, j], effective[i, j] = distinct[j, i], effective[j, i] = count_evidence(lines[:, index][own], sides)
-    return Tournament(entries, pairs, scores, seated[finished.ravel()], returns[finished.ravel()], distinct, effective)
-
-
-def count_evidence(lines: np.ndarray, seated: np.ndarray) -> tuple[int, float]:
-    """How many of these games are distinct, and how many their mean is worth if some recur more often (Kish)."""
-    repeats = np.array(list(Counter(zip(lines.tolist(), map(tuple, seated.tolist()), strict=True)).values()))
-    return len(repeats), float(repeats.sum() ** 2 / max(np.square(repeats).sum(), 1))
+    for (i, j), record in zip(pairs, records, strict=True):
+        distinct[i, j], effective[i, j] = distinct[j, i], effective[j, i] = record.distinct, record.evidence
+    return Tournament(
+        entries, pairs, scores, played.seated[finished], played.returns[finished], distinct, effective, records
+    )
 
 
 def lacks_variety(host: Host, entries: Sequence[Entry], seed: int, deadline: float) -> bool:
@@ -111,8 +107,8 @@ def lacks_variety(host: Host, entries: Sequence[Entry], seed: int, deadline: flo
     players = [entry.player for entry in entries if entry.player.deterministic][-2:]
     if len(players) < 2 or host.spec.num_seats == 1:
         return False
-    _, played = duels(host, players, [(0, 1)], range(PILOT_ROUNDS), seed, deadline=deadline)
-    return 2 * count_evidence(played.lines[played.finished], played.seated[played.finished])[0] < played.finished.sum()
+    (record,), _ = meet(host, players, [(0, 1)], PILOT_ROUNDS, seed, deadline=deadline)
+    return record.repeats_itself
 
 
 def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, Any]]:
@@ -142,11 +138,18 @@ def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, A
     columns = {"score": mean_scores, "elo": elo, "elo_low": low, "elo_high": high}
     columns |= {"nash_weight": weights, "nash_average": averages.round(9) + 0.0}
     columns["in_support"] = (supports > 1e-6).mean(0)
+    columns["chance_best"] = chance_of_leading(elo + elos - np.median(elos, 0))
     return [
         {"player": entry.name, **{name: float(column[index]) for name, column in columns.items()}}
         | {"timesteps": entry.timesteps if entry.line else None, "history": entry.line, "source": entry.source}
         for index, entry in enumerate(tournament.entries)
     ]
+
+
+def chance_of_leading(samples: np.ndarray) -> np.ndarray:
+    """The share of [sample, player] in which each player leads. A tie is shared."""
+    leads = np.isclose(samples, samples.max(1, keepdims=True))
+    return (leads / leads.sum(1, keepdims=True)).mean(0)
 
 
 def _outcomes(scores: np.ndarray, games: float) -> tuple[np.ndarray, np.ndarray]:

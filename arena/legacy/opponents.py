@@ -68,9 +68,9 @@ class Opponents(Scoreboard):
         """Log the games that have finished at this table."""
         for member, results in zip(learners, table.take_results(), strict=False):
             self.log_results(member, results)
-            for draw, scores in results.scores.items():
+            for draw, scores in results.payoffs.items():
                 if isinstance(draw.source, SnapshotId):
-                    member.curriculum.update_winrate(draw.source, scores)
+                    member.curriculum.update_payoff(draw.source, scores)
 
     def _player(self, draw: Draw, snapshot: Snapshot | None) -> Player:
         if not (snapshot and isinstance(draw.source, SnapshotId)):

@@ -23,7 +23,7 @@ class Population(train.Population):
         seating, self.host = Seating.from_args(run.args, run.spec), run.host(num_games)
         self._tables = Tables(run.pool, self._open_table)
         super().__init__(run, seating, self._make, size, helpers)
-        self._standings = Standings(self, self.host)
+        self._standings = Standings(self, self.host, getattr(run.args, "fixed_opponents", ()))
         self.ladder, self.camera = self._standings.ladder, self._standings.camera
         for line in seating.explain():
             run.say(line)

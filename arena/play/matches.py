@@ -107,6 +107,14 @@ def duel_scores(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarra
     return np.where(lone, first_game_better, 1 - first_game_better).mean(-1).repeat(2, -1)
 
 
+def duel_gains(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarray:
+    """[round, pair, 2]: the lone team's return less the mean of all teams', counted for the first player."""
+    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    by_team = np.stack([returns[..., teams == team].mean(-1) for team in range(teams.max() + 1)], -1)
+    lone = by_team[np.arange(len(rounds)), :, :, np.array(rounds) % by_team.shape[-1]]
+    return (lone - by_team.mean(-1)) * [1, -1]
+
+
 def duels(
     host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: range, seed: int, **options: Any
 ) -> tuple[np.ndarray, Played]:

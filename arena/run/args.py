@@ -52,6 +52,8 @@ class CommonArgs:
     """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default found by play"""
     competitive: bool | None = setting(None, fixed=True)
     """whether one side's gain is another's loss; by default found by play, or true if --teams names two"""
+    stakes_vary: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether some wins are worth more, so that mean returns are judged and not wins; by default found by play"""
     chance: bool | None = setting(None, fixed=True, kw_only=True)
     """whether the game has any; by default found by play"""
     moves_seen: bool | None = setting(None, fixed=True, kw_only=True)

@@ -16,7 +16,10 @@ SUFFIX = ".training"  # resuming trims these files, and must leave others alone
 EVENT_FILES = f"events.out.tfevents.*{SUFFIX}"
 # The Custom Scalars tab: for each question, its charts, and the pattern of the tags on each.
 LAYOUT = {
-    "1. Is it improving, and which member is best?": {"Rating of each member": "rating/"},
+    "1. Is it improving, and which member is best?": {
+        "Rating of each member": "rating/",
+        "The best member, by measures from outside the run": "outside/",
+    },
     "2. Is it going round in circles?": {"Score against past snapshots; under 0.5 is a step back": "history/"},
     "3. Whom has it been playing?": {
         "Age of the opponents drawn, in iterations": "opponent_age/",
@@ -32,7 +35,7 @@ LAYOUT = {
 
 
 class Board:
-    """Scalars are averaged and written about once a second, so a fast run's curves stay light."""
+    """Scalars are averaged until their next point. A point is held until the run moves on, so that it is sent once."""
 
     def __init__(
         self, folder: Path, args: Any, settings: dict[str, Any], saved: dict[str, Any] | None, step: int
@@ -68,21 +71,35 @@ class Board:
             self.writer = SummaryWriter(str(folder), purge_step=purge_step, max_queue=1000, filename_suffix=SUFFIX)
             self.writer.add_custom_scalars({question: _multiline(charts) for question, charts in LAYOUT.items()})
         self._pending: dict[str, list[float]] = defaultdict(list)
-        self._written_at = -np.inf
+        self._held: dict[int, dict[str, float]] = defaultdict(dict)  # by step
         self.table("hyperparameters", ["param", "value"], list(settings.items()), step)
 
     def log(self, tag: str, value: float) -> None:
         self._pending[tag].append(value)
 
     def write(self, step: int, now: bool = False) -> None:
-        if self._pending and (now or time.monotonic() - self._written_at > 1):
-            self._written_at = time.monotonic()
-            with self._writing():
-                for tag, values in self._pending.items():
-                    self.writer.add_scalar(tag, sum(values) / len(values), step)
-            if self.wandb:  # its own syncing would read its links to our files, and record every point many times
-                self.wandb.log({tag: sum(x) / len(x) for tag, x in self._pending.items()} | {"global_step": step})
+        self.write_at([step])
+        if now:
+            self.send()
+
+    def write_at(self, steps: list[int]) -> None:
+        """Make points of all that has been logged since the last ones."""
+        if steps:
+            self.put(steps, {tag: sum(values) / len(values) for tag, values in self._pending.items()})
             self._pending.clear()
+
+    def put(self, steps: list[int], values: dict[str, float]) -> None:
+        for step in steps if values else ():
+            self._held[step] |= {tag: float(value) for tag, value in values.items()}
+
+    def send(self, before: float = np.inf) -> None:
+        for step in sorted(step for step in self._held if step < before):
+            values = self._held.pop(step)
+            with self._writing():
+                for tag, value in values.items():
+                    self.writer.add_scalar(tag, value, step)
+            if self.wandb:  # its own syncing would read its links to our files, and record every point many times
+                self.wandb.log(values | {"global_step": step})
 
     def table(self, tag: str, header: list[str], rows: list[Any], step: int) -> None:
         lines = ["|".join(header), "|".join("-" * len(header)), *("|".join(map(_as_text, row)) for row in rows)]
@@ -90,6 +107,7 @@ class Board:
             self.writer.add_text(tag, "\n".join(f"|{line}|" for line in lines), step)
 
     def figure(self, tag: str, figure: Any, step: int) -> None:
+        self.send(before=step)
         with self._writing():
             add_figure(self.writer, tag, figure, step)
         if self.wandb:
@@ -100,6 +118,7 @@ class Board:
         """As a GIF: `add_video` writes nothing without an old moviepy."""
         from tensorboard.compat.proto.summary_pb2 import Summary
 
+        self.send(before=step)
         height, width = frames[0].shape[:2]
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=(gif := as_gif(frames)))
         if self.wandb:
@@ -109,6 +128,7 @@ class Board:
             self.writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=tag, image=image)]), step)
 
     def state_dict(self) -> dict[str, Any]:
+        self.send()
         with self._writing():
             self.writer.flush()
         sizes = {path.name: path.stat().st_size for path in self.folder.glob(EVENT_FILES)}

@@ -18,6 +18,7 @@ from arena.run.folder import RunFolder
 from arena.run.launch import Setup
 from arena.run.logger import Board
 from arena.run.machine import tune_process
+from arena.run.marks import Marks
 from arena.run.progress import Progress
 from arena.run.signals import Signals
 from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool
@@ -58,6 +59,7 @@ class Run:
         self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
         self.folder: RunFolder | None = None
         self.board: Board | None = None
+        self.marks = Marks(self.args)
         self._parts: dict[str, Stateful] = {}
         self._saved_at = -np.inf
         self._saved_iteration = -1
@@ -179,13 +181,15 @@ class Run:
         """Count one finished iteration."""
         self.iteration += 1
         self.timesteps += timesteps
+        self.marks.unit = self.marks.unit or timesteps
         if not self.board:
             return
         spent, done = time.monotonic() - self._began, min(self.fraction_done(), 1.0)
         speed = (self.timesteps - self._first_timestep) / spent
         self.log("charts/SPS", speed)
         self.log("pool/size", len(self.pool))
-        self.board.write(self.timesteps)
+        self.board.write_at(self.marks.logged(self.timesteps - timesteps, self.timesteps))
+        self.board.send(before=self.marks.last(self.timesteps))
         left = (1 - done) * spent / max(done - self._first_progress, 1e-9)
         self._display.show(done, self.timesteps, speed, left, self.standing)
 
@@ -200,7 +204,8 @@ class Run:
         self._saved_at, self._saved_iteration = time.monotonic(), self.iteration
         if not (self.folder and self.board):
             return
-        self.board.write(self.timesteps, now=True)
+        if final:
+            self.board.write(self.marks.last(self.timesteps))
         self.folder.save_state(
             {
                 **self.origin,

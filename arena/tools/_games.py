@@ -9,6 +9,8 @@ class TraitArgs:
     """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d)"""
     competitive: bool | None = None
     """whether one side's gain is another's loss"""
+    stakes_vary: bool | None = None
+    """whether some wins are worth more, so that mean returns are judged and not wins"""
     chance: bool | None = None
     """whether the game has any"""
     moves_seen: bool | None = None

@@ -11,15 +11,18 @@ import numpy as np
 from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
-from arena.games import GameSpec
+from arena.games import GameSpec, Host
 from arena.games.probe import examine
 from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
+from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
-from arena.play.loading import check_same_game, is_trained, load_agents, load_player
-from arena.play.players import Player, as_one, player_that
+from arena.play.loading import check_same_game, is_trained, load_agents, load_player, load_snapshots
+from arena.play.players import Player, as_one, player_of, player_that
 from arena.tools._games import TraitArgs
-from arena_utils import POOL_FOLDER, DamagedFile, listed_snapshots, load_file, load_state
+from arena_utils import POOL_FOLDER, DamagedFile, SnapshotId, listed_snapshots, load_file, load_state
+
+MOST_COMPARED = 100  # of a member's snapshots
 
 
 @dataclass(kw_only=True)
@@ -36,6 +39,22 @@ class GameArgs(TraitArgs):
     """the seed of openings, deals and sampling"""
     sample: bool | None = switch()
     """trained players mix their moves, or with --no-sample take their argmax; by default as they were trained to"""
+
+
+def readable(names: Sequence[str]) -> tuple[str, ...]:
+    """A pattern such as runs/* may match damaged or foreign files. They are passed over, if two players remain."""
+    faults = {}
+    for name in names if len(names) > 2 else ():
+        try:
+            if is_trained(name) and Path(name).exists():
+                load_snapshots(name)
+        except UserError as fault:
+            faults[name] = fault
+    if len(kept := tuple(name for name in names if name not in faults)) < 2:
+        return tuple(names)
+    for name in faults:
+        print(f"Passing over {name}: {faults[name]}")
+    return kept
 
 
 def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
@@ -62,35 +81,61 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
         if is_trained(name):
             agents = load_agents(name, args.network)
             check_same_game(name, agents[0].spec, spec)
-            entries.append(Entry(label, name, _player(args, agents, spec), agents))
+            trained_to = load_state(Path(name), lambda _: None)[0]["timesteps"] if Path(name).is_dir() else None
+            entries.append(Entry(label, name, _player(args, agents, spec), agents, run_timesteps=trained_to))
         else:
             entries.append(Entry(label, name, load_player(name, spec, seed=args.seed + index)))
     return entries
 
 
 def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[Entry]:
-    """About `count` snapshots, evenly spread over the histories of the best member and as many others as fit."""
+    """About `count` snapshots, spread over the histories of the best member and as many others as fit."""
     state, _ = load_state(run)
     listed = listed_snapshots(state["parts"]["pool"])
     line_ups = sorted(state["members"], key=lambda line_up: line_up != state["best"])[: max(count // 4, 1)]
     entries = []
     for number, line_up in enumerate(line_ups):
         histories = [[found for found in listed if found[:2] == tuple(member)] for member in line_up]
-        wanted = min(len(range(number, count, len(line_ups))), len(histories[0]))
-        for index in np.linspace(len(histories[0]) - 1, 0, wanted).round().astype(int)[::-1]:
-            first = histories[0][index]
-            ids = [min(history, key=lambda s: abs(s.iteration - first.iteration)) for history in histories if history]
-            try:
-                snapshots = [load_file(run / POOL_FOLDER / found.path, "snapshot") for found in ids]
-            except DamagedFile as damage:
-                print(f"{damage} It is left out.")
-                continue
-            agents = [agent_from_snapshot(snapshot, args.network, str(run)) for snapshot in snapshots]
+        wanted = len(range(number, count, len(line_ups)))
+        # Even steps through a history that goes round in circles can miss a phase, so more are looked at.
+        looked_at = MOST_COMPARED if can_compare(spec) and not spec.suits_openings else 0
+        loaded = [
+            _load_line_up(args, run, histories, index) for index in _spread(len(histories[0]), max(wanted, looked_at))
+        ]
+        found = [one for one in loaded if one]
+        chosen = _spread(len(found), wanted)
+        if len(chosen) < len(found):
+            with Host(spec, 16, num_workers=0) as host:
+                positions = Positions(host)
+            chosen = cover_every_phase([positions.style_of(player_of(agents)) for _, agents, _ in found], chosen)
+        for first, agents, timesteps in (found[index] for index in chosen):
             line = f"policy_{first.policy}/member_{first.member}"
             name = f"p{first.policy}/m{first.member}/" * (len(state["members"]) > 1) + f"iteration_{first.iteration}"
             source = str(run / POOL_FOLDER / first.path)
-            entries.append(Entry(name, source, _player(args, agents, spec), agents, line, snapshots[0]["timesteps"]))
+            entries.append(
+                Entry(name, source, _player(args, agents, spec), agents, line, timesteps, state["timesteps"])
+            )
     return entries
+
+
+def _spread(length: int, count: int) -> list[int]:
+    """Even steps that end at the last."""
+    return np.linspace(length - 1, 0, min(count, length)).round().astype(int)[::-1].tolist()
+
+
+def _load_line_up(
+    args: GameArgs, run: Path, histories: list[list[SnapshotId]], index: int
+) -> tuple[SnapshotId, list[Agent], int] | None:
+    """The first policy's snapshot, the agents of all policies from about then, and their timesteps."""
+    first = histories[0][index]
+    ids = [min(history, key=lambda s: abs(s.iteration - first.iteration)) for history in histories if history]
+    try:
+        snapshots = [load_file(run / POOL_FOLDER / found.path, "snapshot") for found in ids]
+    except DamagedFile as damage:
+        print(f"{damage} It is left out.")
+        return None
+    agents = [agent_from_snapshot(snapshot, args.network, str(run)) for snapshot in snapshots]
+    return first, agents, snapshots[0]["timesteps"]
 
 
 def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:

@@ -18,7 +18,7 @@ from arena.games import GameSpec
 from arena.games.host import WORTH_SHARING
 from arena.games.probe import STEP_SECONDS, Examination, examine
 from arena.games.text import listed
-from arena.games.traits import explain, overrides_in
+from arena.games.traits import TITLES, explain, overrides_in
 from arena.tools._games import TraitArgs
 from arena.tools._scripts import check_settings
 
@@ -40,10 +40,8 @@ class Args(TraitArgs):
 
 def as_json(found: Examination) -> dict[str, Any]:
     spec = found.spec
-    names = (
-        "env_id api seats teams competitive chance moves_seen perfect_information copyable turn_based typical_length"
-    )
-    return {name: getattr(spec, name) for name in names.split()} | {
+    names = ("env_id", "api", "seats", *TITLES, "turn_based", "typical_length")
+    return {name: getattr(spec, name) for name in names} | {
         "masked": bool(spec.mask_source),
         "mask_source": spec.mask_source or None,
         "evidence": spec.evidence,

@@ -1,27 +1,39 @@
 """The one network that a search script trains, with its optimiser, its snapshots and its rating."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from arena.games import game_seeds
-from arena.judge.ladder import Ladder
 from arena.nn.agent import Agent, agent_from_snapshot, load_network_class
 from arena.play import NetworkPlayer
 from arena.run import Run
 from arena.train.camera import Camera
-from arena.train.history import History
+from arena.train.jury import Jury
 from arena_utils import Snapshot, SnapshotId
 
 NAME = "policy_0/member_0"
 
 
 class Apprentice:
-    """`make()` gives the agent and its optimiser. A timestep of the run costs as much as `cost` plain moves."""
+    """`make()` gives the agent and its optimiser. A timestep of the run costs as much as `cost` plain moves.
 
-    def __init__(self, run: Run, make: Callable[[], tuple[Agent, Any]], cost: float) -> None:
-        self.run, self._cost, args = run, cost, run.args
+    `opponents` names outside players to measure it against. An iteration has `games` games, or by default one batch.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        make: Callable[[], tuple[Agent, Any]],
+        cost: float,
+        opponents: Sequence[str] = (),
+        games: int | None = None,
+    ) -> None:
+        self.run, args = run, run.args
+        # Iterations differ in length, so curves get their points at multiples of a typical one.
+        length = max(run.spec.typical_length - args.opening_moves // 2, 1)
+        run.marks.unit, run.marks.nominal = (games or args.num_envs) * length, True
         self.network = load_network_class(args.network)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(game_seeds(1, args.seed)[0]))
@@ -29,8 +41,8 @@ class Apprentice:
         self.number = -1  # of the newest snapshot
         self.notes: dict[str, Any] = {}  # plain values that the script wants saved
         self.host = run.host(args.num_envs)
-        self.ladder = run.keep("ladder", Ladder(self.host, args.seed, self.network, args.device))
-        self.history = run.keep("history", History(run, self.host))
+        self.jury = Jury(run, self.host, opponents, cost)
+        self.ladder = self.jury.ladder
         self.camera = Camera(run, self.host) if args.capture_video else None
         run.keep("apprentice", self)
         self.newest()
@@ -55,22 +67,28 @@ class Apprentice:
         return snapshot
 
     def rate(self, last: bool = False) -> None:
-        """Rate the newest snapshot's bare network, if it is new and the budget allows. Film a game if one is due."""
-        run = self.run
+        """Judge the newest snapshot's bare network, if the run has passed a mark. Film a game if one is due."""
+        run, jury = self.run, self.jury
         if self.camera and not run.signal and (last or self.camera.due()):
             self.camera.film(NetworkPlayer(self.agent))
-        self.history.update(last)
-        effort = int(run.timesteps * self._cost)
-        if not run.signal and self.notes.get("rated") != self.number and (last or self.ladder.affordable(effort)):
-            self.notes["rated"] = self.number
-            agent = agent_from_snapshot(self.newest(), self.network).to(run.args.device)
-            if (rating := self.ladder.rate(NAME, [agent])) is not None:
-                run.log(f"rating/{NAME}", rating)
-                run.log("at_a_glance/1_best_rating", rating)
-                run.standing = f"rating {rating:.0f}"
-        if last and NAME in self.ladder.ratings:
-            rating = self.ladder.ratings[NAME]
-            run.summary.append(f"Snapshot {self.number} is rated {rating:.0f} without search (random play is 0).")
+        jury.look_back()
+        steps = [run.marks.last(run.timesteps)] if last else jury.due()
+        if run.signal or not steps:
+            return
+        agents = [agent_from_snapshot(self.newest(), self.network).to(run.args.device)]
+        if last:
+            jury.settle({NAME: agents})
+        else:
+            jury.rate(steps, {NAME: agents}, NAME)
+        if (rating := self.ladder.ratings.get(NAME)) is not None:
+            jury.log(steps, {f"rating/{NAME}": rating, "at_a_glance/1_best_rating": rating})
+            run.standing = f"rating {jury.shown(rating)}"
+            if last:
+                run.summary.append(
+                    f"Snapshot {self.number} is rated {jury.shown(rating)} without search (random play is 0)."
+                )
+        if last:
+            run.summary += jury.conclude(NAME, agents)
 
     def state_dict(self) -> dict[str, Any]:
         trained = {"agent": self.agent.state_dict(), "optimizer": self.optimizer.state_dict()}

@@ -78,6 +78,13 @@ class Curriculum:
         scores = np.atleast_1d(np.asarray(score, float))
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(f"a score is 1 (win), 0.5 (draw) or 0 (loss), not {score}")
+        self.update_payoff(agent_id, scores)
+
+    def update_payoff(self, agent_id: Hashable, payoff: float | Sequence[float] | np.ndarray) -> None:
+        """The same where stakes vary: 0.5 is even, and a large win or loss may lie beyond 1 or 0."""
+        scores = np.atleast_1d(np.asarray(payoff, float))
+        if not np.isfinite(scores).all():
+            raise ValueError(f"a payoff is a finite number, not {payoff}")
         if len(scores):
             points, games = np.multiply(self.record.get(agent_id, (0, 0)), self.fade ** len(scores))
             fresh = self.fade ** np.arange(len(scores))[::-1]

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arena.games import game_seeds
-from arena.judge.ladder import self_play_returns, tally
-from arena.nn import Agent
-from arena.play.matches import duels, play
+from arena.games import GameSpec, game_seeds
+from arena.judge.anchors import simple_players
+from arena.judge.ladder import self_play_returns
+from arena.judge.records import Record, meet
+from arena.nn import Agent, agent_from_snapshot
+from arena.play.matches import match_opening, play
 from arena.play.players import NetworkPlayer, Player, RandomPlayer, player_of
 from arena.train.standings import Standings
 
@@ -19,6 +21,7 @@ class CrossPlay:
     fitness: np.ndarray  # [policy, member]
     names: list[str]
     table: np.ndarray | None  # each name's score against each, where the game has scores
+    in_returns: bool = False  # the table holds mean returns instead, as stakes vary
 
 
 def cross_play(standings: Standings, games: int, seed: int) -> CrossPlay:
@@ -34,21 +37,65 @@ def cross_play(standings: Standings, games: int, seed: int) -> CrossPlay:
         returns, _ = self_play_returns(host, players, games, seed, limit)
         return CrossPlay(returns.reshape(len(mains), -1), names, None)
 
-    count, anchors = len(players), standings.ladder.anchors()
-    pairs = [pair for pair in itertools.combinations(range(count + len(anchors)), 2) if pair[0] < count]
-    rounds = range(-(-games // (2 * (count + len(anchors) - 1))))
-    scores, _ = duels(host, players + anchors, pairs, rounds, seed, max_effort=limit)
-    points, played = tally(scores, pairs, count + len(anchors))
+    anchors = simple_players(spec, seed) | _earlier_self(standings)
+    count, total = len(players), len(players) + len(anchors)
+    pairs = [pair for pair in itertools.combinations(range(total), 2) if pair[0] < count]
+    agents = [member.player for members in mains for member in members]
+    records = _varied(standings, agents, list(anchors.values()), pairs, -(-games // (2 * (total - 1))), seed, limit)
+    table, weights = np.full((total, total), np.nan), np.zeros((total, total))
+    for (i, j), record in zip(pairs, records, strict=True):
+        table[i, j], table[j, i] = _payoff(spec, record), _payoff(spec, record.reversed())
+        weights[i, j] = weights[j, i] = record.games > 0
     with np.errstate(invalid="ignore"):
-        fitness, table = points.sum(1) / played.sum(1), points / played
-    return CrossPlay(fitness[:count].reshape(len(mains), -1), [*names, "random", "top rung"][: len(table)], table)
+        fitness = np.nansum(table, 1) / weights.sum(1)
+    return CrossPlay(fitness[:count].reshape(len(mains), -1), [*names, *anchors], table, bool(spec.stakes_vary))
 
 
 def score_against(standings: Standings, agent: Agent, rivals: Sequence[Agent], games: int, seed: int) -> float:
-    players = [NetworkPlayer(one) for one in (agent, *rivals)]
-    pairs, rounds = [(0, index) for index in range(1, len(players))], range(-(-games // (2 * len(rivals))))
-    scores, _ = duels(standings.host, players, pairs, rounds, seed, max_effort=_patience(standings, games))
-    return float(np.nanmean(scores)) if not np.isnan(scores).all() else np.nan
+    """0.5 is even. Where stakes vary, 1 is a usual win in every game."""
+    spec, pairs = standings.run.spec, [(0, 1 + index) for index in range(len(rivals))]
+    rounds = -(-games // (2 * len(rivals)))
+    records = _varied(standings, [agent, *rivals], [], pairs, rounds, seed, _patience(standings, games))
+    if not (records := [record for record in records if record.games]):
+        return np.nan
+    if spec.stakes_vary:
+        return 0.5 + float(np.mean([record.gain for record in records])) / (2 * spec.stake)
+    return float(np.mean([record.cautious_score() for record in records]))
+
+
+def _payoff(spec: GameSpec, record: Record) -> float:
+    return record.gain if spec.stakes_vary else record.cautious_score()
+
+
+def _varied(
+    standings: Standings,
+    agents: list[Agent],
+    others: list[Player],
+    pairs: list[tuple[int, int]],
+    rounds: int,
+    seed: int,
+    limit: float,
+) -> list[Record]:
+    """The agents' games are played again, sampling, if most were repeats and the game has no openings to vary them."""
+    host = standings.host
+    players: list[Player] = [NetworkPlayer(agent) for agent in agents]
+    records, _ = meet(host, players + others, pairs, rounds, seed, max_effort=limit)
+    between_agents = [record for pair, record in zip(pairs, records, strict=True) if max(pair) < len(agents)]
+    repeats = 2 * sum(record.repeats_itself for record in between_agents) > len(between_agents)
+    if repeats and players[0].deterministic and not match_opening(host.spec)[1]:
+        standings.jury.say_once("Games between members repeat, so they sample their moves when fitness is measured.")
+        players = [NetworkPlayer(agent, sample=True) for agent in agents]
+        records, _ = meet(host, players + others, pairs, rounds, seed, max_effort=limit)
+    return records
+
+
+def _earlier_self(standings: Standings) -> dict[str, Player]:
+    """The snapshot from halfway through the first member's history, so that forgetting costs fitness."""
+    run = standings.run
+    history = run.pool.history(0, 0)
+    if len(history) < 2 or not (snapshot := run.pool.get(history[len(history) // 2])):
+        return {}
+    return {"earlier": NetworkPlayer(agent_from_snapshot(snapshot, run.args.network).to(run.args.device))}
 
 
 def _patience(standings: Standings, games: int) -> float:

@@ -105,6 +105,6 @@ class Generations:
 
             self.run.board.figure("population/family_tree", plots.family_tree(self.lineage), self.run.timesteps)
             if self._latest.table is not None:
-                table = plots.heat_map(self._latest.names, self._latest.table)
+                table = plots.heat_map(self._latest.names, self._latest.table, returns=self._latest.in_returns)
                 self.run.board.figure("population/cross_play", table, self.run.timesteps)
             self._latest, self._drawn_at = None, time.monotonic()

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from arena.games import Host
+from arena.judge.exploitability import Decisions, is_clearly_less
+from arena.judge.records import records_of
+from arena.judge.tournament import cycles
+from arena.judge.variety import UNLIKE, Positions, can_compare, difference
 from arena.nn import agent_from_snapshot
 from arena.play import duels
-from arena.play.players import player_of
+from arena.play.players import Player, player_of
 from arena.run import Run
 
 SHARE = 0.015  # of the run's timesteps
 MOST_ENTRIES = 12
 FEWEST_ROUNDS, ENOUGH_ROUNDS = 4, 50  # for each pair, of two games each
+FIRST_DRAWING = 30  # seconds into a run: a drawing takes about one
 
 
 class History:
@@ -23,35 +28,53 @@ class History:
         self.run, self.host = run, host
         self.entries: list[dict[str, Any]] = []  # oldest first, each with its `results` against the earlier ones
         self.effort = 0
-        self._progress, self._drawn, self._draw_after = 0.0, True, 0.0
+        self._progress = self._compared_at = 0.0
+        self._drawn, self._draw_after = True, time.monotonic() + FIRST_DRAWING
+        self._positions: Positions | None = None
+        self._styles: dict[str, np.ndarray] = {}  # by name, of the entries and of the newest snapshot
 
-    def update(self, last: bool = False) -> None:
-        """Add the newest snapshot at each tenth of the run, and sooner while the run's length keeps doubling."""
+    def update(self, last: bool = False, decisions: Decisions | None = None) -> None:
+        """Add the newest snapshot at each tenth of the run, and sooner while the run's length keeps doubling or if it
+        plays like none before it. With `decisions`, entries are compared by their exploitability."""
         run = self.run
         if not run.board or run.signal or run.spec.num_seats == 1:
             return
         self.entries = self.entries or self._entry(0)
         budget = SHARE * run.timesteps - self.effort
         rounds = min(int(budget / (2 * run.spec.typical_length * max(len(self.entries), 1))), 4 * ENOUGH_ROUNDS)
-        if self.entries and rounds >= FEWEST_ROUNDS:
+        if self.entries and (rounds >= FEWEST_ROUNDS or (last and len(self.entries) > 1)):
             doubled = rounds >= ENOUGH_ROUNDS and run.timesteps >= 2 * self.entries[-1]["timesteps"]
-            for entry in self._entry(-1) if last or doubled or run.progress >= self._progress + 0.1 else ():
+            due = last or doubled or run.progress >= self._progress + 0.1 or self._is_novel()
+            for entry in self._entry(-1) if due else ():
                 if entry["timesteps"] > self.entries[-1]["timesteps"]:
-                    self._add(entry, rounds, 3 * budget)
+                    self._add(entry, max(rounds, FEWEST_ROUNDS))
+        for entry in self.entries if last and decisions else ():
+            entry["exploitability"] = decisions and decisions.exploitability(self._player(entry))
         if len(self.entries) > 1 and (last or (not self._drawn and time.monotonic() > self._draw_after)):
             self._draw()
 
     def warnings(self) -> list[str]:
-        """What the heat map says against the newest snapshot."""
-        if len(self.entries) < 2 or not self.run.spec.competitive:
+        """What the history says against the newest snapshot, and whether it goes round in circles."""
+        spec, lines = self.run.spec, []
+        if len(self.entries) < 2 or not spec.competitive:
             return []
-        from arena.judge.statistics import wilson
-
-        newest = self.entries[-1]
-        name, score = min(newest["results"].items(), key=lambda result: result[1])
-        if wilson(score, newest["games"])[1] >= 0.5:
-            return []
-        return [f"Warning: an earlier snapshot, {name}, clearly beats the last, which scores {score:.2f} against it."]
+        newest, names = self.entries[-1], [entry["name"] for entry in self.entries]
+        if "exploitability" in newest:
+            best = min(self.entries, key=lambda entry: entry["exploitability"])
+            if is_clearly_less(best["exploitability"], newest["exploitability"], spec):
+                figures = f"its exploitability is {best['exploitability']:.4f}, against {newest['exploitability']:.4f}"
+                lines.append(
+                    f"Warning: an earlier snapshot, {best['name']}, is clearly better than the last: {figures}."
+                )
+        elif beaten_by := [name for name, verdict in newest.get("verdicts", {}).items() if verdict < 0]:
+            name = min(beaten_by, key=newest["results"].get)
+            result = f"{'earns' if spec.stakes_vary else 'scores'} {newest['results'][name]:.2g}"
+            lines.append(f"Warning: an earlier snapshot, {name}, clearly beats the last, which {result} against it.")
+        verdicts = np.array([[entry.get("verdicts", {}).get(name, 0) for name in names] for entry in self.entries])
+        if circles := cycles(verdicts - verdicts.T > 0):
+            circle = " beats ".join(names[index] for index in (*circles[-1], circles[-1][0]))
+            lines.append(f"Warning: its history cycles: {circle}.")
+        return lines
 
     def state_dict(self) -> dict[str, Any]:
         return {"entries": self.entries, "effort": self.effort}
@@ -69,26 +92,47 @@ class History:
         name = f"p{ids[0].policy}/m{ids[0].member}/iteration_{ids[0].iteration}"
         return [{"name": name, "timesteps": snapshots[0]["timesteps"], "snapshots": snapshots, "results": {}}]
 
-    def _add(self, entry: dict[str, Any], rounds: int, max_effort: float) -> None:
-        from arena.judge.statistics import wilson
+    def _player(self, entry: dict[str, Any]) -> Player:
+        args = self.run.args
+        return player_of([agent_from_snapshot(one, args.network).to(args.device) for one in entry["snapshots"]])
 
-        run, earlier = self.run, self.entries
-        players = [
-            player_of([agent_from_snapshot(one, run.args.network).to(run.args.device) for one in entrant["snapshots"]])
-            for entrant in (*earlier, entry)
-        ]
+    def _is_novel(self) -> bool:
+        """Whether the newest snapshot plays unlike every entry. Even steps in time can miss a phase of a cycle."""
+        if self.run.spec.suits_openings or not can_compare(self.run.spec):
+            return False
+        if self.run.progress < self._compared_at + 0.01:
+            return False
+        self._compared_at, newest = self.run.progress, self._entry(-1)
+        if not newest or newest[0]["name"] in self._styles:
+            return False
+        self._positions, known = self._positions or Positions(self.host), self._styles
+        self._styles = {
+            one["name"]: known[one["name"]] if one["name"] in known else self._positions.style_of(self._player(one))
+            for one in (*self.entries, *newest)
+        }
+        own = self._styles[newest[0]["name"]]
+        return all(difference(own, self._styles[entry["name"]]) >= UNLIKE for entry in self.entries)
+
+    def _add(self, entry: dict[str, Any], rounds: int) -> None:
+        run, spec, earlier = self.run, self.run.spec, self.entries
+        players = [self._player(entrant) for entrant in (*earlier, entry)]
         pairs = [(len(earlier), index) for index in range(len(earlier))]
-        scores, played = duels(self.host, players, pairs, range(rounds), run.args.seed, max_effort=max_effort)
+        limit = 8 * rounds * len(pairs) * spec.typical_length
+        scores, played = duels(self.host, players, pairs, range(rounds), run.args.seed, max_effort=limit)
         self.effort, self._progress = self.effort + played.effort, run.progress
         if np.isnan(scores).any():  # the games that did finish are the short ones
             return
-        results = (scores if run.spec.competitive else played.returns.mean(1).reshape(scores.shape)).mean((0, 2))
-        entry["games"] = 2 * rounds
-        entry["results"] = {old["name"]: x for old, x in zip(earlier, results.tolist(), strict=True)}
-        if run.spec.competitive:
-            run.log("history/mean_score", results.mean())
-            run.log("history/worst_score", results.min())
-            run.log("at_a_glance/4_past_snapshots_that_clearly_beat_it", (wilson(results, 2 * rounds)[1] < 0.5).sum())
+        names, results = [old["name"] for old in earlier], played.returns.mean(1).reshape(scores.shape).mean((0, 2))
+        if spec.competitive:
+            records = records_of(spec, scores, played)
+            results = np.array([record.payoff(spec) for record in records])
+            verdicts = [record.verdict(spec, MOST_ENTRIES) for record in records]
+            entry["verdicts"], kind = dict(zip(names, verdicts, strict=True)), "return" if spec.stakes_vary else "score"
+            figures = {f"history/mean_{kind}": results.mean(), f"history/worst_{kind}": results.min()}
+            figures["at_a_glance/4_past_snapshots_that_clearly_beat_it"] = verdicts.count(-1)
+            for tag, figure in figures.items():
+                run.log(tag, figure)
+        entry["games"], entry["results"] = 2 * rounds, dict(zip(names, results.tolist(), strict=True))
         self.entries, self._drawn = [*earlier, entry], False
         if len(self.entries) > MOST_ENTRIES:  # the one whose loss leaves the smallest gap goes
             steps = np.array([one["timesteps"] for one in self.entries])
@@ -99,12 +143,13 @@ class History:
 
         run, began, names = self.run, time.monotonic(), [entry["name"] for entry in self.entries]
         later = np.array([[entry["results"].get(name, np.nan) for name in names] for entry in self.entries])
-        table = np.where(np.isnan(later), 1 - later.T if run.spec.competitive else later.T, later)
+        mirrored = later.T if not run.spec.competitive else -later.T if run.spec.stakes_vary else 1 - later.T
+        table = np.where(np.isnan(later), mirrored, later)
         note = f"\n{min(entry['games'] for entry in self.entries[1:])} games or more a pair"
         if run.spec.competitive:
             note += "; red below the diagonal is a step back"
         assert run.board
-        figure = plots.heat_map(names, table, None, not run.spec.competitive, note)
+        figure = plots.heat_map(names, table, None, bool(run.spec.stakes_vary) or not run.spec.competitive, note)
         run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
         if run.pool.ratings:  # TensorBoard's own charts give all of a run's curves one colour
             run.board.figure("at_a_glance/2_members", plots.members(run.pool.ratings), run.timesteps)

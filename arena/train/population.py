@@ -81,7 +81,6 @@ class Population:
         self.members = [[self.new_member(policy, index) for index in range(size + helpers)] for policy in policies]
         self.ranked = size  # members beyond this many only serve the others
         self.current: list[int] = []  # the member that each learner has taken up
-        self.rated_at: dict[str, int] = {}  # for the standings; saved here
         self._turns: list[list[int]] = [[] for _ in policies]
         run.keep("population", self)
         run.before_stopping.append(self.snapshot_all)
@@ -156,9 +155,9 @@ class Population:
         for member in self.everyone:  # scores against thinned snapshots would pile up
             member.curriculum.record = {key: tally for key, tally in member.curriculum.record.items() if key in kept}
         members = [member.state_dict() for member in self.everyone]
-        return {"members": members, "current": self.current, "turns": self._turns, "rated_at": self.rated_at}
+        return {"members": members, "current": self.current, "turns": self._turns}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, saved in zip(self.everyone, state["members"], strict=True):
             member.load_state_dict(saved)
-        self.current, self._turns, self.rated_at = state["current"], state["turns"], state["rated_at"]
+        self.current, self._turns = state["current"], state["turns"]

@@ -1,6 +1,6 @@
 """How a learner's finished games came out, against each opponent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Results:
     returns: np.ndarray
     lengths: np.ndarray
     scores: dict[Draw, np.ndarray]  # against each opponent: 1 for a win, 0.5 for a tie, 0 for a loss
+    # The same, but where stakes vary, a half plus its lead in usual stakes: 1 for a usual win, more for a large one.
+    payoffs: dict[Draw, np.ndarray] = field(default_factory=dict)
 
 
 def results_of(
@@ -32,15 +34,23 @@ def results_of(
     controller: np.ndarray,
     returns: np.ndarray,
     lengths: np.ndarray,
+    stake: float | None = None,
 ) -> Results:
-    """`controller` and `returns` are [game, seat], and `draws` says what each player's key had loaded."""
+    """`controller` and `returns` are [game, seat], and `draws` says what each player's key had loaded.
+
+    `stake` is what a win is usually worth, where stakes vary.
+    """
     own = controller == policy
     earned = (returns * own).sum(1) / own.sum(1)
     rivals = teams != teams[own.argmax(1), None]
     scores: dict[Draw, np.ndarray] = {}
+    payoffs: dict[Draw, np.ndarray] = {}
     for key, draw in draws.items():
         theirs = rivals & (controller == key)
         if len(met := np.flatnonzero(theirs.any(1))):
-            fresh = outcome(earned[met], (returns * theirs)[met].sum(1) / theirs[met].sum(1))
+            rival_earned = (returns * theirs)[met].sum(1) / theirs[met].sum(1)
+            fresh = outcome(earned[met], rival_earned)
             scores[draw] = np.append(scores.get(draw, []), fresh)
-    return Results(earned, lengths, scores)
+            paid = 0.5 + (earned[met] - rival_earned) / (4 * stake) if stake else fresh
+            payoffs[draw] = np.append(payoffs.get(draw, []), paid)
+    return Results(earned, lengths, scores, payoffs)

@@ -84,9 +84,10 @@ class Table:
         """For each learner, the games finished since the last call."""
         if not self._finished:
             return []
-        finished = [np.concatenate(column) for column in zip(*self._finished, strict=True)]
-        teams = np.array(self.games.spec.teams)
-        results = [results_of(policy, self._draws, teams, *finished) for policy in range(self.seating.num_learners)]
+        controller, returns, lengths = (np.concatenate(column) for column in zip(*self._finished, strict=True))
+        spec, policies = self.games.spec, range(self.seating.num_learners)
+        teams, stake = np.array(spec.teams), spec.stake if spec.stakes_vary else None
+        results = [results_of(policy, self._draws, teams, controller, returns, lengths, stake) for policy in policies]
         self._finished, self._draws = [], {key: draw for key, (draw, _) in self.live.items()}
         return results
 

@@ -19,7 +19,8 @@ from arena.common.config import parse_tool
 from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import Host
-from arena.judge import plots, tournament
+from arena.judge import plots, ranking, tournament
+from arena.judge.exploitability import is_clearly_less
 from arena.judge.tables import aligned, write_csv
 from arena.play import is_trained
 from arena.play.matches import match_opening
@@ -28,7 +29,7 @@ from arena.run import setting
 from arena.run.logger import add_figure
 from arena.run.machine import tune_process
 from arena.search.uct import MAX_SIMULATIONS, check_copyable
-from arena.tools._players import Entry, GameArgs, find_game, load_entries, load_history
+from arena.tools._players import Entry, GameArgs, find_game, load_entries, load_history, readable
 from arena.tools.evaluate import probes
 
 
@@ -69,17 +70,21 @@ class Report:
         self.folder = folder
         self.pictures: dict[str, Any] = {}
         self._acting: dict[str, str] = {}
+        self._trained_to: dict[str, int | None] = {}
 
     def note_players(self, entries: list[Entry]) -> None:
         """Say how trained players act: now, and in a column of each table."""
         self._acting = {one.name: "argmax" if one.player.deterministic else "sample" for one in entries if one.agents}
+        self._trained_to = {entry.name: entry.run_timesteps for entry in entries}
         words = {"argmax": "take their argmax", "sample": "sample their moves"}
         for way, count in Counter(self._acting.values()).items():
             print(f"Trained players that {words[way]}: {count}.")
 
     def table(self, name: str, rows: list[dict[str, Any]], shown: dict[str, str] | None = None) -> None:
         """Write a CSV file, and print the columns that `shown` gives a format for."""
-        write_csv(self.folder / f"{name}.csv", [row | {"actions": self._acting.get(row["player"])} for row in rows])
+        about: dict[str, dict[str, Any]] = {"actions": self._acting, "run_timesteps": self._trained_to}
+        noted = [row | {column: known.get(row.get("player", "")) for column, known in about.items()} for row in rows]
+        write_csv(self.folder / f"{name}.csv", noted)
         if shown:
             cells = [["-" if row.get(k) is None else form.format(**row) for k, form in shown.items()] for row in rows]
             print("\n" + aligned([key.replace("_", " ") for key in shown], cells))
@@ -121,40 +126,70 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
         report.figure("cross_play", plots.heat_map(names, table, returns=True))
         by_role.sort(key=lambda row: (row["role"], -row["return"]))
     else:
-        table, (low, high) = held.table(), held.bounds()
-        rows = [
-            {"player": names[i], "opponent": names[j], "score": score, "low": low[i, j], "high": high[i, j]}
-            | {"distinct_games": int(held.distinct[i, j])}
-            for (i, j), score in np.ndenumerate(table)
-            if not np.isnan(score)
-        ]
-        report.table("win_rates", rows)
-        ratings = tournament.rate(held, args.seed, deadline - 3)
-        shown = {"player": "{player}", "score": "{score:.3f}", "elo": "{elo:.0f} ({elo_low:.0f} to {elo_high:.0f})"}
-        shown |= {"nash_weight": "{nash_weight:.2f}", "nash_average": "{nash_average:.2f}"}
-        shown["in_support"] = "{in_support:.0%}"
-        ranked: list[dict[str, Any]] = [{"order": index} | row for index, row in enumerate(ratings)]
-        ranked.sort(key=lambda row: -row["elo"])
-        report.table("ratings", ranked, shown)
-        print(f"\nBest by Elo: {ranked[0]['source']}")
-        report.figure("win_rates", plots.heat_map(names, table, np.array([row["nash_weight"] for row in ratings])))
-        elos = np.array([[row["elo"], row["elo_low"], row["elo_high"]] for row in ranked])
-        report.figure("elo", plots.intervals([row["player"] for row in ranked], {"Elo": elos}, "Elo (95% interval)"))
-        tell_trend(entries, held.clear_wins(from_the_start=not opening[1]), report)
+        report_ranking(args, host, held, report, deadline)
     wanted = not spec.competitive or spec.num_seats > 2 or (len(set(spec.roles)) > 1 and not spec.win_or_lose)
     shown = {"player": "{player}", "role": "{role}", "return": "{return:.4g} ({low:.4g} to {high:.4g})"}
     report.table("returns", by_role, shown if wanted else None)
 
 
-def tell_trend(entries: list[Entry], clearly_beats: np.ndarray, report: Report) -> None:
-    upsets, cycles = tournament.upsets(entries, clearly_beats), tournament.cycles(clearly_beats)
+def report_ranking(args: Args, host: Host, held: tournament.Tournament, report: Report, deadline: float) -> None:
+    spec, names = host.spec, [entry.name for entry in held.entries]
+    (low, high), cells, gains = held.bounds(), [], np.full((len(names),) * 2, np.nan)
+    for (i, j), record in held.both_ways().items():
+        cell = {"player": names[i], "opponent": names[j], "score": record.score, "low": low[i, j], "high": high[i, j]}
+        cell["distinct_games"], gains[i, j] = record.distinct, record.gain
+        if spec.stakes_vary:
+            cell["return"], (cell["return_low"], cell["return_high"]) = record.gain, record.bounds(spec)
+        cells.append(cell)
+    report.table("win_rates", cells)
+
+    ranked = ranking.rank(host, held, tournament.rate(held, args.seed, deadline - 3), args.seed, deadline - 2)
+    by, nash = ranked[0]["ranked_by"], "return_nash" if spec.stakes_vary else "nash"
+    shown = {"player": "{player}"} | ({by: "{exploitability:.4f}"} if by == "exploitability" else {})
+    if spec.stakes_vary:
+        shown |= {
+            "worst_return": "{worst_return:.3f}",
+            "return": "{return:.3f} ({return_low:.3f} to {return_high:.3f})",
+        }
+        shown |= {"return_nash_weight": "{return_nash_weight:.2f}", "score": "{score:.3f}"}
+    else:
+        shown |= {"score": "{score:.3f}", "elo": "{elo:.0f} ({elo_low:.0f} to {elo_high:.0f})"}
+        shown |= {"nash_weight": "{nash_weight:.2f}", "nash_average": "{nash_average:.2f}"}
+        shown["in_support"] = "{in_support:.0%}"
+    report.table("ratings", ranked, shown)
+    print(f"\nBest by {ranking.MEANINGS[by]}: {ranked[0]['source']}")
+    if by != "exploitability":
+        print(f"It comes first in {ranked[0]['chance_best']:.0%} of resamples of the games.")
+
+    in_order, best_first = sorted(ranked, key=lambda row: row["order"]), [row["player"] for row in ranked]
+    weights = np.array([row[f"{nash}_weight"] for row in in_order])
+    report.figure(
+        "win_rates", plots.heat_map(names, gains if spec.stakes_vary else held.table(), weights, bool(spec.stakes_vary))
+    )
+    bars = np.array([[row.get(by + end, row[by]) for end in ("", "_low", "_high")] for row in ranked])
+    report.figure(
+        by, plots.intervals(best_first, {by: bars}, ranking.MEANINGS[by] + " (95% interval)" * (by != "exploitability"))
+    )
+    clearly_beats = ranking.clear_wins(spec, held)
+    exact = np.array([row.get("exploitability", np.nan) for row in in_order])
+    better = is_clearly_less(exact[:, None], exact, spec) if by == "exploitability" else None
+    tell_trend(list(held.entries), clearly_beats, report, better)
+
+
+def tell_trend(
+    entries: list[Entry], clearly_beats: np.ndarray, report: Report, better: np.ndarray | None = None
+) -> None:
+    """Progress is judged by `better`, where that is known more surely than by who beats whom."""
+    better = clearly_beats if better is None else better
+    upsets, cycles = tournament.upsets(entries, better), tournament.cycles(clearly_beats)
     pairs = itertools.product(enumerate(entries), repeat=2)
     if steps := [(i, j) for (i, a), (j, b) in pairs if a.line == b.line and a.timesteps > b.timesteps]:
-        gains = sum(bool(clearly_beats[pair]) for pair in steps)
+        gains = sum(bool(better[pair]) for pair in steps)
         verdict = "improved steadily" if 2 * gains > len(steps) else "shows little gain"
         if upsets:
             verdict = "did not improve steadily"
-        print(f"Training {verdict}: of {len(steps)} pairs, the later clearly wins {gains} and loses {len(upsets)}.")
+        counts = f"the later is clearly better in {gains} and worse in {len(upsets)}"
+        print(f"Training {verdict}: of {len(steps)} pairs, {counts}.")
     circles = [("cycle", (*cycle, cycle[0])) for cycle in cycles]
     findings = [*(("beats a later snapshot", pair) for pair in upsets), *circles]
     rows = [{"finding": kind, "players": " > ".join(entries[index].name for index in who)} for kind, who in findings]
@@ -201,6 +236,7 @@ def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "evaluate", __doc__)
     if not args.players:
         raise UserError("Name at least one player: python -m arena evaluate RUN")
+    args.players = readable(args.players)
     deadline, spec = began + args.max_seconds, find_game(args, [*args.players, *args.background])
     check(args, spec)
     first = Path(args.players[0])

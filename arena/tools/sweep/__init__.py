@@ -41,7 +41,7 @@ class Args:
     report: bool = False
     """only score the runs that are there"""
     games: int = setting(200, at_least=1)
-    """games between each member and each opponent on the panel"""
+    """games between each member and each opponent on the panel; ten times as many in a short game of bluff"""
 
 
 def plan(file: str) -> list[Point]:

@@ -1,0 +1,30 @@
+"""Whether every win is worth the same, from how far apart the sides ended in random play."""
+
+import numpy as np
+
+from arena.games.traits import Verdict
+from arena.games.trial import Episode
+
+ALIKE = 0.2  # wins whose sizes differ by less than this share count as equal
+FEWEST_WINS = 3
+
+
+def judge_stakes(episodes: list[Episode], teams: list[int]) -> tuple[Verdict, float]:
+    """The verdict, and a usual stake: half the gap between the winners and the losers."""
+    finished = [episode for episode in episodes if episode.finished]
+    gaps = np.array([_gap(episode, teams) for episode in finished or episodes])
+    gaps = gaps[gaps > 1e-9 * gaps.max()]
+    if not len(gaps):
+        return Verdict(False, "no side was seen to get ahead"), 1.0
+    stake = float(gaps.mean() / 2)
+    if gaps.min() < (1 - ALIKE) * gaps.max():
+        return Verdict(True, f"winners led by {gaps.min():.3g} to {gaps.max():.3g}"), stake
+    paid_early = any(turn.rewards.any() for episode in episodes for turn in episode.turns[:-1])
+    if len(gaps) < FEWEST_WINS and paid_early:
+        return Verdict(True, "few games were seen to end, and points are paid along the way"), stake
+    return Verdict(False, f"winners always led by about {2 * stake:.3g}"), stake
+
+
+def _gap(episode: Episode, teams: list[int]) -> float:
+    returns = np.sum([turn.rewards for turn in episode.turns], 0)
+    return float(np.ptp(np.bincount(teams, returns) / np.bincount(teams)))

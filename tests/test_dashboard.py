@@ -1,0 +1,78 @@
+"""The dashboard, in a browser and without one."""
+
+import io
+import shlex
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT, One, resume, serving, train
+from test_conventions import written
+from test_tools import arena
+
+from arena.judge import plots
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def run_as_shown(command, *flags):
+    python, *module, tool = (parts := shlex.split(command))[:4]
+    assert module == ["-m", "arena"] and shutil.which(python) == sys.executable
+    arena(tool, *map(One, parts[4:]), *flags)
+
+
+def test_in_a_browser_it_opens_on_an_answer_and_keeps_up_with_the_run(tmp_path, small_run, page, monkeypatch, capsys):
+    run = shutil.copytree(small_run, tmp_path / "$a$ <b>*run*")
+    (tmp_path / "foreign").mkdir()
+    (tmp_path / "foreign/ratings.csv").write_text("film,stars\nUp,5\n")
+    with serving("dashboard", tmp_path) as address:
+        page.goto(address)
+        page.get_by_text("Best so far: pool/policy_0").wait_for()
+        page.get_by_text("foreign/ratings.csv is damaged").wait_for()
+        run_as_shown(page.locator("code", has_text="arena evaluate").inner_text(), "--games 10 --snapshots 8")
+
+        page.reload()
+        page.get_by_text("of resamples of the games").wait_for()
+        monkeypatch.setattr(sys, "stdin", io.StringIO("quit\n"))
+        run_as_shown(page.locator("code", has_text="arena play").inner_text())
+        assert "You are player_0" in capsys.readouterr().out
+
+        resume(run, "--total-iterations 26")
+        shutil.copytree(small_run, tmp_path / "newer").touch()
+        page.get_by_text("Win rates").click()
+        page.get_by_text("$a$ <b>*run* was judged at 6,144 timesteps, and now has 6,656.").wait_for()
+        page.get_by_test_id("stImage").wait_for()
+        assert not page.locator("b, em").count()
+
+
+def test_each_offered_command_fills_its_view_and_numbers_are_numbers(tmp_path, monkeypatch):
+    from streamlit.testing.v1 import AppTest
+
+    run = train(tmp_path / "run", "--env-id", One(written("Stones")), "--num-workers 0 --total-iterations 4")
+    monkeypatch.setattr(sys, "argv", ["page", str(run)])
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit replaces it
+    page = AppTest.from_file(str(ROOT / "arena/tools/dashboard_page.py"), default_timeout=60).run()
+    assert page.sidebar.radio[0].options == ["Best player", "Win rates", "Ratings over time", "UCT strength"]
+    for view in ("Win rates", "UCT strength"):
+        (offer,) = page.sidebar.radio[0].set_value(view).run().code
+        run_as_shown(offer.value, "--games 4 --mcts-cap 8 --num-workers 0")
+        assert not (page.run().code or page.exception or page.warning)
+        assert page.dataframe[0].value["elo" if view == "Win rates" else "threshold"].dtype.kind in "if"
+    assert not page.sidebar.radio[0].set_value("Ratings over time").run().code
+
+
+def test_a_member_keeps_its_colour_and_names_are_shortened_where_they_agree():
+    assert plots.colour_of("policy_0/member_1") == plots.colour_of("p0/m1/iteration_8")
+    assert plots.colour_of("policy_0/member_1") != plots.colour_of("policy_0/member_2")
+    names = [f"a_long_experiment/learning_rate=0.001,num_envs=2048,seed={seed},width=128,depth=2" for seed in (1, 2)]
+    first, second = plots.shortened(names)
+    assert "seed=1" in first and "seed=2" in second and len(first) < len(names[0]) / 2
+
+
+def test_the_dashboard_stays_on_this_machine(small_run, monkeypatch):
+    started = []
+    monkeypatch.setenv("PYTHONPATH", "")
+    monkeypatch.setattr("os.execv", lambda _, command: started.extend(command))
+    monkeypatch.setattr("socket.create_server", lambda _: io.StringIO())
+    arena("dashboard", small_run)
+    assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(started)
