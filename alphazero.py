@@ -7,7 +7,8 @@ apprentice what the search found. The evaluator decides when the apprentice has 
   Every few:        the apprentice challenges the champion. If it wins, it joins the pool and the actors take it up.
 
 Beside the paper: games open with random moves, the value target blends the result with the search's own values, the
-search carries exact results up its tree, and Muon steps the hidden layers. To try an idea, copy this file anywhere.
+search carries exact results up its tree, and Muon steps the hidden layers. Where moves are dear, a few simulations go
+further by Gumbel search (Danihelka et al., 2022). To try an idea, copy this file anywhere.
 """
 
 from collections.abc import Sequence
@@ -36,7 +37,16 @@ from arena.run import (
     setting,
     usable_cores,
 )
-from arena.search import Search, SearchPlayer, cached, check_searchable, draw_moves, network_evaluator
+from arena.search import (
+    Search,
+    SearchPlayer,
+    Trees,
+    cached,
+    check_searchable,
+    draw_moves,
+    network_evaluator,
+    value_units,
+)
 from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
@@ -51,6 +61,12 @@ class Args(CommonArgs):
     """processes that play; each has --num-envs games at once"""
     simulations: int = setting(AUTO, at_least=1)
     """simulations for each move"""
+    gumbel: bool = setting(AUTO, kw_only=True)
+    """compare a sample of first moves by sequential halving, in place of noise and temperature"""
+    gumbel_moves: int = setting(8, at_least=2, kw_only=True)
+    """the size of that sample"""
+    gumbel_scale: float = setting(0.1, above=0, kw_only=True)
+    """how far the values that it finds move the policy"""
     c_puct: float = setting(1.5, above=0)
     """how strongly search follows the priors, against the values that it has found"""
     root_noise: float = setting(0.25, between=(0, 1))
@@ -104,11 +120,11 @@ def recipe(game: GameSpec, width: int) -> dict[str, int]:
         buffer_size=max(min(500_000, 64 * 2**20 // position_bytes), 5000),  # it is written whole at every save
     )
     if game.compiled:  # moves cost next to nothing, so many games fill each call of the network
-        chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512)
+        chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512, gumbel=False)
     else:
-        chosen |= dict(num_envs=32, gate_games=64, simulations=32, batch_size=256)
+        chosen |= dict(num_envs=64, gate_games=64, simulations=16, batch_size=256, gumbel=True)
     if width > 128:  # it can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed
-        chosen |= dict(simulations=48, batch_size=2 * chosen["batch_size"])
+        chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
     return chosen
 
 
@@ -126,6 +142,8 @@ def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
+    if not game.competitive:
+        raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
     if ranks.size() > 1:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     fill(args, network_recipe(game, args.limit_by_default(800_000 if game.compiled else 100_000)))
@@ -133,52 +151,88 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     fill(args, dict(warmup_positions=min(8 * args.batch_size, args.buffer_size)))
     if args.warmup_positions > args.buffer_size:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
-    return {}
+    if args.gumbel:
+        return dict.fromkeys(["root_noise", "temperature", "temperature_moves"], "Gumbel search explores by itself")
+    return dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
     # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
     agent = Agent(run.spec, Design(args.width, args.depth, args.network), args.network, tie_mirror_images=True)
-    agent.value_scale.std.fill_(1)  # results already lie from -1 to 1
+    agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
 
 
+def gumbel_search(args: Args, rng: np.random.Generator, trees: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sample moves without replacement, and halve them until one is left. Returns policies, values and those moves."""
+    roots = trees.roots()  # arrays of [game, action]
+    noise = rng.gumbel(size=roots.priors.shape)
+    considered = min(args.gumbel_moves, args.simulations)
+    rounds = max((considered - 1).bit_length(), 1)
+    left, scores = roots.playable, np.log(roots.priors + 1e-12) + noise
+    for done in range(rounds):
+        ranks_by_score = np.where(left, -scores, np.inf).argsort(1).argsort(1)
+        left = left & (ranks_by_score < max(considered >> done, 2))
+        trees.simulate(len(range(done, args.simulations, rounds)), among=left)
+        roots = trees.roots()
+        left = np.where((left & roots.playable).any(1, keepdims=True), left & roots.playable, roots.playable)
+
+        # An untried move is taken to be as good as its position, which is judged by the network and the tried moves.
+        weights, visits = roots.priors * (roots.visits > 0) + 1e-12, roots.visits.sum(1)
+        value = (roots.value + visits * np.average(roots.q, 1, weights)) / (1 + visits)
+        q = np.where(roots.visits > 0, roots.q, value[:, None])
+        # The more a search has seen, the further its values move the priors.
+        logits = np.log(roots.priors + 1e-12) + args.gumbel_scale * (50 + roots.visits.max(1, keepdims=True)) * q
+        scores = logits + noise
+    policies = np.exp(np.where(roots.playable, logits - logits.max(1, keepdims=True), -np.inf))
+    policies /= policies.sum(1, keepdims=True)
+    values = trees.as_returns((policies * roots.q).sum(1))
+    return policies.astype(np.float32), values, np.where(left, scores, -np.inf).argmax(1)
+
+
 def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np.random.Generator) -> Examples:
-    """Play every game to its end, and return each position with its visit distribution and its worth to the mover."""
-    evaluate, live = cached(network_evaluator(champion), games.spec.layout.choices), np.ones(games.size, bool)
-    worth = np.zeros(games.size)  # to seat 0
-    plies: list[tuple[Examples, np.ndarray, np.ndarray]] = []  # with the games that moved, and which moved greedily
+    """Play every game to its end, and return each position with the search's policy and what its mover then gains."""
+    spec, live = games.spec, np.ones(games.size, bool)
+    evaluate = cached(network_evaluator(champion), spec.layout.choices)
+    plies = []  # each with the games that moved, which moved greedily, and every seat's rewards
     while live.any():
         where = find(games.acting & live[:, None])  # (games, seats)
-        visits, values = search.run(games.positions(where[0]), evaluate, args.root_noise, rng)
-        temperature = np.full(len(visits), args.temperature if len(plies) < args.temperature_moves else 0.0)
-        moves = draw_moves(visits, temperature, rng)
-        examples = Examples(games.obs[where], games.mask[where], where[1], visits, values)
-        plies.append((examples, where[0], moves == visits.argmax(1)))
+        positions = games.positions(where[0])
+        if args.gumbel:
+            policies, values, moves = search.guide(positions, evaluate, partial(gumbel_search, args, rng))
+        else:
+            policies, values = search.run(positions, evaluate, args.root_noise, rng)
+            temperature = np.full(len(values), args.temperature if len(plies) < args.temperature_moves else 0.0)
+            moves = draw_moves(policies, temperature, rng)
+        examples = Examples(games.obs[where], games.mask[where], where[1], policies, values)
 
         games.actions[where] = moves[:, None]
         games.step(live)
-        worth[games.done] = np.sign(games.returns[:, 0] - games.returns[:, 1])[games.done]
+        plies.append((examples, where[0], moves == policies.argmax(1), games.rewards[where[0]]))
         live &= ~games.done  # a finished game has restarted, and waits for the next call
 
     # A result is the truth about one noisy game, and a search's value is a steadier guess. So the result is passed back
     # through the searches as in TD(lambda). What follows an exploring move says nothing of best play, and stops there.
-    for examples, played_in, greedy in reversed(plies):
-        side = 1 - 2 * examples.seats
-        examples.values[:] += args.td_lambda * greedy * (side * worth[played_in] - examples.values)
-        worth[played_in] = side * examples.values
-    return Examples.join([examples for examples, _, _ in plies])
+    worth, teams = np.zeros(games.returns.shape), np.array(spec.teams)  # [game, seat]: what is still to be gained
+    for examples, played_in, greedy, rewards in reversed(plies):
+        worth[played_in] += rewards
+        examples.values[:] += args.td_lambda * greedy * (worth[played_in, examples.seats] - examples.values)
+        worth[played_in, examples.seats] = examples.values
+        if spec.constant_sum is not None:  # then one seat's value gives every seat's
+            partners, values = teams[examples.seats, None] == teams, examples.values[:, None]
+            worth[played_in] = np.where(partners, values, spec.constant_sum * spec.reward_gain - values)
+    return Examples.join([examples for examples, *_ in plies])
 
 
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Play batches of games for ever, each with the newest champion that has arrived."""
     games = Host(spec, args.num_envs, num_workers=0).open(args.num_envs)
     games.reset(game_seeds(args.num_envs, seed), opening=(0, args.opening_moves))
-    search, rng, snapshot = Search(spec, args.simulations, args.c_puct), np.random.default_rng(seed), None
+    search, rng, snapshot = Search(spec, args.simulations, args.c_puct, seed), np.random.default_rng(seed), None
     while True:
         snapshot = mailbox.newest(otherwise=snapshot)
         champion = agent_from_snapshot(snapshot, args.network).to(args.device)
@@ -207,7 +261,7 @@ def alphazero_loss(agent: Agent, batch: Examples) -> tuple[Tensor, Tensor]:
     """The policy's cross-entropy with the visits, and the value's squared error."""
     distribution, values = agent(batch.obs, batch.masks, batch.seats)  # logits [batch, 1, action], values [batch]
     policy_loss = -(batch.policies * distribution.logits[:, 0]).sum(1).mean()
-    return policy_loss, (values - batch.values).square().mean()
+    return policy_loss, ((values - batch.values) / agent.value_scale.std).square().mean()
 
 
 def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> None:

@@ -26,7 +26,7 @@ from arena.judge import write_csv
 from arena.nn import ILLEGAL, Agent, Design, make_optimizer
 from arena.play import NetworkPlayer, Player, checked_players, duels, find, is_trained, load_player, move_probabilities
 from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
-from arena.search import Search, cached, check_searchable, draw_moves
+from arena.search import Search, cached, check_searchable, draw_moves, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 
 
@@ -103,10 +103,16 @@ def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
+    if not game.competitive:
+        raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
     if ranks.size() > 1:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     fill(args, network_recipe(game, args.limit_by_default(500_000 if game.compiled else 100_000)))
     fill(args, recipe(game, args.games_per_generation))
+    if not (game.compiled or game.open_spiel):
+        fill(args, dict(num_workers=0))
+        if args.num_workers:
+            raise UserError("Search copies a Python game in its own process, so --num-workers must be 0.")
     if not args.opponents:
         raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
     opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
@@ -128,7 +134,7 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
         args.network,
         tie_mirror_images=True,
     )
-    agent.value_scale.std.fill_(1)  # results already lie from -1 to 1
+    agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()
     # Muon's steps do not shrink with the gradient, so its matrices decay.
@@ -152,11 +158,12 @@ def judge_leaves(
     seats: np.ndarray,
     pairings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Priors and values for the search, where the variants differ. A pairing is 2 × the opponent + our seat."""
+    """Priors and values for the search, where the variants differ. A pairing is seats × the opponent + our seat."""
     log_probs, values = heads(agent, *agent.tensors(obs, masks, seats))
     probs = log_probs.exp().cpu().numpy()
-    opponent_of, own_seat = divmod(pairings, 2)
-    priors, theirs = probs[:, 0], seats != own_seat
+    teams = np.array(agent.spec.teams)
+    opponent_of, own_seat = divmod(pairings, len(teams))
+    priors, theirs = probs[:, 0], teams[seats] != teams[own_seat]
     if args.variant == "brexit-oms":
         priors[theirs] = probs[theirs, -1]
     elif args.variant == "brexit":
@@ -176,11 +183,13 @@ def play_games(
     rng: np.random.Generator,
 ) -> tuple[Examples, list[Examples]]:
     """Play the live games to their ends. Returns the learner's positions, and batches of the opponents'."""
-    pairings = rng.integers(2 * len(opponents), size=games.size)  # each is an opponent and a seat for the learner
-    opponent_of, own_seat = pairings // 2, pairings[:, None] % 2 == np.arange(2)  # [game], [game, seat]
+    teams = np.array(games.spec.teams)
+    pairings = rng.integers(len(teams) * len(opponents), size=games.size)  # an opponent, and a seat for the learner
+    opponent_of = pairings // len(teams)
+    own_seat = teams[pairings % len(teams), None] == teams  # [game, seat]: it plays its partners' seats too
     evaluate = cached(partial(judge_leaves, args, agent, opponents), games.spec.layout.choices)
-    results = np.zeros(games.size)
-    ours, theirs, played_in = [], [], []
+    earned = np.zeros(games.returns.shape)  # [game, seat]
+    ours, theirs, turns = [], [], []
     while live.any():
         # Opponents catch up first, so that one search serves every game.
         if (moving := live & (games.acting & ~own_seat).any(1)).any():
@@ -196,16 +205,17 @@ def play_games(
             moving, where = live, find(games.acting & live[:, None])
             visits, best_q = search.run(games.positions(where[0]), evaluate, args.root_noise, rng, pairings[live])
             ours.append(Examples(games.obs[where], games.mask[where], where[1], visits, best_q))
-            played_in.append(where[0])
+            turns.append((where, earned[where]))
             early = np.where(games.done, 0, games.lengths)[live] < args.temperature_moves
             games.actions[where] = draw_moves(visits, early.astype(float), rng)[:, None]
 
         games.step(moving)
-        results[games.done] = np.sign(games.returns[own_seat] - games.returns[~own_seat])[games.done]
+        earned += games.rewards
         live = live & ~games.done
 
     examples = Examples.join(ours)
-    return examples._replace(values=(results[np.concatenate(played_in)] + examples.values) / 2), theirs
+    results = np.concatenate([earned[where] - before for where, before in turns])  # from each decision on
+    return examples._replace(values=(results + examples.values) / 2), theirs
 
 
 def brexit_loss(agent: Agent, ours: Examples, theirs: Examples | None) -> tuple[Tensor, dict[str, Tensor]]:
@@ -213,7 +223,7 @@ def brexit_loss(agent: Agent, ours: Examples, theirs: Examples | None) -> tuple[
     log_probs, values = heads(agent, ours.obs, ours.masks, ours.seats)
     parts = {
         "policy_loss": -(ours.policies * log_probs[:, 0]).sum(1).mean(),
-        "value_loss": (values - ours.values).square().mean(),
+        "value_loss": ((values - ours.values) / agent.value_scale.std).square().mean(),
     }
     loss = parts["policy_loss"] + parts["value_loss"]
     if theirs is None:
@@ -250,7 +260,10 @@ def train(args: Args, run: Run) -> None:
         load_player(name, run.spec, args.network, seed=run.new_seed(), sample=sample, device=args.device)
         for name in args.opponents
     ]
-    search, games = Search(run.spec, args.simulations, args.c_puct), apprentice.host.open(args.num_envs)
+    search, games = (
+        Search(run.spec, args.simulations, args.c_puct, args.seed + run.iteration),
+        apprentice.host.open(args.num_envs),
+    )
     games.reset(game_seeds(args.num_envs, run.new_seed()), opening=(0, args.opening_moves))
     rows = notes.setdefault("winrates", [])
     write_csv(run.path / "winrates.csv", rows, ["generation", "games", "timesteps", "winrate"])
@@ -259,7 +272,7 @@ def train(args: Args, run: Run) -> None:
         return bool(rows) and args.target_winrate is not None and rows[-1]["winrate"] >= args.target_winrate
 
     while run.continues() and not reached_target():  # an iteration is a generation
-        # Play, from both seats, with search as the expert.
+        # Play, from every seat, with search as the expert.
         fresh = moves = 0
         for first in range(0, args.games_per_generation, games.size):
             live = first + np.arange(games.size) < args.games_per_generation

@@ -119,6 +119,8 @@ class Args(CommonArgs):
     """the score at which an exploiter has done its work"""
     exploiter_generations: int = setting(10, at_least=1)
     """the generations after which it has run out of time"""
+    learn_from_players: bool = setting(AUTO, kw_only=True)
+    """train on the players' positions and moves too, where there is one learning policy and seats are shuffled"""
 
     # PPO
     learning_rate: float = setting(AUTO, above=0)
@@ -276,6 +278,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         fill(args, dict(final_ent_coef=args.ent_coef))
     seating = make_seating(args, game)
     chosen = recipe(game, seating.learning_share, args.hidden_information)
+    fill(args, dict(learn_from_players=False))
     minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(2.6 * chosen.pop("timesteps")))  # more members
     fill(args, chosen | network_recipe(game, budget))
@@ -441,6 +444,8 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
+        if args.learn_from_players:
+            watch_players(rollout, step, games, learners[0])
 
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
@@ -449,12 +454,24 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
 
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
         for member in learners:
-            where = table.cut_short(member.policy)
+            where = games.truncated.nonzero() if args.learn_from_players else table.cut_short(member.policy)
             if len(where[0]):
                 _, values = member.agent.outputs(*member.agent.tensors(games.final_obs[where], where[1]))
                 rollout.end_values[step][where] = values.cpu().numpy()
         table.deal_finished_games()
     return rollout
+
+
+def watch_players(rollout: Rollout, step: int, games: Games, member: Member) -> None:
+    """Record the players' decisions as if they were the learner's own."""
+    where = (games.acting & ~rollout.decided[step]).nonzero()
+    if len(where[0]):
+        obs, masks, seats, actions = member.agent.tensors(
+            games.obs[where], games.mask[where], where[1], games.actions[where]
+        )
+        distribution, values = member.agent(obs, masks, seats)
+        columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
+        rollout.record(step, where, member, logprobs=distribution.log_prob(actions), **columns)
 
 
 def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tuple[np.ndarray, np.ndarray]:
@@ -490,7 +507,8 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
 
 def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
     """The clipped surrogate, the value error and the entropy bonus, and the figures to log."""
-    distribution, values = agent(mb.obs, mb.masks, mb.seats)  # the same masks as when acting
+    # With the same masks as when acting. If the game has symmetries, each epoch sees a position through another.
+    distribution, values = agent.turned(mb.obs, mb.masks, mb.seats)
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     clipped = ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef)

@@ -8,9 +8,10 @@ from arena.errors import UserError, did_you_mean, exits_cleanly
 
 COMMANDS = {
     "describe": "check a game, and print its traits and how it would be trained",
+    "compare": "check compiled rules move by move against their Python version",
     "sweep": "run a grid of experiments from a YAML file, and compare them",
     "evaluate": "rank players, and measure how strong and how exploitable they are",
-    "play": "play a trained player in the terminal, or record two as a GIF",
+    "play": "play a trained player in the terminal or on a page, or record two as a GIF",
     "export": "write a player as an ONNX file",
     "dashboard": "browse runs and results in a local web page",
 }

@@ -31,6 +31,20 @@ def toy(name):
     return f"{ROOT / 'tests' / 'toy_games.py'}:{name}"
 
 
+def board_game(name):
+    return f"{ROOT / 'tests' / 'board_games.py'}:{name}"
+
+
+def untrained(folder, spec):
+    """The path of a snapshot with a new network."""
+    from arena.nn import Agent, Design
+    from arena_utils import save_file
+
+    torch.manual_seed(0)
+    save_file(path := folder / "untrained.pt", "snapshot", Agent(spec, Design(16, 1)).snapshot(timesteps=0))
+    return path
+
+
 def words(*parts):
     """Command-line words: strings are split, and anything else is one word."""
     return [word for part in parts for word in (part.split() if type(part) is str else [str(part)])]

@@ -138,7 +138,7 @@ def test_search_goes_behind_a_ppo_snapshot(small_run, tmp_path):
     assert (
         load_policy(small_run, simulations=300).act({"observation": board, "action_mask": np.ones(7)}, "player_0") == 3
     )
-    with pytest.raises(UserError, match="built-in board game"):
+    with pytest.raises(UserError, match="not turn-based"):
         load_policy(train(tmp_path / "run", "--env-id tennis_2t1p --total-iterations 1"), simulations=5)
 
 
@@ -263,7 +263,7 @@ def test_brexit_plays_open_spiel_and_opponents_that_show_only_moves(tmp_path, re
 
 @pytest.mark.parametrize(
     ("script", "game"),
-    [("alphazero", "classic/tictactoe"), ("alphazero", "openspiel/pig"), ("brexit", "openspiel/kuhn_poker")],
+    [("alphazero", "classic/rps"), ("brexit", "openspiel/kuhn_poker")],
 )
 def test_other_games_are_sent_to_the_ppo_scripts(tmp_path, refused, script, game):
     assert "ppo_selfplay.py" in refused(train, tmp_path / "run", "--env-id", game, script=script)

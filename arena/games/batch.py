@@ -85,13 +85,21 @@ class Games(ABC):
     def text(self, game: int, seat: int) -> str:
         """What a person in this seat may see."""
 
+    def own_text(self, game: int, seat: int) -> str | None:
+        """That, if it is the game's own work and not just an observation."""
+        return self.text(game, seat)
+
+    def look(self, game: int, seat: int) -> np.ndarray | None:
+        """The seat's observation as a row, whether or not it acts; None where the game gives none."""
+        return self.obs[game, seat].copy() if self.acting[game, seat] else None
+
     @abstractmethod
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         """The name of each legal action of an acting seat."""
 
     @abstractmethod
     def positions(self, games: np.ndarray) -> Any:
-        """Copies of these games' states, for search."""
+        """These games' states, for search. They hold until the games are stepped."""
 
     @abstractmethod
     def render(self, game: int) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""A batch of built-in games, stepped in compiled code."""
+"""A batch of games whose rules are compiled."""
 
 from typing import Any
 
@@ -6,16 +6,16 @@ import numpy as np
 from numba import njit
 
 from arena.games.batch import Arrays, Games
-from arena.games.rules import NOBODY, BuiltIn, State, legal, observe, play, random_bit, random_unit, start
+from arena.games.rules import Rules, State, _begin, _earned, _random_move, allow, observe, play, random_below
 from arena.games.spec import GameSpec
 
 
 class CompiledGames(Games):
-    def __init__(self, spec: GameSpec, game: BuiltIn, size: int) -> None:
+    def __init__(self, spec: GameSpec, game: Rules, size: int) -> None:
         super().__init__(spec, size)
         self.game = game
         self.states = np.repeat(game.blank, size)
-        self._teams = np.array(game.teams)
+        self._teams = game.sides
         self._opening = (0, 0)
 
     def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
@@ -41,7 +41,15 @@ class CompiledGames(Games):
         return {"observation": observation, "action_mask": mask}, mask
 
     def text(self, game: int, seat: int) -> str:
-        return self.game.show(self.states[game]) if self.game.show else str(self.obs[game, seat])
+        return self.own_text(game, seat) or str(self.spec.layout.raw_observation(self.look(game, seat)))
+
+    def own_text(self, game: int, seat: int) -> str | None:
+        return self.game.show(self.states[game]) if self.game.show and self.spec.perfect_information else None
+
+    def look(self, game: int, seat: int) -> np.ndarray:
+        row = np.zeros_like(self.obs[game, seat])
+        _observe(self.states, game, seat, row)
+        return row
 
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         names = self.game.action_names or range(self.game.num_actions)
@@ -50,29 +58,37 @@ class CompiledGames(Games):
     def positions(self, games: np.ndarray) -> np.ndarray:
         return self.states[games]
 
-    def render(self, game: int) -> np.ndarray:
-        return self.game.draw(self.states[game])
+    def render(self, game: int) -> np.ndarray | None:
+        return self.game.draw(self.states[game]) if self.game.draw else None
 
 
 @njit(cache=True)
-def _open_at_random(state: State, fewest: int, most: int) -> None:
+def _observe(states: np.ndarray, game: int, seat: int, out: np.ndarray) -> None:
+    observe(states[game], seat, out)
+
+
+@njit(cache=True)
+def _open_at_random(state: State, fewest: int, most: int, scratch: np.ndarray) -> None:
     """Start an episode with some random moves, drawing again if they end it."""
     while True:
-        start(state)
-        for _ in range(fewest + int(random_unit(state) * (most - fewest + 1))):
+        _begin(state)
+        for _ in range(fewest + random_below(state, most - fewest + 1)):
             if not state.over:
-                play(state, random_bit(state, legal(state)))
+                play(state, _random_move(state, scratch))
         if not state.over:
             return
         fewest = max(fewest - 1, 0)  # so that an opening longer than any game cannot loop for ever
 
 
 @njit(cache=True, inline="always")
-def _pay(state: State, teams: np.ndarray, rewards: np.ndarray, terminated: np.ndarray, game: int) -> None:
+def _play_and_pay(state: State, action: Any, teams: np.ndarray, arrays: Arrays, game: int) -> None:
     for seat in range(len(teams)):
-        terminated[game, seat] = True
-        if state.winner != NOBODY:
-            rewards[game, seat] = 1 if teams[seat] == state.winner else -1
+        arrays.rewards[game, seat] = -_earned(state, seat, teams)
+    play(state, action)
+    arrays.done[game] = state.over
+    for seat in range(len(teams)):
+        arrays.rewards[game, seat] += _earned(state, seat, teams)
+        arrays.terminated[game, seat] = state.over
 
 
 @njit(cache=True)
@@ -85,7 +101,8 @@ def _take_turns(
     teams: np.ndarray,
     arrays: Arrays,
 ) -> None:
-    obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
+    obs, mask, acting, actions = arrays.obs, arrays.mask, arrays.acting, arrays.actions
+    scratch = np.zeros(mask.shape[2], np.bool_)
     for game in range(len(states)):
         if not live[game]:
             continue
@@ -94,25 +111,22 @@ def _take_turns(
             action = actions[game, state.mover, 0]
             if not (0 <= action < mask.shape[2] and mask[game, state.mover, action]):
                 raise ValueError("an illegal action was played")
-            play(state, action)
-            if state.over:
-                _pay(state, teams, rewards, terminated, game)
-                done[game] = True
+            _play_and_pay(state, action, teams, arrays, game)
         if fresh or (state.over and restarts):
-            _open_at_random(state, opening[0], opening[1])
+            _open_at_random(state, opening[0], opening[1], scratch)
         for seat in range(len(teams)):
             acting[game, seat] = seat == state.mover
-        observe(state, state.mover, obs[game, state.mover])
-        bits = legal(state)
-        for action in range(mask.shape[2]):
-            mask[game, state.mover, action] = bits >> action & 1
+        row, flags = obs[game, state.mover], mask[game, state.mover]
+        row[:], flags[:] = 0, False
+        observe(state, state.mover, row)
+        allow(state, flags)
 
 
 @njit(cache=True)
 def _move_together(
     states: np.ndarray, live: np.ndarray, fresh: bool, restarts: bool, teams: np.ndarray, arrays: Arrays
 ) -> None:
-    obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
+    obs, mask, acting, actions = arrays.obs, arrays.mask, arrays.acting, arrays.actions
     if fresh:
         acting[:] = True
         mask[:] = True
@@ -121,11 +135,9 @@ def _move_together(
             continue
         state = states[game]
         if not fresh:
-            play(state, actions[game, :, 0])
-            if state.over:
-                _pay(state, teams, rewards, terminated, game)
-                done[game] = True
+            _play_and_pay(state, actions[game, :, 0], teams, arrays, game)
         if fresh or (state.over and restarts):
-            start(state)
+            _begin(state)
+        obs[game] = 0
         for seat in range(len(teams)):
             observe(state, seat, obs[game, seat])

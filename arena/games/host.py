@@ -1,7 +1,7 @@
 """Opening batches of one game, compiled or not."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +30,11 @@ class Host:
         self._tree: tuple[Any, list[Any]] | None = None
         self._spare: Games | None = None
 
-    def open(self, size: int, render: bool = False, info_keys: Sequence[str] = ()) -> Games:
-        """A new batch, to be reset before use. The numbers under `info_keys` in the game's `info` go to `info`."""
+    def open(self, size: int, render: bool | str = False, info_keys: Sequence[str] = ()) -> Games:
+        """A new batch, to be reset before use. The numbers under `info_keys` in the game's `info` go to `info`.
+
+        `render` is true for pictures, or a render mode.
+        """
         if info_keys and (self.spec.compiled or self.spec.open_spiel):
             raise UserError(f"{self.spec.env_id} has no info to read {info_keys[0]!r} from. Use a game that has.")
         if self.spec.small_tree:
@@ -44,14 +47,24 @@ class Host:
             from arena.games.compiled import CompiledGames
 
             return CompiledGames(self.spec, make_built_in(self.spec.env_id, self.spec.env_kwargs), size)
-        drawing = {"render_mode": "rgb_array"} if render else {}
+        drawing = {"render_mode": "rgb_array" if render is True else render} if render else {}
         return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
 
     def can_draw(self) -> bool:
+        return self.drawing_mode() == "rgb_array"
+
+    def drawing_mode(self) -> str | None:
+        """The best way in which the game can be asked to render itself: as pictures, or else as text."""
+        spec = self.spec
         if not self._crew:
-            return self.spec.compiled
-        with closing(make_adapter(self.spec.env_id, self.spec.env_kwargs, self.spec)) as game:
-            return "rgb_array" in getattr(game.env, "metadata", {}).get("render_modes", ())
+            return "rgb_array" if spec.compiled and make_built_in(spec.env_id, spec.env_kwargs).draw else None
+        with closing(make_adapter(spec.env_id, spec.env_kwargs, spec)) as game:
+            modes = getattr(game.env, "metadata", {}).get("render_modes", ())
+        for mode in (mode for mode in ("rgb_array", "ansi") if mode in modes):
+            with suppress(UserError):  # some list a mode, but take no such argument
+                make_adapter(spec.env_id, spec.env_kwargs | {"render_mode": mode}, spec).close()
+                return mode
+        return None
 
     def spare(self, size: int) -> Games:
         """A batch of up to `size` games to play matches in. Python games are slow to make, so they are reused."""

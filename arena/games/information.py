@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from arena.games.generators import Generators
 from arena.games.traits import Verdict
 from arena.games.trial import MOST_OBJECTS, Episode, Trial, Turn
 
@@ -74,8 +75,9 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> tuple[V
         try:
             twin = trial.twin()
             turns: list[Turn] = []
-            while twin.views and len(turns) < steps // 4:
-                turns.append(twin.step(twin.random_actions()))
+            with Generators(trial.slot.game):  # the two may share some
+                while twin.views and len(turns) < steps // 4:
+                    turns.append(twin.step(twin.random_actions()))
             if _first_difference(trial, turns) is not None or trial.views != twin.views:
                 return Verdict(False, "a copy and the original went differently on the same moves"), 0
         except Exception as error:

@@ -66,11 +66,11 @@ class Layout:
         return grid.transpose(1, 2, 0) if part["channels_first"] else grid
 
     def raw_observation(self, row: np.ndarray) -> np.ndarray:
-        """A built-in game's row in the shape of its observation space."""
-        if not self.grid_shape:
-            return row.copy()
-        grid = row.reshape(self.grid_shape)
-        return (grid.transpose(2, 0, 1) if self.parts[0][0]["channels_first"] else grid).copy()
+        """A compiled game's row in the shape of its observation space."""
+        part = self.parts[0][0]
+        if self.grid_shape and part["channels_first"]:
+            row = row.reshape(self.grid_shape).transpose(2, 0, 1)
+        return row.reshape(part["shape"]).copy()
 
     def write_observation(self, seat: int, observation: Any, out: np.ndarray, frames: Frames | None = None) -> None:
         """Fill `out`, whose padding must already be zero. Raises ValueError if the observation breaks its space."""

@@ -42,6 +42,8 @@ class OpenSpiel(Adapter):
             "starts_alike": kind.chance_mode.name == "DETERMINISTIC",
             "planes": shape if len(shape) == 3 and min(shape[1:]) >= 3 else None,
         }
+        if self.traits["chance"] and self.traits["perfect_information"]:  # or it keeps a generator out of our reach
+            self.traits["fair_copies"] = kind.chance_mode.name == "EXPLICIT_STOCHASTIC"
         if kind.utility.name != "GENERAL_SUM":
             self.traits["competitive"] = kind.utility.name != "IDENTICAL" and len(self.seats) > 1
         if kind.utility.name == "IDENTICAL":
@@ -133,6 +135,15 @@ class OpenSpiel(Adapter):
 
     def move_names(self, seat: int, actions: list[int]) -> list[str]:
         return [self.state.action_to_string(seat, action) for action in actions]
+
+    def observe(self, seat: int) -> np.ndarray:
+        return np.array(getattr(self.state, self._tensor)(seat), np.float32)
+
+    def at(self, state: Any) -> "OpenSpiel":
+        """An adapter that goes on from this state, and shares our generator."""
+        twin = object.__new__(OpenSpiel)
+        vars(twin).update(vars(self), state=state, _returns=state.returns())
+        return twin
 
     def position(self) -> Any:
         return self.state.clone()

@@ -95,6 +95,17 @@ class TurnBased(_PettingZoo):
         self._present, self._last_seen = list(self.env.agents), {}
         return self._find_mover(Step())
 
+    def join(self) -> Step:
+        """Take up a game that is under way, without changing it."""
+        env, step = self.env, Step()
+        self._accounts.open(len(self.seats))
+        for agent, amount in getattr(env, "_cumulative_rewards", {}).items():
+            self._accounts.credit(self.seat(agent), _amount(amount))
+        self._present, agent = list(env.agents), env.agent_selection
+        if env.agents and not (env.terminations[agent] or env.truncations[agent]):
+            self._show(step, agent, env.observe(agent), env.infos.get(agent))
+        return step
+
     def step(self, actions: dict[int, Any]) -> Step:
         ((mover, action),) = actions.items()
         self.env.step(action)

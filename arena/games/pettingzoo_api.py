@@ -1,54 +1,68 @@
-"""The built-in games as PettingZoo environments: `env("connect_four")` and `parallel_env("tennis_2t1p")`."""
+"""Compiled games as PettingZoo games: `env("connect_four")`, `env("my_rules.py")`, `parallel_env("tennis_2t1p")`."""
 
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
+from arena.common.user_code import is_user_code
 from arena.errors import UserError, did_you_mean
-from arena.games.probe import describe
-from arena.games.rules import NOBODY, legal, observe, play, start
+from arena.games.layout import make_layout
+from arena.games.rule_calls import RuleCalls
+from arena.games.rules import Rules
 from arena.games.sources import BUILT_IN, make_built_in
 
 
 def env(env_id: str, render_mode: str | None = None, **kwargs: Any) -> AECEnv:
-    """Any built-in game, through the turn-based API."""
-    game = _TurnBased(env_id, render_mode, kwargs)
-    return game if game.rules.turn_based else parallel_to_aec(parallel_env(env_id, render_mode, **kwargs))
+    """Any compiled game, through the turn-based API."""
+    game = _made(env_id, render_mode, kwargs)
+    return game if isinstance(game, AECEnv) else parallel_to_aec(game)
 
 
 def parallel_env(env_id: str, render_mode: str | None = None, **kwargs: Any) -> ParallelEnv:
-    """A simultaneous built-in game, through the parallel API."""
-    game = _Simultaneous(env_id, render_mode, kwargs)
-    if game.rules.turn_based:
+    """A simultaneous compiled game, through the parallel API."""
+    if isinstance(game := _made(env_id, render_mode, kwargs), AECEnv):
         raise UserError(f"{env_id} is turn-based. Use env({env_id!r}).")
     return game
 
 
-class _Game:
-    def __init__(self, env_id: str, render_mode: str | None, kwargs: dict[str, Any]) -> None:
-        if env_id not in BUILT_IN:
-            raise UserError(f"{env_id} is not a built-in game.{did_you_mean(env_id, BUILT_IN)}")
-        self.rules, self.render_mode = make_built_in(env_id, kwargs), render_mode
-        self.possible_agents = list(self.rules.seats)
+def as_game(rules: Rules, name: str = "compiled", render_mode: str | None = None) -> Any:
+    return (_TurnBased if rules.turn_based else _Simultaneous)(rules, name, render_mode)
+
+
+def _made(env_id: str, render_mode: str | None, kwargs: dict[str, Any]) -> Any:
+    if env_id not in BUILT_IN and not is_user_code(env_id):
+        raise UserError(f"{env_id} is not a built-in game, nor a file of rules.{did_you_mean(env_id, BUILT_IN)}")
+    return as_game(make_built_in(env_id, kwargs), env_id, render_mode)
+
+
+class CompiledGame:
+    """`states` holds its one state."""
+
+    def __init__(self, rules: Rules, name: str, render_mode: str | None) -> None:
+        self.rules, self._calls, self.render_mode = rules, RuleCalls(rules), render_mode
+        self.possible_agents, self.action_names = list(rules.seats), rules.action_names
         self.metadata = {
-            "name": env_id,
-            "render_modes": ["rgb_array", *(["ansi"] if self.rules.show else [])],
-            "is_parallelizable": not self.rules.turn_based,
-            "competitive": True,
-            "perfect_information": True,
+            "name": name,
+            "render_modes": ["rgb_array"] * bool(rules.draw) + ["ansi"] * bool(rules.show),
+            "is_parallelizable": not rules.turn_based,
         }
-        seen: spaces.Space = self.rules.observation_space
-        if self.rules.turn_based:
-            seen = spaces.Dict(observation=seen, action_mask=spaces.Box(0, 1, (self.rules.num_actions,), np.int8))
+        if rules.teams or not self._calls.pays_vector:
+            self.metadata["teams"] = rules.sides.tolist()
+        if name in BUILT_IN and rules.typical_length:
+            self.metadata |= {"competitive": True, "perfect_information": True}
+        self.metadata |= rules.traits
+        seen: spaces.Space = rules.observation_space
+        if not isinstance(seen, spaces.Box):
+            raise UserError(f"The observation space of compiled rules must be a Box, not {seen}.")
+        self._layout = make_layout([seen], [spaces.Discrete(rules.num_actions)], True, rules.traits | {"raw": True})
+        if rules.turn_based:
+            seen = spaces.Dict(observation=seen, action_mask=spaces.Box(0, 1, (rules.num_actions,), np.int8))
         self.observation_spaces = dict.fromkeys(self.possible_agents, seen)
-        self.action_spaces = {agent: spaces.Discrete(self.rules.num_actions) for agent in self.possible_agents}
-        self._layout = describe(env_id, kwargs).layout
-        self._states = self.rules.blank.copy()
-        self._states["rng"] = np.random.SeedSequence().generate_state(1, np.uint64)
+        self.action_spaces = {agent: spaces.Discrete(rules.num_actions) for agent in self.possible_agents}
+        self.states, self._rng = rules.blank.copy(), np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -57,86 +71,77 @@ class _Game:
         return self.action_spaces[agent]
 
     def render(self) -> Any:
-        if self.render_mode == "ansi" and self.rules.show:
-            return self.rules.show(self._states[0])
-        return self.rules.draw(self._states[0]) if self.render_mode == "rgb_array" else None
+        method = {"ansi": self.rules.show, "rgb_array": self.rules.draw}.get(self.render_mode or "")
+        return method(self.states[0]) if method else None
 
     def close(self) -> None:
         """Nothing is held open."""
 
     def _begin(self, seed: int | None) -> None:
+        self._reseed()
         if seed is not None:
-            self._states[:] = self.rules.blank
-            self._states["rng"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-        _start(self._states)
+            self.states[:], self._rng = self.rules.blank, np.random.default_rng(seed)
+            self.states["rng"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        self._calls.start(self.states)
+        while self.states["over"][0]:
+            self._calls.start(self.states)
         self.agents = list(self.possible_agents)
 
+    def _reseed(self) -> None:
+        """Chance comes from an ordinary generator, so that it is no secret of the state."""
+        self.states["rng"] = self._rng.bit_generator.random_raw()
+
+    def _play(self, action: Any) -> dict[str, float]:
+        """Returns the rewards."""
+        before = self._calls.returns(self.states)
+        self._reseed()
+        self._calls.play(self.states, action)
+        return dict(zip(self.possible_agents, (self._calls.returns(self.states) - before).tolist(), strict=True))
+
     def _look(self, agent: str) -> np.ndarray:
-        row = np.zeros(self._layout.observation_size, self._layout.dtype)
-        _observe(self._states, self.possible_agents.index(agent), row)
-        return self._layout.raw_observation(row)
-
-    def _payoffs(self) -> dict[str, float]:
-        winner = self._states[0]["winner"]
-        payoffs = [0.0 if winner == NOBODY else 1.0 if team == winner else -1.0 for team in self.rules.teams]
-        return dict(zip(self.possible_agents, payoffs, strict=True))
+        row, space = np.zeros(self._layout.observation_size, self._layout.dtype), self.rules.observation_space
+        self._calls.observe(self.states, self.possible_agents.index(agent), row)
+        return self._layout.raw_observation(row).astype(space.dtype)
 
 
-class _TurnBased(_Game, AECEnv):  # type: ignore[misc]
+class _TurnBased(CompiledGame, AECEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._begin(seed)
         self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0.0), dict.fromkeys(self.agents, 0.0)
         self.terminations, self.truncations = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, False)
         self.infos: dict[str, Any] = {agent: {} for agent in self.agents}
-        self.agent_selection = self.possible_agents[self._states[0]["mover"]]
+        self._pass_the_turn()
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        bits = _legal(self._states) if agent == self.agent_selection else 0
-        mask = (bits >> np.arange(self.rules.num_actions) & 1).astype(np.int8)
+        mask = (self._mask & (agent == self.agent_selection)).astype(np.int8)
         return {"observation": self._look(agent), "action_mask": mask}
 
     def step(self, action: Any) -> None:
         if self.terminations[self.agent_selection]:
             return self._was_dead_step(action)
-        if not (0 <= action < self.rules.num_actions and _legal(self._states) >> int(action) & 1):
+        if not (0 <= action < self.rules.num_actions and self._mask[action]):
             raise ValueError(f"{action} is not a legal action")
-        _play(self._states, int(action))
-        self.rewards = self._payoffs()
-        self.terminations = dict.fromkeys(self.agents, bool(self._states[0]["over"]))
-        self.agent_selection = self.possible_agents[self._states[0]["mover"]]
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        self.rewards = self._play(int(action))
+        self.terminations = dict.fromkeys(self.agents, bool(self.states["over"][0]))
+        self._pass_the_turn()
         self._accumulate_rewards()
 
+    def _pass_the_turn(self) -> None:
+        self.agent_selection = self.possible_agents[self.states["mover"][0] % len(self.possible_agents)]
+        self._mask = self._calls.mask(self.states)
 
-class _Simultaneous(_Game, ParallelEnv):  # type: ignore[misc]
+
+class _Simultaneous(CompiledGame, ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
         self._begin(seed)
         return {agent: self._look(agent) for agent in self.agents}, {agent: {} for agent in self.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         agents = self.possible_agents
-        _play(self._states, np.array([actions[agent] for agent in agents], np.int64))
-        over = bool(self._states[0]["over"])
+        rewards = self._play(np.array([actions[agent] for agent in agents], np.int64))
+        over = bool(self.states["over"][0])
         self.agents = [] if over else self.agents
         observations = {agent: self._look(agent) for agent in agents}
         ends = dict.fromkeys(agents, over), dict.fromkeys(agents, False)
-        return observations, self._payoffs(), *ends, {agent: {} for agent in agents}
-
-
-@njit(cache=True)
-def _start(states: np.ndarray) -> None:
-    start(states[0])
-
-
-@njit(cache=True)
-def _play(states: np.ndarray, action: Any) -> None:
-    play(states[0], action)
-
-
-@njit(cache=True)
-def _legal(states: np.ndarray) -> int:
-    return legal(states[0])
-
-
-@njit(cache=True)
-def _observe(states: np.ndarray, seat: int, out: np.ndarray) -> None:
-    observe(states[0], seat, out)
+        return observations, rewards, *ends, {agent: {} for agent in agents}

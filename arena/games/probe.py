@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.errors import GameError, UserError
-from arena.games import checks, information, scales
+from arena.games import checks, fairness, information, scales, symmetries
 from arena.games.adapters import Adapter
 from arena.games.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
 from arena.games.frames import atari_traits
@@ -23,14 +23,15 @@ from arena.games.meter import Meter
 from arena.games.open_spiel import OpenSpiel
 from arena.games.sides import Payments, judge_sides
 from arena.games.slot import seeded_globals
-from arena.games.sources import BUILT_IN, make_adapter, make_built_in
+from arena.games.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.spec import GameSpec, numbered, role_of
-from arena.games.stakes import judge_stakes
+from arena.games.stakes import judge_returns, judge_stakes
 from arena.games.survey import FIRST_SAMPLES, Survey
 from arena.games.traits import TITLES, Verdict, declared, with_verdicts
 from arena.games.trial import Episode, Trial
 from arena.games.workers import MAKING_SECONDS, watchdog
 
+AS_SAVED = "as it was saved"
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because timings must never steer learning
@@ -74,13 +75,13 @@ def examine(
 
     def overrides(seats: list[str]) -> dict[str, Verdict]:
         fits = saved and len(saved.get("teams", seats)) == len(seats)
-        kept = declared(saved, seats, "as it was saved") if saved and fits else {}
+        kept = declared(saved, seats, AS_SAVED) if saved and fits else {}
         return kept | declared(flags or {}, seats, "a flag says so")
 
-    if isinstance(source, str) and source in BUILT_IN:
+    if isinstance(source, str) and source in BUILT_IN and make_built_in(source, kwargs).typical_length:
         found = _examine_built_in(source, kwargs)
         return replace(found, spec=with_verdicts(found.spec, overrides(found.spec.seats)))
-    name = source if isinstance(source, str) else getattr(source, "__name__", "the game")
+    name = with_factory(source) if isinstance(source, str) else getattr(source, "__name__", "the game")
     selector_calls = bridge_old_selector()
     for extra in ({}, {"render_mode": "rgb_array"}):  # some games leave their pictures blank unless asked to render
         with _opened(name, source, kwargs | extra, timeout) as (game, meter):
@@ -122,7 +123,8 @@ class _Examiner:
         """None if the game's pictures never change."""
         game, survey, verdicts = self.game, self.survey, self.verdicts
         self._settle_the_obvious()
-        open_traits = [name for name in TITLES if name not in verdicts and name not in ("competitive", "stakes_vary")]
+        quick = "competitive", "stakes_vary", "fair_copies", "symmetric"
+        open_traits = [name for name in TITLES if name not in verdicts and name not in quick]
         expected = ALL_MOVES if "moves_seen" in open_traits else LONG_SURVEY if len(game.seats) > 1 else USUAL_SURVEY
         self.meter.plan(2 * PICTURE_STEPS * len(game.seats) if self.pictures else expected, open_traits)
         with self._watched():
@@ -146,7 +148,11 @@ class _Examiner:
             for seed in range(len(survey.episodes), 3 if self.pictures else 8):
                 self.trial.reset(seed)
                 starts.add(tuple(self.trial.views.items()))
+            turns = self._find_symmetries(repeats)
         spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts)
+        spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in turns]
+        spec.mirrored |= symmetries.is_a_mirror(spec.layout, turns)
+        spec.constant_sum, spec.return_spread = judge_returns(survey.episodes, spec.teams)
         if spec.competitive:
             stakes, spec.stake = judge_stakes(survey.episodes, spec.teams)
             spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
@@ -161,6 +167,8 @@ class _Examiner:
             verdicts.setdefault("moves_seen", Verdict(True, "there is one seat"))
         elif not game.turn_based:
             verdicts.setdefault("moves_seen", Verdict(False, "seats choose at the same time"))
+        if game.api == "compiled":
+            verdicts.setdefault("copyable", Verdict(True, "its state is one record"))
         if len(game.seats) == 2 and "competitive" in verdicts and verdicts["competitive"].value:
             verdicts.setdefault("teams", Verdict([0, 1], "two seats that compete are two teams"))
         if "perfect_information" in verdicts:
@@ -196,8 +204,7 @@ class _Examiner:
     def _find_information(self) -> bool:
         """Returns whether the game repeats itself under one seed."""
         trial, verdicts, survey = self.trial, self.verdicts, self.survey
-        # An adapter learns how the game keeps its books in the first episode.
-        episodes = survey.episodes[1:] if len(survey.finished) > 1 else survey.episodes
+        episodes = self._settled_episodes()
         seats = 1 if self.game.turn_based else len(self.game.seats)
         unit = PICTURE_STEPS // 4 if self.pictures else max(SHORT_SURVEY // 2 // seats, 20)  # steps for a quick check
         repeats = information.repeats_itself(trial, episodes, unit)
@@ -227,12 +234,32 @@ class _Examiner:
         else:
             perfect = Verdict(True, "there is no chance, and moves are seen")
         verdicts.setdefault("perfect_information", perfect)
+        could_search = self.game.turn_based and trial.layout.discrete and "fair_copies" not in verdicts
+        if could_search and all(verdicts[name].value for name in ("chance", "perfect_information", "copyable")):
+            verdicts["fair_copies"] = fairness.judge_copies(trial)
         return repeats
+
+    def _find_symmetries(self, repeats: bool) -> list[symmetries.Symmetry]:
+        given, declared = self.verdicts.get("symmetric"), self.game.traits.get("symmetries")
+        if given and (not given.value or given.why == AS_SAVED):
+            return []
+        verdict, found = Verdict(False if declared else None, "a game that does not repeat cannot be checked"), []
+        if repeats:
+            verdict, found = symmetries.find_symmetries(self.trial, self._settled_episodes(), declared)
+        if given or verdict.value is not None:
+            self.verdicts["symmetric"] = Verdict(bool(verdict.value), verdict.why or "it is no turn-based board game")
+        return found
+
+    def _settled_episodes(self) -> list[Episode]:
+        """An adapter learns how the game keeps its books in the first."""
+        return self.survey.episodes[1:] if len(self.survey.finished) > 1 else self.survey.episodes
 
     def _spec(self, kwargs: dict[str, Any], extra: dict[str, Any], starts_alike: bool) -> GameSpec:
         game, survey, traits, finished = self.game, self.survey, self.game.traits, self.survey.finished
-        layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, traits)
-        scales.rescale_observations(layout, survey)
+        compiled = game.api == "compiled"  # whose rules write rows and rewards directly
+        layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, traits | {"raw": compiled})
+        if not compiled:
+            scales.rescale_observations(layout, survey)
         if traits.get("mirrored") and not (layout.kind == "board" and layout.mask_size == layout.grid_shape[1]):
             raise UserError(
                 f"The metadata of {self.name} says 'mirrored', which needs a board with one action per column."
@@ -251,7 +278,7 @@ class _Examiner:
             teams=self.verdicts["teams"].value,
             identities=list(range(len(game.seats))) if apart else numbered(kinds),
             turn_based=game.turn_based,
-            compiled=False,
+            compiled=compiled,
             small_tree=isinstance(game, OpenSpiel) and game.is_smaller_than(most_nodes),
             competitive=self.verdicts["competitive"].value,
             win_or_lose=bool(returns) and bool(np.isin(returns, (-1, 0, 1)).all()),
@@ -264,10 +291,12 @@ class _Examiner:
             api=game.api,
             mask_source=game.mask_source,
             needs_mask=bool(game.mask_source) and (survey.mask_forbids or not isinstance(game, OpenSpiel)),
-            prescaled=isinstance(game, OpenSpiel) and scales.largest_observation(survey) <= 1,
-            reward_gain=scales.reward_gain(survey),
+            prescaled=(compiled or isinstance(game, OpenSpiel)) and scales.largest_observation(survey) <= 1,
+            reward_gain=1.0 if compiled else scales.reward_gain(survey),
             global_random=self.trial.slot.global_random,
             atari=self.ale is not None,
+            counts=scales.find_counts(layout, survey) if game.turn_based else [],
+            chance_in_play=bool(self.verdicts["chance"].value),
         )
 
 
@@ -309,7 +338,8 @@ def _examine_built_in(env_id: str, kwargs: dict[str, Any]) -> Examination:
         moves_seen=True,
         copyable=True,
         stakes_vary=False,
-        evidence=dict.fromkeys(TITLES, "it is built in"),
+        evidence=dict.fromkeys([name for name in TITLES if name not in ("fair_copies", "symmetric")], "it is built in"),
+        constant_sum=0.0,
         mask_source="observation['action_mask']" if game.turn_based else "",
         needs_mask=game.turn_based,
     )

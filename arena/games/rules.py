@@ -1,9 +1,10 @@
-"""What a built-in game states: a record type for its state, and compiled functions of that record.
+"""What a compiled game states: a record type for its state, and functions of that record. See docs/compiled-rules.md.
 
-`start`, `play`, `legal` and `observe` below stand for those functions in any compiled code. numba picks the game's
+`start`, `play`, `allow` and `observe` below stand for those functions in any compiled code. numba picks the game's
 own by the record's type, so stepping and search are written once and still compile to direct calls.
 """
 
+import inspect
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,37 +18,47 @@ from numba.extending import overload
 
 State = Any  # one record of a game's `dtype`
 NOBODY = -1
+_IMPLEMENTED: dict[np.dtype, dict[str, Any]] = {}  # each game's rules, by name
 
 
 @dataclass
-class BuiltIn:
-    """A built-in game with its arguments applied."""
+class Rules:
+    """A compiled game with its arguments applied."""
 
     blank: np.ndarray  # one state, holding only the game's arguments
     seats: list[str]
     observation_space: spaces.Box
     num_actions: int
-    teams: list[int]
-    turn_based: bool
-    typical_length: int
-    draw: Callable[[State], np.ndarray]
-    traits: dict[str, Any] = field(default_factory=dict)
+    teams: list[int] = field(default_factory=list)  # by seat; by default each plays for itself
+    turn_based: bool = True
+    typical_length: int = 0  # of a random game; found by play, except for some of the built-in games
+    draw: Callable[[State], np.ndarray] | None = None
+    traits: dict[str, Any] = field(default_factory=dict)  # what a Python game would declare in its `metadata`
     bot: Callable[[np.ndarray], np.ndarray] | None = None  # rows of observations to actions
     show: Callable[[State], str] | None = None
     action_names: list[str] | None = None
-    rebuild: Callable[[np.ndarray], np.ndarray] | None = None  # the mover's observation to a state
+    rebuild: Callable[..., np.ndarray] | None = None  # the mover's observation, and its seat if wanted, to a state
     # (observations, [arrays indexed by action], rng) to the same, each row seen through a random symmetry
     symmetry: Callable[..., tuple[np.ndarray, list[np.ndarray]]] | None = None
 
+    @property
+    def sides(self) -> np.ndarray:
+        """By seat, what `winner` is when it wins."""
+        return np.array(self.teams or range(len(self.seats)))
+
+
+BuiltIn = Rules  # its name in version 0.1
+
 
 def state_type(source: str, fields: list[tuple[Any, ...]]) -> np.dtype:
-    """A game's own fields, after those that every game has.
+    """A game's own fields, after those that every game has. `source` is the game's `__file__`.
 
     numba checks only a function's own file before it reuses cached code. A field named after the checksum of the
-    game's file makes an edit there recompile the shared code too.
+    game's file makes an edit there recompile the shared code too. Cached code also names the game's module.
     """
-    checksum = zlib.crc32(Path(source).read_bytes() + Path(__file__).read_bytes())
-    common = [("rng", np.uint64), ("mover", np.int8), ("winner", np.int8), ("over", np.bool_)]
+    module = inspect.stack(0)[1].frame.f_globals["__name__"]
+    checksum = zlib.crc32(Path(source).read_bytes() + Path(__file__).read_bytes() + module.encode())
+    common = [("rng", np.uint64), ("mover", np.int16), ("winner", np.int16), ("over", np.bool_)]
     return np.dtype([*common, (f"rules_{checksum}", np.int8), *fields], align=True)
 
 
@@ -57,31 +68,105 @@ def start(state: State) -> None:
 
 
 def play(state: State, action: Any) -> None:
-    """Play the mover's action, or every seat's; set `mover`, `over` and `winner` (a team, or NOBODY)."""
+    """Play the mover's action, or every seat's. Set `mover` and `over`, and `winner` (a team) or else `returns`."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+def allow(state: State, mask: np.ndarray) -> None:
+    """Set the mover's legal actions in a mask that starts clear."""
     raise NotImplementedError("only compiled code can call this")
 
 
 def legal(state: State) -> int:
-    """The mover's legal actions, one bit each."""
+    """In place of `allow`, and faster, for up to 63 actions: the mover's legal ones, one bit each."""
     raise NotImplementedError("only compiled code can call this")
 
 
 def observe(state: State, seat: int, out: np.ndarray) -> None:
-    """Write what the seat sees into a flat row."""
+    """Write what the seat sees into a flat row of zeros. A grid goes row by row, with each cell's planes together."""
     raise NotImplementedError("only compiled code can call this")
 
 
 def implements(rule: Callable[..., Any], dtype: np.dtype) -> Callable[[Any], Any]:
-    """Decorate a game's version of `rule`; it can then also be called directly."""
+    """Decorate a game's version of `rule`; it can then also be called directly, and then checks its indices."""
 
-    def decorate(function: Any) -> Any:
+    def register(generic: Callable[..., Any], function: Any) -> None:
         def choose(*arguments: Any) -> Any:
             return function if arguments[0] == from_dtype(dtype) else None
 
-        overload(rule, strict=False)(choose)
-        return njit(cache=True)(function)
+        overload(generic, strict=False)(choose)
+
+    def decorate(function: Any) -> Any:
+        register(rule, function)
+        if rule is legal:
+            register(allow, _allow_bits)
+        if rule in (legal, allow):
+            register(_random_move, _random_among_bits if rule is legal else _random_in_mask)
+        _IMPLEMENTED.setdefault(dtype, {})[rule.__name__] = checked = njit(cache=True, boundscheck=True)(function)
+        return checked
 
     return decorate
+
+
+def _begin(state: State) -> None:
+    """`start`, after the common fields have been cleared."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@overload(_begin, strict=False)
+def _choose_begin(state: Any) -> Any:
+    def plain(state: State) -> None:
+        state.mover, state.winner, state.over = 0, NOBODY, False
+        start(state)
+
+    def with_returns(state: State) -> None:
+        state.mover, state.winner, state.over = 0, NOBODY, False
+        state.returns[:] = 0
+        start(state)
+
+    return with_returns if "returns" in state.fields else plain
+
+
+def _earned(state: State, seat: int, sides: np.ndarray) -> float:
+    """The seat's return so far."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@overload(_earned, strict=False)
+def _choose_earned(state: Any, seat: Any, sides: Any) -> Any:
+    def by_winner(state: State, seat: int, sides: np.ndarray) -> float:
+        return 0.0 if not state.over or state.winner == NOBODY else 1.0 if sides[seat] == state.winner else -1.0
+
+    def by_returns(state: State, seat: int, sides: np.ndarray) -> float:
+        return np.float64(state.returns[seat])
+
+    return by_returns if "returns" in state.fields else by_winner
+
+
+def _random_move(state: State, scratch: np.ndarray) -> int:
+    """A legal action, uniformly. `scratch` is a mask that may be overwritten."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+def _random_among_bits(state: State, scratch: np.ndarray) -> int:
+    return random_bit(state, legal(state))
+
+
+def _random_in_mask(state: State, scratch: np.ndarray) -> int:
+    scratch[:] = False
+    allow(state, scratch)
+    skipped = random_below(state, np.count_nonzero(scratch))
+    for action in range(len(scratch)):
+        skipped -= scratch[action]
+        if skipped < 0:
+            return action
+    raise ValueError("the game is not over, but `allow` allows nothing")
+
+
+def _allow_bits(state: State, mask: np.ndarray) -> None:
+    bits = legal(state)
+    for action in range(len(mask)):
+        mask[action] = bits >> action & 1
 
 
 @njit(cache=True)
@@ -92,6 +177,12 @@ def random_unit(state: State) -> float:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@njit(cache=True)
+def random_below(state: State, count: int) -> int:
+    """A whole number from 0 to `count` - 1, uniformly."""
+    return int(random_unit(state) * count)
 
 
 @njit(cache=True)

@@ -1,4 +1,4 @@
-"""Bringing numbers that single precision cannot learn from into its range."""
+"""What a game's numbers are like: which count things, and which lie beyond what single precision can learn from."""
 
 from collections import defaultdict
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from arena.games.layout import Layout
 from arena.games.survey import Survey
+
+MOST_LEVELS, MOST_COUNTED = 32, 1024  # for one entry, and for all
 
 
 def reward_gain(survey: Survey) -> float:
@@ -28,6 +30,22 @@ def rescale_observations(layout: Layout, survey: Survey) -> None:
             if (odd := tiny | offset | (size > 1e9)).any():
                 unit = np.where(offset, spread, np.where(odd, size, 1))
                 part["shift"], part["gain"] = (values.mean(0) * offset).tolist(), (1 / unit).tolist()
+
+
+def find_counts(layout: Layout, survey: Survey) -> list[list[float]]:
+    """The vector's entries that move in even steps: each one's place, least value, step and number of values."""
+    counts, first = [], 0
+    for index, part in list(enumerate(layout.parts[0]))[bool(layout.grid_shape) :]:
+        alike = [seat for seat, parts in enumerate(layout.parts) if parts == layout.parts[0] and "gain" not in part]
+        samples = [sample.ravel() for seat in alike for sample in survey.samples.get((seat, index), ())]
+        for place, column in enumerate(np.array(samples, float).T, first):
+            if len(values := np.unique(column)) > 2:
+                step = np.diff(values).min()
+                levels = (values - values[0]) / step
+                if levels[-1] < 4 * MOST_LEVELS and np.allclose(levels, levels.round(), atol=0.02):
+                    counts.append([place, float(values[0]), float(step), min(round(levels[-1]) + 1, MOST_LEVELS)])
+        first += part["size"]
+    return counts if sum(many for *_, many in counts) <= MOST_COUNTED else []
 
 
 def largest_observation(survey: Survey) -> float:

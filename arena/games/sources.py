@@ -21,11 +21,13 @@ from arena.games.open_spiel import find_open_spiel
 from arena.games.spec import GameSpec
 
 if TYPE_CHECKING:
-    from arena.games.rules import BuiltIn
+    from arena.games.rules import Rules
 
+# An install keeps `envs/` inside this package. It is never imported as `envs`: that name is yours.
+_PACKAGE = Path(__file__).parents[1]
+_ENVS = _PACKAGE / "_envs" if (_PACKAGE / "_envs").is_dir() else _PACKAGE.parent / "envs"
 BUILT_IN: dict[str, tuple[str, tuple[Any, ...]]] = {  # id: (module, the first arguments of its `make`)
-    "connect_four": ("connect_four", ()),
-    "upset_downset": ("upset_downset", ()),
+    **{path.stem: (path.stem, ()) for path in sorted(_ENVS.glob("*.py")) if path.stem != "tennis"},
     "tennis_2t1p": ("tennis", (1,)),
     "tennis_2t2p": ("tennis", (2,)),
 }
@@ -41,18 +43,27 @@ REGISTERED_BY = {"Foraging-": "lbforaging", "rware-": "rware"}  # Gymnasium ids 
 
 
 def built_in_module(name: str) -> ModuleType:
-    """A file of `envs/`, which an install keeps inside this package. It is never imported as `envs`: that is yours."""
-    package = Path(__file__).parents[1]
-    folder = package / "_envs" if (package / "_envs").is_dir() else package.parent / "envs"
-    return import_as(f"arena._envs.{name}", folder / f"{name}.py")
+    """A file of `envs/`."""
+    return import_as(f"arena._envs.{name}", _ENVS / f"{name}.py")
 
 
-def make_built_in(env_id: str, kwargs: dict[str, Any]) -> "BuiltIn":
-    module, arguments = BUILT_IN[env_id]
+def make_built_in(env_id: str, kwargs: dict[str, Any]) -> "Rules":
+    """Compiled rules: ours, or a user's."""
+    from arena.games.rules import Rules
+
+    factory = _find_factory(env_id)
     try:
-        return built_in_module(module).make(*arguments, **kwargs)
+        rules = factory(**kwargs)
     except (TypeError, ValueError) as error:
         raise UserError(f"{env_id} does not accept --env-kwargs {kwargs}: {error}") from None
+    if not isinstance(rules, Rules):
+        raise UserError(f"{env_id} gives a {type(rules).__name__}, not compiled Rules.")
+    return rules
+
+
+def with_factory(env_id: str) -> str:
+    """A file that is named alone stands for its `make`, if it has one."""
+    return f"{env_id}:make" if env_id.endswith(".py") and hasattr(load_module(env_id), "make") else env_id
 
 
 def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like: GameSpec | None = None) -> Adapter:
@@ -63,7 +74,13 @@ def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like:
     factory = _find_factory(env_id) if isinstance(env_id, str) else env_id
     env_id = env_id if isinstance(env_id, str) else f"{factory.__module__}:{getattr(factory, '__name__', 'factory')}"
     try:
-        game = adapt(factory(**kwargs), like)
+        made = factory(**kwargs)
+        if type(made).__module__ == "arena.games.rules":  # asking by name saves importing numba for other games
+            made = importlib.import_module("arena.games.pettingzoo_api").as_game(made)
+            game = adapt(made)
+            game.api, game.traits = "compiled", made.rules.traits | game.traits
+            return game
+        game = adapt(made, like)
         if like and like.evidence:  # the experiments have seen whether its lists are of actions
             game.reads_lists = is_a_list(like.mask_source)
         return game
@@ -89,7 +106,10 @@ def game_name(env_id: str) -> str:
 
 
 def _find_factory(env_id: str) -> Callable[..., Any]:
-    if is_user_code(env_id):
+    if env_id in BUILT_IN:
+        module, arguments = BUILT_IN[env_id]
+        return partial(built_in_module(module).make, *arguments)
+    if is_user_code(env_id := with_factory(env_id)):
         source, _, name = env_id.rpartition(":")
         may_be_an_id = source and not env_id.endswith(".py") and not hasattr(load_module(source), name)
         return (may_be_an_id and _find_registered(name)) or load_object(env_id)  # as in Gymnasium's `module:Id-v0`

@@ -18,7 +18,7 @@ class GameSpec:
     teams: list[int]  # by seat, numbered from 0
     identities: list[int]  # by seat: which role the network is told that it has
     turn_based: bool
-    compiled: bool  # a built-in game
+    compiled: bool  # its rules are
     small_tree: bool  # an OpenSpiel game that is stepped from a table
     competitive: bool
     win_or_lose: bool  # returns are -1, 0 or 1, so those of different roles can be compared
@@ -44,11 +44,22 @@ class GameSpec:
     atari: bool = False
     stakes_vary: bool | None = None  # some wins are worth more than others, so players are judged by their returns
     stake: float = 1.0  # what a win is usually worth
+    symmetric: bool | None = None
+    symmetries: list[list[list[int]]] = field(default_factory=list)  # see symmetries.py
+    counts: list[list[float]] = field(
+        default_factory=list
+    )  # entries of the vector that count: place, least, step, many
+    fair_copies: bool | None = None  # a copy with fresh chance holds nothing that a player does not know
+    chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
+    constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
+    return_spread: float = 1.0  # their standard deviation in random play
 
     def __post_init__(self) -> None:
         if not self.api:  # version 0.1 went by these
             self.atari = self.atari or bool(self.layout.frames.get("grey"))
             self.api = "OpenSpiel" if self.env_id.startswith("openspiel/") else ""
+            if (self.compiled or self.open_spiel) and self.win_or_lose and max(self.teams) == 1:
+                self.constant_sum = 0.0
         if self.prescaled is None:
             self.prescaled = self.compiled or self.open_spiel
 
@@ -93,7 +104,7 @@ class GameSpec:
         """This game with the preprocessing and scales that a player of `other` learnt with, if their spaces agree."""
         shapes = [[[part["shape"] for part in parts] for parts in spec.layout.parts] for spec in (self, other)]
         if shapes[0] != shapes[1] or self.layout.kind != other.layout.kind or self.compiled:
-            return self
+            return replace(self, counts=other.counts) if self.layout.vector_size == other.layout.vector_size else self
         layout = replace(self.layout, parts=copy.deepcopy(self.layout.parts))
         if layout.frames and other.layout.frames:
             layout.frames, layout.grid_shape = other.layout.frames, other.layout.grid_shape
@@ -102,7 +113,7 @@ class GameSpec:
                 ours.pop(key, None)
                 ours |= {key: theirs[key]} if key in theirs else {}
         prescaled = self.prescaled if other.compiled else other.prescaled
-        return replace(self, layout=layout, prescaled=prescaled, reward_gain=other.reward_gain)
+        return replace(self, layout=layout, prescaled=prescaled, reward_gain=other.reward_gain, counts=other.counts)
 
     def _as_a_network_sees_it(self) -> dict[str, Any]:
         layout = self.layout

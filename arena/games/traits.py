@@ -19,6 +19,8 @@ TITLES = {
     "moves_seen": "Moves are seen",
     "perfect_information": "Perfect information",
     "copyable": "Copyable",
+    "fair_copies": "Copies are fair",
+    "symmetric": "Symmetric",
 }
 OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
 

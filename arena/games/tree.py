@@ -73,6 +73,11 @@ class TreeGames(Games):
     def text(self, game: int, seat: int) -> str:
         return self._at(game).text(int(seat))
 
+    def look(self, game: int, seat: int) -> np.ndarray:
+        row = np.zeros_like(self.obs[game, seat])
+        self.spec.layout.write_observation(seat, self._at(game).observe(int(seat)), row)
+        return row
+
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         legal = np.flatnonzero(self.mask[game, seat]).tolist()
         return name_moves(legal, self._at(game).move_names(int(seat), legal), 0)

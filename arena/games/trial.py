@@ -2,25 +2,22 @@
 
 import copy
 import gc
-import logging
 import pickle
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from arena.errors import GameError
 from arena.games.adapters import Adapter
 from arena.games.batch import new_arrays
-from arena.games.copies import copy_of
+from arena.games.copies import copy_of, is_shared
 from arena.games.layout import make_layout
 from arena.games.slot import Slot
 
-_NEVER_COPIED = (type, ModuleType, FunctionType, BuiltinFunctionType, logging.Logger, spaces.Space)
 MOST_OBJECTS = 200_000  # in a game that is worth copying
 
 
@@ -97,7 +94,7 @@ class Trial:
         found, seen = [self.slot.game.env], {id(self.slot.game.env)}
         for holder in found:  # the list grows as it is read
             for item in gc.get_referents(holder):
-                if id(item) not in seen and not isinstance(item, _NEVER_COPIED):
+                if id(item) not in seen and not (is_shared(item) or isinstance(item, BuiltinFunctionType)):
                     seen.add(id(item))
                     found.append(item)
             if len(found) > MOST_OBJECTS:

@@ -19,6 +19,7 @@ from arena.common import processes
 from arena.errors import GameError, UserError
 from arena.games import rollouts
 from arena.games.batch import Arrays, Games, array_shapes, new_arrays
+from arena.games.copies import Position
 from arena.games.slot import Slot, seeded_globals
 from arena.games.sources import make_adapter
 from arena.games.spec import GameSpec
@@ -211,10 +212,22 @@ class PythonGames(Games):
         return self._ask(game, "views")[seat]
 
     def text(self, game: int, seat: int) -> str:
-        if own := self._ask(game, "text", int(seat)):
+        if own := self.own_text(game, seat):
             return own
         observation = self._ask(game, "observe", int(seat))
         return "" if observation is None else observation_text(self.spec.layout, seat, observation)
+
+    def own_text(self, game: int, seat: int) -> str | None:
+        own = self._ask(game, "text", int(seat))
+        if not own and self.spec.perfect_information and self.kwargs.get("render_mode") == "ansi":
+            own = self._ask(game, "render")
+        return own if isinstance(own, str) else None
+
+    def look(self, game: int, seat: int) -> np.ndarray | None:
+        if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
+            return super().look(game, seat)
+        self.spec.layout.write_observation(seat, observation, row := np.zeros_like(self.obs[game, seat]))
+        return row
 
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         legal = np.flatnonzero(self.mask[game, seat]).tolist()
@@ -222,7 +235,12 @@ class PythonGames(Games):
         return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
 
     def positions(self, games: np.ndarray) -> list[Any]:
-        return [self._ask(game, "position") for game in games]
+        if self.spec.open_spiel:
+            return [self._ask(game, "position") for game in games]
+        if not self.crew.local:
+            raise UserError("Search copies Python games in its own process. Pass --num-workers 0.")
+        slots = [self.crew.local.batches[self.batch][game] for game in games]
+        return [Position(slot.game, slot.views) for slot in slots]
 
     def search(self, games: np.ndarray, seeds: np.ndarray, simulations: int, exploration: float) -> np.ndarray:
         """The move that plain UCT finds in each of these games. Workers search side by side."""

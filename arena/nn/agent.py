@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from arena.common.user_code import load_object, their_traceback
 from arena.errors import UserError
 from arena.games import GameSpec
+from arena.games.symmetries import group_of
 from arena.nn import networks
 from arena.nn.distributions import ActionDistribution
 from arena_utils import Snapshot
@@ -84,7 +86,10 @@ class Agent(nn.Module):
         self.value_scale = Scale((), 0.0, fade=0.02)
         self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
         num_outputs = layout.mask_size + design.extra_outputs
-        sizes = tuple(layout.grid_shape), layout.vector_size + spec.num_identities, num_outputs
+        self.counts = networks.Counts(spec.counts) if spec.counts and not network else None
+        vector_size = layout.vector_size + spec.num_identities + (self.counts.size if self.counts else 0)
+        sizes = tuple(layout.grid_shape), vector_size, num_outputs
+        self._tied = False
         if own_class := load_network_class(network):
             self.network = own_class(*sizes)
         elif layout.kind == "relations":
@@ -93,6 +98,7 @@ class Agent(nn.Module):
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
             if tie_mirror_images and spec.mirrored and design.width % 2 == 0 and layout.mask_size > 1:
                 networks.tie_mirror_images(self.network, layout.grid_shape)
+                self._tied = len(spec.symmetries) < 2
 
     @property
     def device(self) -> torch.device:
@@ -105,8 +111,11 @@ class Agent(nn.Module):
             grid, vector = vector.tensor_split([self.layout.grid_size], 1)
             grid = grid.unflatten(1, self.layout.grid_shape)
             grid = grid / 255 if self.pixels else self.grid_scale(grid) if self.grid_scale else grid
+        counted = self.counts(vector) if self.counts else None
         if self.vector_scale:
             vector = self.vector_scale(vector)
+        if counted is not None:
+            vector = torch.cat([vector, counted], 1)
         if self.spec.num_identities:
             vector = torch.cat([vector, self.identity[seat]], 1)
         outputs, value = self.network(grid, vector)
@@ -115,6 +124,23 @@ class Agent(nn.Module):
     def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
         outputs, value = self.outputs(obs, seat)
         return ActionDistribution(self.layout, outputs, mask, self.log_std), value
+
+    def turned(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
+        """As a plain call, but the network sees each row through a random one of the game's symmetries."""
+        if not self._turns:
+            return self(obs, mask, seat)
+        chosen = torch.randint(len(self._turns[0]), (len(obs),), device=obs.device)
+        cells, back = (orders.to(obs.device)[chosen] for orders in self._turns)
+        outputs, value = self.outputs(obs.gather(1, cells), seat)
+        # Outputs by action are turned back, so that they fit the moves as they were played.
+        heads = [head.gather(1, back) if head.shape == back.shape else head for head in outputs.split(mask.shape[1], 1)]
+        return ActionDistribution(self.layout, torch.cat(heads, 1), mask, self.log_std), value
+
+    @cached_property
+    def _turns(self) -> tuple[Tensor, Tensor] | None:
+        if self._tied or not (group := group_of(self.spec)):
+            return None
+        return torch.from_numpy(group.cells), torch.from_numpy(group.actions.argsort(1))
 
     def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
         device = self.device
@@ -183,7 +209,8 @@ def try_network(spec: GameSpec, design: Design) -> Agent:
         with torch.random.fork_rng(devices=[]):
             agent = Agent(spec, design, network)
             grid = torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None
-            found = agent.network(grid, torch.zeros(2, layout.vector_size + spec.num_identities))
+            vector_size = layout.vector_size + spec.num_identities + (agent.counts.size if agent.counts else 0)
+            found = agent.network(grid, torch.zeros(2, vector_size))
         shapes = [tuple(tensor.shape) for tensor in found]
     except Exception as error:
         raise UserError(

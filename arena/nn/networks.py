@@ -44,6 +44,26 @@ class Windows(nn.Module):
         return self.filters(windows.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
 
 
+class Counts(nn.Module):
+    """A flag for each value of each entry that counts something. In a game, five seeds are not almost six."""
+
+    places: Tensor
+    values: Tensor
+    steps: Tensor
+
+    def __init__(self, counts: Sequence[Sequence[float]]) -> None:
+        super().__init__()
+        flags = [(place, least + n * step, step) for place, least, step, many in counts for n in range(int(many))]
+        places, values, steps = torch.tensor(flags).T
+        for name, tensor in {"places": places.long(), "values": values, "steps": steps}.items():
+            self.register_buffer(name, tensor.contiguous(), persistent=False)
+        self.size = len(flags)
+
+    def forward(self, vector: Tensor) -> Tensor:
+        distances = (vector.index_select(1, self.places) - self.values) / self.steps
+        return (1 - distances.abs()).relu()
+
+
 class Convolutions(nn.Module):
     """The three layers that DQN reads Atari frames with."""
 

@@ -8,7 +8,7 @@ from typing import Any
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
 from arena.games import GameSpec
-from arena.games.sources import BUILT_IN, game_name, make_built_in
+from arena.games.sources import game_name, make_built_in
 from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
 from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
@@ -63,7 +63,7 @@ def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[
 
 def check_same_game(name: str, theirs: GameSpec, spec: GameSpec) -> None:
     """Refuse a player of another game. A user's own game may go by any name, so only its spaces count."""
-    named_alike = game_name(theirs.env_id) == game_name(spec.env_id)
+    named_alike = len({game_name(game.env_id).removeprefix("openspiel_") for game in (theirs, spec)}) == 1
     unnamed = is_user_code(theirs.env_id) or is_user_code(spec.env_id)
     if (difference := theirs.difference(spec)) or not (named_alike or unnamed):
         games = [f"{game.env_id} {game.env_kwargs or ''}".strip() for game in (theirs, spec)]
@@ -77,7 +77,7 @@ def load_player(
     if name == "random":
         return RandomPlayer(seed)
     if name == "bot":
-        bot = make_built_in(spec.env_id, spec.env_kwargs).bot if spec.env_id in BUILT_IN else None
+        bot = make_built_in(spec.env_id, spec.env_kwargs).bot if spec.compiled else None
         if not bot:
             raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
         return BotPlayer(bot)

@@ -63,7 +63,9 @@ def play(
             live = np.arange(first, first + games.size) < count
             if played.effort > max_effort or time.monotonic() > deadline:
                 break
-            games.reset(seeds[rows], match_opening(host.spec) if opening is None else opening)
+            # A Python game's start may cost many moves, so rows that will stay idle get none.
+            starts = seeds[rows] if host.spec.fast else seeds[rows[live]]
+            games.reset(starts, match_opening(host.spec) if opening is None else opening)
             lines, at_table, size = digest(games.obs, games.acting), seated[rows], int(live.sum())
             while live.any() and played.effort <= max_effort and time.monotonic() <= deadline:
                 moving = find(games.acting & live[:, None])
@@ -72,7 +74,7 @@ def play(
                     where = moving[0][movers == index], moving[1][movers == index]
                     games.actions[where] = players[index].act(games, where)
                 lines = lines * np.uint64(1_000_003) + digest(games.actions + 1, games.acting)
-                if not host.spec.compiled:  # whose games have no chance after their start
+                if host.spec.chance_in_play or not host.spec.compiled:
                     lines += digest(games.obs, games.acting)
                 played.effort += max(int(live.sum()), size // 2)
                 games.step(live)

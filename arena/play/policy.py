@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from arena.errors import UserError
-from arena.games import describe
 from arena.games.conventions import bridge_old_selector
 from arena.games.frames import Frames
 from arena.games.gym_adapters import Tuples
 from arena.games.layout import find_mask
 from arena.games.masks import LIST_KEYS, held_by, is_a_list, mask_from_list, own_info
-from arena.games.sources import BUILT_IN, game_name, make_built_in
-from arena.nn import ActionDistribution
+from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
+from arena.play.levels import level_of
 from arena.play.loading import load_agents
 from arena.play.players import agent_of_seat
 
@@ -39,6 +37,7 @@ class Policy:
         self._rng = np.random.default_rng(seed)
         self._memories: dict[int, _Memory] = {}
         self._needs_mask = self.spec.needs_mask
+        self._slips = 0.0  # the share of moves that its level makes at random
         if self.spec.old_selector:  # so that the caller can make the game
             bridge_old_selector()
 
@@ -47,11 +46,18 @@ class Policy:
         self._memories.clear()
 
     def act(
-        self, observation: Any, agent: Any = None, action_mask: Any = None, sample: bool | None = None, info: Any = None
+        self,
+        observation: Any,
+        agent: Any = None,
+        action_mask: Any = None,
+        sample: bool | None = None,
+        info: Any = None,
+        game: Any = None,
     ) -> Any:
         """An action for `env.step`: the argmax, unless `sample` is true or the policy is a mixed strategy.
 
         A mask is found in `observation` or `info`, as in training. One that is kept elsewhere goes in `action_mask`.
+        `game` is the one being played, which search needs.
         """
         seat = self._seat(agent)
         action_mask = self._find_mask(seat, observation, action_mask, info)
@@ -60,8 +66,11 @@ class Policy:
         if memory.frames and not self.spec.turn_based and (memory.calls - 1) % memory.frames.settings["skip"]:
             memory.frames.skip(self.layout.picture(seat, observation))
             return memory.action
-        distribution = self._distribution(seat, *self.encode(seat, observation, action_mask, memory.frames))
-        if self.samples if sample is None else sample:
+        obs, mask = self.encode(seat, observation, action_mask, memory.frames)
+        distribution = self._distribution(seat, obs, mask, game)
+        if self._slips and self._rng.random() < self._slips:
+            row = torch.from_numpy(self.layout.random_actions(mask[None], self._rng))
+        elif self.samples if sample is None else sample:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
                 row = distribution.sample()
@@ -70,7 +79,9 @@ class Policy:
         memory.action = self.layout.read_action(seat, row[0].numpy())
         return memory.action
 
-    def probs(self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None) -> np.ndarray:
+    def probs(
+        self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
+    ) -> np.ndarray:
         """The probability of each discrete action; for MultiDiscrete, of each branch's in turn. Changes no memory."""
         seat = self._seat(agent)
         if "counts" not in self.layout.actions[seat]:
@@ -79,8 +90,9 @@ class Policy:
         frames = self.layout.new_frames()
         if frames and seat in self._memories and (seen := self._memories[seat].frames):
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames)).logits[0]
-        probs = logits.double().softmax(1).numpy()
+        logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames), game).logits[0]
+        probs, legal = logits.double().softmax(1).numpy(), (logits > ILLEGAL / 2).numpy()
+        probs += self._slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
 
     def _seat(self, agent: Any) -> int:
@@ -119,50 +131,64 @@ class Policy:
         """The observation and mask as the rows that the network takes."""
         obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
         self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
-        paths = [part["path"] for part in self.layout.parts[seat]]
-        if paths == [["observation"]] and not isinstance(observation, Mapping):
-            observation = {"observation": observation}
+        part, *others = self.layout.parts[seat]
+        if not others and part["path"] in ([], ["observation"]):
+            # One array, with or without a Dict around it. OpenSpiel gives its own flat.
+            array = observation.get("observation", observation) if isinstance(observation, Mapping) else observation
+            if self.spec.prescaled and np.size(array) == part["size"] and 1 in (np.ndim(array), len(part["shape"])):
+                array = np.reshape(array, part["shape"])
+            observation = {"observation": array} if part["path"] else array
         self.layout.write_observation(seat, observation, obs, frames)
         return obs, legal
 
     @torch.inference_mode()
-    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
+    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> ActionDistribution:
         agent = self.agents[self._agent_of_seat[seat]]
         return agent(*agent.tensors(obs[None], mask[None], np.array([seat])))[0]
 
 
 class SearchPolicy(Policy):
-    """The same network behind tree search. Each call rebuilds the position, so calls need not belong to one game."""
+    """The same network behind tree search, which starts from `game`. That is copied, and never changed.
+
+    A built-in board game is rebuilt from the observation instead, so calls need not belong to one game.
+    """
 
     def __init__(self, agents: list[Agent], simulations: int, seed: int | None = None) -> None:
-        from arena.search import Search, network_evaluator
+        from arena.play.live import LiveSearch
+        from arena.search import cached, network_evaluator
 
         super().__init__(agents, seed)
-        name = game_name(self.spec.env_id) if self.spec.env_id.startswith("classic/") else self.spec.env_id
-        kwargs = self.spec.env_kwargs if self.spec.compiled else {}
-        if not (rebuild := name in BUILT_IN and make_built_in(name, kwargs).rebuild):
-            raise UserError(
-                f"Search behind a policy needs a built-in board game, not {self.spec.env_id}. Drop simulations=."
-            )
-        self._rebuild, self._search = rebuild, Search(describe(name, kwargs), simulations)
-        self._evaluators = [network_evaluator(agent) for agent in agents]
+        self._search = LiveSearch(self.spec, simulations, seed)
+        self._evaluators = [cached(network_evaluator(agent), self.layout.choices) for agent in agents]
         self.samples = self._needs_mask = False  # the rules give the legal moves
 
-    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray) -> ActionDistribution:
-        visits = self._search.run(self._rebuild(obs), self._evaluators[self._agent_of_seat[seat]]).visits
+    def reset(self) -> None:
+        super().reset()
+        self._search.forget()
+
+    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> ActionDistribution:
+        visits = self._search.find(seat, obs, game, self._evaluators[self._agent_of_seat[seat]]).visits
         logits = torch.as_tensor(visits).clamp_min(1e-30).log()
         return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
 
 
 def load_policy(
-    path: str | Path, simulations: int = 0, *, network: str | NetworkClass | None = None, seed: int | None = None
+    path: str | Path,
+    simulations: int = 0,
+    *,
+    network: str | NetworkClass | None = None,
+    seed: int | None = None,
+    level: str | None = None,
 ) -> Policy:
     """Load a snapshot, or the newest weights of a run's best-rated member.
 
-    `simulations` puts that much tree search behind each move of a built-in board game. `network` is the class, or
-    `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
+    `simulations` puts that much tree search behind each move. `level` is easy, medium or hard, which searches where it
+    can. `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
     """
     if simulations < 0:
         raise ValueError(f"simulations is {simulations}, but it must be at least 0")
     agents = load_agents(path, network)
-    return SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)
+    simulations, slips = (simulations, 0) if level is None else level_of(level, agents[0].spec, simulations)
+    policy = SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)
+    policy._slips = slips
+    return policy

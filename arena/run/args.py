@@ -62,6 +62,10 @@ class CommonArgs:
     """whether nothing is hidden; by default, if there is no chance and moves are seen"""
     copyable: bool | None = setting(None, fixed=True, kw_only=True)
     """whether a game under way can be copied; by default found by play"""
+    fair_copies: bool | None = setting(None, fixed=True, kw_only=True)
+    """whether a copy with fresh chance holds no secret, such as a shuffled deck; by default found by play"""
+    symmetric: bool | None = setting(None, fixed=True, kw_only=True)
+    """false keeps training from using the game's symmetries; by default they are found or checked by play"""
     single_player: bool | None = setting(None, fixed=True, kw_only=True)
     """true for a Gymnasium game that only looks as if one step played several sides"""
     max_snapshots: int = setting(64, at_least=0)

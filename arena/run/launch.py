@@ -13,6 +13,7 @@ from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
 from arena.games import GameSpec, traits
 from arena.games.probe import Examination, examine
+from arena.games.sources import with_factory
 from arena.nn.agent import Agent, Design, try_network
 from arena.play.loading import load_snapshots
 from arena.run import machine, ranks
@@ -65,7 +66,7 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
     check_ranges(args)
     if args.max_snapshots == 1:
         raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
-    args.env_id, args.network = anchored(args.env_id), args.network and anchored(args.network)
+    args.env_id, args.network = anchored(with_factory(args.env_id)), args.network and anchored(args.network)
     if args.track:
         import_extra("wandb", "wandb", "--track")
     spec, findings = _examine(args, saved_game and GameSpec.from_dict(saved_game))
@@ -103,7 +104,7 @@ def _examine(args: Any, saved: GameSpec | None) -> tuple[GameSpec, list[str]]:
     """The game's description, and what its author should check. A resumed run keeps the one that it was saved with."""
     # Declaring a trait skips its experiment, and it does not matter what an older run is declared to be.
     flags = {} if saved else traits.overrides_in(args)
-    kept = {"chance": True, "copyable": False} | traits.traits_of(saved) if saved else {}
+    kept = {"chance": True, "copyable": False, "symmetric": False} | traits.traits_of(saved) if saved else {}
     asked = args.env_id, args.env_kwargs, args.game_timeout, flags, kept
     if repr(asked) not in _examined:
         _examined[repr(asked)] = examine(*asked)

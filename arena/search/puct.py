@@ -1,31 +1,41 @@
 """PUCT search over many games at once, so that each call of the network serves them all.
 
-Exact results are carried up the tree: a move proven to lose is never tried again, and a proven root stops searching.
+A network values a position for its mover alone. Where two teams share a constant sum, that gives every seat's value.
+Elsewhere the network plays on from the leaf until each team has had a turn, and so a value.
 """
 
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 
 from arena.games import Games, GameSpec, Where
 from arena.nn import Agent
-from arena.search.cache import Answers, Evaluate, cached
-from arena.search.positions import UNKNOWN, Leaves, Positions, check_searchable
+from arena.search import tree
+from arena.search.cache import Answers, Evaluate, _hashes, cached
+from arena.search.copied import Copied
+from arena.search.positions import UNKNOWN, Compiled, Leaves, Positions, check_searchable, is_a_plain_duel
 
-UNTRIED_PENALTY = 0.2  # an untried move is presumed this much worse than its position
 FULL_BATCH = 256  # with fewer games than this, each tree gives several leaves to a batch
 LARGEST_FOREST = 20_000_000  # edges searched at once, which bounds memory
-
-_EDGE = np.dtype([("prior", "f4"), ("total", "f4"), ("visits", "i4"), ("child", "i4"), ("proof", "i4")])
-_NODE = np.dtype([*((name, "i4") for name in "parent action mover visits ready proof".split()), ("value", "f4")])
+MOST_ROUNDS_PLAYED_ON = 3
+_ANY_MOVE = np.zeros((0, 0), bool)
 
 
 class Found(NamedTuple):
     visits: np.ndarray  # [game, action]: the visit distribution, less what is proven to be worse
-    values: np.ndarray  # [game]: the best move's Q, for the mover
+    values: np.ndarray  # [game]: what the mover has still to gain by the best move
+
+
+class Roots(NamedTuple):
+    """What a search knows of its first moves so far, by [game, action]. Values are on a scale of about -1 to 1."""
+
+    playable: np.ndarray  # legal, and not proven to be worse than another
+    priors: np.ndarray
+    visits: np.ndarray
+    q: np.ndarray  # the mean value to the mover; where a move is untried, the position's own
+    value: np.ndarray  # [game]: the network's
 
 
 def network_evaluator(agent: Agent) -> Evaluate:
@@ -37,10 +47,21 @@ def network_evaluator(agent: Agent) -> Evaluate:
     return evaluate
 
 
+def value_units(spec: GameSpec) -> tuple[float, float]:
+    """The middle and the usual size of a game's returns, as a network learns them."""
+    only_results = spec.constant_sum is not None and not spec.stakes_vary
+    size = spec.stake if only_results else spec.return_spread
+    return (spec.constant_sum or 0) / 2 * spec.reward_gain, size * spec.reward_gain
+
+
 class Search:
-    def __init__(self, spec: GameSpec, simulations: int, c_puct: float = 1.5) -> None:
+    """`seed` fixes the chance that it imagines."""
+
+    def __init__(self, spec: GameSpec, simulations: int, c_puct: float = 1.5, seed: int | None = 0) -> None:
         check_searchable(spec)
-        self.positions, self.simulations, self.c_puct = Positions(spec), simulations, c_puct
+        self.spec, self.simulations, self.c_puct, self.rng = spec, simulations, c_puct, np.random.default_rng(seed)
+        self.positions = Positions(spec)
+        self._last: tuple[tree.Forest, dict[int, Any]] | None = None
 
     def run(
         self,
@@ -54,34 +75,191 @@ class Search:
 
         `evaluate` gets each leaf with the label of its root, a number that is 0 unless given.
         """
-        labels = np.zeros(len(roots), np.int64) if labels is None else labels
-        most = max(LARGEST_FOREST // (self.simulations + 1) // self.positions.layout.choices, 1)
-        shares = [slice(at, at + most) for at in range(0, len(roots), most)]
-        parts = [self._run(roots[share], labels[share], evaluate, noise, rng) for share in shares]
-        return Found(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def _run(self, roots: Any, labels: np.ndarray, evaluate: Evaluate, noise: float, rng: Any) -> Found:
-        count, size = len(roots), self.simulations + 1
-        edges, nodes = np.empty((count, size, self.positions.layout.choices), _EDGE), np.zeros((count, size), _NODE)
-        used = np.ones(count, np.int64)
+        def search(trees: Trees) -> Found:
+            if noise:
+                trees.add_noise(noise, rng or self.rng)
+            trees.simulate(self.simulations)
+            return trees.found()
+
+        return Found(*self.guide(roots, evaluate, search, labels))
+
+    def guide(
+        self, roots: Any, evaluate: Evaluate, search: Callable[["Trees"], tuple], labels: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """Let `search` spend the simulations on as many trees at a time as fit, and join the arrays that it returns."""
+        self._suit(roots)
+        labels = np.zeros(len(roots), np.int64) if labels is None else labels
+        states = min(LARGEST_FOREST // self.spec.layout.choices, self.positions.most_states)
+        most, parts = max(int(states) // (self.simulations + 1), 1), []
+        for share in (slice(at, at + most) for at in range(0, len(roots), most)):
+            with self.positions.borrowing(roots[share], self.rng):
+                parts.append(search(Trees(self, roots[share], evaluate, labels[share], self.simulations + 1)))
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def follow(self, roots: Any, evaluate: Evaluate) -> Found:
+        """`run` for one game, move after move. Where positions are dear, it adds to what the last call found."""
+        self._suit(roots)
+        if not (isinstance(self.positions, Copied) and is_a_plain_duel(self.spec)):
+            return self.run(roots, evaluate)
+        last, self._last = self._last, None
+        with self.positions.borrowing(roots, self.rng):
+            trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), 2 * self.simulations + 1, keyed=True)
+            same = np.flatnonzero(last[0].nodes["key"][0] == trees.forest.nodes["key"][0, 0]) if last else []
+            if last and len(same) and last[0].nodes["proof"][0, same[0]] == UNKNOWN:
+                kept = tree.subtree(last[0], int(same[0]), self.simulations)
+                tree.graft(trees.forest, last[0], kept)
+                self.positions.graft(last[1], kept)
+            trees.simulate(self.simulations)
+        self._last = trees.forest, self.positions.trees[0]
+        return trees.found()
+
+    def forget(self) -> None:
+        self._last = None
+
+    def _suit(self, roots: Any) -> None:
+        """A network that learnt on compiled rules may meet their Python version."""
+        kind = Compiled if isinstance(roots, np.ndarray) else Copied
+        if not isinstance(self.positions, kind):
+            self.positions = kind(self.spec)
+
+
+class Trees:
+    """One search from each of some roots, under way."""
+
+    def __init__(
+        self, search: Search, roots: Any, evaluate: Evaluate, labels: np.ndarray, size: int, keyed: bool = False
+    ) -> None:
+        self._search, self._evaluate, self._labels, self._keyed = search, evaluate, labels, keyed
+        self._spec, self._positions, count = search.spec, search.positions, len(roots)
+        self._walking = not is_a_plain_duel(self._spec)
+        self._proves = not (self._walking or self._spec.stakes_vary)
+        teams = self._positions.teams
+        self._partners = teams[:, None] == teams
+        self.forest = tree.new_forest(count, size, self._spec.layout.choices, teams)
+        self._moves = np.zeros((max(count, FULL_BATCH), 4), np.int64)  # (tree, node, parent, action)
+
+        middle, self._unit = value_units(self._spec)
+        self._middles = np.full((count, len(teams)), middle, np.float32)  # [tree, seat]: what counts as 0
+        moves = np.stack([np.arange(count), *np.zeros((2, count), int), np.full(count, -1)], 1)
+        leaves = self._positions.plant(roots, size)
+        if self._spec.constant_sum is None:
+            self._positions.restart(np.arange(count), search.rng)
+        self._attach(moves, leaves)
+        worths = self._judge(moves, leaves, self._positions.earned, np.arange(count))
+        if self._spec.constant_sum is None:
+            self._middles = worths
+        self._end(moves, worths)
+
+    def add_noise(self, share: float, rng: np.random.Generator) -> None:
+        edges = self.forest.edges[:, 0]
+        legal = edges["prior"] >= 0
+        draws = rng.gamma(10 / legal.sum(1, keepdims=True), size=legal.shape) * legal + 1e-30
+        edges["prior"] += legal * share * (draws / draws.sum(1, keepdims=True) - edges["prior"])
+
+    def simulate(self, simulations: int, among: np.ndarray | None = None) -> None:
+        """Add so many simulations to each tree. With `among`, they are shared evenly among those first moves."""
+        goals, c = self.forest.nodes["visits"][:, 0] + simulations, self._search.c_puct
         # Leaves in one batch are chosen blind to each other, so there are few of them beside the budget.
-        most_leaves = max(self.simulations // 24, 1)
-        moves = np.zeros((max(count, FULL_BATCH), 4), np.int64)  # (tree, node, parent, action)
-        moves[:count, 0] = np.arange(count)
-        leaves, made = self.positions.plant(roots, size), count
-        for round_ in range(size):
-            unknown = np.flatnonzero(_attach(edges, nodes, moves[:made], leaves))
-            if len(unknown):
-                masks = leaves.mask[unknown]
-                priors, values = evaluate(leaves.obs[unknown], masks, leaves.mover[unknown], labels[moves[unknown, 0]])
-                if noise and not round_:
-                    draws = rng.gamma(10 / masks.sum(1, keepdims=True), size=masks.shape) * masks + 1e-30
-                    priors = (1 - noise) * priors + noise * draws / draws.sum(1, keepdims=True)
-                _take_in(edges, nodes, moves[unknown], priors.astype(np.float32), values.astype(np.float32))
-            if not (made := _choose_leaves(edges, nodes, used, moves, most_leaves, self.simulations, self.c_puct)):
+        most, among = max(simulations // 24, 1), _ANY_MOVE if among is None else among
+        while made := tree.set_out(self.forest, goals, among, self._moves, most, c, self._walking):
+            if self._walking:
+                self._walk(self._moves[:made])
+            else:
+                self._grow(self._moves[:made])
+
+    def roots(self) -> Roots:
+        edges, nodes = self.forest.edges[:, 0], self.forest.nodes[:, 0]
+        proof, proven = edges["proof"], nodes["proof"][:, None]
+        playable = (edges["prior"] >= 0) & np.where(proven == UNKNOWN, proof != -1, proof == proven)
+        q = np.where(edges["visits"] > 0, edges["total"] / np.maximum(edges["visits"], 1), nodes["value"][:, None])
+        q = np.where(proof == UNKNOWN, q, proof)
+        return Roots(playable, edges["prior"].clip(0), edges["visits"].copy(), q, nodes["value"].copy())
+
+    def as_returns(self, values: np.ndarray) -> np.ndarray:
+        """A value for each root's mover, in the units that a network learns."""
+        movers = self.forest.nodes["mover"][:, 0]
+        return (self._middles[np.arange(len(movers)), movers] + self._unit * values).astype(np.float32)
+
+    def found(self) -> Found:
+        roots = self.roots()
+        weights = (roots.visits + 1e-3 * roots.priors.astype(float) + 1e-9) * roots.playable
+        values = roots.q[np.arange(len(weights)), weights.argmax(1)]
+        return Found((weights / weights.sum(1, keepdims=True)).astype(np.float32), self.as_returns(values))
+
+    def _grow(self, moves: np.ndarray) -> None:
+        leaves = self._positions.grow(moves)
+        unproven, earned = self._attach(moves, leaves), self._positions.earned
+        if not self._proves:
+            over = leaves.result != UNKNOWN
+            self._end(moves[over], earned[over] * self._spec.reward_gain)
+            unproven = ~over
+        if len(rows := np.flatnonzero(unproven)):
+            self._end(moves[rows], self._judge(moves[rows], leaves, earned, rows))
+
+    def _walk(self, moves: np.ndarray) -> None:
+        """Each simulation plays a copy of its root down the tree, with its own chance."""
+        positions, walkers, arrivals = self._positions, np.arange(len(moves)), []
+        positions.restart(moves[:, 0].copy(), self._search.rng)
+        while len(walkers):
+            leaves = positions.advance(walkers, moves[walkers, 3])
+            over = leaves.result != UNKNOWN
+            goes_on = tree.walk_on(self.forest, moves, walkers, _keys(leaves), over, self._search.c_puct)
+            if over.any():
+                self._end(moves[walkers[over]], positions.earned[over] * self._spec.reward_gain)
+            if (new := ~(goes_on | over)).any():
+                arrivals.append([column[new] for column in (walkers, positions.earned, *leaves)])
+            walkers = walkers[goes_on]
+        if arrivals:
+            walkers, earned, *columns = map(np.concatenate, zip(*arrivals, strict=True))
+            self._attach(moves[walkers], leaves := Leaves(*columns))
+            self._end(moves[walkers], self._judge(moves[walkers], leaves, earned, np.arange(len(walkers)), walkers))
+
+    def _attach(self, moves: np.ndarray, leaves: Leaves) -> np.ndarray:
+        if self._keyed:
+            self.forest.nodes["key"][moves[:, 0], moves[:, 1]] = _keys(leaves)
+        return tree.attach(self.forest, moves, leaves, self._proves)
+
+    def _judge(
+        self, moves: np.ndarray, leaves: Leaves, earned: np.ndarray, rows: np.ndarray, walkers: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give these rows' nodes their priors. Returns [row, seat]: what is earned from the root to the game's end."""
+        spec, labels, movers = self._spec, self._labels[moves[:, 0]], leaves.mover[rows]
+        priors, values = self._evaluate(leaves.obs[rows], leaves.mask[rows], movers, labels)
+        tree.take_priors(self.forest, moves, np.ascontiguousarray(priors, np.float32))
+        valued, values = self._partners[movers], values[:, None]
+        if spec.constant_sum is not None:  # nothing is paid before the end
+            return np.where(valued, values, spec.constant_sum * spec.reward_gain - values)
+
+        worths = earned[rows] * spec.reward_gain + valued * values
+        walkers, open_rows = rows if walkers is None else walkers, np.flatnonzero(~valued.all(1))
+        actions = np.where(leaves.mask[rows], priors, -1).argmax(1)
+        for _ in range(MOST_ROUNDS_PLAYED_ON * spec.num_seats):
+            if not len(open_rows):
                 break
-            leaves = self.positions.grow(moves[:made])
-        return _conclude(edges[:, 0], nodes[:, 0])
+            leaves = self._positions.advance(walkers[open_rows], actions[open_rows])
+            worths[open_rows] = np.where(
+                valued[open_rows], worths[open_rows], self._positions.earned * spec.reward_gain
+            )
+            going = leaves.result == UNKNOWN
+            if len(open_rows := open_rows[going]):
+                priors, values = self._evaluate(
+                    leaves.obs[going], leaves.mask[going], leaves.mover[going], labels[open_rows]
+                )
+                fresh = self._partners[leaves.mover[going]] & ~valued[open_rows]
+                worths[open_rows] += fresh * values[:, None]
+                valued[open_rows] |= fresh
+                actions[open_rows] = np.where(leaves.mask[going], priors, -1).argmax(1)
+                open_rows = open_rows[~valued[open_rows].all(1)]
+        return worths
+
+    def _end(self, moves: np.ndarray, worths: np.ndarray) -> None:
+        worths = (worths - self._middles[moves[:, 0]]) / self._unit
+        tree.take_worths(self.forest, moves, (worths.clip(-1, 1) if self._proves else worths).astype(np.float32))
+
+
+def _keys(leaves: Leaves) -> np.ndarray:
+    return _hashes(leaves.obs.view(np.uint8), leaves.mask, leaves.mover)
 
 
 class SearchPlayer:
@@ -94,147 +272,11 @@ class SearchPlayer:
         self.evaluate, self.search = cached(network_evaluator(agent), agent.layout.choices), search
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        return self.search.run(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]
+        search = self.search.follow if games.size == 1 else self.search.run
+        return search(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]
 
 
 def draw_moves(visits: np.ndarray, temperature: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A move for each row, in proportion to visits^(1 / temperature); the most visited where that is 0."""
     with np.errstate(divide="ignore"):
         return (np.log(visits) + temperature[:, None] * rng.gumbel(size=visits.shape)).argmax(1)
-
-
-def _conclude(edges: np.ndarray, roots: np.ndarray) -> Found:
-    legal, proof, proven = edges["prior"] >= 0, edges["proof"], roots["proof"][:, None]
-    worth_playing = legal & np.where(proven == UNKNOWN, proof != -1, proof == proven)
-    weights = (edges["visits"] + 1e-3 * edges["prior"].astype(float) + 1e-9) * worth_playing
-    best = edges[np.arange(len(edges)), weights.argmax(1)]
-    estimate = np.where(best["visits"] > 0, best["total"] / np.maximum(best["visits"], 1), roots["value"])
-    values = np.where(best["proof"] == UNKNOWN, estimate, best["proof"])
-    return Found((weights / weights.sum(1, keepdims=True)).astype(np.float32), values.astype(np.float32))
-
-
-@njit(cache=True)
-def _choose_leaves(
-    edges: np.ndarray, nodes: np.ndarray, used: np.ndarray, moves: np.ndarray, most: int, simulations: int, c: float
-) -> int:
-    """Descend each unfinished tree to moves never tried, list them in `moves`, and return how many there are."""
-    unfinished = [t for t in range(len(nodes)) if nodes[t, 0].proof == UNKNOWN and nodes[t, 0].visits < simulations]
-    made = 0
-    for tree in unfinished:
-        own_edges, own_nodes = edges[tree], nodes[tree]
-        limit = made + max(min(most, len(moves) // len(unfinished)), 1)
-        while made < limit and own_nodes[0].visits < simulations:
-            node = 0
-            while True:
-                action = _best_edge(own_edges[node], own_nodes[node], c)
-                edge = own_edges[node, action]
-                if edge.proof != UNKNOWN or not edge.child or not own_nodes[edge.child].ready:
-                    break
-                node = edge.child
-            if edge.proof == UNKNOWN and edge.child:
-                break  # this leaf is already in the batch
-            _count_as_lost(own_edges, own_nodes, node, action)
-            if edge.proof != UNKNOWN:
-                _back_up(own_edges, own_nodes, node, action, float(edge.proof))
-                continue
-            edge.child = used[tree]
-            used[tree] += 1
-            own_nodes[edge.child].parent, own_nodes[edge.child].action = node, action
-            moves[made, 0], moves[made, 1], moves[made, 2], moves[made, 3] = tree, edge.child, node, action
-            made += 1
-    return made
-
-
-@njit(cache=True, inline="always")
-def _best_edge(edges: np.ndarray, node: Any, c: float) -> int:
-    reach, best, chosen = c * math.sqrt(node.visits + 1), -np.inf, 0
-    for action in range(len(edges)):
-        edge = edges[action]
-        if edge.prior >= 0 and edge.proof != -1:
-            q = edge.total / edge.visits if edge.visits else node.value - UNTRIED_PENALTY
-            score = (q if edge.proof == UNKNOWN else edge.proof) + reach * edge.prior / (1 + edge.visits)
-            if score > best:
-                best, chosen = score, action
-    return chosen
-
-
-@njit(cache=True)
-def _count_as_lost(edges: np.ndarray, nodes: np.ndarray, node: int, action: int) -> None:
-    """Add a visit along the path, as a loss until its value is known, so that the next descent looks elsewhere."""
-    while True:
-        nodes[node].visits += 1
-        edges[node, action].visits += 1
-        edges[node, action].total -= 1
-        if not node:
-            return
-        node, action = nodes[node].parent, nodes[node].action
-
-
-@njit(cache=True)
-def _back_up(edges: np.ndarray, nodes: np.ndarray, node: int, action: int, value: float) -> None:
-    """Replace that loss with `value`, which is for the mover at `node`. A seat may move twice running."""
-    mover = nodes[node].mover
-    while True:
-        edges[node, action].total += 1 + (value if nodes[node].mover == mover else -value)
-        if not node:
-            return
-        node, action = nodes[node].parent, nodes[node].action
-
-
-@njit(cache=True)
-def _proof_of(edges: np.ndarray) -> int:
-    """A position is won if any move wins; otherwise it is known only when every move is."""
-    best = -1
-    for action in range(len(edges)):
-        if edges[action].prior >= 0:
-            if edges[action].proof == 1:
-                return 1
-            best = max(best, edges[action].proof)
-    return best
-
-
-@njit(cache=True)
-def _attach(edges: np.ndarray, nodes: np.ndarray, moves: np.ndarray, leaves: Leaves) -> np.ndarray:
-    """Record what the rules say about new leaves. Returns which of them the network must judge."""
-    _, masks, movers, results, proofs = leaves
-    unknown = np.zeros(len(moves), np.bool_)
-    for row in range(len(moves)):
-        own_edges, own_nodes, node = edges[moves[row, 0]], nodes[moves[row, 0]], moves[row, 1]
-        for action in range(masks.shape[1]):
-            edge = own_edges[node, action]
-            edge.prior, edge.proof = 0 if masks[row, action] else -1, proofs[row, action]
-            edge.total = edge.visits = edge.child = 0
-        leaf = own_nodes[node]
-        leaf.mover, leaf.proof = movers[row], _proof_of(own_edges[node]) if results[row] == UNKNOWN else results[row]
-        unknown[row] = leaf.proof == UNKNOWN or not node  # even a proven root wants priors, to choose among equals
-        if unknown[row]:
-            continue
-        _report(own_edges, own_nodes, node, float(leaf.proof))
-        while node and own_nodes[node].proof != UNKNOWN:
-            child, node = own_nodes[node], own_nodes[node].parent
-            own_edges[node, child.action].proof = child.proof if child.mover == own_nodes[node].mover else -child.proof
-            own_nodes[node].proof = _proof_of(own_edges[node])
-    return unknown
-
-
-@njit(cache=True)
-def _take_in(edges: np.ndarray, nodes: np.ndarray, moves: np.ndarray, priors: np.ndarray, values: np.ndarray) -> None:
-    """Record what the network says. Moves known to lose give their share of the prior to the others."""
-    for row in range(len(moves)):
-        own_edges, own_nodes, node = edges[moves[row, 0]], nodes[moves[row, 0]], moves[row, 1]
-        total = 0.0
-        for action in range(priors.shape[1]):
-            if own_edges[node, action].prior >= 0 and own_edges[node, action].proof != -1:
-                total += priors[row, action] + 1e-6
-        for action in range(priors.shape[1]):
-            if own_edges[node, action].prior >= 0:
-                own_edges[node, action].prior = (priors[row, action] + 1e-6) / (total if total else 1.0)
-        _report(own_edges, own_nodes, node, min(max(float(values[row]), -1.0), 1.0))
-
-
-@njit(cache=True)
-def _report(edges: np.ndarray, nodes: np.ndarray, node: int, value: float) -> None:
-    leaf = nodes[node]
-    leaf.value, leaf.ready = value, True
-    if node:
-        _back_up(edges, nodes, leaf.parent, leaf.action, value if leaf.mover == nodes[leaf.parent].mover else -value)

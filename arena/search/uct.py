@@ -11,30 +11,20 @@ from arena.common.processes import usable_cores
 from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.rules import NOBODY, legal, play, random_bit
+from arena.games.copies import obstacle_to_search
+from arena.games.rules import _earned, _random_move, allow, play, random_below
 from arena.games.workers import PythonGames
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000
-_NODE = np.dtype(
-    [(name, np.int32) for name in ("visits", "total", "child", "sibling", "action", "mover", "ends")]
-    + [("untried", np.int64)]
-)
+# A node stands for a line of moves, whatever chance did along it. `full` is set once it can have no further child.
+_NODE = np.dtype([(name, np.int32) for name in "visits total child sibling action mover ends full".split()])
 
 
 def check_copyable(spec: GameSpec, purpose: str) -> None:
-    has_own_search = spec.compiled or spec.open_spiel
-    copyable = has_own_search if spec.copyable is None else spec.copyable
-    if not (spec.turn_based and spec.layout.discrete and copyable):
-        raise UserError(
-            f"{purpose} needs a turn-based game with discrete actions, whose state can be copied. "
-            f"{spec.env_id} is not one; python -m arena describe says why."
-        )
-    if not spec.perfect_information:
-        raise UserError(f"{purpose} would see what {spec.env_id} hides from a player. Use --exploitability instead.")
-    if not has_own_search and spec.chance:
-        raise UserError(f"{purpose} would foresee the chance in {spec.env_id}, since a copy carries its generator.")
-    if not (has_own_search or spec.competitive):
+    if obstacle := obstacle_to_search(spec):
+        raise UserError(f"{purpose} cannot play {spec.env_id}: {obstacle}.")
+    if not (spec.open_spiel or spec.competitive):
         raise UserError(f"{purpose} plays to beat its rivals, and {spec.env_id} is not competitive.")
 
 
@@ -62,16 +52,17 @@ class UctPlayer:
             return games.search(where[0], seeds, self.simulations, EXPLORATION)[:, None]
         positions = games.positions(where[0])
         if games.spec.compiled:
-            return self.choose(positions)[:, None]
+            return self.choose(positions, games.spec)[:, None]
         return np.array([[self._ask_open_spiel(state)] for state in positions])
 
-    def choose(self, states: np.ndarray) -> np.ndarray:
-        """A move for each state of a built-in game."""
+    def choose(self, states: np.ndarray, spec: GameSpec | None = None) -> np.ndarray:
+        """A move for each state of a compiled game. Without `spec`, it has two seats, no dice and up to 63 actions."""
+        game = (np.array(spec.teams), spec.layout.choices, spec.chance_in_play) if spec else (np.arange(2), 63, False)
         states = states.copy()
         states["rng"] = self.rng.integers(2**63, size=len(states))
         shares = np.array_split(states, min(usable_cores(), len(states)) if self.simulations > 50 else 1)
         with ThreadPoolExecutor(len(shares)) as threads:  # each state has its own stream, so sharing changes nothing
-            moves = threads.map(lambda share: _search_all(share, np.zeros(self.simulations + 1, _NODE)), shares)
+            moves = threads.map(lambda share: _search_all(share, np.zeros(self.simulations + 1, _NODE), *game), shares)
         return np.concatenate(list(moves))
 
     def _ask_open_spiel(self, state: Any) -> int:
@@ -85,15 +76,19 @@ class UctPlayer:
 
 
 @njit(cache=True, nogil=True)
-def _search_all(states: np.ndarray, tree: np.ndarray) -> np.ndarray:
-    moves, scratch, path = np.zeros(len(states), np.int64), states[:1].copy(), np.zeros(1024, np.int32)
+def _search_all(states: np.ndarray, tree: np.ndarray, teams: np.ndarray, choices: int, chance: bool) -> np.ndarray:
+    moves, scratch, path = np.zeros(len(states), np.int64), states[:1].copy(), np.zeros(len(tree), np.int32)
+    mask, results = np.zeros(choices, np.bool_), np.zeros(len(teams), np.int32)
     for index in range(len(states)):
-        tree[0].visits = tree[0].child = 0
-        tree[0].untried = legal(states[index])
+        tree[0].visits = tree[0].child = tree[0].full = 0
         size = 1
         for _ in range(len(tree) - 1):
             scratch[0] = states[index]
-            size = _simulate(scratch[0], tree, size, path)
+            state = scratch[0]
+            size, depth = _descend(state, tree, size, path, mask, chance)
+            while not state.over:
+                play(state, _random_move(state, mask))
+            _credit(state, tree, path, depth, teams, results)
             states[index].rng = scratch[0].rng
         best = child = tree[0].child
         while child:
@@ -110,39 +105,75 @@ def _merit(node: Any) -> tuple[int, int, int]:
     return np.sign(node.total) * node.ends, node.visits, node.total
 
 
-@njit(cache=True)
-def _simulate(state: Any, tree: np.ndarray, size: int, path: np.ndarray) -> int:
-    """Descend, add one node, play on at random, and credit the result. Returns the tree's new size."""
+@njit(cache=True, inline="always")
+def _descend(
+    state: Any, tree: np.ndarray, size: int, path: np.ndarray, mask: np.ndarray, chance: bool
+) -> tuple[int, int]:
+    """Play down the tree and add one node. Returns the tree's new size, and the length of the path."""
     node = depth = 0
-    while not state.over and not tree[node].untried:
-        reach = EXPLORATION * math.sqrt(math.log(tree[node].visits))
-        child, best = tree[node].child, -np.inf
+    while not state.over:
+        parent = tree[node]
+        action = -1 if parent.full else _untried_move(state, tree, node, mask, chance)
+        if action >= 0:
+            leaf = tree[size]
+            leaf.action, leaf.mover = action, state.mover
+            leaf.visits = leaf.total = leaf.child = leaf.full = 0
+            leaf.sibling, parent.child = parent.child, size
+            play(state, action)
+            leaf.ends, path[depth] = state.over and not chance, size
+            return size + 1, depth + 1
+        reach = EXPLORATION * math.sqrt(math.log(parent.visits))
+        child, best = parent.child, -np.inf
+        if chance:
+            mask[:] = False
+            allow(state, mask)
         while child:
-            share = 1 / tree[child].visits
-            # A move that ends the game has an exact value, so it needs no exploring.
-            bound = tree[child].total * share + (0.0 if tree[child].ends else reach * math.sqrt(share))
-            if bound > best:
-                node, best = child, bound
+            if not chance or (mask[tree[child].action] and tree[child].mover == state.mover):
+                share = 1 / tree[child].visits
+                # A move that ends the game has an exact value, so it needs no exploring.
+                bound = tree[child].total * share + (0.0 if tree[child].ends else reach * math.sqrt(share))
+                if bound > best:
+                    node, best = child, bound
             child = tree[child].sibling
         play(state, tree[node].action)
         path[depth] = node
         depth += 1
-    if not state.over:
-        leaf, parent = tree[size], tree[node]
-        leaf.action, leaf.mover = random_bit(state, parent.untried), state.mover
-        leaf.visits = leaf.total = leaf.child = 0
-        leaf.sibling, parent.child = parent.child, size
-        parent.untried ^= 1 << leaf.action
-        play(state, leaf.action)
-        leaf.untried, leaf.ends = legal(state), state.over
-        path[depth] = size
-        depth, size = depth + 1, size + 1
-    while not state.over:
-        play(state, random_bit(state, legal(state)))
+    return size, depth
+
+
+@njit(cache=True, inline="always")
+def _untried_move(state: Any, tree: np.ndarray, node: int, mask: np.ndarray, chance: bool) -> int:
+    """A random legal move that has no node yet, or -1."""
+    mask[:] = False
+    allow(state, mask)
+    child = tree[node].child
+    while child:
+        if tree[child].mover == state.mover:
+            mask[tree[child].action] = False
+        child = tree[child].sibling
+    count = 0
+    for action in range(len(mask)):
+        count += mask[action]
+    tree[node].full = count <= 1 and not chance
+    skipped = random_below(state, count)
+    for action in range(len(mask)):
+        skipped -= mask[action]
+        if skipped < 0:
+            return action
+    return -1
+
+
+@njit(cache=True, inline="always")
+def _credit(state: Any, tree: np.ndarray, path: np.ndarray, depth: int, teams: np.ndarray, results: np.ndarray) -> None:
+    """A result is 1 for a seat that has more than all its rivals, and -1 for one that has less than some."""
+    for seat in range(len(teams)):
+        best = -np.inf
+        for rival in range(len(teams)):
+            if teams[rival] != teams[seat]:
+                best = max(best, _earned(state, rival, teams))
+        results[seat] = np.sign(_earned(state, seat, teams) - best)
     tree[0].visits += 1
     for step in range(depth):
         visited = tree[path[step]]
         visited.visits += 1
-        if state.winner != NOBODY:
-            visited.total += 1 if state.winner == visited.mover else -1
-    return size
+        visited.total += results[visited.mover]

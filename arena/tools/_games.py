@@ -19,5 +19,9 @@ class TraitArgs:
     """whether nothing is hidden"""
     copyable: bool | None = None
     """whether a game under way can be copied"""
+    fair_copies: bool | None = None
+    """whether a copy with fresh chance holds no secret, such as a shuffled deck"""
+    symmetric: bool | None = None
+    """false skips the search for symmetries"""
     single_player: bool | None = None
     """true for a Gymnasium game that only looks as if one step played several sides"""

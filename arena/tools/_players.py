@@ -12,13 +12,14 @@ from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
-from arena.games.probe import examine
+from arena.games.probe import AS_SAVED, examine
 from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
+from arena.play.levels import Level, player_at
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player, load_snapshots
-from arena.play.players import Player, as_one, player_of, player_that
+from arena.play.players import Player, player_of, player_that
 from arena.tools._games import TraitArgs
 from arena_utils import POOL_FOLDER, DamagedFile, SnapshotId, listed_snapshots, load_file, load_state
 
@@ -71,6 +72,9 @@ def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
     if not saved.evidence or kwargs != saved.env_kwargs:  # guessed by version 0.1, or found with other arguments
         kept = {name: kept[name] for name in ("teams", "competitive", "single_player")}
     spec = examine(args.env_id or saved.env_id, kwargs, flags=overrides_in(args), saved=kept).spec.encoded_like(saved)
+    for trait, why in saved.evidence.items():
+        if spec.evidence.get(trait) == AS_SAVED:
+            spec.evidence[trait] = f"{AS_SAVED}: {why}"
     check_same_game(trained[0], saved, spec)
     return spec
 
@@ -141,11 +145,9 @@ def _load_line_up(
 def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
     if not args.simulations:
         return player_that(agents, args.sample)
-    from arena.search import Search, SearchPlayer
-
     if args.sample:
         raise UserError("--simulations plays the most visited move, so it cannot --sample. Drop one of them.")
-    return as_one([SearchPlayer(agent, Search(spec, args.simulations)) for agent in agents])
+    return player_at(Level(args.simulations, 0), agents, spec, args.seed)
 
 
 def _labels(names: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from arena.games import GameSpec
 from arena.games.sources import make_built_in
+from arena.games.symmetries import group_of
 
 
 class Examples(NamedTuple):
@@ -30,7 +31,8 @@ class ReplayBuffer:
 
     def __init__(self, spec: GameSpec, capacity: int, device: str) -> None:
         layout, self.capacity, self.device, self.added = spec.layout, capacity, device, 0
-        self.symmetry = make_built_in(spec.env_id, spec.env_kwargs).symmetry if spec.compiled else None
+        own = spec.compiled and spec.symmetric is not False and make_built_in(spec.env_id, spec.env_kwargs).symmetry
+        self.symmetry, self._group = own or None, group_of(spec)
         rows = (layout.observation_size,), (layout.choices,), (), (layout.choices,), ()
         dtypes = layout.dtype, bool, np.int8, np.float16, np.float32
         self.columns = [np.zeros((capacity, *row), dtype) for row, dtype in zip(rows, dtypes, strict=True)]
@@ -50,6 +52,10 @@ class ReplayBuffer:
         obs, masks, seats, policies, values = (column[rows] for column in self.columns)
         if self.symmetry:
             obs, (masks, policies) = self.symmetry(obs, [masks, policies], rng)
+        elif self._group:
+            chosen = rng.integers(len(self._group.cells), size=count)
+            obs = np.take_along_axis(obs, self._group.cells[chosen], 1)
+            masks, policies = (np.take_along_axis(rows, self._group.actions[chosen], 1) for rows in (masks, policies))
         arrays = obs, masks, seats.astype(np.int64), policies.astype(np.float32), values
         return Examples(*(torch.as_tensor(array, device=self.device) for array in arrays))
 

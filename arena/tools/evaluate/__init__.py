@@ -225,6 +225,10 @@ def check(args: Args, spec: Any) -> None:
             raise UserError(f"--mcts-strength needs a competitive game and an --mcts-cap up to {MAX_SIMULATIONS:,}.")
     if (args.exploitability or args.background) and spec.num_seats == 1:
         raise UserError(f"--exploitability and --background need other seats, and {spec.env_id} has one.")
+    if args.simulations and not (spec.fast or spec.open_spiel):
+        if args.num_workers:
+            raise UserError("--simulations copies a Python game in this process, so --num-workers must be 0.")
+        args.num_workers = 0
     if args.exploitability and args.simulations:
         raise UserError("--exploitability judges the bare network. Drop --simulations.")
     if args.background and args.focal_seats >= spec.num_seats:

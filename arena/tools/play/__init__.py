@@ -1,8 +1,9 @@
-"""Play a trained player in the terminal. Given two players, record their game as a GIF instead."""
+"""Play a trained player, in the terminal or on a page. Given two players, record their game as a GIF instead."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -10,12 +11,15 @@ from tyro.conf import Positional
 
 from arena.common.config import parse_tool
 from arena.errors import UserError, did_you_mean
-from arena.games import Games, Host, game_seeds
+from arena.games import Games, GameSpec, Host, game_seeds
 from arena.judge.films import record
+from arena.play.levels import LEVELS, level_of, player_at
+from arena.play.loading import is_trained
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
 from arena.run.logger import as_gif
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
+from arena.tools.play._sitting import Sitting, result
 from arena_utils import write_whole
 
 
@@ -29,6 +33,12 @@ class Args(GameArgs):
     """the seed of deals and sampling; by default a new one each time"""
     out: str = "game.gif"
     """where two players' game goes"""
+    level: Literal["easy", "medium", "hard"] | None = None
+    """how well a trained player plays; hard searches where it can. A page starts at hard"""
+    browser: bool = False
+    """play on a page, which is served to this machine only"""
+    port: int = setting(0, between=(0, 65535))
+    """the page's port on 127.0.0.1; by default any that is free"""
 
 
 def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> str:
@@ -83,36 +93,66 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
             games.actions[0, seat] = move
         games.step()
     print("\n" + games.text(0, ours))
-    returns = games.returns[0]
-    if spec.competitive:
-        lead = returns[ours] - returns[np.array(spec.teams) != spec.teams[ours]].max()
-        print("You win." if lead > 0 else "You lose." if lead < 0 else "It is a draw.", end=" ")
-    print(f"Your return is {returns[ours]:g}.")
+    print(result(games, ours))
+
+
+def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
+    level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None)
+    if level.simulations and args.sample:
+        print("The level hard plays the move that its search visits most, so --sample has no effect there.")
+    return player_at(level, entry.agents, spec, args.seed or 0, args.sample)
+
+
+def _check(args: Args) -> None:
+    if len(args.players) not in (1, 2):
+        raise UserError("Name one player to play against, or two to record.")
+    if args.browser and len(args.players) == 2:
+        raise UserError("--browser is for playing one player. Name one, or drop it to record the two.")
+    if args.port and not args.browser:
+        raise UserError("--port is the page's. Add --browser, or drop it.")
+    if args.level and not any(map(is_trained, args.players)):
+        raise UserError("--level needs a run or a snapshot. Other players have one strength.")
+
+
+def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
+    spec = host.spec
+    sides = spec.teams if any(spec.teams) else range(spec.num_seats)
+    games = host.open(1, render=host.can_draw())
+    frames = record(games, [entries[side % 2].player for side in sides], seed, or_text=True)
+    write_whole(Path(args.out), as_gif(frames))
+    names = [f"{spec.seats[seat]} ({entries[side % 2].name})" for seat, side in enumerate(sides)]
+    results = ", ".join(f"{name} {paid:g}" for name, paid in zip(names, games.returns[0], strict=True))
+    print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
+
+
+def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int) -> None:
+    from arena.tools.play._server import serve
+
+    players, level = {entry.name: entry.player}, entry.name
+    if entry.agents:
+        players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
+    serve(Sitting(host, players, entry.agents, seat, level, seed), args.port)
 
 
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "play", __doc__)
-    if len(args.players) not in (1, 2):
-        raise UserError("Name one player to play against, or two to record.")
+    _check(args)
     args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     spec = find_game(args, args.players)
     entries = load_entries(args, args.players, spec)
+    for entry in entries:
+        if args.level and entry.agents and not args.browser:
+            entry.player = _at_level(args, args.level, entry, spec)
     with Host(spec, 1, 0) as host:
         if len(entries) == 2:
-            sides = spec.teams if any(spec.teams) else range(spec.num_seats)
-            players: list[Player] = [entries[side % 2].player for side in sides]
-            games = host.open(1, render=host.can_draw())
-            frames = record(games, players, seed, or_text=True)
-            write_whole(Path(args.out), as_gif(frames))
-            names = [f"{spec.seats[seat]} ({entries[side % 2].name})" for seat, side in enumerate(sides)]
-            results = ", ".join(f"{name} {paid:g}" for name, paid in zip(names, games.returns[0], strict=True))
-            print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
-            return
+            return _record(args, host, entries, seed)
         if not (spec.turn_based and spec.layout.discrete):
             raise UserError(f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it.")
         seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
         if args.seat not in seats:
             raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
+        if args.browser:
+            return _serve(args, host, entries[0], seats[args.seat], seed)
         play_person(entries[0], host.open(1), seats[args.seat], seed)

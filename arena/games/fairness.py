@@ -1,0 +1,78 @@
+"""The experiment on whether a copy gives away what is to come.
+
+Two games that look alike are given the same fresh chance and the same moves. If they then go differently, the
+difference was in them already: a shuffled deck, a coin that has been tossed, or a generator that was not found.
+"""
+
+import random
+from collections.abc import Iterator
+
+import numpy as np
+
+from arena.games.generators import Generators
+from arena.games.traits import Verdict
+from arena.games.trial import Trial
+
+STARTS, START_PAIRS, MOVES_AFTER_START = 400, 12, 100
+LATER_POSITIONS, TRIES, MOVES_LATER = 50, 4, 16
+
+
+def judge_copies(trial: Trial) -> Verdict:
+    trial.reset(0)
+    if any(_future(trial, seed, MOVES_AFTER_START) != _future(trial, seed, MOVES_AFTER_START) for seed in range(3)):
+        return Verdict(False, "some of its chance comes from no generator that could be found and reseeded")
+    starts = list(_alike_at_the_start(trial))
+    if not starts:
+        return Verdict(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
+    for seed, (one, other) in enumerate(starts):
+        if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
+            return Verdict(False, "its start hides something, such as a shuffled deck")
+    pairs = len(starts)
+    for one, other in _alike_later(trial):
+        pairs += 1
+        if _future(one, pairs, MOVES_LATER) != _future(other, pairs, MOVES_LATER):
+            return Verdict(False, "a move draws something that is shown only later")
+    return Verdict(True, f"in {pairs} pairs of games that looked alike, the same fresh chance gave the same future")
+
+
+def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
+    """A copy after so many moves, and all that it showed and paid. The seed decides both chance and moves."""
+    twin = trial.twin()
+    twin.rng, twin.slot.rng, seen = np.random.default_rng(seed), random.Random(seed), []
+    with Generators(twin.slot.game) as generators:
+        generators.reseed(1000 * seed)
+        while twin.views and len(seen) < moves:
+            turn = twin.step(twin.random_actions() if first is None else first)
+            seen.append((twin.views, turn.rewards.tolist()))
+    return twin, list(seen)
+
+
+def _future(trial: Trial, seed: int, moves: int) -> list[object]:
+    return _play_on(trial, seed, moves)[1]
+
+
+def _alike_at_the_start(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
+    first: dict[tuple, Trial] = {}
+    pairs = 0
+    for seed in range(STARTS):
+        trial.reset(seed)
+        twin = trial.twin()
+        if (earlier := first.setdefault(tuple(trial.views.items()), twin)) is not twin:
+            yield earlier, twin
+            if (pairs := pairs + 1) == START_PAIRS:
+                return
+
+
+def _alike_later(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
+    """Along random games: the same move, with other chance, that looked the same."""
+    for number in range(LATER_POSITIONS):
+        if not (number and trial.views):
+            trial.reset(number)
+        actions, found = trial.random_actions(), {}
+        for seed in range(TRIES * number, TRIES * (number + 1)):
+            twin, seen = _play_on(trial, seed, 1, actions)
+            if twin.views and repr(seen) in found:
+                yield found[repr(seen)], twin
+                break
+            found[repr(seen)] = twin
+        trial.step(actions)

@@ -1,0 +1,91 @@
+"""Searching from a game that somebody else's program is playing."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from pettingzoo import AECEnv
+
+from arena.errors import UserError
+from arena.games import GameSpec, describe
+from arena.games.copies import Position, copy_of
+from arena.games.masks import is_a_list
+from arena.games.pettingzoo_adapters import TurnBased
+from arena.games.pettingzoo_api import CompiledGame
+from arena.games.probe import examine
+from arena.games.sources import BUILT_IN, game_name, make_built_in
+from arena.search import Found, Search, check_searchable
+from arena.search.cache import Evaluate
+
+
+class LiveSearch:
+    def __init__(self, spec: GameSpec, simulations: int, seed: int | None) -> None:
+        self.spec, self.simulations, self.seed = spec, simulations, seed
+        self._rebuild: Any = None
+        self._search: Search | None = None
+        if twin := _built_in_twin(spec):
+            self._rebuild = make_built_in(twin.env_id, twin.env_kwargs).rebuild
+            self._search = Search(twin, simulations, seed=seed)
+        elif spec.copyable is not None or spec.compiled or not (spec.turn_based and spec.layout.discrete):
+            self._search = Search(spec, simulations, seed=seed)
+
+    def find(self, seat: int, obs: np.ndarray, game: Any, evaluate: Evaluate) -> Found:
+        """`obs` is the seat's observation as a row."""
+        if self._rebuild:
+            takes_seat = len(inspect.signature(self._rebuild).parameters) > 1
+            roots = self._rebuild(obs, seat) if takes_seat else self._rebuild(obs)
+        else:
+            roots = self._roots_in(game, seat, obs)
+        self._search = self._search or Search(self._examined(roots[0]), self.simulations, seed=self.seed)
+        return self._search.follow(roots, evaluate)
+
+    def forget(self) -> None:
+        if self._search:
+            self._search.forget()
+
+    def _roots_in(self, game: Any, seat: int, obs: np.ndarray) -> Any:
+        spec = self.spec
+        game = getattr(game, "game_state", game) if spec.open_spiel else game  # as Shimmy holds it
+        if hasattr(game, "current_player") and hasattr(game, "get_game"):
+            self._check_turn(seat, game.current_player())
+            return [game]
+        if not isinstance(game, AECEnv):
+            given = "" if game is None else f", not a {type(game).__name__}"
+            raise UserError(
+                f"Search looks ahead in copies of {spec.env_id}, so it needs the game: act(observation, agent, "
+                f"game=env), with a PettingZoo AECEnv or an OpenSpiel state{given}."
+            )
+        adapter = TurnBased(game)
+        adapter.reads_lists = is_a_list(spec.mask_source) or not spec.evidence
+        views = adapter.join().views
+        self._check_turn(seat, next(iter(views), -1))
+        spec.layout.write_observation(seat, views[seat][0], shown := np.zeros_like(obs))
+        if not np.array_equal(shown, obs):
+            raise ValueError("The observation is not the one that the game shows now. Pass the game that gave it.")
+        return game.states.copy() if isinstance(game, CompiledGame) else [Position(adapter, views)]
+
+    def _check_turn(self, seat: int, mover: int) -> None:
+        if seat != mover:
+            raise ValueError(f"It is not the turn of {self.spec.seats[seat]} in the game that was passed.")
+
+    def _examined(self, root: Any) -> GameSpec:
+        """Version 0.1 did not test what search must know, so the experiments are made now, on a copy."""
+        factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
+        found = examine(lambda **_: factory(), {}, flags={"symmetric": False}).spec.encoded_like(self.spec)
+        found.env_id = self.spec.env_id
+        check_searchable(found)
+        return found
+
+
+def _built_in_twin(spec: GameSpec) -> GameSpec | None:
+    """The built-in game that is the same as this one, if it can rebuild a position from an observation."""
+    name = (
+        game_name(spec.env_id).removeprefix("openspiel_")
+        if spec.env_id.startswith(("classic/", "openspiel/"))
+        else spec.env_id
+    )
+    kwargs = spec.env_kwargs if spec.compiled else {}
+    if name not in BUILT_IN or not make_built_in(name, kwargs).rebuild:
+        return None
+    twin = spec if spec.compiled and spec.evidence else describe(name, kwargs)
+    return twin if twin.plays_like(spec) else None

@@ -1,0 +1,146 @@
+"""Check compiled rules against their Python version: both play the same random moves, and must agree after each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tyro.conf import Positional
+
+from arena.common.config import parse_tool
+from arena.common.user_code import their_traceback
+from arena.errors import RunError, UserError
+from arena.games import Games, GameSpec, Host, game_seeds
+from arena.games.probe import examine
+from arena.games.rule_calls import RuleCalls
+from arena.games.sources import make_built_in
+from arena.run import setting
+
+LONGEST_GAME = 10_000
+
+
+@dataclass
+class Args:
+    rules: Positional[str]
+    """a file of compiled rules, or a built-in game"""
+    game: Positional[str]
+    """the same game in Python, as --env-id would name it"""
+    games: int = setting(200, at_least=1)
+    """random games to play"""
+    rules_kwargs: dict[str, Any] = field(default_factory=dict)
+    """arguments for the rules"""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """arguments for the Python game"""
+    draws: int = setting(5000, at_least=1)
+    """with chance, how often the rules may try a move to come to the same outcome"""
+    seed: int = setting(0, at_least=0, below=2**63)
+    """the seed of moves and chance"""
+
+
+class _Follower:
+    """The compiled rules, following a Python game. Each has its own chance, so a move is tried until they meet."""
+
+    def __init__(self, args: Args, spec: GameSpec, games: Games, rng: np.random.Generator) -> None:
+        self.rules = make_built_in(spec.env_id, spec.env_kwargs)
+        self.spec, self.games, self.rng, self.calls = spec, games, rng, RuleCalls(self.rules)
+        self.draws = args.draws if spec.chance else 1
+        self.states = self.rules.blank.copy()
+
+    def follow(self, action: int | None) -> list[str]:
+        """Play the action, or start. Returns how the rules then differ from the game, in their nearest outcome."""
+        nearest: list[str] = []
+        for _ in range(self.draws):
+            states = (self.rules.blank if action is None else self.states).copy()
+            states["rng"] = self.rng.bit_generator.random_raw()
+            try:
+                self.calls.start(states) if action is None else self.calls.play(states, action)
+                differences = self._differences(states)
+            except (ValueError, IndexError, ZeroDivisionError) as error:
+                return [f"the rules failed:\n{their_traceback(error)}"]
+            if not differences:
+                self.states = states
+                return []
+            nearest = min(nearest or differences, differences, key=lambda found: len("".join(found)))
+        return nearest
+
+    def _differences(self, states: np.ndarray) -> list[str]:
+        games, seats = self.games, self.games.spec.seats
+        over, mover, returns = bool(states["over"][0]), int(states["mover"][0]), self.calls.returns(states)
+        if over != games.done[0]:
+            return [
+                "the game is over " + ("by the rules, but not in Python" if over else "in Python, but not by the rules")
+            ]
+        if not np.allclose(returns, games.returns[0], rtol=1e-5, atol=1e-6):
+            return [f"the returns are {returns.tolist()} by the rules, and {games.returns[0].tolist()} in Python"]
+        if over:
+            return []
+        if not games.acting[0, mover]:
+            return [f"the mover is {seats[mover]} by the rules, and {seats[games.acting[0].argmax()]} in Python"]
+
+        found, legal = [], self.calls.mask(states)
+        for where, only in {
+            "by the rules": legal > games.mask[0, mover],
+            "in Python": legal < games.mask[0, mover],
+        }.items():
+            found += [f"the actions {np.flatnonzero(only).tolist()} are legal only {where}"] * bool(only.any())
+        self.calls.observe(states, mover, row := np.zeros(self.spec.layout.observation_size, self.spec.layout.dtype))
+        # Unscaled, and laid out as the rules lay it out.
+        self.spec.layout.write_observation(mover, self._observation(mover), wanted := np.zeros_like(row))
+        ours, theirs = map(self.spec.layout.raw_observation, (row, wanted))
+        for index in map(tuple, np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-6))):
+            place = f"{seats[mover]}'s observation at {list(map(int, index))}"
+            found.append(f"{place} is {ours[index]:g} by the rules, and {theirs[index]:g} in Python")
+        return found
+
+    def _observation(self, seat: int) -> dict[str, np.ndarray]:
+        seen = self.games.view(0, seat)[0]
+        seen = seen["observation"] if isinstance(seen, dict) else seen
+        return {"observation": np.reshape(seen, self.rules.observation_space.shape)}
+
+
+def _check_shapes(ours: GameSpec, theirs: GameSpec) -> None:
+    if not (ours.turn_based and theirs.turn_based and theirs.layout.discrete):
+        raise UserError("Only turn-based games with discrete actions can be compared.")
+    if any(len(parts) > 1 or parts[0]["path"] not in ([], ["observation"]) for parts in theirs.layout.parts):
+        raise UserError(f"Compiled rules observe one array, but {theirs.env_id} observes more, or by another name.")
+    shapes = [
+        {"seats": spec.num_seats, "actions": spec.layout.choices, "observed numbers": spec.layout.observation_size}
+        for spec in (ours, theirs)
+    ]
+    for name, count in shapes[0].items():
+        if count != shapes[1][name]:
+            raise RunError(f"They differ: the rules have {count} {name}, and the Python game has {shapes[1][name]}.")
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "compare", __doc__)
+    ours = examine(args.rules, args.rules_kwargs).spec
+    if not ours.compiled:
+        raise UserError(f"{args.rules} is not compiled rules. Name the rules first, and then the Python game.")
+    theirs = examine(args.game, args.env_kwargs).spec
+    _check_shapes(ours, theirs)
+    rng, total = np.random.default_rng(args.seed), 0
+    with Host(theirs, 1, 0) as host:
+        games = host.open(1)
+        games.restarts, follower = False, _Follower(args, ours, games, rng)
+        for number in range(args.games):
+            games.reset(game_seeds(1, args.seed, number))
+            moves: list[int] = []
+            differences = follower.follow(None)
+            while not (differences or games.done[0]) and len(moves) < LONGEST_GAME:
+                seat = games.acting[0].argmax()
+                moves.append(int(rng.choice(np.flatnonzero(games.mask[0, seat]))))
+                games.actions[0, seat] = moves[-1]
+                games.step()
+                differences = follower.follow(moves[-1])
+            if differences:
+                when = f"after the actions {moves}" if moves else "at the start"
+                chance = f", in the nearest of {args.draws:,} outcomes of chance (--draws)" if ours.chance else ""
+                more = [f"and {len(differences) - 6} more"] * (len(differences) > 6)
+                raise RunError(
+                    "\n  ".join([f"They differ in game {number + 1}, {when}{chance}:", *differences[:6], *more])
+                )
+            total += len(moves)
+    print(f"They agree in {args.games:,} games of {total:,} moves: on movers, legal actions, observations and returns.")
+    if ours.chance:
+        print("Each outcome of the Python game's chance was one of the rules'. Their odds were not compared.")

@@ -1,0 +1,156 @@
+"""Finding by random play whether a game's actions are the cells or columns of a board, and how it shows its pieces."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.games import Games, game_seeds
+from arena.games.layout import Layout
+from arena.games.symmetries import actions_on, boards_in
+
+MOVES, LONGEST_GAME = 600, 120  # that are watched
+CLEARLY, ALWAYS = 0.3, 0.95
+
+
+class _Move(NamedTuple):
+    seat: int
+    action: int
+    legal: np.ndarray
+    before: np.ndarray  # the mover's observation
+    after: np.ndarray | None  # the person's
+
+
+@dataclass
+class Board:
+    places: np.ndarray  # [row, column, plane]: places in an observation's row
+    actions: np.ndarray  # [row, column]: the action that a click there stands for
+    by_column: bool
+    # By who moved last, then by seat: the plane and value that show its pieces. Views differ with the turn.
+    signs: dict[int, dict[int, tuple[int, float]]]
+    empty: set[tuple[float, ...]]
+
+    def cells(self, row: np.ndarray, last_mover: int) -> list[list[dict[str, Any]]]:
+        """Each cell with its action, and the seat whose piece it holds or else a label."""
+        seen, signs = row[self.places].astype(float), self.signs.get(last_mover, {})
+        cells: list[list[dict[str, Any]]] = [[] for _ in seen]
+        for (y, x), action in np.ndenumerate(self.actions):
+            owner = next((seat for seat, (plane, value) in signs.items() if seen[y, x, plane] == value), None)
+            # With many planes, the others are the game's history or its flags.
+            plain = owner is not None or tuple(seen[y, x]) in self.empty or (signs and seen.shape[2] > 5)
+            cells[y].append({"action": int(action), "owner": owner, "label": "" if plain else _label(seen[y, x])})
+        return cells
+
+
+def _label(planes: np.ndarray) -> str:
+    if len(planes) == 1:
+        return f"{planes[0]:.3g}"
+    held = np.flatnonzero(planes)[:3]
+    return " ".join(chr(ord("A") + plane % 26) + f"{planes[plane]:.3g}" * bool(planes[plane] != 1) for plane in held)
+
+
+def find_board(games: Games, seat: int) -> Board | None:
+    """The board as this seat sees it. `games` is a spare batch of one."""
+    if not (candidates := list(_candidates(games.spec.layout))):
+        return None
+    lines = _watch(games, seat)
+    fits = [_fit(lines, seat, *candidate) for candidate in candidates]
+    if max(fits) < CLEARLY:
+        return None
+    places, actions = candidates[int(np.argmax(fits))]
+    by_column = len(actions) == 1
+    actions = np.broadcast_to(actions, places.shape[:2])
+    # Pieces that are dropped into columns pile up from one end, which is shown at the bottom.
+    boards = [Board(order, actions, by_column, {}, set()) for order in (places, places[::-1])[: 1 + by_column]]
+    for board in boards:
+        _find_pieces(board, lines, games.spec.num_seats, games.spec.perfect_information)
+    return max(boards, key=lambda board: len(board.signs))
+
+
+def _candidates(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    boards = boards_in(layout)
+    if layout.kind == "vector":  # flat, and perhaps of columns
+        places, width = np.arange(layout.observation_size), layout.choices
+        for planes in (1, 2, 3):
+            if len(places) % (planes * width) == 0 and 4 <= len(places) // (planes * width) <= 2 * width:
+                boards += [places.reshape(planes, -1, width).transpose(1, 2, 0), places.reshape(-1, width, planes)]
+    return ((board, actions) for board in boards for actions in actions_on(board, layout.choices))
+
+
+def _watch(games: Games, viewer: int) -> list[list[_Move]]:
+    rng, games.restarts = np.random.default_rng(0), False
+    lines: list[list[_Move]] = []
+    while sum(map(len, lines)) < MOVES:
+        games.reset(game_seeds(1, len(lines)))
+        lines.append([])
+        while not games.done[0] and len(lines[-1]) < LONGEST_GAME:
+            seat = int(games.acting[0].argmax())
+            legal, before = np.flatnonzero(games.mask[0, seat]), games.obs[0, seat].copy()
+            games.actions[0, seat] = action = int(rng.choice(legal))
+            games.step()
+            lines[-1].append(_Move(seat, action, legal, before, games.look(0, viewer)))
+    return lines
+
+
+def _fit(lines: list[list[_Move]], seat: int, places: np.ndarray, actions: np.ndarray) -> float:
+    """How much more a move changes its own cell or column, by the seat's next turn, than those that were not chosen."""
+    actions, gains = np.broadcast_to(actions, places.shape[:2]), []
+    for line in lines:
+        own = [move for move in line if move.seat == seat]
+        for move, following in zip(own, own[1:], strict=False):
+            changed = set(actions[(move.before != following.before)[places].any(2)])
+            others = [action in changed for action in move.legal if action != move.action and action <= actions.max()]
+            if others and move.action <= actions.max():
+                gains.append((move.action in changed) - np.mean(others))
+    return float(np.mean(gains)) if gains else 0.0
+
+
+def _find_pieces(board: Board, lines: list[list[_Move]], seats: int, all_seen: bool) -> None:
+    """Fill in `signs` and `empty`, if each seat's newest piece always shows in one way."""
+    # By who moved last, then by owner: cells as they looked. Those that are played on later are empty, and have none.
+    looks: dict[int, dict[int | None, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+    for line in lines:
+        played = list(_cells_played(board, line))
+        newest: dict[int, tuple[int, int]] = {}
+        for index, (move, cell) in enumerate(zip(line, played, strict=True)):
+            if cell is None or move.after is None:
+                continue
+            newest[move.seat], seen = cell, move.after[board.places].astype(float)
+            for owner, place in newest.items():
+                looks[move.seat][owner].append(seen[place])
+            unplayed = [later for later in played[index + 1 : index + 4] if later and later not in played[: index + 1]]
+            looks[move.seat][None] += [seen[place] for place in unplayed]
+    board.empty = {tuple(cell) for found in looks.values() for cell in found[None]} if all_seen else set()
+    board.empty = board.empty or {(0.0,) * board.places.shape[2]}
+    signs: dict[int, dict[int, tuple[int, float]]] = {}
+    for mover, found in looks.items():
+        signs[mover] = {owner: sign for owner in range(seats) if (sign := _sign(found, owner))}
+        if len(signs[mover]) < seats:
+            return
+        plane, value = signs[mover][mover]
+        if np.mean([cell[plane] == value for cell in found[mover]]) < ALWAYS:
+            return
+    board.signs = signs
+
+
+def _cells_played(board: Board, line: list[_Move]) -> Iterator[tuple[int, int] | None]:
+    for index, move in enumerate(line):
+        cells = np.argwhere(board.actions == move.action)[::-1]  # a column's, from the bottom up
+        beneath = sum(earlier.action == move.action for earlier in line[:index]) if board.by_column else 0
+        yield tuple(cells[beneath]) if beneath < len(cells) else None
+
+
+def _sign(looks: dict[int | None, list[np.ndarray]], owner: int) -> tuple[int, float] | None:
+    """The plane and value that best tell this seat's cells from all others; of nearly equal ones, the first."""
+    own, others = np.array(looks[owner]), [np.array(cells) for key, cells in looks.items() if key != owner and cells]
+    if not (len(own) and others):
+        return None
+    scores = {}
+    for plane in range(own.shape[1]):
+        for value in np.unique(own[:, plane]):
+            elsewhere = max(np.mean(cells[:, plane] == value) for cells in others)
+            scores[plane, float(value)] = np.mean(own[:, plane] == value) - elsewhere
+    best = max(scores.values())
+    return next(sign for sign, score in scores.items() if score >= best - 0.1) if best > CLEARLY else None
