@@ -35,6 +35,7 @@ from arena.run import (
     fill,
     ranks,
     setting,
+    switch,
     usable_cores,
 )
 from arena.search import (
@@ -61,8 +62,8 @@ class Args(CommonArgs):
     """processes that play; each has --num-envs games at once"""
     simulations: int = setting(AUTO, at_least=1)
     """simulations for each move"""
-    gumbel: bool = setting(AUTO, kw_only=True)
-    """compare a sample of first moves by sequential halving, in place of noise and temperature"""
+    gumbel: bool | None = switch()
+    """halve a sample of first moves until one is left, in place of noise; by default unless the game is compiled"""
     gumbel_moves: int = setting(8, at_least=2, kw_only=True)
     """the size of that sample"""
     gumbel_scale: float = setting(0.1, above=0, kw_only=True)
@@ -158,7 +159,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
-    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    # Where a game plays the same flipped or turned, each weight is tied to its images: a position teaches them all.
     agent = Agent(run.spec, Design(args.width, args.depth, args.network), args.network, tie_mirror_images=True)
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
@@ -346,6 +347,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     if untested and not run.signal:
         settle(challenge(), wait=True)
     apprentice.rate(last=True)
+    run.advise()
 
 
 @exits_cleanly

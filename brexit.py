@@ -127,7 +127,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
     model_outputs = 0 if args.variant == "exit" else run.spec.layout.choices  # the head that models the opponent
-    # Where a board plays the same flipped, each weight is tied to its mirror image: a position teaches its twin too.
+    # Where a game plays the same flipped or turned, each weight is tied to its images: a position teaches them all.
     agent = Agent(
         run.spec,
         Design(args.width, args.depth, args.network, extra_outputs=model_outputs),

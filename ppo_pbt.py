@@ -119,8 +119,6 @@ class Args(CommonArgs):
     """the score at which an exploiter has done its work"""
     exploiter_generations: int = setting(10, at_least=1)
     """the generations after which it has run out of time"""
-    learn_from_players: bool = setting(AUTO, kw_only=True)
-    """train on the players' positions and moves too, where there is one learning policy and seats are shuffled"""
 
     # PPO
     learning_rate: float = setting(AUTO, above=0)
@@ -176,9 +174,10 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         batch["num_envs"] = max(8 // game.num_seats, 4)
     elif game.num_seats > 16:
         batch = dict(num_envs=4, num_steps=64, minibatch=1024, update_epochs=2, learning_rate=1e-3, timesteps=5e4)
+    elif duel and game.open_spiel:  # its rules run in C++
+        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=1, learning_rate=8e-3, timesteps=2e6)
     elif duel:
-        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=1, learning_rate=8e-3)
-        batch["timesteps"] = 2e6 if game.open_spiel else 1e6  # its rules run in C++
+        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=2, learning_rate=8e-3, timesteps=1e6)
     elif game.competitive:  # opponents make returns noisy, and a large batch averages that out
         batch = dict(num_envs=128, num_steps=32, update_epochs=6, learning_rate=8e-3, timesteps=4e5)
         batch["minibatch"] = round(1024 * max(share, 1))
@@ -204,6 +203,8 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         learning |= dict(
             ent_coef=entropy, final_ent_coef=entropy / 2, vf_coef=2.0, gae_lambda=0.6 if length < 40 else 0.8
         )
+        if not (game.fast or game.open_spiel) and length > 25:  # with few games, values are slow to reach the opening
+            learning["gae_lambda"] = 0.8
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             learning["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
 
@@ -215,7 +216,10 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         if game.fast:
             batch |= dict(minibatch=4096, num_steps=min(2 * length, 16))
     elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
-        learning["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
+        # Nothing is learnt from these moves, and in Python they cost as much as any.
+        learning["opening_moves"] = min(length // (2 if game.open_spiel else 4), 20)
+        if game.compiled:
+            learning["opening_moves"] = min(length * 8 // 7, 40)
     return batch | learning
 
 
@@ -278,7 +282,6 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         fill(args, dict(final_ent_coef=args.ent_coef))
     seating = make_seating(args, game)
     chosen = recipe(game, seating.learning_share, args.hidden_information)
-    fill(args, dict(learn_from_players=False))
     minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(2.6 * chosen.pop("timesteps")))  # more members
     fill(args, chosen | network_recipe(game, budget))
@@ -311,8 +314,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
 def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
     """`agent(obs, masks, seats)` gives a distribution over the legal actions, and values."""
     design = Design(args.width, args.depth, args.network, args.hidden_information, seating.trained_seats(policy))
-    # The network is residual layers, behind shared filters if there is a grid. If a game declares that it plays the
-    # same flipped, each weight is tied to its mirror image, so that a position teaches its twin too.
+    # The network is residual layers, behind shared filters if there is a grid. If the game plays the same flipped
+    # or turned, each weight is tied to its images, so that a position teaches all its forms.
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
@@ -444,8 +447,6 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
-        if args.learn_from_players:
-            watch_players(rollout, step, games, learners[0])
 
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
@@ -454,24 +455,12 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
 
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
         for member in learners:
-            where = games.truncated.nonzero() if args.learn_from_players else table.cut_short(member.policy)
+            where = table.cut_short(member.policy)
             if len(where[0]):
                 _, values = member.agent.outputs(*member.agent.tensors(games.final_obs[where], where[1]))
                 rollout.end_values[step][where] = values.cpu().numpy()
         table.deal_finished_games()
     return rollout
-
-
-def watch_players(rollout: Rollout, step: int, games: Games, member: Member) -> None:
-    """Record the players' decisions as if they were the learner's own."""
-    where = (games.acting & ~rollout.decided[step]).nonzero()
-    if len(where[0]):
-        obs, masks, seats, actions = member.agent.tensors(
-            games.obs[where], games.mask[where], where[1], games.actions[where]
-        )
-        distribution, values = member.agent(obs, masks, seats)
-        columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
-        rollout.record(step, where, member, logprobs=distribution.log_prob(actions), **columns)
 
 
 def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tuple[np.ndarray, np.ndarray]:
@@ -507,7 +496,7 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
 
 def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
     """The clipped surrogate, the value error and the entropy bonus, and the figures to log."""
-    # With the same masks as when acting. If the game has symmetries, each epoch sees a position through another.
+    # With the same masks as when acting, and through a random symmetry if the network could not have them built in.
     distribution, values = agent.turned(mb.obs, mb.masks, mb.seats)
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
@@ -668,6 +657,14 @@ def introduce(args: Args, run: Run, seating: Seating) -> None:
         run.say("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
 
 
+def advise(run: Run, seating: Seating) -> None:
+    sharing = (
+        f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
+    )
+    unshared = run.spec.turn_based and seating.num_players and not run.args.fixed_opponents
+    run.advise(sharing if unshared else "")
+
+
 def train(args: Args, run: Run) -> None:
     seating = make_seating(args, run.spec)
     introduce(args, run, seating)
@@ -710,6 +707,7 @@ def train(args: Args, run: Run) -> None:
             save_to_pool(run, population, [member for member in population.everyone if role_of(args, member) == "main"])
             generations.begin_next(results)
     standings.conclude()
+    advise(run, seating)
 
 
 @exits_cleanly

@@ -61,6 +61,29 @@ def test_the_buffer_and_the_agent_turn_actions_with_observations():
     assert len(seen[0].unique(dim=0)) == 7
 
 
+@pytest.mark.parametrize(
+    ("env_id", "kwargs"),
+    [
+        (board_game("Ring"), {"symmetries": "turn"}),
+        ("connect_four", {}),
+        ("openspiel/tic_tac_toe", {}),
+        (f"{ROOT}/examples/small_othello.py:Othello", {}),
+    ],
+)
+def test_a_network_answers_every_form_of_a_position_alike_and_still_does_after_learning(env_id, kwargs):
+    spec = describe(env_id, kwargs)
+    agent, group = Agent(spec, Design(30, 1)), group_of(spec)
+    optimizer, seats = torch.optim.Adam(agent.parameters(), 0.01), torch.zeros(8).long()
+    agent.value_scale.std.fill_(1)
+    for _ in range(3):
+        outputs, values = agent.outputs(obs := torch.rand(8, spec.layout.observation_size), seats)
+        optimizer.zero_grad(), (outputs[:, 0] + values).sum().backward(), optimizer.step()
+    outputs, values = agent.outputs(obs, seats)
+    assert outputs.std(1).min() > 1e-3
+    for cells, actions in zip(*group, strict=True):
+        torch.testing.assert_close(agent.outputs(obs[:, cells], seats), (outputs[:, actions], values))
+
+
 def test_a_count_sets_the_flag_of_its_value():
     flags = networks.Counts([[1, 2, 1, 3]])(torch.tensor([[9.0, 3], [9, 4], [9, 8]]))
     assert flags.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]

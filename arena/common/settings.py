@@ -32,7 +32,7 @@ def setting(
 
 def switch() -> Any:
     """A field that is None unless `--name` or `--no-name` is given."""
-    return field(default=None, metadata={"switch": True})
+    return field(default=None, kw_only=True, metadata={"switch": True})
 
 
 def marked(cls: Any, mark: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ A symmetry is two lists of indices: the turned observation is `row[cells]`, and 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from math import isqrt
+from math import isqrt, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,7 @@ class _Seen(NamedTuple):
 def group_of(spec: GameSpec) -> Symmetry | None:
     """All that the game's symmetries give in combination, one to a row, from the identity on."""
     if not spec.symmetries:
-        return None
+        return mirror_group(spec.layout.grid_shape, spec.layout.vector_size) if spec.mirrored else None
     group = _combinations([Symmetry(*map(np.array, pair)) for pair in spec.symmetries])
     return Symmetry(*map(np.array, zip(*group.values(), strict=True)))
 
@@ -85,11 +85,20 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
 
 
 def is_a_mirror(layout: Layout, symmetries: Sequence[Symmetry]) -> bool:
-    """Whether they are just the flip of a board whose actions are its columns, which a network can have built in."""
+    """Whether they are just the flip of a board whose actions are its columns."""
     if len(symmetries) != 1 or layout.kind != "board" or layout.vector_size or layout.choices != layout.grid_shape[1]:
         return False
-    cells = np.arange(layout.grid_size).reshape(layout.grid_shape)[:, ::-1].ravel()
-    return _key(symmetries[0]) == _key(Symmetry(cells, np.arange(layout.choices)[::-1]))
+    cells, actions = mirror_group(layout.grid_shape)
+    return _key(symmetries[0]) == _key(Symmetry(cells[1], actions[1]))
+
+
+def mirror_group(shape: Sequence[int], others: int = 0) -> Symmetry:
+    """The identity, and the flip of a board whose actions are its columns. So many other numbers follow the board."""
+    board, columns = np.arange(prod(shape)).reshape(shape), np.arange(shape[1])
+    rest = board.size + np.arange(others)
+    return Symmetry(
+        np.array([np.r_[x.ravel(), rest] for x in (board, board[:, ::-1])]), np.array([columns, columns[::-1]])
+    )
 
 
 def _key(symmetry: Symmetry) -> bytes:

@@ -24,6 +24,7 @@ from arena.play.players import Player, RandomPlayer, player_of
 PROMOTION = 0.75
 SHARE, FINAL_SHARE = 0.03, 0.02  # of the run's timesteps
 LEAST_FINAL_EFFORT = 4000
+KEPT_EVIDENCE = 0.7  # of an entrant's earlier games, from one rating to the next
 RIVALS = 3  # the nearest rungs, which an entrant meets
 
 Met = list[tuple[float, Record]]  # rivals' ratings, and an entrant's records against them
@@ -36,6 +37,7 @@ class Ladder:
         self.host, self.spec, self.seed, self.network, self.device = host, host.spec, seed, network, device
         self.rungs: list[dict[str, Any]] = [{"rating": 0.0, "snapshots": []}]
         self.ratings: dict[str, float] = {}
+        self.evidence: dict[str, float] = {}  # the games that each rests on
         self.searches = SearchAnchors(host)
         self.samples = False  # for variety, once games between networks have been seen to repeat
         self.effort = self.matches = 0
@@ -117,7 +119,7 @@ class Ladder:
         self.ratings |= {name: float(x) for name, x in zip(entrants, found, strict=True) if not np.isnan(x)}
 
     def state_dict(self) -> dict[str, Any]:
-        names = "rungs", "ratings", "effort", "matches", "cost", "seconds", "samples", "_floor"
+        names = "rungs", "ratings", "evidence", "effort", "matches", "cost", "seconds", "samples", "_floor"
         return {name: getattr(self, name) for name in names} | {"searches": self.searches.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -143,7 +145,19 @@ class Ladder:
                 self.rungs.append({"rating": rating, "snapshots": [agent.snapshot() for agent in agents]})
         if not np.isnan(rating):
             self.searches.learn(rating, searched)
+            if self.in_elo:
+                rating = self._steadied(name, rating, sum(record.evidence for _, record in met + anchored))
         return rating
+
+    def _steadied(self, name: str, rating: float, games: float) -> float:
+        """A slow game affords few games for each rating, so earlier ones count too, unless these contradict them."""
+        before, kept = self.ratings.get(name, rating), KEPT_EVIDENCE * self.evidence.get(name, 0.0)
+        error = (
+            2.5 * ELO * (1 / games + 1 / kept) ** 0.5 if kept else 0.0
+        )  # of the difference, in games of about 3 to 1
+        kept *= abs(rating - before) < 2.5 * error
+        self.evidence[name] = games + kept
+        return (games * rating + kept * before) / (games + kept)
 
     def _is_clear(self, record: Record) -> bool:
         return record.bounds(self.spec)[0] > (0 if self.spec.stakes_vary else 0.5)

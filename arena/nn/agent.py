@@ -15,6 +15,7 @@ from arena.games import GameSpec
 from arena.games.symmetries import group_of
 from arena.nn import networks
 from arena.nn.distributions import ActionDistribution
+from arena.nn.tying import tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
@@ -96,9 +97,8 @@ class Agent(nn.Module):
             self.network = networks.RelationNetwork(*sizes, width=design.width, depth=design.depth)
         else:
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
-            if tie_mirror_images and spec.mirrored and design.width % 2 == 0 and layout.mask_size > 1:
-                networks.tie_mirror_images(self.network, layout.grid_shape)
-                self._tied = len(spec.symmetries) < 2
+            if tie_mirror_images and layout.mask_size > 1 and (group := group_of(spec)):
+                self._tied = tie(self.network, group, layout.grid_size, self.counts)
 
     @property
     def device(self) -> torch.device:
@@ -126,7 +126,10 @@ class Agent(nn.Module):
         return ActionDistribution(self.layout, outputs, mask, self.log_std), value
 
     def turned(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
-        """As a plain call, but the network sees each row through a random one of the game's symmetries."""
+        """As a plain call, but the network sees each row through a random one of the game's symmetries.
+
+        That is only needed, and only done, where they could not be built into it.
+        """
         if not self._turns:
             return self(obs, mask, seat)
         chosen = torch.randint(len(self._turns[0]), (len(obs),), device=obs.device)
@@ -195,7 +198,7 @@ def agent_from_snapshot(snapshot: Snapshot, network: str | NetworkClass | None =
                 "names. Pass the class again: --network file.py:Class, or load_policy(path, network=...)."
             )
         with torch.random.fork_rng(devices=[]):
-            agent = Agent(spec, design, network if design.network else None)
+            agent = Agent(spec, design, network if design.network else None, tie_mirror_images=False)
         agent.load_state_dict(_for_playing(agent, snapshot["weights"]))
     except (KeyError, TypeError, RuntimeError) as error:
         raise UserError(f"{name} does not fit its network: {str(error)[:300]}") from None

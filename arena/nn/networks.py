@@ -10,6 +10,9 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
+from arena.games.symmetries import mirror_group
+from arena.nn.tying import tie
+
 
 class Block(nn.Module):
     """A normalised residual layer."""
@@ -155,40 +158,5 @@ class RelationNetwork(nn.Module):
 
 
 def tie_mirror_images(network: Network, shape: Sequence[int]) -> None:
-    """Make a network answer a flipped board with flipped actions and the same value, and keep it so as it learns.
-
-    Hidden units come in pairs, each the other's mirror image, so every weight has a twin. Twins start equal and share
-    their gradients: each position then teaches its mirror image too, at no cost in the forward pass.
-    """
-    assert network.encoder
-    height, width, channels = shape
-    rows, columns = min(4, height), min(4, width)
-
-    def paired(count: int) -> Tensor:
-        return torch.arange(count) ^ 1
-
-    def flipped(*sizes: int, axis: int) -> Tensor:
-        return torch.arange(prod(sizes)).view(sizes).flip(axis).flatten()
-
-    places = (height - rows + 1, width - columns + 1)
-    inputs = {
-        "encoder.filters.weight": flipped(channels, rows, columns, axis=2),
-        "from_grid.weight": flipped(*places, network.encoder.size // prod(places), axis=1) ^ 1,
-    }
-    outputs = torch.cat([flipped(network.head.out_features // width, width, axis=1), torch.tensor([-1])])
-    for name, weight in network.named_parameters():
-        own = torch.arange(weight.numel()).view(weight.shape)
-        twin = own[outputs if name.startswith("head") else paired(len(weight))]
-        if weight.dim() == 2 and not name.startswith("from_vector"):
-            twin = twin[:, inputs.get(name, paired(weight.shape[1]))]
-        weight.data = weight.data.take(torch.minimum(own, twin))
-        weight.register_hook(_ShareGradient(twin))
-
-
-class _ShareGradient:
-    def __init__(self, twin: Tensor) -> None:
-        self.twin = twin
-
-    def __call__(self, gradient: Tensor) -> Tensor:
-        self.twin = self.twin.to(gradient.device)
-        return gradient.take(self.twin).add_(gradient).mul_(0.5)
+    """Make a network answer a flipped board with flipped actions and the same value, and keep it so as it learns."""
+    tie(network, mirror_group(shape), prod(shape))

@@ -2,7 +2,7 @@
 It knows the flags of `CommonArgs`, and learns of a script's own from their fields."""
 
 from arena.common.processes import usable_cores
-from arena.common.settings import AUTO, fill, setting
+from arena.common.settings import AUTO, fill, setting, switch
 from arena.errors import UserError, exits_cleanly
 from arena.run import ranks
 from arena.run.actors import Colleagues, Mailbox

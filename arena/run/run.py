@@ -14,6 +14,7 @@ from arena.common.config import settings_of
 from arena.errors import GameError, RunError
 from arena.games import Host, game_seeds
 from arena.run import messages, ranks
+from arena.run.advice import advice
 from arena.run.folder import RunFolder
 from arena.run.launch import Setup
 from arena.run.logger import Board
@@ -136,6 +137,10 @@ class Run:
     def origin(self) -> dict[str, Any]:
         """What a snapshot records of where it came from."""
         return {"script": self.setup.script, "iteration": self.iteration, "timesteps": self.timesteps}
+
+    def advise(self, own: str = "") -> None:
+        """End the summary with what would most help this game. `own` is the script's piece of advice."""
+        self.summary += advice(self.spec, own)
 
     def new_seed(self) -> int:
         """The seed of a stream that no other rank, launch or caller has."""

@@ -1,0 +1,104 @@
+"""Building a game's symmetries into a network, and keeping them there as it learns.
+
+Hidden units come in sets with one unit for each symmetry, which a turn of the input only exchanges. So every weight has
+twins. Twins start equal and share their gradients: each position then teaches all its forms, at no cost in the forward
+pass. On 6×6 Othello that needs half the games that showing the network turned positions does.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from arena.games.symmetries import Symmetry
+
+if TYPE_CHECKING:
+    from arena.nn.networks import Counts, Network
+
+MOST_TIED = 16  # more would leave too few units free
+
+
+def tie(network: "Network", group: Symmetry, grid_size: int, counts: "Counts | None" = None) -> bool:
+    """`group` holds every symmetry, one to a row. Returns False, and changes nothing, if one fits no layer."""
+    if len(group.cells) > MOST_TIED:
+        return False
+    each = [_twins(network, group, index, grid_size, counts) for index in range(len(group.cells))]
+    if not all(each):
+        return False
+    for name, weight in network.named_parameters():
+        twins = torch.from_numpy(np.stack([found[name] for found in each]))
+        weight.data = weight.data.take(twins.amin(0))
+        weight.register_hook(_ShareGradient(twins))
+    return True
+
+
+def _twins(
+    network: "Network", group: Symmetry, index: int, grid_size: int, counts: "Counts | None"
+) -> dict[str, np.ndarray]:
+    """For each weight, the place of its twin under one symmetry; nothing if there is none."""
+    cells, actions = group.cells[index], group.actions[index]
+    numbers = {np.concatenate(one).tobytes(): number for number, one in enumerate(zip(*group, strict=True))}
+    products = [numbers[np.concatenate([cells[c], actions[a]]).tobytes()] for c, a in zip(*group, strict=True)]
+
+    def units(count: int) -> np.ndarray:
+        return _in_blocks(np.array(products), count)
+
+    inputs = {}
+    if network.encoder:
+        windows = network.encoder.cells.numpy().reshape(-1, network.encoder.filters.in_features)  # type: ignore[union-attr, operator, arg-type]
+        if not (found := _turned_windows(windows, cells)):
+            return {}
+        features = network.encoder.size // len(windows)
+        inputs["from_grid.weight"] = (found[0][:, None] * features + units(features)).ravel()
+        inputs["encoder.filters.weight"] = found[1]
+    if network.from_vector:
+        if (entries := _turned_vector(cells[grid_size:] - grid_size, counts)) is None:
+            return {}
+        inputs["from_vector.weight"] = np.r_[entries, len(entries) : network.from_vector.in_features]
+
+    twins = {}
+    for name, weight in network.named_parameters():
+        rows = units(len(weight))
+        if name.startswith("head"):  # whose last row is the value's
+            rows = np.r_[_in_blocks(actions, len(weight) - 1), -1]
+        twins[name] = np.arange(weight.numel()).reshape(weight.shape)[rows]
+        if weight.dim() == 2:
+            twins[name] = twins[name][:, inputs[name] if name in inputs else units(weight.shape[1])]
+    return twins
+
+
+def _in_blocks(order: np.ndarray, count: int) -> np.ndarray:
+    """The same rearrangement in each whole block. What is left over stays in place."""
+    whole = count // len(order) * len(order)
+    return np.r_[np.arange(whole).reshape(-1, len(order))[:, order].ravel(), whole:count]
+
+
+def _turned_windows(windows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Which window each one becomes, and how the inside of every window is rearranged, if that is all that happens."""
+    numbers = {frozenset(window): number for number, window in enumerate(windows.tolist())}
+    images = [numbers.get(frozenset(window), -1) for window in cells[windows].tolist()]
+    inside = (cells[windows[0], None] == windows[images[0]]).argmax(1)
+    return (np.array(images), inside) if np.array_equal(cells[windows], windows[images][:, inside]) else None
+
+
+def _turned_vector(entries: np.ndarray, counts: "Counts | None") -> np.ndarray | None:
+    """The vector's entries and then its flags, unless some flag has no twin."""
+    flags = list(zip(counts.places.tolist(), counts.values.tolist(), strict=True)) if counts else []
+    numbers = {flag: len(entries) + number for number, flag in enumerate(flags)}
+    turned = [numbers.get((entries[place], value), -1) for place, value in flags]
+    return None if -1 in turned else np.array([*entries, *turned], np.int64)
+
+
+class _ShareGradient:
+    def __init__(self, twins: Tensor) -> None:
+        self.size = len(twins)
+        self.twin = twins[1].contiguous() if self.size == 2 else twins.amin(0).flatten()
+        self.shares = 1 / torch.bincount(self.twin.flatten(), minlength=self.twin.numel()).clamp_min(1)
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        self.twin, self.shares = self.twin.to(gradient.device), self.shares.to(gradient.device)
+        if self.size == 2:  # the usual case, and twice as fast
+            return gradient.take(self.twin).add_(gradient).mul_(0.5)
+        sums = torch.zeros_like(self.shares).index_add_(0, self.twin, gradient.flatten())
+        return sums.mul_(self.shares).index_select(0, self.twin).view_as(gradient)
