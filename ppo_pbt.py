@@ -177,7 +177,7 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
     elif duel and game.open_spiel:  # its rules run in C++
         batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=1, learning_rate=8e-3, timesteps=2e6)
     elif duel:
-        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=2, learning_rate=8e-3, timesteps=1e6)
+        batch = dict(num_envs=256, num_steps=8, minibatch=512, update_epochs=3, learning_rate=8e-3, timesteps=1e6)
     elif game.competitive:  # opponents make returns noisy, and a large batch averages that out
         batch = dict(num_envs=128, num_steps=32, update_epochs=6, learning_rate=8e-3, timesteps=4e5)
         batch["minibatch"] = round(1024 * max(share, 1))
@@ -203,8 +203,6 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         learning |= dict(
             ent_coef=entropy, final_ent_coef=entropy / 2, vf_coef=2.0, gae_lambda=0.6 if length < 40 else 0.8
         )
-        if not (game.fast or game.open_spiel) and length > 25:  # with few games, values are slow to reach the opening
-            learning["gae_lambda"] = 0.8
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             learning["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
 
@@ -216,10 +214,7 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         if game.fast:
             batch |= dict(minibatch=4096, num_steps=min(2 * length, 16))
     elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
-        # Nothing is learnt from these moves, and in Python they cost as much as any.
-        learning["opening_moves"] = min(length // (2 if game.open_spiel else 4), 20)
-        if game.compiled:
-            learning["opening_moves"] = min(length * 8 // 7, 40)
+        learning["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
     return batch | learning
 
 

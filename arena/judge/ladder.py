@@ -22,7 +22,7 @@ from arena.play.matches import match_opening, play
 from arena.play.players import Player, RandomPlayer, player_of
 
 PROMOTION = 0.75
-SHARE, FINAL_SHARE = 0.03, 0.02  # of the run's timesteps
+SHARE, FINAL_SHARE = 0.03, 0.015  # of the run's timesteps
 LEAST_FINAL_EFFORT = 4000
 KEPT_EVIDENCE = 0.7  # of an entrant's earlier games, from one rating to the next
 RIVALS = 3  # the nearest rungs, which an entrant meets
@@ -156,7 +156,7 @@ class Ladder:
             2.5 * ELO * (1 / games + 1 / kept) ** 0.5 if kept else 0.0
         )  # of the difference, in games of about 3 to 1
         kept *= abs(rating - before) < 2.5 * error
-        self.evidence[name] = games + kept
+        self.evidence[name] = float(games + kept)
         return (games * rating + kept * before) / (games + kept)
 
     def _is_clear(self, record: Record) -> bool:

@@ -18,13 +18,14 @@ class Marks:
         return self._among(after, until, lambda tick: _thinning(tick, 32))
 
     def judged(self, after: int, until: int, apart: float) -> list[int]:
-        """At least `apart` timesteps apart: evenly spread, or if the clock ends the run, six for each doubling."""
+        """At least `apart` timesteps apart: evenly spread, or if the clock ends the run, five for each doubling."""
         if not self.unit:
             return []
         least, ticks = max(-int(-apart // self.unit), 1), self._length()
         if ticks:
             return self._among(after, until, lambda _: max(ticks // JUDGED_POINTS, least))
-        return self._among(after, until, lambda tick: least * _thinning(tick // least, 6))
+        least = max(least, 1 if self.nominal else 3)  # each point has a fixed cost, which would tell at the start
+        return self._among(after, until, lambda tick: least * _thinning(tick // least, 5))
 
     def last(self, timesteps: int) -> int:
         """The step of a finished run's last point."""

@@ -15,7 +15,7 @@ from arena.play import duels
 from arena.play.players import Player, player_of
 from arena.run import Run
 
-SHARE = 0.015  # of the run's timesteps
+SHARE = 0.01  # of the run's timesteps
 MOST_ENTRIES = 12
 FEWEST_ROUNDS, ENOUGH_ROUNDS = 4, 50  # for each pair, of two games each
 FIRST_DRAWING = 30  # seconds into a run: a drawing takes about one

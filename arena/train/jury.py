@@ -16,13 +16,14 @@ from arena.train.outside import Outside
 
 Entrants = dict[str, list[Agent]]
 SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
+PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
 
 
 class Jury:
     """A timestep of the run costs as much as `cost` plain moves."""
 
     def __init__(self, run: Run, host: Host, opponents: Sequence[str] = (), cost: float = 1) -> None:
-        self.run, self._cost, args = run, cost, run.args
+        self.run, self._cost, args = run, cost * (1 if run.spec.fast else PYTHON_THRIFT), run.args
         self.ladder = run.keep("ladder", Ladder(host, args.seed, load_network_class(args.network), args.device))
         self.history = run.keep("history", History(run, host))
         self.outside = Outside(run, self.ladder, opponents)

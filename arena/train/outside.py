@@ -12,7 +12,7 @@ from arena.play.loading import is_trained
 from arena.play.players import Player, RandomPlayer
 from arena.run import Run
 
-SHARE, SEARCH_SHARE = 0.005, 0.025  # of the run's timesteps
+SHARE, SEARCH_SHARE = 0.005, 0.015  # of the run's timesteps
 FINAL_SHARE, FINAL_SEARCH_SHARE = 0.005, 0.015
 MOST_SEARCH_TIME = 0.08  # of the run's, should search cost far more than its count of moves suggests
 LEAST_SCORE = 0.55  # against random play
