@@ -199,7 +199,7 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
     """Play every game to its end, and return each position with the search's policy and what its mover then gains."""
     spec, live = games.spec, np.ones(games.size, bool)
     evaluate = cached(network_evaluator(champion), spec.layout.choices)
-    plies = []  # each with the games that moved, which moved greedily, and every seat's rewards
+    plies: list[tuple] = []  # each with the games that moved, which moved greedily, and every seat's rewards
     while live.any():
         where = find(games.acting & live[:, None])  # (games, seats)
         positions = games.positions(where[0])

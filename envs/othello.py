@@ -14,13 +14,14 @@ from arena.games.rules import NOBODY, Rules, State, count_bits, implements
 PASS = 64
 STATE = rules.state_type(__file__, [("mine", np.int64), ("theirs", np.int64), ("moves", np.int64)])  # the mover's
 INNER = 0x7E7E7E7E7E7E7E7E  # no line that crosses columns has a disc to turn in the first or last
+BELOW_SIGN = 2**63 - 1  # a shift to the right would copy the sign bit
 LINES = ((1, INNER), (7, INNER), (8, -1), (9, INNER))  # the step along each, and the discs that it may turn
 BITS = (1 << np.arange(64)).reshape(8, 8)
 
 
 @njit(cache=True)
 def shifted(bits: int, step: int) -> int:
-    return bits << step if step > 0 else np.int64(np.uint64(bits) >> np.uint64(-step))
+    return bits << step if step > 0 else (bits >> 1 & BELOW_SIGN) >> (-step - 1)
 
 
 @njit(cache=True)

@@ -38,13 +38,14 @@ def judge_copies(trial: Trial) -> Verdict:
 def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
     """A copy after so many moves, and all that it showed and paid. The seed decides both chance and moves."""
     twin = trial.twin()
-    twin.rng, twin.slot.rng, seen = np.random.default_rng(seed), random.Random(seed), []
+    twin.rng, twin.slot.rng = np.random.default_rng(seed), random.Random(seed)
+    seen: list[object] = []
     with Generators(twin.slot.game) as generators:
         generators.reseed(1000 * seed)
         while twin.views and len(seen) < moves:
             turn = twin.step(twin.random_actions() if first is None else first)
             seen.append((twin.views, turn.rewards.tolist()))
-    return twin, list(seen)
+    return twin, seen
 
 
 def _future(trial: Trial, seed: int, moves: int) -> list[object]:
@@ -68,7 +69,8 @@ def _alike_later(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
     for number in range(LATER_POSITIONS):
         if not (number and trial.views):
             trial.reset(number)
-        actions, found = trial.random_actions(), {}
+        actions = trial.random_actions()
+        found: dict[str, Trial] = {}
         for seed in range(TRIES * number, TRIES * (number + 1)):
             twin, seen = _play_on(trial, seed, 1, actions)
             if twin.views and repr(seen) in found:

@@ -243,7 +243,8 @@ class _Examiner:
         given, declared = self.verdicts.get("symmetric"), self.game.traits.get("symmetries")
         if given and (not given.value or given.why == AS_SAVED):
             return []
-        verdict, found = Verdict(False if declared else None, "a game that does not repeat cannot be checked"), []
+        verdict = Verdict(False if declared else None, "a game that does not repeat cannot be checked")
+        found: list[symmetries.Symmetry] = []
         if repeats:
             verdict, found = symmetries.find_symmetries(self.trial, self._settled_episodes(), declared)
         if given or verdict.value is not None:

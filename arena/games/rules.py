@@ -155,7 +155,7 @@ def _random_among_bits(state: State, scratch: np.ndarray) -> int:
 def _random_in_mask(state: State, scratch: np.ndarray) -> int:
     scratch[:] = False
     allow(state, scratch)
-    skipped = random_below(state, np.count_nonzero(scratch))
+    skipped = random_below(state, int(np.count_nonzero(scratch)))
     for action in range(len(scratch)):
         skipped -= scratch[action]
         if skipped < 0:

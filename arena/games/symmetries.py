@@ -41,6 +41,11 @@ class _Seen(NamedTuple):
     obs: np.ndarray
     mask: np.ndarray
 
+    def equals(self, other: "_Seen") -> bool:
+        return (
+            self.mover == other.mover and np.array_equal(self.obs, other.obs) and np.array_equal(self.mask, other.mask)
+        )
+
 
 def group_of(spec: GameSpec) -> Symmetry | None:
     """All that the game's symmetries give in combination, one to a row, from the identity on."""
@@ -210,8 +215,8 @@ def _departs(trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: S
     for episode, line in games:
         trial.reset(episode.seed)
         for number, (turn, seen) in enumerate(zip(episode.turns, line, strict=False)):
-            wanted = seen.mover, seen.obs[symmetry.cells], seen.mask[symmetry.actions]
-            if not trial.views or not all(map(np.array_equal, _look(trial), wanted)):
+            wanted = _Seen(seen.mover, seen.obs[symmetry.cells], seen.mask[symmetry.actions])
+            if not (trial.views and _look(trial).equals(wanted)):
                 return number
             if not trial.step(turned[turn.actions]).went_like(turn):
                 return number + 1

@@ -105,7 +105,7 @@ class Search:
         last, self._last = self._last, None
         with self.positions.borrowing(roots, self.rng):
             trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), 2 * self.simulations + 1, keyed=True)
-            same = np.flatnonzero(last[0].nodes["key"][0] == trees.forest.nodes["key"][0, 0]) if last else []
+            same: Any = np.flatnonzero(last[0].nodes["key"][0] == trees.forest.nodes["key"][0, 0]) if last else []
             if last and len(same) and last[0].nodes["proof"][0, same[0]] == UNKNOWN:
                 kept = tree.subtree(last[0], int(same[0]), self.simulations)
                 tree.graft(trees.forest, last[0], kept)

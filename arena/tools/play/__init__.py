@@ -100,7 +100,7 @@ def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
     level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None)
     if level.simulations and args.sample:
         print("The level hard plays the move that its search visits most, so --sample has no effect there.")
-    return player_at(level, entry.agents, spec, args.seed or 0, args.sample)
+    return player_at(level, entry.agents or [], spec, args.seed or 0, args.sample)
 
 
 def _check(args: Args) -> None:
@@ -131,7 +131,7 @@ def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int) -> None:
     players, level = {entry.name: entry.player}, entry.name
     if entry.agents:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    serve(Sitting(host, players, entry.agents, seat, level, seed), args.port)
+    serve(Sitting(host, players, entry.agents or [], seat, level, seed), args.port)
 
 
 def main(argv: Sequence[str]) -> None:

@@ -45,6 +45,9 @@ class Sitting:
         drawing = host.drawing_mode() if self.spec.perfect_information else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
         self._boards: dict[int, Board | None] = {}
+        self._row: np.ndarray | None = None  # the person's latest observation
+        self._estimate: dict[str, Any] | None = None
+        self._hint: int | None = None
         self._seed, self.version = seed - 1, 0
         self.start(seat)
 
@@ -144,7 +147,7 @@ class Sitting:
 
     def _changed(self) -> None:
         self.version += 1
-        self._hint: int | None = None
+        self._hint = None
         if (row := self.games.look(0, self.seat)) is not None:
             self._row = row
         if self.agents and self._mover() == self.seat:
