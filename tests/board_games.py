@@ -184,6 +184,95 @@ class ClonedRing(Ring):
         return twin
 
 
+class Points(Turns):
+    """Action 1 scores: 5 at a seat's first turn, and 1 at its second."""
+
+    def begin(self, seed):
+        self.time, self.scores = 0, [0, 0]
+
+    def numbers(self, seat):
+        return [self.time, *self.scores, 0]
+
+    def step(self, action):
+        agent = self.agent_selection
+        if self.terminations[agent]:
+            return self._was_dead_step(action)
+        self._clear_rewards()
+        self._cumulative_rewards[agent], self.rewards[agent] = 0, action * (5 if self.time < 2 else 1)
+        self.scores[self.time % 2] += self.rewards[agent]
+        self.time += 1
+        self.terminations, self.agent_selection = dict.fromkeys(self.agents, self.time == 4), self.agents[self.time % 2]
+        self._accumulate_rewards()
+
+
+class Chase(Turns):
+    """Land on the other's pawn, on a ring. It is drawn after 12 moves, which the observation does not count."""
+
+    actions, shape = 3, (2,)
+
+    def begin(self, seed):
+        self.places, self.time = [0, 5], 0
+
+    def numbers(self, seat):
+        return self.places
+
+    def move(self, action):
+        self.places[self.mover] = (self.places[self.mover] + action - 1) % 11
+        self.mover, self.time = 1 - self.mover, self.time + 1
+        if self.places[0] == self.places[1]:
+            return (1, -1) if self.mover else (-1, 1)
+        return (0, 0) if self.time == 12 else None
+
+
+class LateDeck(Turns):
+    """After 110 rolls of a die, the seats call a deck's cards. It is shuffled at the move `when`."""
+
+    metadata, most = {"perfect_information": True, "render_modes": ["ansi"]}, 200
+
+    def __init__(self, when, render_mode=None):
+        super().__init__()
+        self.when, self.render_mode = when, render_mode
+
+    def begin(self, seed):
+        self.rng, self.time, self.shown, self.deck = random.Random(seed), 0, 0, [0, 1] * 4
+        self.shuffle()
+
+    def shuffle(self):
+        if self.time == self.when:
+            self.rng.shuffle(self.deck)
+
+    def numbers(self, seat):
+        return [self.time, self.shown, 0, 0]
+
+    def render(self):
+        return f"deck {self.deck}"
+
+    def move(self, action):
+        self.time, self.mover = self.time + 1, 1 - self.mover
+        self.shown = self.rng.randint(1, 6) if self.time <= 110 else self.deck.pop()
+        self.shuffle()
+        return None if self.deck else (1, -1) if action == self.shown else (-1, 1)
+
+
+class DictNim:
+    """In RLlib's shape. Take one to three stones; whoever takes the last wins."""
+
+    possible_agents, observation_space, action_space = ["x", "o"], spaces.Box(0, 9, (1,)), spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.stones = 7
+        return {"x": np.float32([7])}, {}
+
+    def step(self, actions):
+        ((mover, action),) = actions.items()
+        self.stones, other = max(self.stones - action - 1, 0), "xo"[mover == "x"]
+        seen = dict.fromkeys(other if self.stones else "xo", np.float32([self.stones]))
+        return seen, {} if self.stones else {mover: 1, other: -1}, {"__all__": not self.stones}, {}, {}
+
+    def close(self):
+        pass
+
+
 class Shouting(Ring):
     """Its every word is markup."""
 

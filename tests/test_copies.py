@@ -58,6 +58,40 @@ def test_chance_that_is_already_decided_is_refused_though_the_game_declares_noth
         Search(describe(board_game("Call"), {"kept": kept}), 8)
 
 
+@pytest.mark.parametrize("when", [0, 60])
+def test_a_deck_is_found_however_late_it_is_shuffled_or_used(when):
+    with pytest.raises(UserError, match="shuffled deck"):
+        Search(describe(board_game("LateDeck"), {"when": when}), 8)
+
+
+def test_rewards_that_are_already_paid_do_not_sway_the_search(tmp_path):
+    policy = load_policy(untrained(tmp_path, describe(board_game("Points"))), simulations=200)
+    for first in (0, 1):
+        game = board_games.Points()
+        game.reset(), game.step(first), game.step(0)
+        assert policy.act(game.last()[0], "seat_0", game=game) == 1
+
+
+def test_no_tree_is_kept_where_two_moments_look_alike(tmp_path):
+    policy = load_policy(untrained(tmp_path, describe(board_game("Chase"))), simulations=100)
+    game, rng, results = board_games.Chase(), np.random.default_rng(0), []
+    for _ in range(8):
+        game.reset()
+        while not game.last()[2]:
+            ours = game.agent_selection == "seat_0"
+            game.step(policy.act(game.last()[0], "seat_0", game=game) if ours else rng.integers(3))
+        results.append(game.rewards["seat_0"])
+    assert policy.spec.views_recur and min(results) >= 0
+
+
+def test_a_game_of_dicts_is_searched_too(tmp_path):
+    policy, game = (
+        load_policy(untrained(tmp_path, describe(board_game("DictNim"))), level="hard"),
+        board_games.DictNim(),
+    )
+    assert policy.act(game.reset()[0]["x"], "x", game=game) == 2 and game.stones == 7
+
+
 def test_every_way_to_search_refuses_a_shuffled_deck_with_status_2(tmp_path, refused):
     game = ["--env-id", board_game("Call"), "--env-kwargs", "{kept: deck}"]
     player = str(untrained(tmp_path, describe(board_game("Call"), {"kept": "deck"})))

@@ -76,6 +76,7 @@ def test_other_games_show_their_view_their_picture_or_their_observation():
     assert not any(shown["board"] for shown in (sowing, walk, chess))
     assert "your store" in sowing["text"] and [move["name"] for move in sowing["legal"]] == list("123456")
     assert "your observation" in walk["text"] and not walk["picture"]
+    assert sitting(board_game("DictNim")).shown()["text"] == "[7.]"
     assert chess["picture"].startswith("data:image/png") and len(chess["legal"]) == 20
 
 
@@ -97,6 +98,7 @@ def test_nothing_hidden_is_sent(tmp_path):
     assert "1111" in sent[0]["text"] and "777" not in json.dumps(sent)
     assert [move["seat"] for move in sent[-1]["log"]] == [0, 0]
     assert sitting("classic/texas_holdem").shown()["picture"] is None  # it draws both hands
+    assert "deck" not in sitting(board_game("LateDeck"), when=0).shown()["text"]
 
 
 def test_the_server_checks_every_request():

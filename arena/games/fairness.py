@@ -4,6 +4,7 @@ Two games that look alike are given the same fresh chance and the same moves. If
 difference was in them already: a shuffled deck, a coin that has been tossed, or a generator that was not found.
 """
 
+import itertools
 import random
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from arena.games.traits import Verdict
 from arena.games.trial import Trial
 
 STARTS, START_PAIRS, MOVES_AFTER_START = 400, 12, 100
-LATER_POSITIONS, TRIES, MOVES_LATER = 50, 4, 16
+MOVES_LATER, TRIES = 300, 6
 
 
 def judge_copies(trial: Trial) -> Verdict:
@@ -27,12 +28,11 @@ def judge_copies(trial: Trial) -> Verdict:
     for seed, (one, other) in enumerate(starts):
         if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
             return Verdict(False, "its start hides something, such as a shuffled deck")
-    pairs = len(starts)
-    for one, other in _alike_later(trial):
-        pairs += 1
-        if _future(one, pairs, MOVES_LATER) != _future(other, pairs, MOVES_LATER):
-            return Verdict(False, "a move draws something that is shown only later")
-    return Verdict(True, f"in {pairs} pairs of games that looked alike, the same fresh chance gave the same future")
+    if not _keep_in_step(starts):
+        return Verdict(False, "it draws something that is shown only later, such as a shuffled deck")
+    return Verdict(
+        True, f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
+    )
 
 
 def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
@@ -64,17 +64,27 @@ def _alike_at_the_start(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
                 return
 
 
-def _alike_later(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
-    """Along random games: the same move, with other chance, that looked the same."""
-    for number in range(LATER_POSITIONS):
-        if not (number and trial.views):
-            trial.reset(number)
-        actions = trial.random_actions()
-        found: dict[str, Trial] = {}
-        for seed in range(TRIES * number, TRIES * (number + 1)):
-            twin, seen = _play_on(trial, seed, 1, actions)
-            if twin.views and repr(seen) in found:
-                yield found[repr(seen)], twin
+def _keep_in_step(starts: list[tuple[Trial, Trial]]) -> bool:
+    """Play pairs to their ends with different chance that looks alike, so that whatever it hides piles up in them.
+
+    Returns whether the same chance would still have shown both the same, at every move.
+    """
+    seeds, pairs = itertools.count(), itertools.cycle(starts)
+    one, other = next(pairs)
+    for _ in range(MOVES_LATER):
+        if not one.views:
+            one, other = next(pairs)
+        one.rng = np.random.default_rng(seed := next(seeds))
+        actions = one.random_actions()
+        (ours, seen), (theirs, seen_too) = (_play_on(trial, seed, 1, actions) for trial in (one, other))
+        if seen != seen_too:
+            return False
+        found: tuple[dict[str, Trial], ...] = {repr(seen): ours}, {}
+        for side in (1, 0) * TRIES:
+            twin, seen = _play_on((one, other)[side], next(seeds), 1, actions)
+            found[side][repr(seen)] = twin
+            if repr(seen) in found[1 - side]:
+                ours, theirs = (outcomes[repr(seen)] for outcomes in found)
                 break
-            found[repr(seen)] = twin
-        trial.step(actions)
+        one, other = ours, theirs
+    return True

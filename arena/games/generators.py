@@ -16,6 +16,7 @@ from arena.games.adapters import Adapter
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _PLAIN = {int, float, str, bool, bytes, type(None), np.ndarray, logging.Logger}
+_COMPILED = ("numba", "arena.games.rule")  # vast, and without generators
 _LIBRARIES = {*sys.stdlib_module_names, "arena", "numpy", "gymnasium", "pettingzoo", "torch", "numba", "pygame"}
 
 
@@ -57,6 +58,8 @@ def _held_by(game: Adapter) -> Iterator[Any]:
     for thing in things:  # the list grows as it is read
         if isinstance(thing, GENERATORS):
             yield thing
+            continue
+        if type(thing).__module__.startswith(_COMPILED):
             continue
         kinds[type(thing)] = True
         inside = (thing.__closure__ or ()) if isinstance(thing, FunctionType) else gc.get_referents(thing)

@@ -139,6 +139,15 @@ class Keyed(_Gym):
             raise ValueError('nobody got an observation, but the episode goes on; give one, or set "__all__"')
         return step
 
+    def join(self, seat: int, view: tuple[Any, Any]) -> None:
+        """Take up a game that is under way, at this seat's turn."""
+        self._agents.setdefault(self.seats[seat], self.seats[seat])
+        self._last_seen, self._finished = {seat: view[0]}, set()
+
+    def observe(self, seat: int) -> Any:
+        """The last that it was given: such a game cannot be asked."""
+        return self._last_seen.get(seat)
+
     def _find_movers(self, step: Step, observations: dict[Any, Any], infos: Any) -> Step:
         for agent, observation in observations.items():
             if (seat := self._seat(agent)) not in self._finished:

@@ -103,6 +103,7 @@ class TurnBased(_PettingZoo):
             self._accounts.credit(self.seat(agent), _amount(amount))
         self._present, agent = list(env.agents), env.agent_selection
         if env.agents and not (env.terminations[agent] or env.truncations[agent]):
+            self._accounts.still_owed(self.seat(agent), self._reported(agent) or 0.0)  # as its turn has come
             self._show(step, agent, env.observe(agent), env.infos.get(agent))
         return step
 
@@ -115,10 +116,16 @@ class TurnBased(_PettingZoo):
         return self._find_mover(Step(rewards=rewards, infos={mover: self.env.infos.get(self.agents[mover])}))
 
     def observe(self, seat: int) -> Any:
+        fields = vars(getattr(self.env, "unwrapped", self.env))
+        if emptied := fields.get("agents") == []:
+            fields["agents"] = list(self.agents)  # many games look a seat up there
         try:
             return self.env.observe(self.agents[seat])
-        except (KeyError, ValueError, IndexError):  # some games forget an agent once it has finished
+        except (KeyError, ValueError, IndexError):  # some forget an agent once it has finished
             return None
+        finally:
+            if emptied:
+                fields["agents"] = []
 
     def _find_mover(self, step: Step) -> Step:
         env, finished = self.env, []

@@ -32,6 +32,7 @@ from arena.games.trial import Episode, Trial
 from arena.games.workers import MAKING_SECONDS, watchdog
 
 AS_SAVED = "as it was saved"
+UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 STEP_SECONDS: dict[str, float] = {}  # by game; kept out of the spec because timings must never steer learning
@@ -228,7 +229,7 @@ class _Examiner:
         if verdicts["moves_seen"].value is False:
             perfect = Verdict(False, "moves are not seen")
         elif verdicts["chance"].value:
-            perfect = Verdict(False, "chance may hide cards; if all that it does is shown, as with dice, declare it")
+            perfect = Verdict(False, UNDECLARED)
         elif not survey.finished:
             perfect = Verdict(False, "no game was seen to its end, and hidden is the safer guess")
         else:
@@ -298,7 +299,12 @@ class _Examiner:
             atari=self.ale is not None,
             counts=scales.find_counts(layout, survey) if game.turn_based else [],
             chance_in_play=bool(self.verdicts["chance"].value),
+            views_recur=not finished or any(map(_recurs, survey.episodes)),
         )
+
+
+def _recurs(episode: Episode) -> bool:
+    return episode.truncated or len({tuple(turn.views.items()) for turn in episode.turns}) < len(episode.turns)
 
 
 def _is_time_limited(episodes: list[Episode], game: Adapter) -> bool:

@@ -52,7 +52,8 @@ class GameSpec:
     fair_copies: bool | None = None  # a copy with fresh chance holds nothing that a player does not know
     chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
-    return_spread: float = 1.0  # their standard deviation in random play
+    views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
+    return_spread: float = 1.0  # the standard deviation of returns in random play
 
     def __post_init__(self) -> None:
         if not self.api:  # version 0.1 went by these
@@ -84,6 +85,11 @@ class GameSpec:
     def num_identities(self) -> int:
         """The width of the network's role input; 0 where it needs none."""
         return max(self.identities) + 1 if any(self.identities) else 0
+
+    @property
+    def may_show_all(self) -> bool:
+        """Whether a player may see the whole game drawn. A shuffled deck overrules a declaration."""
+        return self.perfect_information and self.fair_copies is not False
 
     @property
     def suits_openings(self) -> bool:

@@ -14,6 +14,9 @@ MARKS = "XOABCDEFGH"
 def observation_text(layout: Layout, seat: int, observation: Any) -> str:
     if layout.kind == "board" and len(layout.parts[seat]) == 1:
         grid = layout.picture(seat, observation)
+        if grid.shape[2] == 1 and layout.parts[seat][0].get("low") == -1 and np.isin(grid, (-1, 0, 1)).all():
+            rows = [" ".join(".XO"[int(cell)] for cell in row) for row in grid[..., 0]]
+            return "\n".join([*rows, "(your observation: X is 1, O is -1)"])
         if grid.shape[2] <= len(MARKS) and np.isin(grid, (0, 1)).all():
             rows = [" ".join(MARKS[cell.argmax()] if cell.any() else "." for cell in row) for row in grid]
             key = ", ".join(f"{MARKS[plane]} is plane {plane}" for plane in range(grid.shape[2]))

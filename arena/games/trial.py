@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import random
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from types import BuiltinFunctionType
@@ -108,7 +109,12 @@ class Trial:
         self.tick(moves)
 
     def _blame_the_move(self, views: dict[int, int], actions: np.ndarray, message: str) -> str:
-        if len(views) > 1 or not self.layout.discrete or "File " not in message or "it hung" in message:
+        if (
+            len(views) > 1
+            or not self.layout.discrete
+            or "File " not in message
+            or re.search("it hung|numba cannot", message)
+        ):
             return ""
         action = self.layout.read_action(next(iter(views)), actions[0])
         if source := self.slot.game.mask_source:

@@ -219,7 +219,7 @@ class PythonGames(Games):
 
     def own_text(self, game: int, seat: int) -> str | None:
         own = self._ask(game, "text", int(seat))
-        if not own and self.spec.perfect_information and self.kwargs.get("render_mode") == "ansi":
+        if not own and self.spec.may_show_all and self.kwargs.get("render_mode") == "ansi":
             own = self._ask(game, "render")
         return own if isinstance(own, str) else None
 

@@ -1,6 +1,7 @@
 """Weaker and stronger players from one network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ def level_of(name: str, spec: GameSpec, simulations: int | None = None) -> Level
         raise UserError(f"There is no level {name!r}.{did_you_mean(str(name), LEVELS)} Use easy, medium or hard.")
     if simulations and name != "hard":
         raise UserError(f"The level {name} plays without search. Drop the simulations, or choose hard.")
+    if spec.copyable is None:  # version 0.1 did not test that, and search will
+        spec = replace(spec, copyable=True)
     return Level(simulations, 0) if simulations else (WITHOUT_SEARCH if obstacle_to_search(spec) else WITH_SEARCH)[name]
 
 

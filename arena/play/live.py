@@ -9,6 +9,7 @@ from pettingzoo import AECEnv
 from arena.errors import UserError
 from arena.games import GameSpec, describe
 from arena.games.copies import Position, copy_of
+from arena.games.gym_adapters import Keyed
 from arena.games.masks import is_a_list
 from arena.games.pettingzoo_adapters import TurnBased
 from arena.games.pettingzoo_api import CompiledGame
@@ -27,13 +28,19 @@ class LiveSearch:
             self._rebuild = make_built_in(twin.env_id, twin.env_kwargs).rebuild
             self._search = Search(twin, simulations, seed=seed)
         elif spec.copyable is not None or spec.compiled or not (spec.turn_based and spec.layout.discrete):
+            check_searchable(spec, "A policy keeps the traits that it was trained with; --init-from gives it others.")
             self._search = Search(spec, simulations, seed=seed)
 
-    def find(self, seat: int, obs: np.ndarray, game: Any, evaluate: Evaluate) -> Found:
-        """`obs` is the seat's observation as a row."""
+    def find(self, seat: int, obs: np.ndarray, view: tuple[Any, Any], game: Any, evaluate: Evaluate) -> Found:
+        """`view` is the seat's observation and mask as the game gave them, and `obs` the first as a row."""
         if self._rebuild:
             takes_seat = len(inspect.signature(self._rebuild).parameters) > 1
             roots = self._rebuild(obs, seat) if takes_seat else self._rebuild(obs)
+        elif self.spec.api == Keyed.api and hasattr(game, "step") and not isinstance(game, AECEnv):
+            adapter = Keyed(game, self.spec.seats, turn_based=True)
+            adapter.reads_lists = is_a_list(self.spec.mask_source)
+            adapter.join(seat, view)
+            roots = [Position(adapter, {seat: view})]
         else:
             roots = self._roots_in(game, seat, obs)
         self._search = self._search or Search(self._examined(roots[0]), self.simulations, seed=self.seed)

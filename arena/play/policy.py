@@ -166,8 +166,12 @@ class SearchPolicy(Policy):
         super().reset()
         self._search.forget()
 
+    def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
+        self._view = observation, mask  # which a game of dicts cannot be asked for again
+        return super().encode(seat, observation, mask, frames)
+
     def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> ActionDistribution:
-        visits = self._search.find(seat, obs, game, self._evaluators[self._agent_of_seat[seat]]).visits
+        visits = self._search.find(seat, obs, self._view, game, self._evaluators[self._agent_of_seat[seat]]).visits
         logits = torch.as_tensor(visits).clamp_min(1e-30).log()
         return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
 

@@ -2,6 +2,7 @@
 
 from arena.games import GameSpec
 from arena.games.copies import obstacle_to_search
+from arena.games.probe import UNDECLARED
 
 
 def advice(game: GameSpec, own: str = "") -> list[str]:
@@ -9,6 +10,8 @@ def advice(game: GameSpec, own: str = "") -> list[str]:
     pieces = []
     if game.competitive and not obstacle_to_search(game):
         pieces.append("search, which needs no more training: `play --level hard`, or load_policy(simulations=200)")
+    if game.competitive and game.turn_based and game.evidence.get("perfect_information") == UNDECLARED:
+        pieces.append("search, if its chance hides nothing, as with dice: train with --perfect-information true")
     if own:
         pieces.append(own)
     if game.turn_based and game.layout.discrete and not game.fast and not game.layout.frames:

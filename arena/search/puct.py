@@ -100,14 +100,13 @@ class Search:
     def follow(self, roots: Any, evaluate: Evaluate) -> Found:
         """`run` for one game, move after move. Where positions are dear, it adds to what the last call found."""
         self._suit(roots)
-        if not (isinstance(self.positions, Copied) and is_a_plain_duel(self.spec)):
+        if not (isinstance(self.positions, Copied) and is_a_plain_duel(self.spec)) or self.spec.views_recur:
             return self.run(roots, evaluate)
         last, self._last = self._last, None
         with self.positions.borrowing(roots, self.rng):
             trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), 2 * self.simulations + 1, keyed=True)
-            same: Any = np.flatnonzero(last[0].nodes["key"][0] == trees.forest.nodes["key"][0, 0]) if last else []
-            if last and len(same) and last[0].nodes["proof"][0, same[0]] == UNKNOWN:
-                kept = tree.subtree(last[0], int(same[0]), self.simulations)
+            if last and (top := tree.next_turn(last[0], trees.forest.nodes[0, 0])):
+                kept = tree.subtree(last[0], top, self.simulations)
                 tree.graft(trees.forest, last[0], kept)
                 self.positions.graft(last[1], kept)
             trees.simulate(self.simulations)

@@ -35,6 +35,18 @@ def new_forest(trees: int, nodes: int, actions: int, teams: np.ndarray) -> Fores
     return Forest(edges, np.zeros((trees, nodes), _NODE), np.ones(trees, np.int64), teams)
 
 
+def next_turn(forest: Forest, now: Any) -> int:
+    """In a forest of one tree, the unproven node that looks like `now` and is its mover's first turn; else 0."""
+    nodes = forest.nodes[0, : forest.used[0]]
+    for node in np.flatnonzero((nodes["key"] == now["key"]) & (nodes["proof"] == UNKNOWN)):
+        above = nodes["parent"][node]
+        while above and nodes["mover"][above] != now["mover"]:
+            above = nodes["parent"][above]
+        if not above:
+            return int(node)
+    return 0
+
+
 def subtree(forest: Forest, top: int, most: int) -> list[int]:
     """The oldest nodes from `top` down, in a forest of one tree."""
     kept = {top: True}
@@ -67,7 +79,9 @@ def set_out(
     made, worth = 0, np.zeros(len(teams), np.float32)
     for tree in unfinished:
         own_edges, own_nodes = edges[tree], nodes[tree]
-        limit = made + max(min(most, len(moves) // len(unfinished)), 1)
+        # Walkers cannot tell that they are bound for one leaf, and in a young tree its estimate would drown the rest.
+        together = min(most, own_nodes[0].visits // 8) if walking else most
+        limit = made + max(min(together, len(moves) // len(unfinished)), 1)
         while made < limit and own_nodes[0].visits < goals[tree]:
             node = 0
             action = _least_tried(own_edges[0], allowed[tree]) if len(allowed) else -1

@@ -47,7 +47,7 @@ class UctPlayer:
         self.simulations, self.rng = simulations, np.random.default_rng(seed)
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        if isinstance(games, PythonGames) and not games.spec.open_spiel:
+        if isinstance(games, PythonGames) and (not games.spec.open_spiel or _pays_on_the_way(games, where)):
             seeds = self.rng.integers(2**63, size=len(where[0]))
             return games.search(where[0], seeds, self.simulations, EXPLORATION)[:, None]
         positions = games.positions(where[0])
@@ -73,6 +73,14 @@ class UctPlayer:
         rollouts = pyspiel.RandomRolloutEvaluator(1, seed)
         budget = max(self.simulations, 2)  # its first simulation only visits the root
         return pyspiel.MCTSBot(state.get_game(), rollouts, EXPLORATION, budget, 4000, False, seed, False).step(state)
+
+
+def _pays_on_the_way(games: Games, where: Where) -> bool:
+    """Which OpenSpiel's bot cannot bear."""
+    pays = games.positions(where[0][:1])[0].get_game().get_type().reward_model.name != "TERMINAL"
+    if pays and not games.spec.competitive:
+        raise UserError(f"mcts:N plays to beat its rivals, and {games.spec.env_id} is not competitive.")
+    return pays
 
 
 @njit(cache=True, nogil=True)

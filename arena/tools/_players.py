@@ -12,7 +12,7 @@ from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
-from arena.games.probe import AS_SAVED, examine
+from arena.games.probe import AS_SAVED, UNDECLARED, examine
 from arena.games.traits import overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
@@ -71,6 +71,8 @@ def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
     kwargs, kept = saved.env_kwargs | args.env_kwargs, traits_of(saved)
     if not saved.evidence or kwargs != saved.env_kwargs:  # guessed by version 0.1, or found with other arguments
         kept = {name: kept[name] for name in ("teams", "competitive", "single_player")}
+    if saved.evidence.get("perfect_information") == UNDECLARED:  # the game may have said since
+        kept.pop("perfect_information", None)
     spec = examine(args.env_id or saved.env_id, kwargs, flags=overrides_in(args), saved=kept).spec.encoded_like(saved)
     for trait, why in saved.evidence.items():
         if spec.evidence.get(trait) == AS_SAVED:

@@ -12,6 +12,7 @@ from tyro.conf import Positional
 from arena.common.config import parse_tool
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Host, game_seeds
+from arena.games.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, level_of, player_at
 from arena.play.loading import is_trained
@@ -98,6 +99,8 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
 
 def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
     level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None)
+    if name == "hard" and not level.simulations:
+        print(f"The level hard is the bare network, since search cannot play this game: {obstacle_to_search(spec)}.")
     if level.simulations and args.sample:
         print("The level hard plays the move that its search visits most, so --sample has no effect there.")
     return player_at(level, entry.agents or [], spec, args.seed or 0, args.sample)

@@ -42,7 +42,7 @@ class Sitting:
         self, host: Host, players: Mapping[str, Player], agents: list[Agent], seat: int, level: str, seed: int
     ) -> None:
         self.spec, self.players, self.agents, self.level = host.spec, players, agents, level
-        drawing = host.drawing_mode() if self.spec.perfect_information else None
+        drawing = host.drawing_mode() if self.spec.may_show_all else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
         self._boards: dict[int, Board | None] = {}
         self._row: np.ndarray | None = None  # the person's latest observation
@@ -121,7 +121,7 @@ class Sitting:
             "hint": self._hint,
             "estimate": self._estimate if mover is not None else None,
             "board": cells and {"cells": cells, "by_column": self.board and self.board.by_column},
-            "picture": None if cells or own_text or not spec.perfect_information else self._picture(),
+            "picture": None if cells or own_text or not spec.may_show_all else self._picture(),
             "text": own_text or games.text(0, self.seat),
         }
 
