@@ -8,10 +8,11 @@ from conftest import ROOT, One, resume, state_of, train, words
 
 from arena import load_policy
 from arena.__main__ import main
-from arena.games import Host, describe, game_seeds
+from arena.games import GameSpec, Host, describe, game_seeds
 from arena.games.probe import examine
 from arena.games.sources import make_adapter
 from arena.games.traits import traits_of
+from arena.nn import Agent, Design
 from arena.play.loading import load_agents
 from arena.tools.sweep import plan
 
@@ -146,7 +147,7 @@ def test_open_spiels_large_numbers_are_standardised_and_older_players_still_load
 
     old_keys = list(snapshot["game"])[: list(snapshot["game"]).index("api")]
     snapshot["game"] = {key: snapshot["game"][key] for key in old_keys}
-    snapshot["weights"] = {name: x for name, x in snapshot["weights"].items() if "vector_scale" not in name}
+    snapshot["weights"] = Agent(GameSpec.from_dict(snapshot["game"]), Design(32, 1)).state_dict()
     torch.save(snapshot, tmp_path / "old.pt")
     assert load_agents(train(tmp_path / "next", flags, "--init-from", tmp_path / "old.pt"))[0].vector_scale is None
 

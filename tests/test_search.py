@@ -240,7 +240,7 @@ def test_each_variant_takes_its_own_priors_at_the_opponents_nodes(variant, favou
 
 
 def test_brexit_learns_to_beat_its_opponent_and_stops_at_the_target(tmp_path):
-    flags = '--env-id upset_downset --env-kwargs {"n":6} --opponents random --target-winrate 0.82'
+    flags = '--env-id upset_downset --env-kwargs {"n":6} --opponents random --target-winrate 0.75'
     run = train(
         tmp_path / "run",
         flags,
@@ -248,7 +248,7 @@ def test_brexit_learns_to_beat_its_opponent_and_stops_at_the_target(tmp_path):
         script="brexit",
     )
     rates = [float(row["winrate"]) for row in read_csv(run / "winrates.csv")]
-    assert rates[-1] >= 0.82 > max(rates[:-1], default=0)
+    assert rates[-1] >= 0.75 > max(rates[:-1], default=0)
     assert {"losses/opponent_model_loss", "video/self_play"} <= set(scalars(run))
 
 

@@ -13,7 +13,7 @@ from gymnasium.utils import EzPickle
 
 from arena.errors import UserError
 from arena.games.adapters import Adapter
-from arena.games.generators import GENERATORS
+from arena.games.generators import GENERATORS, module_of
 from arena.games.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 
@@ -30,7 +30,7 @@ class Position(NamedTuple):
 
 def is_shared(thing: Any) -> bool:
     """Whether copies of a game use this very object."""
-    return isinstance(thing, NEVER_COPIED) or type(thing).__module__.startswith(_SHARED_PACKAGES)
+    return isinstance(thing, NEVER_COPIED) or module_of(type(thing)).startswith(_SHARED_PACKAGES)
 
 
 def obstacle_to_search(spec: GameSpec) -> str:

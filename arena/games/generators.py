@@ -20,6 +20,11 @@ _COMPILED = ("numba", "arena.games.rule")  # vast, and without generators
 _LIBRARIES = {*sys.stdlib_module_names, "arena", "numpy", "gymnasium", "pettingzoo", "torch", "numba", "pygame"}
 
 
+def module_of(thing: Any) -> str:
+    """Some types from C, such as Box2D's, name no module."""
+    return getattr(thing, "__module__", None) or ""
+
+
 class Generators:
     """Those inside the game, in its classes and modules, and the global ones. On leaving, all are as they were."""
 
@@ -59,7 +64,7 @@ def _held_by(game: Adapter) -> Iterator[Any]:
         if isinstance(thing, GENERATORS):
             yield thing
             continue
-        if type(thing).__module__.startswith(_COMPILED):
+        if module_of(type(thing)).startswith(_COMPILED):
             continue
         kinds[type(thing)] = True
         inside = (thing.__closure__ or ()) if isinstance(thing, FunctionType) else gc.get_referents(thing)
@@ -91,11 +96,11 @@ def _fields(value: Any) -> list[Any]:
 @cache
 def _namespaces(kind: type) -> list[Any]:
     """A user's class, its module, and the neighbouring modules that it imports from."""
-    classes = [base for base in kind.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES]
-    modules = [sys.modules[base.__module__] for base in classes if base.__module__ in sys.modules]
+    classes = [base for base in kind.__mro__ if module_of(base).partition(".")[0] not in _LIBRARIES]
+    modules = [sys.modules[module_of(base)] for base in classes if module_of(base) in sys.modules]
     for module in modules:  # the list grows as it is read
         for value in list(vars(module).values()):
-            other = sys.modules.get(value.__module__) if isinstance(value, FunctionType | type) else value
+            other = sys.modules.get(module_of(value)) if isinstance(value, FunctionType | type) else value
             if isinstance(other, ModuleType) and other not in modules and _folder(other) == _folder(module):
                 modules.append(other)
     return [*classes, *modules]

@@ -15,6 +15,7 @@ from arena.run import Run
 SHARE, SEARCH_SHARE = 0.005, 0.015  # of the run's timesteps
 FINAL_SHARE, FINAL_SEARCH_SHARE = 0.005, 0.015
 MOST_SEARCH_TIME = 0.08  # of the run's, should search cost far more than its count of moves suggests
+SHORT_ROUND = 200  # timesteps, which even the shortest run can spare
 LEAST_SCORE = 0.55  # against random play
 
 
@@ -81,7 +82,7 @@ class Outside:
 
     def _meet_fixed(self, player: Player, effort: float, seed: int, last: bool) -> dict[str, Record]:
         run, per_round = self.run, 2 * self.spec.typical_length
-        if not self._sources:
+        if not self._sources or per_round > max(run.timesteps / 10, SHORT_ROUND):
             return {}
         for name, source in self._sources.items():  # apart from training's own copies, whose streams are not ours
             if name not in self._players or not is_trained(source):
