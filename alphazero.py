@@ -84,7 +84,7 @@ class Args(CommonArgs):
     """positions kept for replay"""
     warmup_positions: int = setting(AUTO, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = setting(4, above=0)
+    replay_ratio: float = setting(AUTO, above=0)
     """positions trained on for each fresh one"""
     batch_size: int = setting(AUTO, at_least=1)
     """positions in one step of training"""
@@ -98,13 +98,13 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
     # Gating
-    gating: bool = True
-    """make the apprentice earn its promotion; without it, every challenger becomes champion"""
+    gating: bool | None = switch(kw_only=False)
+    """make the apprentice earn its promotion, as is the default unless the game is in Python"""
     win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
     gate_games: int = setting(AUTO, at_least=1)
     """games in that match, which are searched with a quarter of the simulations"""
-    iterations_per_challenge: int = setting(3, at_least=1)
+    iterations_per_challenge: int = setting(AUTO, at_least=1)
     """batches of games that the trainer learns from between challenges"""
 
 
@@ -120,10 +120,14 @@ def recipe(game: GameSpec, width: int) -> dict[str, int]:
         temperature_moves=max(length // 3, 1),
         buffer_size=max(min(500_000, 64 * 2**20 // position_bytes), 5000),  # it is written whole at every save
     )
+    chosen |= dict(replay_ratio=4, gating=True, iterations_per_challenge=3)
     if game.compiled:  # moves cost next to nothing, so many games fill each call of the network
         chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512, gumbel=False)
-    else:
+    elif game.open_spiel:  # its rules run in C++
         chosen |= dict(num_envs=64, gate_games=64, simulations=16, batch_size=256, gumbel=True)
+    else:  # moves are so dear that none are spared for a gate, and each position is used more
+        chosen |= dict(num_envs=48, gate_games=64, simulations=4, batch_size=256, gumbel=True)
+        chosen |= dict(replay_ratio=8, gating=False, iterations_per_challenge=1)
     if width > 128:  # it can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed
         chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
     return chosen
@@ -147,14 +151,17 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
     if ranks.size() > 1:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
-    fill(args, network_recipe(game, args.limit_by_default(800_000 if game.compiled else 100_000)))
+    moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
+    fill(args, network_recipe(game, args.limit_by_default(moves)))
     fill(args, recipe(game, args.width))
     fill(args, dict(warmup_positions=min(8 * args.batch_size, args.buffer_size)))
     if args.warmup_positions > args.buffer_size:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
+    unused = {} if args.gating else dict.fromkeys(["win_ratio", "gate_games"], "there is no --gating")
     if args.gumbel:
-        return dict.fromkeys(["root_noise", "temperature", "temperature_moves"], "Gumbel search explores by itself")
-    return dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
+        names = ["root_noise", "temperature", "temperature_moves"]
+        return unused | dict.fromkeys(names, "Gumbel search explores by itself")
+    return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:

@@ -24,7 +24,17 @@ from torch import Tensor, nn
 from arena.games import Games, GameSpec, game_seeds
 from arena.judge import write_csv
 from arena.nn import ILLEGAL, Agent, Design, make_optimizer
-from arena.play import NetworkPlayer, Player, checked_players, duels, find, is_trained, load_player, move_probabilities
+from arena.play import (
+    NetworkPlayer,
+    Player,
+    checked_players,
+    duels,
+    find,
+    is_trained,
+    load_player,
+    move_probabilities,
+    remembers,
+)
 from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
 from arena.search import Search, cached, check_searchable, draw_moves, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
@@ -115,12 +125,14 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
             raise UserError("Search copies a Python game in its own process, so --num-workers must be 0.")
     if not args.opponents:
         raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
+    args.opponents = checked_players(args.opponents, game, args.network)
     opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
+    # What a memory holds is not known in a searched position either.
+    opaque += [name for name in args.opponents if remembers(load_player(name, game, args.network))]
     if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):
         raise UserError(
             f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
         )
-    args.opponents = checked_players(args.opponents, game, args.network)
     return {}
 
 

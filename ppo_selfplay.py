@@ -6,6 +6,7 @@ A learning policy is a population of members, each with its own weights and opti
   Every few iterations, a reload:  save the learners to the pool, take up the next members, draw new opponents.
   Every iteration:                 play a rollout, estimate advantages along each seat's own decisions, update.
 
+--memory adds an LSTM, trained through time, and --central-critic a value that sees the whole game.
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
 actions are masked; games open with random moves; and Muon steps the hidden layers.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
@@ -13,7 +14,7 @@ To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -21,10 +22,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.games import Games, GameSpec, Host, Where, game_seeds
-from arena.nn import Agent, Design, make_optimizer
+from arena.games import Games, GameSpec, Host, Where, find_overview, game_seeds
+from arena.nn import Agent, Design, Onlooker, make_optimizer
 from arena.play import NetworkPlayer, Player, checked_players, load_player
-from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
+from arena.run import (
+    AUTO,
+    CommonArgs,
+    Run,
+    Script,
+    UserError,
+    configure,
+    exits_cleanly,
+    fill,
+    ranks,
+    require_room,
+    setting,
+)
 from arena.train import (
     Batch,
     Draw,
@@ -76,6 +89,14 @@ class Args(CommonArgs):
     """their share of the opponents; 0.25 if there are any"""
     hidden_information: bool = setting(False, fixed=True)
     """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
+
+    # What the network is given
+    memory: bool = setting(False, fixed=True, kw_only=True)
+    """remember what each seat has seen in this episode, by an LSTM"""
+    memory_units: int = setting(AUTO, at_least=1, fixed=True, kw_only=True)
+    """the size of that LSTM"""
+    central_critic: bool = setting(False, fixed=True, kw_only=True)
+    """in training, judge positions from the game's state(), or from every seat's observation"""
 
     # PPO
     learning_rate: float = setting(AUTO, above=0)
@@ -175,6 +196,13 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
     return batch | learning
 
 
+def memory_recipe(game: GameSpec, plain: dict[str, Any]) -> dict[str, Any]:
+    """Gradients flow back through time within one rollout, so a memory needs fewer games and longer rollouts."""
+    num_steps = max(min(2 * game.typical_length, 32 if game.fast else 64), plain["num_steps"])
+    num_envs = max(plain["num_envs"] * plain["num_steps"] // num_steps, min(plain["num_envs"], 64))
+    return dict(num_steps=num_steps, num_envs=num_envs, memory_units=64)
+
+
 def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
     """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
     if game.small_tree:  # there is little to remember, and every sample counts
@@ -214,6 +242,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         fill(args, dict(final_ent_coef=args.ent_coef))
     seating = make_seating(args, game)
     chosen = recipe(game, seating.learning_share, args.hidden_information)
+    if args.memory:
+        chosen |= memory_recipe(game, chosen)
     minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(chosen.pop("timesteps")))
     fill(args, chosen | network_recipe(game, budget))
@@ -229,22 +259,36 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         )
     if args.fixed_opponent_prob and not args.fixed_opponents:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
+    if args.central_critic:
+        require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
+    unused = {} if args.memory else {"memory_units": "there is no --memory"}
     if not seating.num_players:
         names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
-        return dict.fromkeys([*names.split(), "fixed_opponent_prob"], "every agent learns and there are no players")
+        return unused | dict.fromkeys(
+            [*names.split(), "fixed_opponent_prob"], "every agent learns and there are no players"
+        )
     if args.curriculum != "uniform" and not game.competitive:
         raise UserError(
             f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
         )
-    return {}
+    return unused
+
+
+def design_of(args: Args) -> Design:
+    memory = args.memory_units if args.memory else 0
+    # A policy that learnt without search is too sure of itself to guide one: the moves that it dismisses go untried.
+    return Design(args.width, args.depth, args.network, args.hidden_information, memory=memory, prior_temperature=2.5)
 
 
 def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
     """`agent(obs, masks, seats)` gives a distribution over the legal actions, and values."""
-    design = Design(args.width, args.depth, args.network, args.hidden_information, seating.trained_seats(policy))
+    design = replace(design_of(args), seats=seating.trained_seats(policy))
     # The network is residual layers, behind shared filters if there is a grid. If the game plays the same flipped
     # or turned, each weight is tied to its images, so that a position teaches all its forms.
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
+    if args.central_critic:  # a network of its own, so nothing that it sees can reach the policy
+        beside = run.spec.layout.vector_size + agent.memory_size
+        agent.onlooker = Onlooker(run.spec, run.overview, args.width, max(args.depth, 1), beside=beside)
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
@@ -259,6 +303,8 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
 def open_table(args: Args, run: Run, host: Host, seating: Seating) -> Table:
     """A member's own batch of games, each of which restarts when it ends."""
     games = host.open(host.capacity)
+    if args.central_critic:
+        games.oversee(run.overview)
     # Each episode opens with 0 to `opening_moves` random moves, drawn again if they end it. They are not trained on.
     games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
     return Table(games, seating, np.random.default_rng(run.new_seed()), max_live=3 * args.num_opponents)
@@ -317,7 +363,7 @@ class SnapshotPlayer(NetworkPlayer):
         self.deterministic = args.opponent_actions == "argmax" and not args.hidden_information  # argmax cannot bluff
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        distribution, _ = self.agent(*self.agent.tensors(games.obs[where], games.mask[where], where[1]))
+        distribution, _ = self.agent.take_turn(games, where)  # any memory is its own, for each game and seat
         if not self.deterministic:
             return distribution.sample().cpu().numpy()
         best = DeterministicCategorical(logits=distribution.logits, validate_args=False).sample()  # the argmax
@@ -342,6 +388,12 @@ def seat_opponents(
     return [draw for opponents in drawn.values() for draw, _ in opponents[:room]]
 
 
+def central_values(agent: Agent, overviews: Tensor, obs: Tensor, seats: Tensor, memories: Tensor | None) -> Tensor:
+    """From the whole game, and from what the seat itself knows, since that decides how it will play on."""
+    own = [agent.own_vector(obs)] if memories is None else [agent.own_vector(obs), memories]
+    return agent.in_returns(agent.onlooker(overviews, seats, *own)[1])
+
+
 @torch.inference_mode()
 def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
     """Step every game `num_steps` times. In each step one seat may act, or all, or any that are alive."""
@@ -353,11 +405,18 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
             where = table.turn_of(member.policy)  # (games, seats)
             if len(where[0]):
                 obs, masks, seats = member.agent.tensors(games.obs[where], games.mask[where], where[1])
-                distribution, values = member.agent(obs, masks, seats)
+                memories = member.agent.recall(games, where)  # None without --memory; zeros as an episode starts
+                distribution, values, next_memories = member.agent.step(obs, masks, seats, memories)
+                member.agent.remember(games, where, next_memories)
+                overviews: Any = None
+                if args.central_critic:
+                    (overviews,) = member.agent.tensors(games.overviews[where[0]])
+                    values = central_values(member.agent, overviews, obs, seats, memories)
                 actions = distribution.sample()
                 # Whatever is recorded here is in the minibatch under the same name. Opponents' moves are not recorded.
                 columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
-                rollout.record(step, where, member, logprobs=distribution.log_prob(actions), **columns)
+                columns |= dict(logprobs=distribution.log_prob(actions), memories=memories, overviews=overviews)
+                rollout.record(step, where, member, **columns)
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
@@ -371,7 +430,13 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
         for member in learners:
             where = table.cut_short(member.policy)
             if len(where[0]):
-                _, values = member.agent.outputs(*member.agent.tensors(games.final_obs[where], where[1]))
+                obs, masks, seats = member.agent.tensors(games.final_obs[where], games.mask[where], where[1])
+                memories = member.agent.recall(games, where, final=True)
+                if args.central_critic:
+                    (overviews,) = member.agent.tensors(games.final_overviews[where[0]])
+                    values = central_values(member.agent, overviews, obs, seats, memories)
+                else:
+                    _, values, _ = member.agent.step(obs, masks, seats, memories)
                 rollout.end_values[step][where] = values.cpu().numpy()
         table.deal_finished_games()
     return rollout
@@ -410,8 +475,13 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
 
 def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
     """The clipped surrogate, the value error and the entropy bonus, and the figures to log."""
-    # With the same masks as when acting, and through a random symmetry if the network could not have them built in.
-    distribution, values = agent.turned(mb.obs, mb.masks, mb.seats)
+    if args.memory:  # through time, along each seat's own decisions, from the memory that it had at the first
+        distribution, values = agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
+    else:  # through a random symmetry, if the network could not have them built in
+        distribution, values = agent.turned(mb.obs, mb.masks, mb.seats)
+    if args.central_critic:  # the policy's own value still learns, for players and for search
+        memories = mb.memories if args.memory else None
+        values = torch.stack([values, central_values(agent, mb.overviews, mb.obs, mb.seats, memories)])
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     clipped = ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef)
@@ -449,7 +519,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
     num_minibatches = min(args.num_minibatches, int(count))
     for _ in range(args.update_epochs):
-        b_inds = torch.randperm(len(batch), device=agent.device)
+        b_inds = batch.shuffled_tracks() if args.memory else torch.randperm(len(batch), device=agent.device)
         for mb_inds in b_inds.tensor_split(num_minibatches):
             loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
             optimizer.zero_grad()
@@ -460,6 +530,8 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
     # Only now, so that the update saw observations scaled as the rollout did.
     agent.track_observations(batch.obs, PEERS.moments)
+    if args.central_critic:
+        agent.onlooker.track(batch.overviews, batch.seats, PEERS.moments)
     if member.average:
         # Mixed strategies circle their equilibrium instead of settling on it, so snapshots take a running average.
         member.average.move_towards(agent, 5 / (member.iterations + 5))
@@ -493,6 +565,8 @@ def keep_score(table: Table, learners: list[Member], scoreboard: Scoreboard) -> 
 def introduce(args: Args, run: Run, seating: Seating) -> None:
     game = run.spec
     run.say("\n".join(seating.explain()))
+    if args.central_critic:
+        run.say(f"The central critic sees {run.overview.meaning}.")
     if seating.has_frozen_partners:
         better = "team" if any(game.teams) else "all"
         run.say(f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together.")
@@ -505,7 +579,7 @@ def advise(run: Run, seating: Seating) -> None:
         f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
     )
     unshared = run.spec.turn_based and seating.num_players and not run.args.fixed_opponents
-    run.advise(sharing if unshared else "")
+    run.advise(sharing if unshared else "", run.args.memory)
 
 
 def train(args: Args, run: Run) -> None:
@@ -541,7 +615,7 @@ def train(args: Args, run: Run) -> None:
 
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="ppo_selfplay"), argv, __doc__)
+    setup = configure(Script(__file__, Args, complete, copy_of="ppo_selfplay", design=design_of), argv, __doc__)
     with Run(setup) as run:
         train(setup.args, run)
 

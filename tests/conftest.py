@@ -35,13 +35,19 @@ def board_game(name):
     return f"{ROOT / 'tests' / 'board_games.py'}:{name}"
 
 
-def untrained(folder, spec):
+def untrained(folder, spec, **design):
     """The path of a snapshot with a new network."""
     from arena.nn import Agent, Design
     from arena_utils import save_file
 
     torch.manual_seed(0)
-    save_file(path := folder / "untrained.pt", "snapshot", Agent(spec, Design(16, 1)).snapshot(timesteps=0))
+    agent = Agent(spec, Design(16, 1, **design))
+    if design:  # so that what it remembers shows in its moves
+        with torch.no_grad():
+            agent.network.head.weight.normal_()
+            agent.core.out.weight.normal_(0, 5)
+            agent.value_scale.std.fill_(1)
+    save_file(path := folder / "untrained.pt", "snapshot", agent.snapshot(timesteps=0))
     return path
 
 

@@ -13,6 +13,8 @@ if __name__ == "__main__":
     socket.gethostname = lambda: "fixture"  # TensorBoard puts it in file names
     for script, flags in FLAGS.items():
         run = Path(__file__).parent / f"fixtures/format_{FORMAT_VERSION}/{script}"
+        if run.exists():  # as it was released
+            continue
         small = "--width 8 --num-envs 8 --num-threads 1 --max-snapshots 2 --total-iterations 7"
         __import__(script).main([*f"{flags} {small}".split(), "--run-dir", str(run)])
         board = torch.zeros(6, 7, 2, dtype=torch.int8)

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from importlib import import_module
 
 import torch
 from test_advantages import fresh_batch
@@ -55,4 +56,4 @@ if __name__ == "__main__":
             conclude(standings)
 
         Standings.conclude = report
-        runpy.run_path(what)["main"](flags)
+        (import_module("impala").main if what.endswith("impala.py") else runpy.run_path(what)["main"])(flags)

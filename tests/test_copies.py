@@ -15,7 +15,7 @@ from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
 from arena.play import load_player
 from arena.play.matches import play
-from arena.search import Search, cache
+from arena.search import Search, cache, network_evaluator
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -187,6 +187,13 @@ def test_the_tree_is_kept_from_move_to_move():
         kept.append(search._last[0].nodes["visits"][0, 0])
         games.step()
     assert kept[0] + 8 < min(kept[1:])
+
+
+def test_a_policy_from_ppo_gives_search_a_flatter_prior(small_run):
+    (agent,), games = load_policy(small_run).agents, started("connect_four")
+    seen = games.obs[:, 0], games.mask[:, 0], np.zeros(1, int)
+    flatter = agent(*agent.tensors(*seen))[0].logits[0, 0].exp().numpy() ** (1 / 2.5)
+    assert network_evaluator(agent)(*seen, None)[0][0] == pytest.approx(flatter / flatter.sum(), rel=1e-4)
 
 
 def test_all_players_share_one_table_without_sharing_answers():

@@ -16,7 +16,7 @@ from arena.run import CommonArgs
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
-SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit")
+SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit", "impala")
 NEW_FLAG = '    boldness: float = setting(1.0, above=0)\n    """a flag of its own"""\n\n    # PPO\n'
 
 
@@ -44,6 +44,8 @@ def test_the_ppo_scripts_differ_only_where_pbt_and_the_league_do():
 
 def test_what_all_scripts_repeat_is_the_same():
     assert len({definitions(script)["network_recipe"] for script in SCRIPTS}) == 1
+    for name in ("make_seating", "draw_from_pool"):
+        assert definitions("impala")[name] == definitions("ppo_selfplay")[name]
     assert definitions("alphazero")["take_step"] == definitions("brexit")["take_step"]
 
 

@@ -242,6 +242,19 @@ def same_picture():
     )
 
 
+def secret_prize(state=True):
+    """Both are paid 10 times a secret that only the other seat and `state()` show. It is cut short after two steps."""
+
+    def rule(env, actions):
+        env.cut = env.agents if env.time == 1 else []
+        return dict.fromkeys(env.agents, 10.0 * env.secret)
+
+    game = Together(["blind_0", "seer_0"], rule, look=lambda env, a: 2 * env.secret * (a == "seer_0") + env.time % 2)
+    if state:
+        game.state = lambda: {"time": game.time, "secret": [game.secret]}
+    return game
+
+
 class Faulty(gymnasium.Env):
     """Behaves until the file `trigger` exists."""
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena.games.layout import Layout
+from arena.games.memories import Memories
+from arena.games.overview import Overview
 from arena.games.spec import GameSpec
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
@@ -51,13 +53,23 @@ class Games(ABC):
         self.lengths = np.zeros(size, np.int64)
         self.info: dict[str, np.ndarray] = {}  # on request: [game, seat] for each key, as the last step's movers got it
         self.restarts = True  # if not, a finished game stays as it ended, and must not be stepped again
+        self.memories = Memories(size, spec.num_seats)
+        self.overview: Overview | None = None
         self._everything = np.ones(size, bool)
+
+    def oversee(self, overview: Overview) -> None:
+        """From the next reset, fill `overviews` [game, row], and `final_overviews` where a seat was cut short."""
+        self.overview = overview
+        self.overviews, self.final_overviews = np.zeros((2, self.size, overview.size), overview.dtype)
 
     def reset(self, seeds: np.ndarray, opening: tuple[int, int] = (0, 0)) -> None:
         """Start afresh. Every episode opens with between `opening[0]` and `opening[1]` random moves."""
         for array in (self.rewards, self.terminated, self.truncated, self.done, self.returns, self.lengths):
             array[:] = 0
         self._reset(np.asarray(seeds, np.uint64), opening)
+        self.memories.end(self._everything)
+        if self.overview:
+            self._fill_overviews()
 
     def step(self, live: np.ndarray | None = None) -> None:
         """Play `actions` in every game, or only in those where `live` is set."""
@@ -67,9 +79,15 @@ class Games(ABC):
         for array in (self.rewards, self.terminated, self.truncated, self.done):
             array.fill(0)
         self._step(live)
+        self.memories.end(self.done)
+        if self.overview:
+            self._fill_overviews()
         gain = self.spec.reward_gain
         self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
         self.lengths += live
+
+    def _fill_overviews(self) -> None:
+        raise NotImplementedError(f"{type(self).__name__} gives no overview")
 
     @abstractmethod
     def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None: ...

@@ -33,6 +33,10 @@ class CompiledGames(Games):
         else:
             _move_together(self.states, live, fresh, self.restarts, self._teams, self.arrays)
 
+    def _fill_overviews(self) -> None:
+        self.overviews.fill(0)
+        _observe_all(self.states, self.overviews.reshape(self.obs.shape))
+
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
         observation = self.spec.layout.raw_observation(self.obs[game, seat])
         if not self.game.turn_based:
@@ -65,6 +69,13 @@ class CompiledGames(Games):
 @njit(cache=True)
 def _observe(states: np.ndarray, game: int, seat: int, out: np.ndarray) -> None:
     observe(states[game], seat, out)
+
+
+@njit(cache=True)
+def _observe_all(states: np.ndarray, out: np.ndarray) -> None:
+    for game in range(len(states)):
+        for seat in range(out.shape[1]):
+            observe(states[game], seat, out[game, seat])
 
 
 @njit(cache=True)

@@ -40,6 +40,7 @@ class Rules:
     rebuild: Callable[..., np.ndarray] | None = None  # the mover's observation, and its seat if wanted, to a state
     # (observations, [arrays indexed by action], rng) to the same, each row seen through a random symmetry
     symmetry: Callable[..., tuple[np.ndarray, list[np.ndarray]]] | None = None
+    bots: dict[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)  # further ones, for bot:NAME
 
     @property
     def sides(self) -> np.ndarray:

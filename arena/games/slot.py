@@ -3,7 +3,7 @@
 import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from arena.errors import GameError
 from arena.games.adapters import Adapter, Step
 from arena.games.batch import Arrays
 from arena.games.layout import Layout
+from arena.games.overview import Overview, state_of
 
 
 @contextmanager
@@ -48,6 +49,8 @@ class Slot:
         self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
         self.info_keys: Sequence[str] = ()
         self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
+        self.overview: Overview | None = None
+        self.overviews: list[np.ndarray] = []  # if the last step restarted the game, the final one; the present one
         self._obs, self._mask, self._acting = arrays.obs[row], arrays.mask[row], arrays.acting[row]
         self._rewards, self._actions = arrays.rewards[row], arrays.actions[row]
         self._repeats = layout.frames.get("skip", 1)
@@ -58,6 +61,7 @@ class Slot:
         self._culprit = None
         with self.blame():
             self._begin()
+            self.overviews = [self._overlook(self.overview)] if self.overview else []
 
     def step(self, restart: bool = True) -> None:
         """Play this row's actions. The row's rewards and end flags must have been cleared."""
@@ -65,12 +69,21 @@ class Slot:
             self._play({seat: self.layout.read_action(seat, self._actions[seat]) for seat in self.views})
             if self.views:
                 self._show()
+                if self.overview:
+                    self.overviews = [self._overlook(self.overview)]
                 return
             self.arrays.done[self.row] = True
             for seat in self._playing:  # seats that the game dropped without a word
                 self.arrays.terminated[self.row, seat] = True
+            if self.overview:
+                self.overviews = self.overviews[-1:]
+                if self.arrays.truncated[self.row].any():
+                    with suppress(KeyError, ValueError, IndexError):  # some games forget their agents at the end
+                        self.overviews = [self._overlook(self.overview)]
             if restart:
                 self._begin()
+                if self.overview:
+                    self.overviews.append(self._overlook(self.overview))
         except Exception:
             with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
                 raise
@@ -164,6 +177,21 @@ class Slot:
             self._left.update(step.terminated, step.truncated)
             self._playing -= self._left
         self.views, self.infos, self._culprit = step.views, step.infos, None
+
+    def _overlook(self, overview: Overview) -> np.ndarray:
+        if overview.of_state:
+            if (state := state_of(self.game)).shape != overview.shape:
+                raise ValueError(f"state() has shape {state.shape}, but it had {overview.shape}; keep it the same")
+            return state.astype(overview.dtype).ravel()
+        rows = np.zeros_like(self._obs)
+        for seat, row in enumerate(rows):
+            if seat in self.views or (self.layout.frames and seat in self._playing):
+                row[:] = self._obs[seat]
+            elif self.arrays.truncated[self.row, seat] and seat in self._left:
+                row[:] = self.arrays.final_obs[self.row, seat]
+            elif seat not in self._left and not self.layout.frames and (seen := self.game.observe(seat)) is not None:
+                self.layout.write_observation(seat, seen, row)
+        return rows.ravel()
 
     def _show(self) -> None:
         self._acting.fill(False)

@@ -3,6 +3,7 @@
 The tree only stands in for the game's own calls. No player sees it.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,18 @@ class TreeGames(Games):
 
     def _step(self, live: np.ndarray) -> None:
         _advance(self.tree, self.walkers, live, False, self.restarts, self._opening, self.arrays)
+
+    def _fill_overviews(self) -> None:
+        self.overviews[:] = self._all_observations[self.walkers["node"]]
+
+    @cached_property
+    def _all_observations(self) -> np.ndarray:
+        """[node, row]"""
+        rows = np.zeros((len(self.states), *self.obs.shape[1:]), self.obs.dtype)
+        for node in np.flatnonzero(self.tree.mover >= 0):
+            for seat, row in enumerate(rows[node]):
+                self.spec.layout.write_observation(seat, self.game.at(self.states[node]).observe(seat), row)
+        return rows.reshape(len(rows), -1)
 
     def _at(self, game: int) -> OpenSpiel:
         self.game.state = self.states[self.walkers["node"][game]]

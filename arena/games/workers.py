@@ -20,6 +20,7 @@ from arena.errors import GameError, UserError
 from arena.games import rollouts
 from arena.games.batch import Arrays, Games, array_shapes, new_arrays
 from arena.games.copies import Position
+from arena.games.overview import Overview
 from arena.games.slot import Slot, seeded_globals
 from arena.games.sources import make_adapter
 from arena.games.spec import GameSpec
@@ -35,7 +36,14 @@ class Shard:
         self.pulse = [0] if pulse is None else pulse
         self.batches: dict[int, dict[int, Slot]] = {}
 
-    def reset(self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict[str, Any]) -> None:
+    def reset(
+        self,
+        batch: int,
+        seeds: list[int],
+        opening: tuple[int, int],
+        kwargs: dict[str, Any],
+        overview: Overview | None = None,
+    ) -> None:
         slots, spec = self.batches.setdefault(batch, {}), self.spec
         for row in self.rows:
             if row < len(seeds):
@@ -45,6 +53,7 @@ class Shard:
                     quirks: dict[str, Any] = {"global_random": spec.global_random, "reward_gain": spec.reward_gain}
                     slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, **quirks)
                     slots[row].pulse = self.pulse
+                slots[row].overview = overview
                 with watchdog(self.timeout, self.pulse):
                     slots[row].reset(seeds[row], opening)
 
@@ -57,6 +66,9 @@ class Shard:
                     slot.info_keys, slot.info = info_keys, found
                     slot.step(restart)
         return found
+
+    def overviews(self, batch: int) -> dict[int, list[np.ndarray]]:
+        return {row: slot.overviews for row, slot in self.batches[batch].items()}
 
     def search(
         self, batch: int, starts: dict[int, tuple[np.ndarray, int]], simulations: int, c: float
@@ -180,7 +192,7 @@ class PythonGames(Games):
         self._shared = Arrays(*(array[:size] for array in crew.arrays))
 
     def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
-        self.crew.call("reset", self.batch, seeds.tolist(), opening, self.kwargs)
+        self.crew.call("reset", self.batch, seeds.tolist(), opening, self.kwargs, self.overview)
         self._collect(slice(None))
 
     def _step(self, live: np.ndarray) -> None:
@@ -203,6 +215,10 @@ class PythonGames(Games):
     def _collect(self, rows: slice | np.ndarray) -> None:
         for ours, shared in zip(self.arrays[:3], self._shared[:3], strict=True):  # obs, mask and acting
             ours[rows] = shared[rows]
+
+    def _fill_overviews(self) -> None:
+        for game, rows in ChainMap(*self.crew.call("overviews", self.batch)).items():
+            self.final_overviews[game], self.overviews[game] = rows[0], rows[-1]
 
     def _ask(self, game: int, question: str, *arguments: Any) -> Any:
         answers = self.crew.call("ask", self.batch, int(game), question, *arguments)

@@ -11,15 +11,17 @@ from torch import Tensor, nn
 
 from arena.common.user_code import load_object, their_traceback
 from arena.errors import UserError
-from arena.games import GameSpec
+from arena.games import Games, GameSpec, Where
 from arena.games.symmetries import group_of
 from arena.nn import networks
-from arena.nn.distributions import ActionDistribution
+from arena.nn.distributions import ActionDistribution, Mixture
+from arena.nn.onlooker import Onlooker
+from arena.nn.recurrent import Core
+from arena.nn.scale import Moments, Scale, moments
 from arena.nn.tying import tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
-Moments = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
 
 
 @dataclass
@@ -32,43 +34,16 @@ class Design:
     samples: bool = False  # it plays a mixed strategy, wherever it is used
     seats: list[int] | None = None  # with fixed seats, those that it trained in
     extra_outputs: int = 0  # a head beside the policy's, found in the distribution's `extra`
-
-
-def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The count, mean and variance of `rows` along the first axis."""
-    variance, mean = torch.var_mean(rows if len(rows) else rows.new_zeros(1, *rows.shape[1:]), 0, correction=0)
-    return rows.new_full((), len(rows)), mean, variance
-
-
-class Scale(nn.Module):
-    """A running mean and standard deviation. `fade` is the least weight that a new batch gets."""
-
-    count: Tensor
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, shape: tuple[int, ...], std: float, fade: float = 0.0) -> None:
-        super().__init__()
-        self.fade = fade
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("std", torch.full(shape, std))
-
-    def update(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
-        self.count += count
-        weight = (count / self.count.clamp_min(1)).clamp_min(self.fade * count.sign())
-        shift = mean - self.mean
-        self.std.copy_(((1 - weight) * (self.std**2 + weight * shift**2) + weight * variance).sqrt())
-        self.mean += weight * shift
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean).div_(self.std.clamp_min(1e-8)).clamp_(-10, 10)
+    memory: int = 0  # the units of its recurrent layer
+    options: int = 0  # if any, its policy is a mixture of so many, each with a value
+    prior_temperature: float = 1.0  # above 1, search takes its policy for a flatter prior
 
 
 class Agent(nn.Module):
     """Maps rows of observations, masks and seats to actions and values, for any seat of one game."""
 
     identity: Tensor
+    onlooker: Onlooker  # if a script gives it one
 
     def __init__(
         self, spec: GameSpec, design: Design, network: str | NetworkClass | None = None, tie_mirror_images: bool = True
@@ -86,18 +61,27 @@ class Agent(nn.Module):
         # Values are learnt in standard units, so rewards may have any size. They are 0 until a return is seen.
         self.value_scale = Scale((), 0.0, fade=0.02)
         self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
-        num_outputs = layout.mask_size + design.extra_outputs
+        num_outputs = design.options * (layout.mask_size + 2) or layout.mask_size + design.extra_outputs
         self.counts = networks.Counts(spec.counts) if spec.counts and not network else None
         vector_size = layout.vector_size + spec.num_identities + (self.counts.size if self.counts else 0)
         sizes = tuple(layout.grid_shape), vector_size, num_outputs
-        self._tied = False
+        self._tied, self.memory_size = False, 2 * design.memory
+        self.core = Core(design.width, design.memory) if design.memory else None
+        self.sequel = None
+        if design.memory and (network or layout.kind == "relations"):
+            # It cannot be opened up, so it supplies features, and the memory and a built-in network come after it.
+            features = design.width if network else layout.choices * -(-design.width // layout.choices)
+            self.sequel = networks.Network((), features, num_outputs, kind="", width=design.width, depth=design.depth)
+            sizes = *sizes[:2], features
+        self._network_outputs = sizes[2]
         if own_class := load_network_class(network):
             self.network = own_class(*sizes)
         elif layout.kind == "relations":
             self.network = networks.RelationNetwork(*sizes, width=design.width, depth=design.depth)
         else:
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
-            if tie_mirror_images and layout.mask_size > 1 and (group := group_of(spec)):
+            plain = not (design.memory or design.options)
+            if tie_mirror_images and plain and layout.mask_size > 1 and (group := group_of(spec)):
                 self._tied = tie(self.network, group, layout.grid_size, self.counts)
 
     @property
@@ -105,7 +89,10 @@ class Agent(nn.Module):
         return self.identity.device
 
     def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's raw outputs, and values in the game's own units."""
+        """The network's raw outputs, and values in the game's own units. Any memory is blank."""
+        return self._outputs(obs, seat, None)[:2]
+
+    def _inputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor | None, Tensor]:
         grid, vector = None, obs.float()
         if self.layout.grid_shape:
             grid, vector = vector.tensor_split([self.layout.grid_size], 1)
@@ -118,12 +105,77 @@ class Agent(nn.Module):
             vector = torch.cat([vector, counted], 1)
         if self.spec.num_identities:
             vector = torch.cat([vector, self.identity[seat]], 1)
-        outputs, value = self.network(grid, vector)
-        return outputs, torch.addcmul(self.value_scale.mean, value, self.value_scale.std)
+        return grid, vector
+
+    def _outputs(
+        self, obs: Tensor, seat: Tensor, memory: Tensor | None, tracks: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Any]:
+        if not self.core:
+            outputs, value = self.network(*self._inputs(obs, seat))
+            return outputs, self.in_returns(value), None
+        body: Any = self.sequel or self.network
+        grid, vector = self._inputs(obs, seat)
+        if self.sequel:
+            grid, vector = None, nn.functional.layer_norm(self.network(grid, vector)[0], [self._network_outputs])
+        features = body.encode(grid, vector)
+        memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
+        if tracks is None:
+            features, memory = self.core(features, memory)
+        else:
+            features = self.core.unroll(features, memory, tracks)
+        outputs, value = body.decide(features)
+        return outputs, self.in_returns(value), memory
+
+    def _answers(self, outputs: Tensor, value: Tensor, mask: Tensor) -> tuple[ActionDistribution, Tensor]:
+        if not (count := self.design.options):
+            return ActionDistribution(self.layout, outputs, mask, self.log_std), value
+        each = outputs.unflatten(1, (count, -1))  # an option's outputs, its weight and its value
+        masks = mask[:, None].expand(-1, count, -1).flatten(0, 1)
+        options = ActionDistribution(self.layout, each[..., :-2].flatten(0, 1), masks, self.log_std)
+        mixture = Mixture(options, each[..., -2].log_softmax(1), self.in_returns(each[..., -1]))
+        return mixture, (mixture.log_weights.exp() * mixture.values).sum(1)
+
+    def own_vector(self, obs: Tensor) -> Tensor:
+        """The observations without their grid, standardised."""
+        vector = obs[:, self.layout.grid_size :].float()
+        return self.vector_scale(vector) if self.vector_scale else vector
+
+    def in_returns(self, standard: Tensor) -> Tensor:
+        """Values as a network gives them, in the game's own units."""
+        return torch.addcmul(self.value_scale.mean, standard, self.value_scale.std)
 
     def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
-        outputs, value = self.outputs(obs, seat)
-        return ActionDistribution(self.layout, outputs, mask, self.log_std), value
+        return self._answers(*self.outputs(obs, seat), mask)
+
+    def step(
+        self, obs: Tensor, mask: Tensor, seat: Tensor, memory: Tensor | None
+    ) -> tuple[ActionDistribution, Tensor, Any]:
+        """As a plain call, from each row's memory to its next. An agent without one takes and gives None."""
+        outputs, value, memory = self._outputs(obs, seat, memory)
+        return *self._answers(outputs, value, mask), memory
+
+    def unroll(
+        self, obs: Tensor, mask: Tensor, seat: Tensor, memories: Tensor, tracks: Tensor
+    ) -> tuple[ActionDistribution, Tensor]:
+        """As a plain call, through time. Each run of rows from one track starts from its first row's memory."""
+        return self._answers(*self._outputs(obs, seat, memories, tracks)[:2], mask)
+
+    def recall(self, games: Games, where: Where, final: bool = False) -> Any:
+        """Its memory in these seats, if it has one. `final` is for episodes that the last step cut short."""
+        return self.tensors(games.memories.read(self, where, self.memory_size, final))[0] if self.core else None
+
+    def remember(self, games: Games, where: Where, memory: Tensor | None) -> None:
+        if memory is not None:
+            games.memories.write(self, where, memory.cpu().numpy())
+
+    def take_turn(self, games: Games, where: Where) -> tuple[ActionDistribution, Tensor]:
+        """Look at these acting seats, and remember it. Once for each decision."""
+        seen = self.tensors(games.obs[where], games.mask[where], where[1])
+        if not self.core:
+            return self(*seen)
+        distribution, value, memory = self.step(seen[0], seen[1], seen[2], self.recall(games, where))
+        self.remember(games, where, memory)
+        return distribution, value
 
     def turned(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
         """As a plain call, but the network sees each row through a random one of the game's symmetries.
@@ -141,7 +193,7 @@ class Agent(nn.Module):
 
     @cached_property
     def _turns(self) -> tuple[Tensor, Tensor] | None:
-        if self._tied or not (group := group_of(self.spec)):
+        if self._tied or self.design.options or not (group := group_of(self.spec)):
             return None
         return torch.from_numpy(group.cells), torch.from_numpy(group.actions.argsort(1))
 
@@ -168,7 +220,8 @@ class Agent(nn.Module):
             if not self.design.network and name in weights and weights[name].shape != own[name].shape:
                 rows = weights[name][:shared], own[name][shared:-1], weights[name][-1:]
                 weights = weights | {name: torch.cat(rows)}
-        self.load_state_dict(_for_playing(self, weights))
+        fresh = {name: tensor for name, tensor in own.items() if name.startswith("onlooker.")}
+        self.load_state_dict(fresh | _for_playing(self, weights))
 
     @torch.no_grad()
     def is_finite(self) -> bool:
@@ -177,6 +230,10 @@ class Agent(nn.Module):
         answers = self.outputs(obs, self.identity.new_zeros(2, dtype=torch.int64))
         sizes = [x.square().sum() for x in (*self.parameters(), answers[0])]
         return bool(torch.stack([*sizes, answers[1].sum()]).isfinite().all())
+
+    def playing_weights(self) -> dict[str, Tensor]:
+        """On the CPU, and without any onlooker's."""
+        return {name: tensor.cpu() for name, tensor in self.state_dict().items() if not name.startswith("onlooker.")}
 
     def snapshot(self, **notes: Any) -> Snapshot:
         """A copy of the weights, with all that is needed to use them."""
@@ -220,7 +277,7 @@ def try_network(spec: GameSpec, design: Design) -> Agent:
             f"The network {design.network} failed. It is built as Class(grid_shape, vector_size, num_outputs) and "
             f"called with (grid, vector):\n{their_traceback(error)}"
         ) from None
-    if shapes != (wanted := [(2, layout.mask_size + design.extra_outputs), (2,)]):
+    if shapes != (wanted := [(2, agent._network_outputs), (2,)]):
         raise UserError(f"For a batch of 2, {design.network} must return shapes {wanted}, but it returned {shapes}.")
     return agent
 

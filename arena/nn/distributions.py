@@ -61,3 +61,41 @@ class ActionDistribution:
         if self.continuous:
             total = total + ((0.5 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
         return total
+
+
+class Mixture(ActionDistribution):
+    """One of several options is drawn by `log_weights` [batch, option], and then acts. `options` has a row for each.
+
+    `logits` and `mean` are those of each branch and dimension alone. `values` is [batch, option].
+    """
+
+    def __init__(self, options: ActionDistribution, log_weights: Tensor, values: Tensor) -> None:
+        self.options, self.log_weights, self.values = options, log_weights, values
+        self.branches, self.continuous, self._layout = options.branches, options.continuous, options._layout
+        self.logits = (self._by_option(options.logits) + log_weights[..., None, None]).logsumexp(1)
+        if self.continuous:
+            self.mean = (self._by_option(options.mean) * log_weights[..., None].exp()).sum(1)
+
+    def weighed(self, log_weights: Tensor) -> "Mixture":
+        return Mixture(self.options, log_weights, self.values)
+
+    def sample(self) -> Tensor:
+        if self._layout.discrete:
+            return super().sample()
+        chosen = torch.multinomial(self.log_weights.exp(), 1)
+        return self._by_option(self.options.sample()).take_along_dim(chosen[..., None], 1)[:, 0]
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        if self._layout.discrete:
+            return super().log_prob(action)
+        each = self.options.log_prob(action.repeat_interleave(self.log_weights.shape[1], 0))
+        return (self._by_option(each) + self.log_weights).logsumexp(1)
+
+    def entropy(self) -> Tensor:
+        """Exact for a single choice. Otherwise the options' mean entropy, which is a lower bound."""
+        if self._layout.discrete:
+            return super().entropy()
+        return (self._by_option(self.options.entropy()) * self.log_weights.exp()).sum(1)
+
+    def _by_option(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(0, (-1, self.log_weights.shape[1]))

@@ -105,12 +105,18 @@ class Network(nn.Module):
                 self.from_vector.weight *= 0.1  # or a role's one-hot would drown out the board
 
     def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
+        return self.decide(self.encode(grid, vector))
+
+    def encode(self, grid: Tensor | None, vector: Tensor) -> Tensor:
         x: Tensor = self.start.expand(vector.shape[0], -1)
         if self.encoder:
             x = x + self.from_grid(self.encoder(grid))
         if self.from_vector:
             x = x + self.from_vector(vector)
-        out = self.head(self.blocks(x.relu()))
+        return x.relu()
+
+    def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        out = self.head(self.blocks(features))
         return out[:, :-1], out[:, -1]
 
 

@@ -23,7 +23,7 @@ WITH_SEARCH = {"easy": Level(0, 0.45), "medium": Level(0, 0.1), "hard": Level(40
 WITHOUT_SEARCH = {"easy": Level(0, 0.55), "medium": Level(0, 0.25), "hard": Level(0, 0)}
 
 
-def level_of(name: str, spec: GameSpec, simulations: int | None = None) -> Level:
+def level_of(name: str, spec: GameSpec, simulations: int | None = None, agents: Sequence[Agent] = ()) -> Level:
     """`simulations` replaces those of the hardest."""
     if name not in LEVELS:
         raise UserError(f"There is no level {name!r}.{did_you_mean(str(name), LEVELS)} Use easy, medium or hard.")
@@ -31,7 +31,13 @@ def level_of(name: str, spec: GameSpec, simulations: int | None = None) -> Level
         raise UserError(f"The level {name} plays without search. Drop the simulations, or choose hard.")
     if spec.copyable is None:  # version 0.1 did not test that, and search will
         spec = replace(spec, copyable=True)
-    return Level(simulations, 0) if simulations else (WITHOUT_SEARCH if obstacle_to_search(spec) else WITH_SEARCH)[name]
+    if simulations:
+        return Level(simulations, 0)
+    return (WITHOUT_SEARCH if why_no_search(spec, agents) else WITH_SEARCH)[name]
+
+
+def why_no_search(spec: GameSpec, agents: Sequence[Agent]) -> str:
+    return "the policy has a memory" if any(agent.core for agent in agents) else obstacle_to_search(spec)
 
 
 def player_at(level: Level, agents: Sequence[Agent], spec: GameSpec, seed: int, samples: bool | None = None) -> Player:

@@ -18,12 +18,14 @@ KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.
 
 def is_trained(name: str) -> bool:
     """Whether a name stands for a run or snapshot."""
-    if name in ("random", "bot") or name.startswith("mcts:"):
+    if name in ("random", "bot") or name.startswith(("mcts:", "bot:")):
         return False
     return not is_user_code(name) or (Path(name).exists() and not name.endswith(".py"))
 
 
 def anchored_player(name: str) -> str:
+    if name.startswith("bot:"):
+        return name
     return str(Path(name).resolve()) if is_trained(name) else anchored(name)
 
 
@@ -76,11 +78,8 @@ def load_player(
 ) -> Player:
     if name == "random":
         return RandomPlayer(seed)
-    if name == "bot":
-        bot = make_built_in(spec.env_id, spec.env_kwargs).bot if spec.compiled else None
-        if not bot:
-            raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
-        return BotPlayer(bot)
+    if name == "bot" or name.startswith("bot:"):
+        return _bot(name, spec)
     if name.startswith("mcts:"):
         from arena.search.uct import uct_player
 
@@ -90,6 +89,20 @@ def load_player(
     agents = load_agents(name, network)
     check_same_game(name, agents[0].spec, spec)
     return player_of([agent.to(device) for agent in agents], sample)
+
+
+def _bot(name: str, spec: GameSpec) -> Player:
+    bots = {}
+    if spec.compiled:
+        game = make_built_in(spec.env_id, spec.env_kwargs)
+        bots = {f"bot:{own}": bot for own, bot in game.bots.items()} | ({"bot": game.bot} if game.bot else {})
+    if name in bots:
+        return BotPlayer(bots[name])
+    if bots:
+        raise UserError(f"{spec.env_id} has no {name}. Its scripted players are {', '.join(bots)}.")
+    if name == "bot":
+        raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
+    return _function_player(name)  # of a user's module named bot
 
 
 def _function_player(name: str) -> Player:

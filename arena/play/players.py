@@ -32,7 +32,7 @@ class NetworkPlayer:
 
     @torch.inference_mode()
     def act(self, games: Games, where: Where) -> np.ndarray:
-        distribution, _ = self.agent(*self.agent.tensors(games.obs[where], games.mask[where], where[1]))
+        distribution, _ = self.agent.take_turn(games, where)
         return (distribution.mode() if self.deterministic else distribution.sample()).cpu().numpy()
 
 
@@ -96,15 +96,43 @@ class LineUp:
 
 
 @torch.inference_mode()
-def move_probabilities(player: Player, obs: np.ndarray, masks: np.ndarray, seats: np.ndarray) -> np.ndarray:
-    """[row, action]: how a trained or random player would choose among discrete actions."""
+def move_probabilities(
+    player: Player, obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, earlier: np.ndarray | None = None
+) -> np.ndarray:
+    """[row, action]: how a trained or random player would choose among discrete actions.
+
+    `earlier` holds the row of that seat's decision before, or -1. Without it, any memory is blank.
+    """
     if isinstance(player, LineUp):
-        every = np.stack([move_probabilities(one, obs, masks, seats) for one in player.players])
+        every = np.stack([move_probabilities(one, obs, masks, seats, earlier) for one in player.players])
         return every[player.player_of_seat[seats], np.arange(len(seats))]
     if not isinstance(player, NetworkPlayer):
         return masks / masks.sum(1, keepdims=True)
-    probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].logits[:, 0].exp().cpu().numpy()
+    if player.agent.core and earlier is not None:
+        probs = _remembering(player.agent, obs, masks, seats, earlier)
+    else:
+        probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].logits[:, 0].exp().cpu().numpy()
     return (probs.argmax(1)[:, None] == np.arange(probs.shape[1])).astype(np.float32) if player.deterministic else probs
+
+
+def _remembering(
+    agent: Agent, obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, earlier: np.ndarray
+) -> np.ndarray:
+    probs = np.zeros(masks.shape, np.float32)
+    memories = np.zeros((len(obs) + 1, agent.memory_size), np.float32)  # the last stays blank
+    rows = np.flatnonzero(earlier < 0)
+    while len(rows):
+        distribution, _, memory = agent.step(
+            *agent.tensors(obs[rows], masks[rows], seats[rows], memories[earlier[rows]])
+        )
+        probs[rows], memories[rows] = distribution.logits[:, 0].exp().cpu().numpy(), memory.cpu().numpy()
+        rows = np.flatnonzero(np.isin(earlier, rows))
+    return probs
+
+
+def remembers(player: Player) -> bool:
+    players = player.players if isinstance(player, LineUp) else [player]
+    return any(isinstance(one, NetworkPlayer) and one.agent.core for one in players)
 
 
 def agent_of_seat(agents: Sequence[Agent]) -> list[int]:

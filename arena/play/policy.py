@@ -27,6 +27,7 @@ class _Memory:
     frames: Frames | None
     calls: int = 0
     action: Any = None
+    recurrent: torch.Tensor | None = None
 
 
 class Policy:
@@ -42,7 +43,7 @@ class Policy:
             bridge_old_selector()
 
     def reset(self) -> None:
-        """Call at the start of each episode, to forget stacked frames."""
+        """Call at the start of each episode, to forget the last one: its stacked frames, and any memory."""
         self._memories.clear()
 
     def act(
@@ -67,7 +68,7 @@ class Policy:
             memory.frames.skip(self.layout.picture(seat, observation))
             return memory.action
         obs, mask = self.encode(seat, observation, action_mask, memory.frames)
-        distribution = self._distribution(seat, obs, mask, game)
+        distribution, memory.recurrent = self._decide(seat, obs, mask, game)
         if self._slips and self._rng.random() < self._slips:
             row = torch.from_numpy(self.layout.random_actions(mask[None], self._rng))
         elif self.samples if sample is None else sample:
@@ -90,12 +91,14 @@ class Policy:
         frames = self.layout.new_frames()
         if frames and seat in self._memories and (seen := self._memories[seat].frames):
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        logits = self._distribution(seat, *self.encode(seat, observation, action_mask, frames), game).logits[0]
+        logits = self._decide(seat, *self.encode(seat, observation, action_mask, frames), game)[0].logits[0]
         probs, legal = logits.double().softmax(1).numpy(), (logits > ILLEGAL / 2).numpy()
         probs += self._slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
 
     def _seat(self, agent: Any) -> int:
+        if agent is None and self.agents[0].core and self.spec.num_seats > 1:
+            raise ValueError(f"This policy keeps a memory for each seat, so name one: {self.spec.seats}.")
         if agent is None and not self.spec.num_identities and len(self.agents) == 1:
             return 0
         if (
@@ -142,9 +145,13 @@ class Policy:
         return obs, legal
 
     @torch.inference_mode()
-    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> ActionDistribution:
+    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> tuple[ActionDistribution, Any]:
+        """Also returns what the seat would then remember."""
         agent = self.agents[self._agent_of_seat[seat]]
-        return agent(*agent.tensors(obs[None], mask[None], np.array([seat])))[0]
+        rows, masks, seats = agent.tensors(obs[None], mask[None], np.array([seat]))
+        before = self._memories[seat].recurrent if seat in self._memories else None
+        distribution, _, memory = agent.step(rows, masks, seats, before)
+        return distribution, memory
 
 
 class SearchPolicy(Policy):
@@ -158,8 +165,8 @@ class SearchPolicy(Policy):
         from arena.search import cached, network_evaluator
 
         super().__init__(agents, seed)
-        self._search = LiveSearch(self.spec, simulations, seed)
         self._evaluators = [cached(network_evaluator(agent), self.layout.choices) for agent in agents]
+        self._search = LiveSearch(self.spec, simulations, seed)
         self.samples = self._needs_mask = False  # the rules give the legal moves
 
     def reset(self) -> None:
@@ -170,10 +177,10 @@ class SearchPolicy(Policy):
         self._view = observation, mask  # which a game of dicts cannot be asked for again
         return super().encode(seat, observation, mask, frames)
 
-    def _distribution(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> ActionDistribution:
+    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> tuple[ActionDistribution, Any]:
         visits = self._search.find(seat, obs, self._view, game, self._evaluators[self._agent_of_seat[seat]]).visits
         logits = torch.as_tensor(visits).clamp_min(1e-30).log()
-        return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
+        return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0)), None
 
 
 def load_policy(
@@ -192,7 +199,7 @@ def load_policy(
     if simulations < 0:
         raise ValueError(f"simulations is {simulations}, but it must be at least 0")
     agents = load_agents(path, network)
-    simulations, slips = (simulations, 0) if level is None else level_of(level, agents[0].spec, simulations)
+    simulations, slips = (simulations, 0) if level is None else level_of(level, agents[0].spec, simulations, agents)
     policy = SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)
     policy._slips = slips
     return policy

@@ -6,11 +6,12 @@ import queue
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 from typing import Any
 
 from arena.common import processes
-from arena.errors import GameError
+from arena.errors import GameError, UserError
 from arena.run.machine import tune_process
 from arena.run.run import Run
 
@@ -33,8 +34,20 @@ class Mailbox:
 
     def __init__(self, connection: Any) -> None:
         self._line, self._arrived = Line(connection), queue.SimpleQueue[Any]()
-        self.send = self._line.send
+        self._sender = ThreadPoolExecutor(1)
         threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, message: Any) -> None:
+        """Waits while the trainer is behind."""
+        self._sender.submit(self._line.send, message).result()
+
+    def post(self, message: Any) -> None:
+        """Send without waiting. The message must not be changed afterwards, and nothing here limits how many wait."""
+        self._sender.submit(self._line.send, message)
+
+    def next(self) -> Any:
+        """The oldest message, once there is one."""
+        return self._arrived.get()
 
     def newest(self, otherwise: Any = None) -> Any:
         """The newest message that has arrived. If there is none: `otherwise`, or if that is None the next to come."""
@@ -110,6 +123,7 @@ def _work(work: Callable[..., None], args: Any, spec: Any, connection: Any, seed
     try:
         tune_process(1, seed)
         work(args, spec, mailbox, seed)
-    except Exception:
+    except Exception as error:
+        explained = isinstance(error, GameError | UserError)
         with contextlib.suppress(OSError):
-            mailbox.send(GameError(traceback.format_exc().rstrip()))
+            mailbox.send(GameError(str(error) if explained else traceback.format_exc().rstrip()))

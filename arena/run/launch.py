@@ -85,7 +85,10 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
         if names := [flag(name) for name in unused if unused[name] == reason and name in given]:
             setup.notices.append(f"Unused, because {reason}: {', '.join(names)}")
 
-    agent = try_network(spec, Design(args.width, args.depth, args.network))
+    design = script.design(args) if script.design else Design(args.width, args.depth, args.network)
+    agent = try_network(spec, design)
+    if design.memory and (spec.mirrored or spec.symmetries):
+        setup.notices.append("The game's symmetries are not used, since a memory cannot be turned with the board.")
     for snapshot in initial:
         _check_start(snapshot, agent, args.init_from)
     weights = sum(weight.numel() for weight in agent.parameters())
@@ -122,6 +125,9 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
     if difference := theirs.difference(agent.spec):
         games = f"{theirs.env_id}, which is not like {agent.spec.env_id}"
         raise UserError(f"--init-from {name} was trained on {games}: there, {difference}.")
+    for key, words in {"memory": "units of memory", "options": "options"}.items():
+        if (found := snapshot["design"].get(key, 0)) != (own := getattr(agent.design, key)):
+            raise UserError(f"--init-from {name} has {found} {words}, and this run has {own}. Make them the same.")
     try:
         agent.start_from(snapshot["weights"])
     except RuntimeError:

@@ -78,9 +78,14 @@ def check_memory(args: Any, spec: GameSpec, weights: int) -> None:
         "the networks": need(28 * weights, ["width"], "members", "policies"),
         "the replay buffer": need(2 * (row + 4 * layout.mask_size), [], "positions"),
     }
-    if (total := sum(size for _, size in needs.values())) > (have := psutil.virtual_memory().total):
-        largest = max(needs, key=lambda name: needs[name][1])
+    largest = max(needs, key=lambda name: needs[name][1])
+    require_room(sum(size for _, size in needs.values()), f"{largest} ({needs[largest][0]})")
+
+
+def require_room(size: float, most_of_it: str) -> None:
+    """Refuse a run that needs more bytes of memory than there are."""
+    if size > (have := psutil.virtual_memory().total):
         raise UserError(
-            f"This run needs about {total / 2**30:,.1f} GiB of memory, and the machine has {have / 2**30:.1f} GiB. "
-            f"Most is for {largest} ({needs[largest][0]}); make that smaller."
+            f"This run needs about {size / 2**30:,.1f} GiB of memory, and the machine has {have / 2**30:.1f} GiB. "
+            f"Most is for {most_of_it}; make that smaller."
         )

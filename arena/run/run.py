@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from arena.common.config import settings_of
 from arena.errors import GameError, RunError
-from arena.games import Host, game_seeds
+from arena.games import Host, Overview, find_overview, game_seeds
 from arena.run import messages, ranks
 from arena.run.advice import advice
 from arena.run.folder import RunFolder
@@ -138,9 +139,14 @@ class Run:
         """What a snapshot records of where it came from."""
         return {"script": self.setup.script, "iteration": self.iteration, "timesteps": self.timesteps}
 
-    def advise(self, own: str = "") -> None:
+    @cached_property
+    def overview(self) -> Overview:
+        """The most that training can see of the game."""
+        return find_overview(self.spec)
+
+    def advise(self, own: str = "", memory: bool = False) -> None:
         """End the summary with what would most help this game. `own` is the script's piece of advice."""
-        self.summary += advice(self.spec, own)
+        self.summary += advice(self.spec, own, memory)
 
     def new_seed(self) -> int:
         """The seed of a stream that no other rank, launch or caller has."""

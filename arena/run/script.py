@@ -9,6 +9,7 @@ from typing import Any
 from arena.common.processes import HOME
 from arena.errors import UserError
 from arena.games import GameSpec
+from arena.nn import Design
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Script:
     settings: type
     complete: Callable[[Any, GameSpec, set[str]], dict[str, str]]
     copy_of: str  # runs of version 0.1 recorded this name, whichever copy made them
+    design: Callable[[Any], Design] | None = None  # of its agents, where the common flags do not say it all
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.nn import Agent
 from arena.search import tree
@@ -39,10 +40,18 @@ class Roots(NamedTuple):
 
 
 def network_evaluator(agent: Agent) -> Evaluate:
+    if agent.core:
+        raise UserError(
+            "This policy has a memory, and search values each position by its observation alone. "
+            "Play it without simulations, or train one without memory."
+        )
+
     @torch.inference_mode()
     def evaluate(obs: np.ndarray, masks: np.ndarray, seats: np.ndarray, _: np.ndarray) -> Answers:
         distribution, values = agent(*agent.tensors(obs, masks, seats))
-        return distribution.logits[:, 0].exp().cpu().numpy(), values.cpu().numpy()
+        logits, temperature = distribution.logits[:, 0], agent.design.prior_temperature
+        priors = logits.exp() if temperature == 1 else (logits / temperature).softmax(1)
+        return priors.cpu().numpy(), values.cpu().numpy()
 
     return evaluate
 

@@ -104,3 +104,5 @@ def main(argv: Sequence[str]) -> None:
     print("\nppo_selfplay.py would choose:", ", ".join(f"{name}={chosen[name]}" for name in SHOWN.split()))
     length = f"{minutes:.0f} min" if minutes > 2.5 else f"{max(round(6 * minutes), 1) * 10} s"
     print(f"A default run would take about {length} here.")
+    if not spec.perfect_information and (spec.num_seats > 1 or spec.typical_length > 1):
+        print("It may hide things. If an observation leaves out what its seat saw earlier, train with --memory.")

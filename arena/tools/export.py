@@ -16,7 +16,7 @@ from tyro.conf import Positional
 from arena.common.config import parse_tool
 from arena.errors import RunError, UserError, import_extra
 from arena.games.layout import Layout, box_scale
-from arena.nn import ActionDistribution, Agent
+from arena.nn import Agent
 from arena.play.loading import is_trained, load_agents
 from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
@@ -53,20 +53,24 @@ class Exported(nn.Module):
                 bounds = np.clip([*box_scale(space), space["low"], space["high"]], -3e38, 3e38)
                 self.scales[:, seat, : len(space["low"])] = torch.tensor(bounds)
 
-    def forward(self, observation: Tensor, action_mask: Tensor, seat: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, observation: Tensor, action_mask: Tensor, seat: Tensor, memory: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         layout = self.layout
         if takes_raw(layout) and layout.parts[0][0].get("channels_first"):
             observation = observation.reshape(-1, *layout.parts[0][0]["view"]).permute(0, 2, 3, 1)
         rows = observation.reshape(-1, layout.observation_size)
-        outputs = torch.zeros(())
+        results: list[Tensor] = []
         for index, agent in enumerate(self.agents):
-            own: Tensor = agent.outputs(rows, seat)[0]  # type: ignore[operator]
-            outputs = torch.where(self.agent_of_seat[seat, None] == index, own, outputs)
-        distribution = ActionDistribution(layout, outputs, action_mask != 0, torch.zeros(()))
-        results = [distribution.logits.exp().flatten(1)] if layout.branches else []
-        if layout.dimensions:
-            centre, radius, low, high = (scale[seat] for scale in self.scales)
-            results.append(torch.minimum(torch.maximum(centre + radius * distribution.mean, low), high))
+            distribution, _, next_memory = agent.step(rows, action_mask != 0, seat, memory)  # type: ignore[operator]
+            own = [distribution.logits.exp().flatten(1)] if layout.branches else []
+            if layout.dimensions:
+                centre, radius, low, high = (scale[seat] for scale in self.scales)
+                own.append(torch.minimum(torch.maximum(centre + radius * distribution.mean, low), high))
+            if memory is not None:
+                own.append(next_memory)
+            chosen = self.agent_of_seat[seat, None] == index
+            results = [torch.where(chosen, *pair) for pair in zip(own, results, strict=True)] if results else own
         return tuple(results)
 
 
@@ -94,12 +98,18 @@ def description(agents: list[Agent]) -> dict[str, Any]:
     mask = "1 where legal: choices_per_branch flags for each branch, then one for each continuous dimension"
     outputs = {"probabilities": {"shape": ["batch", layout.branches * layout.choices]}} if layout.branches else {}
     outputs |= {"action": {"shape": ["batch", layout.dimensions]}} if layout.dimensions else {}
+    memory = {}
+    if size := agents[0].memory_size:
+        source = "zeros at a seat's first decision of an episode, and then the next_memory of its decision before"
+        memory = {"memory": {"dtype": "float32", "shape": ["batch", size], "from": source}}
+        outputs["next_memory"] = {"shape": ["batch", size]}
     return {
         "game": spec.env_id,
         "inputs": {
             "observation": observation,
             "action_mask": {"dtype": "int8", "shape": ["batch", layout.mask_size], "from": mask},
             "seat": {"dtype": "int64", "shape": ["batch"], "from": {name: n for n, name in enumerate(spec.seats)}},
+            **memory,
         },
         "outputs": outputs,
         "choices_per_branch": layout.choices,
@@ -109,7 +119,10 @@ def description(agents: list[Agent]) -> dict[str, Any]:
 
 
 def trials(policy: Policy) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Random inputs for the model, and what the loaded policy answers. They need no game, so any player exports."""
+    """Random inputs for the model, and what the loaded policy answers. They need no game, so any player exports.
+
+    A policy with a memory plays each seat's trials as one episode.
+    """
     layout, rng, inputs, answers = policy.layout, np.random.default_rng(0), [], []
     for trial in range(TRIALS):
         seat = trial % policy.spec.num_seats
@@ -121,8 +134,11 @@ def trials(policy: Policy) -> tuple[list[np.ndarray], list[np.ndarray]]:
         mask = counts and [(rng.random(count) < 0.6) | (np.arange(count) == trial % count) for count in counts]
         row, legal = policy.encode(seat, observation, mask, layout.new_frames())
         inputs.append([leaves[0] if takes_raw(layout) else row, legal, seat])
-        policy.reset()
-        answer = policy.probs(observation, name, mask) if counts else policy.act(observation, name, sample=False)
+        for seen in policy._memories.values():  # every trial is a first frame
+            seen.frames, seen.calls = layout.new_frames(), 0
+        answer = policy.probs(observation, name, mask) if counts else None
+        action = policy.act(observation, name, mask, sample=False)
+        answer = action if answer is None else answer
         answers.append(answer.ravel())
     columns = zip(*inputs, strict=True)
     return [np.array(column, dtype) for column, dtype in zip(columns, ("f4", "i1", "i8"), strict=True)], answers
@@ -141,6 +157,18 @@ def _put(tree: Any, path: list[Any], leaf: Any) -> Any:
     return tree | {path[0]: _put(tree.get(path[0], {}), path[1:], leaf)} if path else leaf
 
 
+def _run(session: Any, names: list[str], inputs: list[np.ndarray], memory_size: int) -> list[np.ndarray]:
+    """The model's results for the trials. With a memory they go one by one, each fed what its seat's last gave back."""
+    if not memory_size:
+        return session.run(None, dict(zip(names, inputs, strict=True)))
+    results, memories = [], np.zeros((inputs[2].max() + 1, 1, memory_size), np.float32)
+    for trial, seat in enumerate(inputs[2]):
+        feed = [*(column[trial, None] for column in inputs), memories[seat]]
+        *result, memories[seat] = session.run(None, dict(zip(names, feed, strict=True)))
+        results.append(result)
+    return [np.concatenate(column) for column in zip(*results, strict=True)]
+
+
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "export", __doc__)
     if not is_trained(args.player):
@@ -153,15 +181,18 @@ def main(argv: Sequence[str]) -> None:
     about, layout = description(agents), agents[0].layout
     inputs, answers = trials(Policy(agents))
 
+    examples = [torch.as_tensor(array[:3]) for array in inputs]
+    if memory_size := agents[0].memory_size:
+        examples.append(torch.zeros(3, memory_size))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         batch = torch.export.Dim("batch")
         program: Any = torch.onnx.export(
             Exported(agents).eval(),
-            tuple(torch.as_tensor(array[:3]) for array in inputs),
+            tuple(examples),
             input_names=list(about["inputs"]),
             output_names=list(about["outputs"]),
-            dynamic_shapes=[{0: batch}] * 3,
+            dynamic_shapes=[{0: batch}] * len(examples),
             dynamo=True,
             verbose=False,
         )
@@ -171,7 +202,7 @@ def main(argv: Sequence[str]) -> None:
         del node.metadata_props[:]
 
     session = runtime.InferenceSession(model.SerializeToString())
-    results = session.run(None, dict(zip(about["inputs"], inputs, strict=True)))
+    results = _run(session, list(about["inputs"]), inputs, memory_size)
     error = 0.0
     for trial, (seat, answer) in enumerate(zip(inputs[2], answers, strict=True)):
         space = layout.actions[seat]

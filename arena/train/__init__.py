@@ -18,4 +18,5 @@ from arena.train.rollout import Batch, Rollout
 from arena.train.scoreboard import Scoreboard
 from arena.train.seating import Seating
 from arena.train.standings import Standings
+from arena.train.streams import Streams
 from arena.train.table import Table, Tables

@@ -44,7 +44,11 @@ class Member:
             layout = self.agent.layout
             empty = np.zeros((0, layout.observation_size), layout.dtype), np.zeros((0, layout.mask_size), bool)
             actions: np.ndarray = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
-            return Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
+            batch = Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
+            batch.tracks, batch.memories = batch.seats, batch.returns.view(0, self.agent.memory_size)
+            if hasattr(self.agent, "onlooker"):
+                batch.overviews = batch.returns.view(0, self.agent.onlooker.overview.size)
+            return batch
         batch, self.experience = Batch.join(self.experience), []
         return batch
 

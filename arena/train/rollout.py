@@ -1,7 +1,7 @@
 """Trajectories as named columns. The scripts fill them and do the arithmetic."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -33,11 +33,20 @@ class Batch:
     def __getattr__(self, name: str) -> Tensor:
         raise AttributeError(f"no column {name!r} was recorded; there are {', '.join(vars(self))}")
 
+    if TYPE_CHECKING:
+
+        def __setattr__(self, name: str, column: Tensor) -> None: ...
+
     def __len__(self) -> int:
-        return len(self.obs)
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Tensor) -> "Batch":
         return Batch(**{name: column.index_select(0, rows) for name, column in vars(self).items()})
+
+    def shuffled_tracks(self) -> Tensor:
+        """A random order of the rows in which each track's stay together, and in their order."""
+        tracks, numbers = self.tracks.unique(return_inverse=True)
+        return torch.randperm(len(tracks), device=tracks.device)[numbers].argsort(stable=True)
 
     def sequences(self, length: int) -> "Batch":
         """The tracks cut into pieces, as columns of [sequence, time]. The new column `valid` is False in padding."""
@@ -94,11 +103,11 @@ class Rollout:
     def record(self, step: int, where: Where, owner: Any, columns: Any = None, value: Any = None, **named: Any) -> None:
         """Store a member's decisions, with a row for each in every named column. One of those must be `values`.
 
-        `columns` and `value` give the usual ones by position.
+        Columns that are None are left out. `columns` and `value` give the usual ones by position.
         """
         if columns is not None:
             named = dict(zip(_ACTING, columns, strict=True), values=value, **named)
-        device = named["values"].device
+        device, named = named["values"].device, {name: x for name, x in named.items() if x is not None}
         stored = {name: x if torch.is_tensor(x) else torch.tensor(x, device=device) for name, x in named.items()}
         self.decided[step][where], self.values[step][where] = True, stored["values"].cpu().numpy()
         self._decisions.append(_Decisions(owner, np.array([np.full(len(where[0]), step), *where]), stored))

@@ -66,6 +66,10 @@ class Table:
         """The learner's seats that the last step truncated."""
         return find(self.games.truncated & (self.controller == policy))
 
+    def ended(self, policy: int) -> Where:
+        """The learner's seats whose episode the last step ended, for good or not."""
+        return find((self.games.terminated | self.games.truncated) & (self.controller == policy))
+
     def players_to_move(self) -> Iterator[tuple[Player, Where]]:
         for key, (_, player) in self.live.items():
             if len((where := self.turn_of(key))[0]):
@@ -110,7 +114,8 @@ class Tables(dict[int, Table]):
         return self.setdefault(index, self._open_table())
 
     def forget(self, member: Any) -> None:
-        """Drop a member's open decisions."""
+        """Drop a member's open decisions, and what it remembers."""
         for table in self.values():
+            table.games.memories.forget(member.agent)
             if table.carried:
                 table.carried.decisions = [made for made in table.carried.decisions if made.owner is not member]

@@ -14,13 +14,13 @@ from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Host, game_seeds
 from arena.games.copies import obstacle_to_search
 from arena.judge.films import record
-from arena.play.levels import LEVELS, level_of, player_at
+from arena.play.levels import LEVELS, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
 from arena.run.logger import as_gif
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
-from arena.tools.play._sitting import Sitting, result
+from arena.tools.play._sitting import Sitting, consider, result, witness
 from arena_utils import write_whole
 
 
@@ -46,12 +46,10 @@ def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> st
     """What the policy makes of the person's own observation."""
     if not entry.agents:
         return f"{entry.name} has no network to ask."
-    agent = entry.agents[agent_of_seat(entry.agents)[seat]]
-    with torch.inference_mode():
-        distribution, value = agent(*agent.tensors(games.obs[:1, seat], games.mask[:1, seat], np.array([seat])))
+    distribution, value = consider(entry.agents, games, seat)
     probs = distribution.logits[0, 0].exp()
     moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in sorted(names, key=lambda move: -probs[move])[:8])
-    return f"In your seat it would play {moves}. It expects a return of {value.item() / agent.spec.reward_gain:+.3g}."
+    return f"In your seat it would play {moves}. It expects a return of {value / games.spec.reward_gain:+.3g}."
 
 
 def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> int | None:
@@ -87,6 +85,7 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
                 print("\n" + games.text(0, seat))
                 if (move := ask_move(entry, games, seat, names)) is None:
                     return
+                witness(entry.agents or [], games, seat)
             else:
                 move = int(entry.player.act(games, (where[0][:1], np.array([seat])))[0, 0])
                 # Where anything is hidden, a move may be too; the person's next view shows what they may know.
@@ -98,9 +97,10 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
 
 
 def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
-    level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None)
+    level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None, entry.agents or ())
     if name == "hard" and not level.simulations:
-        print(f"The level hard is the bare network, since search cannot play this game: {obstacle_to_search(spec)}.")
+        reason = why_no_search(spec, entry.agents or ())
+        print(f"The level hard is the bare network, since search cannot play this game: {reason}.")
     if level.simulations and args.sample:
         print("The level hard plays the move that its search visits most, so --sample has no effect there.")
     return player_at(level, entry.agents or [], spec, args.seed or 0, args.sample)

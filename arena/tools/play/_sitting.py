@@ -1,6 +1,7 @@
 """A person's games against a bot. `shown` is all that leaves here, and it holds only what their seat may see."""
 
 import base64
+import copy
 import io
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,8 +13,8 @@ from PIL import Image
 from arena.errors import UserError
 from arena.games import Games, Host, game_seeds
 from arena.games.sources import game_name
-from arena.nn import Agent
-from arena.play.players import Player, agent_of_seat
+from arena.nn import ActionDistribution, Agent
+from arena.play.players import Player, agent_of_seat, find
 from arena.search import value_units
 from arena.tools.play._board import Board, find_board
 
@@ -33,6 +34,22 @@ def result(games: Games, seat: int) -> str:
         return paid
     lead = returns[seat] - rivals.max()
     return ("You win. " if lead > 0 else "You lose. " if lead < 0 else "It is a draw. ") + paid
+
+
+@torch.inference_mode()
+def consider(agents: list[Agent], games: Games, seat: int) -> tuple[ActionDistribution, float]:
+    """What the bot would make of this seat's turn. Its memory stays as it was."""
+    agent, where = agents[agent_of_seat(agents)[seat]], (np.zeros(1, int), np.array([seat]))
+    obs, mask, seats = agent.tensors(games.obs[where], games.mask[where], where[1])
+    distribution, value, _ = agent.step(obs, mask, seats, agent.recall(games, where))
+    return distribution, value.item()
+
+
+@torch.inference_mode()
+def witness(agents: list[Agent], games: Games, seat: int) -> None:
+    """Let a bot with a memory see this seat's turn. Each seat has its own, so nothing passes between them."""
+    if agents and agents[0].core:
+        agents[agent_of_seat(agents)[seat]].take_turn(games, (np.zeros(1, int), np.array([seat])))
 
 
 class Sitting:
@@ -91,6 +108,7 @@ class Sitting:
             if games.done[0] or not games.acting[0, move.seat] or games.obs[0, move.seat].tobytes() != move.seen:
                 raise UserError("This game does not repeat under one seed, so a move cannot be taken back.")
             if index < own[-1]:
+                witness(self.agents, games, move.seat)
                 games.actions[0, move.seat] = move.action
                 games.step()
         self.games, self._spare, self.moves = games, self.games, self.moves[: own[-1]]
@@ -136,11 +154,15 @@ class Sitting:
         return self.games.move_names(0, self.seat) if self._mover() == self.seat else {}
 
     def _choice(self, player: Player) -> int:
-        return int(player.act(self.games, self.games.acting.nonzero())[0, 0])  # type: ignore[arg-type]
+        memories = copy.deepcopy(self.games.memories)  # only a move that is played is remembered
+        action = int(player.act(self.games, find(self.games.acting))[0, 0])
+        self.games.memories = memories
+        return action
 
     def _play(self, action: int) -> None:
         games, seat = self.games, int(self.games.acting[0].argmax())
         move = _Move(seat, action, games.move_names(0, seat)[action], games.obs[0, seat].tobytes())
+        witness(self.agents, games, seat)
         games.actions[0, seat] = action
         games.step()
         self.moves.append(move)
@@ -153,12 +175,10 @@ class Sitting:
         if self.agents and self._mover() == self.seat:
             self._estimate = self._judge()
 
-    @torch.inference_mode()
     def _judge(self) -> dict[str, Any]:
         """From the person's own observation: the bot's would give its cards away."""
         spec, games, seat = self.spec, self.games, self.seat
-        agent = self.agents[agent_of_seat(self.agents)[seat]]
-        value = agent.outputs(*agent.tensors(games.obs[:1, seat], np.array([seat])))[1].item()
+        _, value = consider(self.agents, games, seat)
         if spec.constant_sum is None or spec.stakes_vary:
             expected = games.returns[0, seat] + value / spec.reward_gain
             return {"share": None, "text": f"The bot expects your return to be {expected:+.2f}."}

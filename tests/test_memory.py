@@ -1,0 +1,193 @@
+"""Policies that remember: each seat keeps its own memory, wherever it plays."""
+
+import itertools
+
+import numpy as np
+import onnxruntime
+import pyspiel
+import pytest
+import torch
+from conftest import ROOT, One, resume, state_of, toy, train, untrained, words
+
+import ppo_selfplay
+from arena import load_policy
+from arena.__main__ import main
+from arena.common.user_code import load_object
+from arena.errors import UserError
+from arena.games import Host, describe, game_seeds
+from arena.judge.exploitability import exact_exploitability
+from arena.play import NetworkPlayer, find
+from arena.play.loading import load_agents
+from arena.tools.play._sitting import Sitting, consider
+from arena.train import Batch
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+CUE, PAIRS = f"{ROOT}/examples/cue.py:Cue", f"{ROOT}/examples/matching_pairs.py:MatchingPairs"
+
+
+def share_right(policy, episodes=60):
+    game, paid = load_object(CUE)(delay=3), 0
+    for seed in range(episodes):
+        game.reset(seed), policy.reset()
+        while not game.last()[2]:
+            game.step(policy.act(game.last()[0], game.agent_selection))
+            paid += sum(game.rewards.values())
+    return paid / episodes / 2
+
+
+@pytest.mark.parametrize(("flag", "least", "most"), [("--memory", 0.9, 1), ("--no-memory", 0.1, 0.4)])
+def test_a_cue_is_repeated_with_a_memory_and_guessed_without(tmp_path, flag, least, most):
+    flags = "--policy-sharing all --num-steps 16 --total-iterations 25 --update-epochs 3 --num-workers 0", flag
+    run = train(tmp_path / "run", "--env-id", CUE, "--env-kwargs", One("{delay: 3}"), *flags)
+    assert least <= share_right(load_policy(run)) <= most
+
+
+@pytest.mark.parametrize(
+    ("game", "flags"),
+    [
+        (PAIRS, "--size-population 2 --num-steps 3"),  # decisions are carried, against opponents that change
+        (CUE, "--num-learning-policies all --size-population 2 --num-steps 5 --central-critic"),
+        (toy("mortal"), "--policy-sharing all"),
+        (toy("aim"), "--policy-sharing all --central-critic"),
+        (toy("same_picture"), "--policy-sharing all --num-envs 4 --central-critic"),
+        ("connect_four", f"--network {ROOT}/examples/network.py:Convolutional"),
+        ("upset_downset", '--env-kwargs {"n":4}'),
+    ],
+)
+def test_training_through_time_finds_what_acting_step_by_step_did(tmp_path, monkeypatch, game, flags):
+    errors = []
+
+    def compare(args, member, batch, *_):
+        if len(batch):
+            with torch.no_grad():
+                for rows in batch.shuffled_tracks().tensor_split(2):
+                    mb = batch[rows]
+                    distribution, _ = member.agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
+                    errors.extend((distribution.log_prob(mb.actions) - mb.logprobs).abs().tolist())
+        return {}
+
+    def make_member(*given, make=ppo_selfplay.make_member):
+        agent = (member := make(*given)).agent
+        with torch.no_grad():
+            (agent.sequel or agent.network).head.weight.normal_(0, 0.3)
+            agent.core.out.weight.normal_()
+        return member
+
+    monkeypatch.setattr(ppo_selfplay, "update", compare)
+    monkeypatch.setattr(ppo_selfplay, "make_member", make_member)
+    train(tmp_path / "run", "--env-id", game, "--memory --total-iterations 7 --num-workers 0", flags)
+    assert len(errors) > 100 and max(errors) < 1e-3
+
+
+def test_a_shuffle_keeps_each_track_together_and_in_order():
+    batch = Batch(obs=torch.arange(12), tracks=torch.tensor([7, 3, 9] * 4))
+    orders = {tuple(batch.shuffled_tracks().tolist()) for _ in range(60)}
+    assert orders == {sum(order, ()) for order in itertools.permutations([(0, 3, 6, 9), (1, 4, 7, 10), (2, 5, 8, 11)])}
+
+
+def test_a_batch_of_games_remembers_as_load_policy_does_in_each_game_and_seat(tmp_path):
+    path = untrained(tmp_path, spec := describe(PAIRS), memory=8)
+    player, policies = NetworkPlayer(load_agents(path)[0]), [load_policy(path) for _ in range(3)]
+    games, forgetful, differences, episodes = Host(spec, 3, 0).open(3), load_policy(path), 0, 0
+    games.reset(game_seeds(3, 0))
+    for _ in range(120):
+        where = find(games.acting)
+        games.actions[where] = player.act(games, where)
+        for game, seat in zip(*where, strict=True):
+            seen, policy = games.view(game, seat)[0], policies[game]
+            assert policy.probs(seen, seat).argmax() == policy.act(seen, seat) == games.actions[game, seat, 0]
+            differences += forgetful.probs(seen, seat).argmax() != games.actions[game, seat, 0]
+        games.step()
+        for game in np.flatnonzero(games.done):
+            policies[game].reset()
+            episodes += 1
+    assert differences > 20 and episodes >= 3
+
+
+def test_nobody_inherits_a_memory(tmp_path):
+    path = untrained(tmp_path, spec := describe(PAIRS), memory=8)
+    (one,), (other,), games = load_agents(path), load_agents(path), Host(spec, 2, 0).open(2)
+    games.reset(game_seeds(2, 0))
+    one.take_turn(games, where := find(games.acting))
+    assert one.recall(games, where).any(1).all()
+    assert not other.recall(games, where).any() and not one.recall(games, (where[0], 1 - where[1])).any()
+    games.memories.forget(one)
+    assert not one.recall(games, where).any()
+
+
+def test_exploitability_follows_each_seats_own_history(tmp_path):
+    path = untrained(tmp_path, spec := describe("openspiel/kuhn_poker"), memory=8, samples=True)
+    policy, game, table = load_policy(path), pyspiel.load_game("kuhn_poker"), {}
+    states = [(game.new_initial_state(), ())]
+    for state, earlier in states:
+        seat = state.current_player()
+        if seat >= 0:
+            policy.reset()
+            for who, seen in earlier:
+                policy.act(seen, who, [1, 1])
+            seen = np.array(state.information_state_tensor())
+            table[state.information_state_string()] = list(enumerate(policy.probs(seen, seat, [1, 1])))
+            earlier = (*earlier, (seat, seen))
+        states += [(state.child(move), earlier) for move in state.legal_actions()]
+    assert exact_exploitability(spec, policy.agents) == pytest.approx(pyspiel.exploitability(game, table), abs=1e-5)
+
+
+def test_hints_and_moves_taken_back_leave_the_bots_memory_as_it_was(tmp_path):
+    agents = load_agents(untrained(tmp_path, spec := describe(PAIRS), memory=8))
+
+    def played(dithering):
+        game, values = Sitting(Host(spec, 1, 0), {"any": NetworkPlayer(agents[0])}, agents, 0, "any", 0), []
+        for _ in range(6):
+            if dithering:
+                game.ask_for_hint(), game.move(game.shown()["legal"][-1]["action"]), game.reply(), game.take_back()
+            game.move(game.shown()["legal"][0]["action"]), game.reply()
+            values.append(consider(agents, game.games, 0)[1])
+        return game.moves, values
+
+    assert played(True) == played(False)
+
+
+@pytest.mark.parametrize("options", [0, 3])
+def test_the_onnx_file_takes_the_memory_in_and_gives_it_back(tmp_path, options):
+    path = untrained(tmp_path, describe(PAIRS), memory=8, options=options)
+    main(words("export", path, "--out", tmp_path / "policy.onnx"))
+    session, policy, game = (
+        onnxruntime.InferenceSession(tmp_path / "policy.onnx"),
+        load_policy(path),
+        load_object(PAIRS)(),
+    )
+    game.reset(0)
+    memories = np.zeros((2, 1, 16), np.float32)
+    for _ in range(10):
+        seen, seat = game.last()[0], game.possible_agents.index(game.agent_selection)
+        inputs = {name: value[None] for name, value in seen.items()} | {"seat": [seat], "memory": memories[seat]}
+        probs, memories[seat] = session.run(["probabilities", "next_memory"], inputs)
+        assert probs[0] == pytest.approx(policy.probs(seen, seat), abs=1e-4)
+        game.step(policy.act(seen, seat))
+
+
+def test_pbt_trains_resumes_and_is_judged_with_both_flags(tmp_path):
+    flags = "--memory --central-critic --size-population 2 --fitness-games 4 --total-iterations 5"
+    resume(run := train(tmp_path / "run", flags, script="ppo_pbt"), "--total-iterations 9", script="ppo_pbt")
+    main(words("evaluate", run, "random --games 4"))
+    assert state_of(run)["iteration"] == 9 and load_agents(run)[0].memory_size == 128
+
+
+def test_what_cannot_work_with_a_memory_is_refused_before_anything_is_made(tmp_path, refused, capsys):
+    path = untrained(tmp_path, describe("connect_four"), memory=8)
+    with pytest.raises(UserError, match="has a memory"):
+        load_policy(path, simulations=8)
+    assert "has a memory" in refused(main, words("evaluate", path, "random --simulations 8 --out", tmp_path / "run"))
+    assert "8 units of memory" in refused(train, tmp_path / "run", "--width 16 --init-from", path)
+    assert "only its moves" in refused(train, tmp_path / "run", "--opponents", path, script="brexit")
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(ValueError, match="name one"):
+        load_policy(path, level="hard").act(np.zeros((6, 7, 2)), action_mask=[1] * 7)
+
+
+@pytest.mark.usefixtures("checks_in_process")
+def test_describe_suggests_a_memory_only_where_something_is_hidden(capsys):
+    for game, hidden in ((PAIRS, True), ("connect_four", False)):
+        main(["describe", game])
+        assert ("--memory" in capsys.readouterr().out) == hidden
