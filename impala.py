@@ -4,7 +4,7 @@ By default there are as many agents as seats, as in Melting Pot. Each plays in e
 random, and learns from its own decisions alone. With fewer learners, the others play snapshots from the pool.
 
   An actor:     takes an order (weights, and any new opponents), plays `num_steps` in each game, and sends the rows.
-  The learner:  takes the actors' rollouts in turn, makes one gradient step for each agent, and sends a new order.
+  The learner:  takes the actors' rollouts in turn, makes one pass over each for each agent, and sends a new order.
 
 `--agent vtrace` is a recurrent actor-critic (Espeholt et al., 2018). `--agent opre` is Options as Responses
 (Vezhnevets et al., 2020): a mixture of options, weighed in play by p, from the agent's own history, and in learning by
@@ -102,6 +102,8 @@ class Args(CommonArgs):
     """lower the learning rate in a straight line to 0"""
     optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
+    num_minibatches: int = setting(AUTO, at_least=1)
+    """steps of the optimiser in the one pass over a rollout"""
     momentum: float = setting(0.8, at_least=0, below=1)
     """the optimiser's momentum"""
     gamma: float = setting(AUTO, between=(0, 1))
@@ -128,7 +130,6 @@ class Args(CommonArgs):
 
 def recipe(game: GameSpec) -> dict[str, Any]:
     """What `auto` becomes, from the game's traits. Later lines override earlier ones."""
-    # A rollout gives one step of the optimiser, so where games are dear, rollouts are small.
     if game.fast:
         chosen = dict(num_envs=128, num_actors=max(usable_cores() // 2, 1), learning_rate=3e-3, timesteps=5e6)
     elif game.layout.kind == "picture" or game.num_seats > 16:
@@ -140,7 +141,8 @@ def recipe(game: GameSpec) -> dict[str, Any]:
     entropy = 0.0 if game.layout.dimensions else 0.05  # a bonus only inflates continuous actions' noise
     chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
-        chosen["gamma"] = round(min(max(1 - 2.5 / game.typical_length, 0.9), 0.99), 3)
+        horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
+        chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
     chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
     chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
     chosen["mixed_strategy"] = game.competitive and not game.perfect_information  # argmax cannot bluff
@@ -190,8 +192,12 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.fixed_opponent_prob and not args.fixed_opponents:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     decisions = args.num_envs * args.num_steps * seating.learning_share
-    if decisions < 4 * ranks.size():
-        raise UserError(f"A rollout gives a learner about {decisions:.0f} decisions. Raise --num-envs or --num-steps.")
+    fill(args, dict(num_minibatches=max(round(decisions / (1024 if game.fast else 256)), 1)))
+    if decisions < 4 * ranks.size() * args.num_minibatches:
+        raise UserError(
+            f"A rollout gives a learner about {decisions:.0f} decisions, too few for {args.num_minibatches} "
+            "minibatches. Raise --num-envs or --num-steps, or lower --num-minibatches."
+        )
     unused: dict[str, str] = {}
     if args.agent == "opre":
         waiting = decisions * seating.num_learners * args.num_actors * (args.queue_size + 1)
@@ -392,7 +398,10 @@ def weigh_options(
 
 
 def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-    """The policy gradient, the value error and the entropy bonus. Also the value targets, and the figures to log."""
+    """The policy gradient, the value error and the entropy bonus. Also the value targets, and the figures to log.
+
+    The batch's rows are in order of track, then of time.
+    """
     learnt = batch.tracks.diff(append=batch.tracks[-1:] + 1) == 0  # the rows that have a next one
     # Through time, along each seat's own decisions, from the memory that the actor had at the first.
     policy, values = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
@@ -408,7 +417,8 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
         rows = rows.sequences(args.num_steps + 2)
         targets, advantages = (column[rows.valid][learnt] for column in vtrace(args, rows))
         _, mean, variance = PEERS.moments(advantages)
-        advantages = (advantages - mean) / (variance.sqrt() + 1e-12)
+        # The mean is weighed as each advantage is, or actions that the policy has given up would be pushed on for ever.
+        advantages = (advantages - ratios[learnt].clamp(max=args.rho_clip) * mean) / (variance.sqrt() + 1e-12)
 
     pg_loss = -(advantages * logprobs[learnt]).mean()
     # In units of the returns' spread, so that the size of a game's rewards does not matter. At first it is unknown.
@@ -441,13 +451,19 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
 
 def learn(args: Args, run: Run, member: Member, columns: dict[str, np.ndarray] | None) -> None:
+    """One pass over a rollout. Each step adds to the lag, which V-trace corrects for."""
     transitions = np.count_nonzero(np.diff(columns["tracks"]) == 0) if columns else 0
-    if min(ranks.gather(transitions)) < 2 or not columns:  # too little to compare
+    fewest = min(ranks.gather(transitions))
+    if fewest < 2 or not columns:  # too little to compare
         return
     batch = Batch(**dict(zip(columns, member.agent.tensors(*columns.values()), strict=True)))
+    _, lengths = batch.tracks.unique_consecutive(return_counts=True)
+    batch = batch[torch.where(lengths.repeat_interleave(lengths) > 1)[0]]  # a seat that only waited teaches nothing
     learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # 0 to 1, by the nearest limit
     ent_coef = args.ent_coef + (args.final_ent_coef - args.ent_coef) * run.progress
-    for name, figure in update(args, member, batch, learning_rate, ent_coef).items():
+    for rows in batch.shuffled_tracks().tensor_split(max(min(args.num_minibatches, fewest // 6), 1)):
+        figures = update(args, member, batch[rows.sort().values], learning_rate, ent_coef)
+    for name, figure in figures.items():
         run.log(f"losses/{name}", figure)
     run.log("charts/learning_rate", learning_rate)
 
@@ -489,7 +505,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
         members, updates, batches, results, draws = rollout
         learners = [population.members[policy][index] for policy, index in enumerate(members)]
         for member, played_after in zip(learners, updates, strict=True):
-            run.log("charts/policy_lag", member.iterations - played_after)  # in updates
+            run.log("charts/policy_lag", member.iterations - played_after)  # in rollouts
             learn(args, run, member, batches.get(member.policy))
         population.count_iteration(learners, args.num_envs * args.num_steps)
         scoreboard.log_draws(draws)

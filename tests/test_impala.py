@@ -127,7 +127,12 @@ def test_q_sees_the_co_players_and_teaches_p():
 
 @pytest.mark.parametrize("agent", ["vtrace", "opre"])
 def test_independent_agents_learn_turns_in_any_order_with_a_bounded_lag(tmp_path, agent):
-    flags = "--env-id", toy("odd_turns"), "--total-iterations 60 --learning-rate 1e-2 --agent", agent
+    flags = (
+        "--env-id",
+        toy("odd_turns"),
+        "--total-iterations 40 --num-minibatches 2 --learning-rate 1e-2 --agent",
+        agent,
+    )
     run = train(tmp_path / "run", SMALL, *flags, script="impala")
     for number in range(3):
         policy = load_policy(max(run.glob(f"pool/policy_{number}/member_0/*.pt")))

@@ -22,7 +22,7 @@ from arena.play.matches import match_opening, play
 from arena.play.players import Player, RandomPlayer, player_of
 
 PROMOTION = 0.75
-SHARE, FINAL_SHARE = 0.03, 0.015  # of the run's timesteps
+SHARE, FINAL_SHARE = 0.03, 0.0075  # of the run's timesteps
 LEAST_FINAL_EFFORT = 4000
 KEPT_EVIDENCE = 0.7  # of an entrant's earlier games, from one rating to the next
 RIVALS = 3  # the nearest rungs, which an entrant meets

@@ -15,10 +15,10 @@ from arena.play import duels
 from arena.play.players import Player, player_of
 from arena.run import Run
 
-SHARE = 0.01  # of the run's timesteps
+SHARE = 0.007  # of the run's timesteps
 MOST_ENTRIES = 12
 FEWEST_ROUNDS, ENOUGH_ROUNDS = 4, 50  # for each pair, of two games each
-FIRST_DRAWING = 30  # seconds into a run: a drawing takes about one
+FIRST_DRAWING = 60  # seconds into a run: a drawing takes one or two
 
 
 class History:
@@ -153,4 +153,4 @@ class History:
         run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
         if run.pool.ratings:  # TensorBoard's own charts give all of a run's curves one colour
             run.board.figure("at_a_glance/2_members", plots.members(run.pool.ratings), run.timesteps)
-        self._drawn, self._draw_after = True, began + 100 * (time.monotonic() - began)  # a hundredth of the run's time
+        self._drawn, self._draw_after = True, began + 200 * (time.monotonic() - began)  # 0.5% of the run's time

@@ -12,8 +12,8 @@ from arena.play.loading import is_trained
 from arena.play.players import Player, RandomPlayer
 from arena.run import Run
 
-SHARE, SEARCH_SHARE = 0.005, 0.015  # of the run's timesteps
-FINAL_SHARE, FINAL_SEARCH_SHARE = 0.005, 0.015
+SHARE, SEARCH_SHARE = 0.0025, 0.015  # of the run's timesteps
+FINAL_SHARE, FINAL_SEARCH_SHARE = 0.0025, 0.008
 MOST_SEARCH_TIME = 0.08  # of the run's, should search cost far more than its count of moves suggests
 SHORT_ROUND = 200  # timesteps, which even the shortest run can spare
 LEAST_SCORE = 0.55  # against random play
