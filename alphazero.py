@@ -84,8 +84,8 @@ class Args(CommonArgs):
     """positions kept for replay"""
     warmup_positions: int = setting(AUTO, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = setting(AUTO, above=0)
-    """positions trained on for each fresh one"""
+    replay_ratio: float = setting(4, above=0)
+    """positions trained on for each fresh one; 8 if the game is in Python"""
     batch_size: int = setting(AUTO, at_least=1)
     """positions in one step of training"""
     learning_rate: float = setting(6e-3, above=0)
@@ -98,14 +98,14 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
     # Gating
-    gating: bool | None = switch(kw_only=False)
-    """make the apprentice earn its promotion, as is the default unless the game is in Python"""
+    gating: bool = True
+    """make the apprentice earn its promotion; off by default if the game is in Python"""
     win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
     gate_games: int = setting(AUTO, at_least=1)
     """games in that match, which are searched with a quarter of the simulations"""
-    iterations_per_challenge: int = setting(AUTO, at_least=1)
-    """batches of games that the trainer learns from between challenges"""
+    iterations_per_challenge: int = setting(3, at_least=1)
+    """batches of games that the trainer learns from between challenges; 1 if the game is in Python"""
 
 
 def recipe(game: GameSpec, width: int) -> dict[str, int]:
@@ -120,14 +120,12 @@ def recipe(game: GameSpec, width: int) -> dict[str, int]:
         temperature_moves=max(length // 3, 1),
         buffer_size=max(min(500_000, 64 * 2**20 // position_bytes), 5000),  # it is written whole at every save
     )
-    chosen |= dict(replay_ratio=4, gating=True, iterations_per_challenge=3)
     if game.compiled:  # moves cost next to nothing, so many games fill each call of the network
         chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512, gumbel=False)
     elif game.open_spiel:  # its rules run in C++
         chosen |= dict(num_envs=64, gate_games=64, simulations=16, batch_size=256, gumbel=True)
-    else:  # moves are so dear that none are spared for a gate, and each position is used more
+    else:
         chosen |= dict(num_envs=48, gate_games=64, simulations=4, batch_size=256, gumbel=True)
-        chosen |= dict(replay_ratio=8, gating=False, iterations_per_challenge=1)
     if width > 128:  # it can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed
         chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
     return chosen
@@ -154,6 +152,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
     fill(args, network_recipe(game, args.limit_by_default(moves)))
     fill(args, recipe(game, args.width))
+    if not (game.compiled or game.open_spiel):  # moves are so dear that none go to a gate, and each is used more
+        for name, value in dict(replay_ratio=8, gating=False, iterations_per_challenge=1).items():
+            if name not in stated:
+                setattr(args, name, value)
     fill(args, dict(warmup_positions=min(8 * args.batch_size, args.buffer_size)))
     if args.warmup_positions > args.buffer_size:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")

@@ -1,6 +1,7 @@
 """What a memory, a central critic and the actor-learner achieve. Runs that are already in `--out` are used again.
 
 python -m benchmarks.memory cue
+python -m benchmarks.memory cart_pole
 python -m benchmarks.memory scissors --learners vtrace opre
 """
 

@@ -16,7 +16,7 @@ import tyro
 
 from arena import load_policy
 from arena.common.user_code import load_object
-from arena.games import Host
+from arena.games import Host, describe
 from arena.play import duels, load_player
 from arena.play.levels import LEVELS, Level, level_of, player_at
 from arena.play.loading import load_agents
@@ -29,6 +29,7 @@ GAMES = {
     "dice": f"{EXAMPLES}/dice_race.py:DiceRace",
     "connect_four": "connect_four",
 }
+COMPILED_DICE = f"{ROOT}/tests/race_rules.py"
 OUT = Path("runs/bench-own-games")
 OPENING = (2, 4)  # random moves, or an argmax player would meet a referee along a few lines only
 SEARCHING = Level(200, 0)
@@ -79,10 +80,15 @@ def strength(
         )
 
 
-def dice(games: int = 900, simulations: int = 50, out: Path = OUT) -> None:
-    """Three seats: a network with search against the same network without. 0.5 would be no gain."""
-    run = trained(out, "ppo_selfplay", "dice", 1)
-    print(mean_and_error(score(run, Level(simulations, 0), Level(0, 0), games, (0, 0)), 3))
+def dice(games: int = 2000, simulations: int = 200, env_id: str = COMPILED_DICE, out: Path = OUT) -> None:
+    """Three seats: a network with search against the same network without. 0.5 would be no gain.
+
+    Luck takes so many games to average out that they are played on the same rules, compiled.
+    """
+    agents, spec = load_agents(trained(out, "ppo_selfplay", "dice", 1)), describe(env_id)
+    with Host(spec, games, 0) as host:
+        players = [player_at(level, agents, spec, 0) for level in (Level(simulations, 0), Level(0, 0))]
+        print(mean_and_error(duels(host, players, [(0, 1)], range(games // 2), 0)[0].mean((1, 2)), 3))
 
 
 def levels(names: tuple[str, ...] = ("connect_four", "sowing", "othello"), out: Path = OUT) -> None:

@@ -58,7 +58,8 @@ def test_the_others_inventory_is_hidden_and_so_is_its_place_beyond_the_window(ho
 def test_each_scripted_player_beats_the_one_before(host):
     players = [load_player(f"bot:{kind}", host.spec) for kind in GAME.KINDS]
     _, played = duels(host, players, [(1, 0), (2, 1), (0, 2)], range(50), 0)
-    winners = played.returns.reshape(50, 3, 2, 2)[:, :, [0, 1], [0, 1]]
+    is_first = played.seated.reshape(50, 3, 2, 2) == np.array([1, 2, 0])[:, None, None]
+    winners = played.returns[is_first.reshape(-1, 2)].reshape(50, 3, 2)
     assert np.isin(winners, (0, 1)).all() and winners.mean((0, 2)).min() > 0.8  # 0 where they never meet
 
 

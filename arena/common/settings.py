@@ -30,9 +30,9 @@ def setting(
     return field(default=default, kw_only=kw_only, metadata=marks)
 
 
-def switch(kw_only: bool = True) -> Any:
+def switch() -> Any:
     """A field that is None unless `--name` or `--no-name` is given."""
-    return field(default=None, kw_only=kw_only, metadata={"switch": True})
+    return field(default=None, kw_only=True, metadata={"switch": True})
 
 
 def marked(cls: Any, mark: str) -> dict[str, Any]:

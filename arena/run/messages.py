@@ -9,8 +9,8 @@ from arena.run.launch import Setup
 
 def starting(setup: Setup, path: Path) -> str:
     args = setup.args
-    automatic = [name for name, value in vars(type(args)()).items() if value is None and name not in setup.given]
-    chosen = [f"{name}={value}" for name in automatic if (value := getattr(args, name)) is not None]
+    changed = [name for name, default in vars(type(args)()).items() if getattr(args, name) != default]
+    chosen = [f"{name}={getattr(args, name)}" for name in changed if name not in setup.given and name != "device"]
     return f"Training on {args.env_id} ({args.device}) in {path}\nChosen for this game: {', '.join(chosen)}"
 
 
