@@ -103,6 +103,8 @@ def implements(rule: Callable[..., Any], dtype: np.dtype) -> Callable[[Any], Any
             register(allow, _allow_bits)
         if rule in (legal, allow):
             register(_random_move, _random_among_bits if rule is legal else _random_in_mask)
+            register(_has_bits, (lambda state: True) if rule is legal else (lambda state: False))
+            register(_legal_bits, function if rule is legal else (lambda state: 0))
         _IMPLEMENTED.setdefault(dtype, {})[rule.__name__] = checked = njit(cache=True, boundscheck=True)(function)
         return checked
 
@@ -142,6 +144,16 @@ def _choose_earned(state: Any, seat: Any, sides: Any) -> Any:
         return np.float64(state.returns[seat])
 
     return by_returns if "returns" in state.fields else by_winner
+
+
+def _has_bits(state: State) -> bool:
+    """Whether the game has `legal`, as a constant."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+def _legal_bits(state: State) -> int:
+    """`legal`, or 0 if the game has `allow`, so that code for both kinds compiles."""
+    raise NotImplementedError("only compiled code can call this")
 
 
 def _random_move(state: State, scratch: np.ndarray) -> int:

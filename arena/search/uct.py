@@ -12,7 +12,7 @@ from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.games.copies import obstacle_to_search
-from arena.games.rules import _earned, _random_move, allow, play, random_below
+from arena.games.rules import _earned, _has_bits, _legal_bits, _random_move, allow, play, random_below, random_bit
 from arena.games.workers import PythonGames
 
 EXPLORATION = 2.0  # for results from -1 to 1
@@ -93,7 +93,10 @@ def _search_all(states: np.ndarray, tree: np.ndarray, teams: np.ndarray, choices
         for _ in range(len(tree) - 1):
             scratch[0] = states[index]
             state = scratch[0]
-            size, depth = _descend(state, tree, size, path, mask, chance)
+            if chance:  # each call is compiled for its constant, which makes the plain one a third faster
+                size, depth = _descend(state, tree, size, path, mask, True)
+            else:
+                size, depth = _descend(state, tree, size, path, mask, False)
             while not state.over:
                 play(state, _random_move(state, mask))
             _credit(state, tree, path, depth, teams, results)
@@ -121,7 +124,12 @@ def _descend(
     node = depth = 0
     while not state.over:
         parent = tree[node]
-        action = -1 if parent.full else _untried_move(state, tree, node, mask, chance)
+        if parent.full:
+            action = -1
+        elif _has_bits(state):
+            action = _untried_bit(state, tree, node, chance)
+        else:
+            action = _untried_move(state, tree, node, mask, chance)
         if action >= 0:
             leaf = tree[size]
             leaf.action, leaf.mover = action, state.mover
@@ -172,6 +180,18 @@ def _untried_move(state: Any, tree: np.ndarray, node: int, mask: np.ndarray, cha
 
 
 @njit(cache=True, inline="always")
+def _untried_bit(state: Any, tree: np.ndarray, node: int, chance: bool) -> int:
+    """The same, and faster, for a game that gives its legal moves as bits."""
+    bits, child = _legal_bits(state), tree[node].child
+    while child:
+        if not chance or tree[child].mover == state.mover:
+            bits &= ~(1 << tree[child].action)
+        child = tree[child].sibling
+    tree[node].full = bits & (bits - 1) == 0 and not chance
+    return random_bit(state, bits) if bits else -1
+
+
+@njit(cache=True, inline="always")
 def _credit(state: Any, tree: np.ndarray, path: np.ndarray, depth: int, teams: np.ndarray, results: np.ndarray) -> None:
     """A result is 1 for a seat that has more than all its rivals, and -1 for one that has less than some."""
     for seat in range(len(teams)):
@@ -179,7 +199,8 @@ def _credit(state: Any, tree: np.ndarray, path: np.ndarray, depth: int, teams: n
         for rival in range(len(teams)):
             if teams[rival] != teams[seat]:
                 best = max(best, _earned(state, rival, teams))
-        results[seat] = np.sign(_earned(state, seat, teams) - best)
+        own = _earned(state, seat, teams)
+        results[seat] = int(own > best) - int(own < best)
     tree[0].visits += 1
     for step in range(depth):
         visited = tree[path[step]]
