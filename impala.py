@@ -453,7 +453,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 def learn(args: Args, run: Run, member: Member, columns: dict[str, np.ndarray] | None) -> None:
     """One pass over a rollout. Each step adds to the lag, which V-trace corrects for."""
     transitions = np.count_nonzero(np.diff(columns["tracks"]) == 0) if columns else 0
-    fewest = min(ranks.gather(transitions))
+    fewest = int(min(ranks.gather(transitions)))
     if fewest < 2 or not columns:  # too little to compare
         return
     batch = Batch(**dict(zip(columns, member.agent.tensors(*columns.values()), strict=True)))

@@ -51,9 +51,9 @@ def first_decisions(run: Path) -> Act:
     """The run's likeliest action, with nothing yet remembered."""
     policy = load_policy(run)
 
-    def act(*seen: Any) -> Any:
+    def act(observation: Any, seat: Any, mask: Any = None) -> Any:
         policy.reset()
-        return policy.act(*seen, sample=False)
+        return policy.act(observation, seat, mask, sample=False)
 
     return act
 
