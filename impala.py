@@ -135,10 +135,12 @@ def recipe(game: GameSpec) -> dict[str, Any]:
     elif game.layout.kind == "picture" or game.num_seats > 16:
         chosen = dict(num_envs=4, num_actors=usable_cores(), learning_rate=5e-4, timesteps=1e5)
     else:
-        chosen = dict(num_envs=32, num_actors=usable_cores(), learning_rate=3e-3, timesteps=5e5)
+        chosen = dict(num_envs=64, num_actors=usable_cores(), learning_rate=3e-3, timesteps=5e5)
     chosen |= dict(num_actors=min(chosen["num_actors"], 8), num_threads=1, num_workers=0)  # the actors have the cores
 
-    entropy = 0.0 if game.layout.dimensions else 0.05  # a bonus only inflates continuous actions' noise
+    if game.layout.dimensions:  # nothing clips a step here, and a mean thrown past its bounds does not come back
+        chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
+    entropy = 0.0 if game.layout.dimensions else 0.025  # a bonus only inflates continuous actions' noise
     chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
         horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
@@ -192,7 +194,14 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.fixed_opponent_prob and not args.fixed_opponents:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     decisions = args.num_envs * args.num_steps * seating.learning_share
-    fill(args, dict(num_minibatches=max(round(decisions / (1024 if game.fast else 256)), 1)))
+    fill(
+        args,
+        dict(
+            num_minibatches=max(
+                round(decisions / (1024 if game.fast else 256 if game.layout.kind == "picture" else 512)), 1
+            )
+        ),
+    )
     if decisions < 4 * ranks.size() * args.num_minibatches:
         raise UserError(
             f"A rollout gives a learner about {decisions:.0f} decisions, too few for {args.num_minibatches} "
@@ -404,7 +413,7 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
     """
     learnt = batch.tracks.diff(append=batch.tracks[-1:] + 1) == 0  # the rows that have a next one
     # Through time, along each seat's own decisions, from the memory that the actor had at the first.
-    policy, values = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
+    policy, values, _ = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
     loss = values.new_zeros(())
     figures: dict[str, Tensor] = {}
     if isinstance(policy, Mixture):
@@ -414,11 +423,13 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
     with torch.no_grad():
         ratios = (logprobs - batch.logprobs).clamp(max=20).exp()  # from the actor's policy to the one that learns
         rows = Batch(values=values * ~batch.terminated, rewards=batch.rewards, ratios=ratios, tracks=batch.tracks)
-        rows = rows.sequences(args.num_steps + 2)
+        rows = rows.sequences(int(batch.tracks.unique_consecutive(return_counts=True)[1].max()))
         targets, advantages = (column[rows.valid][learnt] for column in vtrace(args, rows))
         _, mean, variance = PEERS.moments(advantages)
         # The mean is weighed as each advantage is, or actions that the policy has given up would be pushed on for ever.
-        advantages = (advantages - ratios[learnt].clamp(max=args.rho_clip) * mean) / (variance.sqrt() + 1e-12)
+        advantages = advantages - ratios[learnt].clamp(max=args.rho_clip) * mean
+        # By their own spread alone, a settled policy's small errors would outweigh the entropy bonus, and trap it.
+        advantages = advantages / torch.maximum(variance.sqrt(), agent.value_scale.std).clamp_min(1e-12)
 
     pg_loss = -(advantages * logprobs[learnt]).mean()
     # In units of the returns' spread, so that the size of a game's rewards does not matter. At first it is unknown.

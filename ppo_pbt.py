@@ -24,7 +24,7 @@ import torch
 from torch import Tensor, nn
 
 from arena.games import Games, GameSpec, Host, Where, find_overview, game_seeds
-from arena.nn import Agent, Design, Onlooker, make_optimizer
+from arena.nn import Agent, Design, Forecast, Onlooker, make_optimizer
 from arena.play import NetworkPlayer, Player, checked_players, load_player
 from arena.run import (
     AUTO,
@@ -138,6 +138,8 @@ class Args(CommonArgs):
     """remember what each seat has seen in this episode, by an LSTM"""
     memory_units: int = setting(AUTO, at_least=1, fixed=True, kw_only=True)
     """the size of that LSTM"""
+    forecast_coef: float = setting(AUTO, at_least=0, fixed=True, kw_only=True)
+    """the weight of a loss for foretelling the seat's next observation, which teaches the LSTM what to keep"""
     central_critic: bool = setting(False, fixed=True, kw_only=True)
     """in training, judge positions from the game's state(), or from every seat's observation"""
 
@@ -239,11 +241,19 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
     return batch | learning
 
 
-def memory_recipe(game: GameSpec, plain: dict[str, Any]) -> dict[str, Any]:
+def memory_recipe(game: GameSpec, plain: dict[str, Any], hidden_information: bool) -> dict[str, Any]:
     """Gradients flow back through time within one rollout, so a memory needs fewer games and longer rollouts."""
-    num_steps = max(min(2 * game.typical_length, 32 if game.fast else 64), plain["num_steps"])
-    num_envs = max(plain["num_envs"] * plain["num_steps"] // num_steps, min(plain["num_envs"], 64))
-    return dict(num_steps=num_steps, num_envs=num_envs, memory_units=64)
+    num_steps = max(min(2 * game.typical_length, 32), plain["num_steps"])
+    num_envs = max(plain["num_envs"] * plain["num_steps"] // num_steps, min(plain["num_envs"], 128))
+    hides_cards = game.turn_based and not (game.perfect_information or hidden_information)
+    chosen = dict(num_steps=num_steps, num_envs=num_envs, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
+    if hides_cards and game.competitive:
+        # Remembering pays little at first, and noise or a large bonus would drown it. A memory also tells episodes
+        # apart, so further epochs would only learn their luck by heart.
+        chosen |= dict(update_epochs=1, gae_lambda=0.5, ent_coef=0.01)
+        if game.win_or_lose:  # without a hurry, it never learns to make progress
+            chosen["gamma"] = round(max(1 - 3 / game.typical_length, 0.9), 3)
+    return chosen
 
 
 def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
@@ -306,7 +316,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     seating = make_seating(args, game)
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     if args.memory:
-        chosen |= memory_recipe(game, chosen)
+        chosen |= memory_recipe(game, chosen, args.hidden_information)
     minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(2.6 * chosen.pop("timesteps")))  # more members
     fill(args, chosen | network_recipe(game, budget))
@@ -325,7 +335,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
-    unused = {} if args.memory else {"memory_units": "there is no --memory"}
+    unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
     if not seating.num_players:
         names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
         return unused | dict.fromkeys(
@@ -354,6 +364,8 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
     if args.central_critic:  # a network of its own, so nothing that it sees can reach the policy
         beside = run.spec.layout.vector_size + agent.memory_size
         agent.onlooker = Onlooker(run.spec, run.overview, args.width, max(args.depth, 1), beside=beside)
+    if args.memory and args.forecast_coef:
+        agent.forecast = Forecast(run.spec.layout, args.width)
     run.setup.apply_init_from(agent)
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
@@ -552,10 +564,18 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
     return advantages, closed
 
 
+def forecast_loss(agent: Agent, features: Tensor, mb: Batch) -> Tensor:
+    """To foretell what a move will show, a seat must remember what it has seen. Rewards alone teach that slowly."""
+    has_next = mb.tracks.diff() == 0
+    logits, shown = agent.forecast(features[:-1], mb.actions[:-1]), agent.forecast.flags(mb.obs[1:])
+    errors = nn.functional.binary_cross_entropy_with_logits(logits, shown, reduction="none")[has_next]
+    return errors.sum() / max(errors.numel(), 1)
+
+
 def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
     """The clipped surrogate, the value error and the entropy bonus, and the figures to log."""
     if args.memory:  # through time, along each seat's own decisions, from the memory that it had at the first
-        distribution, values = agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
+        distribution, values, features = agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
     else:  # through a random symmetry, if the network could not have them built in
         distribution, values = agent.turned(mb.obs, mb.masks, mb.seats)
     if args.central_critic:  # the policy's own value still learns, for players and for search
@@ -569,6 +589,8 @@ def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tens
     v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
     entropy = distribution.entropy().mean()
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
+    if args.memory and args.forecast_coef:
+        loss = loss + args.forecast_coef * forecast_loss(agent, features, mb)
 
     with torch.no_grad():
         figures = {

@@ -38,12 +38,12 @@ GAMES: dict[str, tuple[str, Callable[[Act], bool]]] = {
     "odd_turns": ("", lambda act: [act(state, "player_0") for state in (0, 1)] == [1, 0]),
     "dilemma": ("", lambda act: act(0, 0) == act(0, 1) == 1),
     "teams": ("", lambda act: [act(0, seat) for seat in range(4)] == [1, 0, 1, 0]),
-    "signalling": ("--no-shuffle-seats --ent-coef 0.3", has_a_code),
+    "signalling": ("--no-shuffle-seats --ent-coef 0.3 --total-iterations 30", has_a_code),
     "mortal": ("", lambda act: act(0, "player_1") == 1),
     "latecomer": ("", lambda act: [act(2, seat) for seat in (0, 1)] == [0, 1]),
     "long_wait": ("--env-kwargs '{length: 9}'", lambda act: act(0, "player_0") == 1),
     "branches": ("", reads_branches),
-    "aim": ("", hits_the_target),
+    "aim": ("--total-iterations 60", hits_the_target),
 }
 
 
@@ -58,7 +58,7 @@ def first_decisions(run: Path) -> Act:
     return act
 
 
-def main(names: tuple[str, ...] = tuple(GAMES), /, seeds: tuple[int, ...] = (1, 2, 3), iterations: int = 16) -> None:
+def main(names: tuple[str, ...] = tuple(GAMES), /, seeds: tuple[int, ...] = (1, 2, 3), iterations: int = 10) -> None:
     for name in names:
         flags, is_best = GAMES[name]
         for agent in ("vtrace", "opre"):

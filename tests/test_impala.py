@@ -108,6 +108,13 @@ def test_a_mixture_of_branches_draws_one_option_for_all_of_them():
     assert mixture.log_prob(actions).exp().tolist() == pytest.approx((0.25 + 0.5 * actions[:, 0]).tolist())
 
 
+def test_a_mixtures_continuous_action_is_its_likeliest_options_and_not_between_them():
+    layout = describe(toy("aim")).layout
+    outputs = torch.tensor([[0, 0, 0, -0.5, 1], [0, 0, 0, 0.5, -1]])
+    options = ActionDistribution(layout, outputs, torch.ones_like(outputs, dtype=torch.bool), torch.zeros(2))
+    assert Mixture(options, torch.tensor([[0.4, 0.6]]).log(), torch.zeros(1, 2)).mode()[0, 1:].tolist() == [0.5, -1]
+
+
 def test_q_sees_the_co_players_and_teaches_p():
     args, agent, (batch,) = rollouts(toy("secret_prize"), {}, agent="opre", num_options=2, kl_coef=1, option_coef=0)
     agent.onlooker = q = Onlooker(agent.spec, all_observations(agent.spec), 16, 0, 2, own=False)
@@ -118,7 +125,7 @@ def test_q_sees_the_co_players_and_teaches_p():
     with torch.no_grad():
         q.network.head.weight.zero_(), agent.network.head.weight.zero_()
         q.network.head.bias[:2] = torch.tensor([0.9, 0.1]).log()
-    acting, _ = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
+    acting, *_ = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
     _, _, loss, _ = impala.weigh_options(args, agent, acting, batch, torch.ones(len(batch), dtype=torch.bool))
     assert loss.item() == pytest.approx(0.9 * np.log(0.9 / 0.5) + 0.1 * np.log(0.1 / 0.5), abs=1e-5)
     loss.backward()

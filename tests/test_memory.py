@@ -1,6 +1,7 @@
 """Policies that remember: each seat keeps its own memory, wherever it plays."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -16,10 +17,12 @@ from arena.common.user_code import load_object
 from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
 from arena.judge.exploitability import exact_exploitability
+from arena.nn import Forecast
 from arena.play import NetworkPlayer, find
 from arena.play.loading import load_agents
 from arena.tools.play._sitting import Sitting, consider
 from arena.train import Batch
+from arena_utils import load_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -63,7 +66,7 @@ def test_training_through_time_finds_what_acting_step_by_step_did(tmp_path, monk
             with torch.no_grad():
                 for rows in batch.shuffled_tracks().tensor_split(2):
                     mb = batch[rows]
-                    distribution, _ = member.agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
+                    distribution, *_ = member.agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
                     errors.extend((distribution.log_prob(mb.actions) - mb.logprobs).abs().tolist())
         return {}
 
@@ -116,6 +119,42 @@ def test_nobody_inherits_a_memory(tmp_path):
     assert not one.recall(games, where).any()
 
 
+def test_marks_hold_every_card_that_a_seat_was_shown_in_this_episode(tmp_path):
+    (agent,) = load_agents(untrained(tmp_path, spec := describe(PAIRS), memory=8))
+    games, shown, episodes = Host(spec, 1, 0).open(1), np.zeros((2, spec.layout.observation_size)), 0
+    games.reset(game_seeds(1, 0))
+    torch.manual_seed(0)
+    while episodes < 2:
+        (seat,) = (where := find(games.acting))[1]
+        shown[seat] = np.maximum(shown[seat], games.obs[0, seat])
+        games.actions[where] = agent.take_turn(games, where)[0].sample().numpy()
+        assert agent.recall(games, where)[0, 16:].tolist() == shown[seat].tolist()
+        games.step()
+        if games.done[0]:
+            shown[:], episodes = 0, episodes + 1
+
+
+def test_a_forecast_is_held_to_the_same_seats_next_observation_alone():
+    layout = describe(PAIRS).layout
+    agent = SimpleNamespace(forecast=Forecast(layout, 16))
+    with torch.no_grad():  # it gives every flag 0.9
+        agent.forecast.head.weight.zero_(), agent.forecast.head.bias.fill_(np.log(9))
+    obs = torch.tensor([0, 1, 1, 1, 0])[:, None].expand(-1, layout.observation_size)
+    batch = Batch(obs=obs, actions=torch.zeros(5, 1, dtype=torch.int64), tracks=torch.tensor([4, 4, 4, 2, 2]))
+    loss = ppo_selfplay.forecast_loss(agent, torch.zeros(5, 16), batch)
+    assert loss.item() == pytest.approx(-np.log([0.9, 0.9, 0.1]).mean())
+    assert ppo_selfplay.forecast_loss(agent, torch.zeros(0, 16), batch[torch.arange(0)]).item() == 0
+
+
+def test_a_card_game_learns_a_forecast_that_players_and_later_runs_do_without(tmp_path):
+    flags = "--env-id", PAIRS, "--memory --width 16 --num-envs 16 --total-iterations 2 --num-workers 0"
+    run = train(tmp_path / "run", *flags)
+    first, *_, last = (load_file(path, "snapshot")["weights"] for path in sorted(run.glob("pool/*/*/*.pt")))
+    assert not torch.equal(first["forecast.head.weight"], last["forecast.head.weight"])
+    assert not hasattr(load_agents(run)[0], "forecast")
+    assert state_of(train(tmp_path / "next", *flags, "--forecast-coef 0 --init-from", run))["iteration"] == 2
+
+
 def test_exploitability_follows_each_seats_own_history(tmp_path):
     path = untrained(tmp_path, spec := describe("openspiel/kuhn_poker"), memory=8, samples=True)
     policy, game, table = load_policy(path), pyspiel.load_game("kuhn_poker"), {}
@@ -158,7 +197,7 @@ def test_the_onnx_file_takes_the_memory_in_and_gives_it_back(tmp_path, options):
         load_object(PAIRS)(),
     )
     game.reset(0)
-    memories = np.zeros((2, 1, 16), np.float32)
+    memories = np.zeros((2, 1, 2 * 8 + 46), np.float32)  # the LSTM's two rows, and a mark for each entry
     for _ in range(10):
         seen, seat = game.last()[0], game.possible_agents.index(game.agent_selection)
         inputs = {name: value[None] for name, value in seen.items()} | {"seat": [seat], "memory": memories[seat]}
@@ -168,10 +207,10 @@ def test_the_onnx_file_takes_the_memory_in_and_gives_it_back(tmp_path, options):
 
 
 def test_pbt_trains_resumes_and_is_judged_with_both_flags(tmp_path):
-    flags = "--memory --central-critic --size-population 2 --fitness-games 4 --total-iterations 5"
+    flags = "--memory --forecast-coef 1 --central-critic --size-population 2 --fitness-games 4 --total-iterations 5"
     resume(run := train(tmp_path / "run", flags, script="ppo_pbt"), "--total-iterations 9", script="ppo_pbt")
     main(words("evaluate", run, "random --games 4"))
-    assert state_of(run)["iteration"] == 9 and load_agents(run)[0].memory_size == 128
+    assert state_of(run)["iteration"] == 9 and load_agents(run)[0].memory_size == 2 * 64 + 84
 
 
 def test_what_cannot_work_with_a_memory_is_refused_before_anything_is_made(tmp_path, refused, capsys):

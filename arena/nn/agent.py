@@ -15,13 +15,15 @@ from arena.games import Games, GameSpec, Where
 from arena.games.symmetries import group_of
 from arena.nn import networks
 from arena.nn.distributions import ActionDistribution, Mixture
+from arena.nn.forecast import Forecast
 from arena.nn.onlooker import Onlooker
-from arena.nn.recurrent import Core
+from arena.nn.recurrent import Core, flags_in, marked_entries
 from arena.nn.scale import Moments, Scale, moments
 from arena.nn.tying import tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
+_FOR_TRAINING = "onlooker.", "forecast."
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Agent(nn.Module):
 
     identity: Tensor
     onlooker: Onlooker  # if a script gives it one
+    forecast: Forecast  # likewise
 
     def __init__(
         self, spec: GameSpec, design: Design, network: str | NetworkClass | None = None, tie_mirror_images: bool = True
@@ -65,8 +68,9 @@ class Agent(nn.Module):
         self.counts = networks.Counts(spec.counts) if spec.counts and not network else None
         vector_size = layout.vector_size + spec.num_identities + (self.counts.size if self.counts else 0)
         sizes = tuple(layout.grid_shape), vector_size, num_outputs
-        self._tied, self.memory_size = False, 2 * design.memory
-        self.core = Core(design.width, design.memory) if design.memory else None
+        self._tied = False
+        self.core = Core(design.width, design.memory, len(marked_entries(layout))) if design.memory else None
+        self.memory_size = sum(self.core.sizes) if self.core else 0
         self.sequel = None
         if design.memory and (network or layout.kind == "relations"):
             # It cannot be opened up, so it supplies features, and the memory and a built-in network come after it.
@@ -107,24 +111,28 @@ class Agent(nn.Module):
             vector = torch.cat([vector, self.identity[seat]], 1)
         return grid, vector
 
-    def _outputs(
-        self, obs: Tensor, seat: Tensor, memory: Tensor | None, tracks: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Any]:
+    def _outputs(self, obs: Tensor, seat: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Any]:
         if not self.core:
             outputs, value = self.network(*self._inputs(obs, seat))
             return outputs, self.in_returns(value), None
+        features = self._encode(obs, seat)
+        memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
+        features, memory = self.core(features, flags_in(self.layout, obs), memory)
+        return *self._decide(features), memory
+
+    def _encode(self, obs: Tensor, seat: Tensor) -> Tensor:
+        """The layers before the memory."""
         body: Any = self.sequel or self.network
         grid, vector = self._inputs(obs, seat)
         if self.sequel:
             grid, vector = None, nn.functional.layer_norm(self.network(grid, vector)[0], [self._network_outputs])
-        features = body.encode(grid, vector)
-        memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
-        if tracks is None:
-            features, memory = self.core(features, memory)
-        else:
-            features = self.core.unroll(features, memory, tracks)
+        return body.encode(grid, vector)
+
+    def _decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The layers after it."""
+        body: Any = self.sequel or self.network
         outputs, value = body.decide(features)
-        return outputs, self.in_returns(value), memory
+        return outputs, self.in_returns(value)
 
     def _answers(self, outputs: Tensor, value: Tensor, mask: Tensor) -> tuple[ActionDistribution, Tensor]:
         if not (count := self.design.options):
@@ -156,9 +164,14 @@ class Agent(nn.Module):
 
     def unroll(
         self, obs: Tensor, mask: Tensor, seat: Tensor, memories: Tensor, tracks: Tensor
-    ) -> tuple[ActionDistribution, Tensor]:
-        """As a plain call, through time. Each run of rows from one track starts from its first row's memory."""
-        return self._answers(*self._outputs(obs, seat, memories, tracks)[:2], mask)
+    ) -> tuple[ActionDistribution, Tensor, Tensor]:
+        """As a plain call, through time, and also gives the features that leave the memory.
+
+        Each run of rows from one track starts from its first row's memory.
+        """
+        assert self.core
+        features = self.core.unroll(self._encode(obs, seat), flags_in(self.layout, obs), memories, tracks)
+        return *self._answers(*self._decide(features), mask), features
 
     def recall(self, games: Games, where: Where, final: bool = False) -> Any:
         """Its memory in these seats, if it has one. `final` is for episodes that the last step cut short."""
@@ -220,7 +233,7 @@ class Agent(nn.Module):
             if not self.design.network and name in weights and weights[name].shape != own[name].shape:
                 rows = weights[name][:shared], own[name][shared:-1], weights[name][-1:]
                 weights = weights | {name: torch.cat(rows)}
-        fresh = {name: tensor for name, tensor in own.items() if name.startswith("onlooker.")}
+        fresh = {name: tensor for name, tensor in own.items() if name.startswith(_FOR_TRAINING)}
         self.load_state_dict(fresh | _for_playing(self, weights))
 
     @torch.no_grad()
@@ -232,8 +245,8 @@ class Agent(nn.Module):
         return bool(torch.stack([*sizes, answers[1].sum()]).isfinite().all())
 
     def playing_weights(self) -> dict[str, Tensor]:
-        """On the CPU, and without any onlooker's."""
-        return {name: tensor.cpu() for name, tensor in self.state_dict().items() if not name.startswith("onlooker.")}
+        """On the CPU, and without what only training uses."""
+        return {name: tensor.cpu() for name, tensor in self.state_dict().items() if not name.startswith(_FOR_TRAINING)}
 
     def snapshot(self, **notes: Any) -> Snapshot:
         """A copy of the weights, with all that is needed to use them."""

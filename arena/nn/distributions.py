@@ -66,7 +66,8 @@ class ActionDistribution:
 class Mixture(ActionDistribution):
     """One of several options is drawn by `log_weights` [batch, option], and then acts. `options` has a row for each.
 
-    `logits` and `mean` are those of each branch and dimension alone. `values` is [batch, option].
+    `logits` are those of each branch alone, and `values` is [batch, option]. `mean` is the likeliest option's, since a
+    point between two good actions may be a bad one.
     """
 
     def __init__(self, options: ActionDistribution, log_weights: Tensor, values: Tensor) -> None:
@@ -74,7 +75,8 @@ class Mixture(ActionDistribution):
         self.branches, self.continuous, self._layout = options.branches, options.continuous, options._layout
         self.logits = (self._by_option(options.logits) + log_weights[..., None, None]).logsumexp(1)
         if self.continuous:
-            self.mean = (self._by_option(options.mean) * log_weights[..., None].exp()).sum(1)
+            likeliest = log_weights.argmax(1)[:, None, None].expand(-1, 1, options.mean.shape[1])
+            self.mean = self._by_option(options.mean).gather(1, likeliest)[:, 0]
 
     def weighed(self, log_weights: Tensor) -> "Mixture":
         return Mixture(self.options, log_weights, self.values)
