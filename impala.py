@@ -233,6 +233,7 @@ def make_agent(args: Args, seating: Seating, policy: int) -> Agent:
 
 def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
     agent = make_agent(args, seating, policy)
+    nn.init.constant_(agent.log_std, -1)  # one pass gives few steps in which continuous actions' noise could shrink
     if args.agent == "opre":  # q, which no actor or player ever has
         agent.onlooker = Onlooker(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False)
     run.setup.apply_init_from(agent)

@@ -43,7 +43,7 @@ GAMES: dict[str, tuple[str, Callable[[Act], bool]]] = {
     "latecomer": ("", lambda act: [act(2, seat) for seat in (0, 1)] == [0, 1]),
     "long_wait": ("--env-kwargs '{length: 9}'", lambda act: act(0, "player_0") == 1),
     "branches": ("", reads_branches),
-    "aim": ("--total-iterations 60", hits_the_target),
+    "aim": ("--total-iterations 40", hits_the_target),
 }
 
 

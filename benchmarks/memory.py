@@ -29,6 +29,13 @@ LEARNERS = {
 }
 CUE, PAIRS = f"{ROOT}/examples/cue.py:Cue", f"{ROOT}/examples/matching_pairs.py:MatchingPairs"
 
+# Scouting pays only against opponents that differ, so in running_with_scissors one agent meets its whole history.
+POOL = "--num-learning-policies 1 --num-opponents 2 --iterations-per-reload 2 --num-envs 256"
+SCOUTING = {
+    "ppo_selfplay": f"{POOL} --selfplay-recent-prob 0.2 --opponent-actions sample --ent-coef 0.05 --num-minibatches 8",
+    "impala": f"{POOL} --selfplay-recent-prob 0.1 --ent-coef 0.025 --gae-lambda 0.95 --learning-rate 4e-3 --queue-size 1",
+}
+
 
 def trained(out: Path, name: str, env_id: str, learner: str, seed: int, flags: str) -> tuple[Path, float]:
     """The run, and its steps a second."""
@@ -68,7 +75,7 @@ def cart_pole(learners: tuple[str, ...] = ("vtrace", "opre"), seeds: tuple[int, 
     in_self_play("cart_pole", "CartPole-v1", learners, "--max-seconds 90", seeds, out)
 
 
-def critic(seconds: int = 120, seeds: tuple[int, ...] = SEEDS, out: Path = OUT) -> None:
+def critic(seconds: int = 60, seeds: tuple[int, ...] = SEEDS, out: Path = OUT) -> None:
     """The return in two cooperative games, with and without the central critic, at equal time."""
     for name in ("simple_spread", "simple_speaker_listener"):
         in_self_play(
@@ -102,15 +109,32 @@ def scissors(
 ) -> None:
     """The return against each scripted player, none of which is met in training."""
     for learner in learners:
-        runs = [
-            trained(out, "scissors", "running_with_scissors", learner, seed, f"--max-seconds {seconds}")
-            for seed in seeds
-        ]
+        flags = f"--max-seconds {seconds} {SCOUTING[LEARNERS[learner][0]]}"
+        runs = [trained(out, "scissors", "running_with_scissors", learner, seed, flags) for seed in seeds]
         results = [(against_scripts(run), speed) for run, speed in runs]
         for kind in results[0][0]:
             report(f"against {kind}", learner, [(returns[kind], speed) for returns, speed in results])
 
 
+def speed(seconds: int = 30, seeds: tuple[int, ...] = SEEDS, out: Path = OUT) -> None:
+    """Steps a second from launch to the end, on a Python game and a compiled one. The learners take turns."""
+    games = {
+        "pairs": (PAIRS, ("plain", "memory", "vtrace", "opre")),
+        "scissors": ("running_with_scissors", ("plain", "memory")),
+    }
+    for name, (env_id, learners) in games.items():
+        speeds = [
+            [
+                trained(out, f"speed_{name}", env_id, learner, seed, f"--max-seconds {seconds}")[1]
+                for learner in learners
+            ]
+            for seed in seeds
+        ]
+        for learner, median in zip(learners, np.median(speeds, 0), strict=True):
+            print(f"{name}, {learner}: {median:,.0f} steps a second")
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    tyro.extras.subcommand_cli_from_dict({task.__name__: task for task in (cue, pairs, cart_pole, critic, scissors)})
+    tasks = cue, pairs, cart_pole, critic, scissors, speed
+    tyro.extras.subcommand_cli_from_dict({task.__name__: task for task in tasks})
