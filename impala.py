@@ -39,7 +39,6 @@ from arena.run import (
     ranks,
     require_room,
     setting,
-    usable_cores,
 )
 from arena.train import Batch, Draw, Member, Population, Scoreboard, Seating, Standings, Streams, Table
 from arena_utils import Snapshot, SnapshotId, SnapshotPool
@@ -130,12 +129,13 @@ class Args(CommonArgs):
 
 def recipe(game: GameSpec) -> dict[str, Any]:
     """What `auto` becomes, from the game's traits. Later lines override earlier ones."""
+    cores = ranks.cores()
     if game.fast:
-        chosen = dict(num_envs=128, num_actors=max(usable_cores() // 2, 1), learning_rate=3e-3, timesteps=5e6)
+        chosen = dict(num_envs=128, num_actors=max(cores // 2, 1), learning_rate=3e-3, timesteps=5e6)
     elif game.layout.kind == "picture" or game.num_seats > 16:
-        chosen = dict(num_envs=4, num_actors=usable_cores(), learning_rate=5e-4, timesteps=1e5)
+        chosen = dict(num_envs=4, num_actors=cores, learning_rate=5e-4, timesteps=1e5)
     else:
-        chosen = dict(num_envs=64, num_actors=usable_cores(), learning_rate=3e-3, timesteps=5e5)
+        chosen = dict(num_envs=64, num_actors=cores, learning_rate=3e-3, timesteps=5e5)
     chosen |= dict(num_actors=min(chosen["num_actors"], 8), num_threads=1, num_workers=0)  # the actors have the cores
 
     if game.layout.dimensions:  # nothing clips a step here, and a mean thrown past its bounds does not come back
@@ -277,7 +277,7 @@ def seat_opponents(args: Args, table: Table, drawn: Drawn, fixed: dict[Any, Play
         players: list[tuple[Draw, Player]] = []
         for draw, snapshot in opponents[:room]:
             if snapshot:
-                players.append((draw, NetworkPlayer(agent_from_snapshot(snapshot, args.network).cpu(), sample)))
+                players.append((draw, NetworkPlayer(agent_from_snapshot(snapshot, args.network), sample)))
             else:
                 players.append((draw, fixed[draw.source]))
         table.offer(policies, players)
@@ -487,6 +487,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     for name in actors:
         colleagues.start(name, actor)
     colleagues.send(actors, len(range(ranks.rank(), args.num_envs, ranks.size())))  # all games, unless under torchrun
+    run.pool.device = "cpu"  # its snapshots go to the actors
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
     scoreboard = Scoreboard(run)
     standings = Standings(population, run.host(args.num_envs), args.fixed_opponents)  # these only watch

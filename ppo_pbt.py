@@ -24,7 +24,7 @@ import torch
 from torch import Tensor, nn
 
 from arena.games import Games, GameSpec, Host, Where, find_overview, game_seeds
-from arena.nn import Agent, Design, Forecast, Onlooker, make_optimizer
+from arena.nn import Agent, Design, Forecast, Onlooker, make_optimizer, marked_entries
 from arena.play import NetworkPlayer, Player, checked_players, load_player
 from arena.run import (
     AUTO,
@@ -336,6 +336,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
     unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if args.memory and not marked_entries(game.layout):
+        args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
     if not seating.num_players:
         names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
         return unused | dict.fromkeys(

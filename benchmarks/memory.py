@@ -33,7 +33,8 @@ CUE, PAIRS = f"{ROOT}/examples/cue.py:Cue", f"{ROOT}/examples/matching_pairs.py:
 POOL = "--num-learning-policies 1 --num-opponents 2 --iterations-per-reload 2 --num-envs 256"
 SCOUTING = {
     "ppo_selfplay": f"{POOL} --selfplay-recent-prob 0.2 --opponent-actions sample --ent-coef 0.05 --num-minibatches 8",
-    "impala": f"{POOL} --selfplay-recent-prob 0.1 --ent-coef 0.025 --gae-lambda 0.95 --learning-rate 4e-3 --queue-size 1",
+    "impala": f"{POOL} --selfplay-recent-prob 0.1 --ent-coef 0.025 --gae-lambda 0.95 --learning-rate 4e-3 "
+    "--queue-size 1",
 }
 
 

@@ -85,6 +85,14 @@ def test_a_decision_waits_through_rollouts_for_all_that_it_is_paid():
     assert torch.equal(third.logprobs[ends - 1], first.logprobs)
 
 
+def test_all_ranks_take_as_many_actors_as_the_smallest_share_of_a_machine_allows(monkeypatch):
+    monkeypatch.setattr(impala.ranks, "usable_cores", lambda: 12)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
+    assert impala.recipe(game := describe(toy("bait")))["num_actors"] == 4
+    monkeypatch.setattr(impala.ranks, "gather", lambda own: [own, 3])
+    assert impala.recipe(game)["num_actors"] == 3
+
+
 def test_a_new_member_gets_none_of_the_last_ones_rows():
     streams, here = Streams(SimpleNamespace(acting=np.zeros((1, 1)))), (np.zeros(1, int),) * 2
     taken = []
@@ -113,6 +121,12 @@ def test_a_mixtures_continuous_action_is_its_likeliest_options_and_not_between_t
     outputs = torch.tensor([[0, 0, 0, -0.5, 1], [0, 0, 0, 0.5, -1]])
     options = ActionDistribution(layout, outputs, torch.ones_like(outputs, dtype=torch.bool), torch.zeros(2))
     assert Mixture(options, torch.tensor([[0.4, 0.6]]).log(), torch.zeros(1, 2)).mode()[0, 1:].tolist() == [0.5, -1]
+
+
+def test_a_mixtures_argmax_over_branches_is_an_action_that_some_option_plays():
+    outputs = 50 * torch.tensor([[1.0, 0, 0, 0, 1, 0, 0, 0], [0, 1, 0, 0, 0, 1, 0, 0], [0, 0, 1, 0, 0, 1, 0, 0]])
+    options = ActionDistribution(describe(toy("branches")).layout, outputs, outputs >= 0, torch.zeros(0))
+    assert Mixture(options, torch.tensor([[0.4, 0.3, 0.3]]).log(), torch.zeros(1, 3)).mode().tolist() == [[0, 0]]
 
 
 def test_q_sees_the_co_players_and_teaches_p():

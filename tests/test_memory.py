@@ -15,9 +15,9 @@ from arena import load_policy
 from arena.__main__ import main
 from arena.common.user_code import load_object
 from arena.errors import UserError
-from arena.games import Host, describe, game_seeds
+from arena.games import Host, all_observations, describe, game_seeds
 from arena.judge.exploitability import exact_exploitability
-from arena.nn import Forecast
+from arena.nn import Agent, Design, Forecast, Onlooker
 from arena.play import NetworkPlayer, find
 from arena.play.loading import load_agents
 from arena.tools.play._sitting import Sitting, consider
@@ -153,6 +153,33 @@ def test_a_card_game_learns_a_forecast_that_players_and_later_runs_do_without(tm
     assert not torch.equal(first["forecast.head.weight"], last["forecast.head.weight"])
     assert not hasattr(load_agents(run)[0], "forecast")
     assert state_of(train(tmp_path / "next", *flags, "--forecast-coef 0 --init-from", run))["iteration"] == 2
+
+
+def test_a_picture_is_said_to_be_too_large_for_a_forecast_and_exports_with_a_memory(tmp_path, capsys):
+    flags = "--memory --forecast-coef 1 --width 16 --num-envs 4 --num-steps 4 --total-iterations 1 --num-workers 0"
+    run = train(tmp_path / "run", "--env-id", toy("same_picture"), flags)
+    assert "too large to foretell: --forecast-coef" in capsys.readouterr().out
+    main(words("export", run, "--out", tmp_path / "policy.onnx"))
+    assert onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_inputs()[-1].shape[1] == 2 * 64
+
+
+def test_a_critic_of_another_shape_starts_afresh_and_the_policy_is_kept():
+    spec = describe(PAIRS)
+    old, new, alike = (Agent(spec, Design(8, 1)) for _ in range(3))
+    for agent, width in ((old, 8), (new, 16), (alike, 8)):
+        agent.onlooker = Onlooker(spec, all_observations(spec), width, 1)
+    fresh = new.onlooker.network.head.weight.clone()
+    new.start_from(old.state_dict()), alike.start_from(old.state_dict())
+    assert torch.equal(new.network.head.weight, old.network.head.weight)
+    assert torch.equal(new.onlooker.network.head.weight, fresh)
+    assert torch.equal(alike.onlooker.network.head.weight, old.onlooker.network.head.weight)
+
+
+@pytest.mark.parametrize("game", ["aim", "branches"])
+def test_options_export_where_an_action_is_more_than_one_choice(tmp_path, game):
+    path = untrained(tmp_path, describe(toy(game)), memory=8, options=3)
+    main(words("export", path, "--out", tmp_path / "policy.onnx"))  # it checks the file against `load_policy`
+    assert onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_outputs()[-1].name == "next_memory"
 
 
 def test_exploitability_follows_each_seats_own_history(tmp_path):

@@ -68,3 +68,10 @@ def test_they_are_a_background_for_evaluate(tmp_path, refused):
     main(words("evaluate bot:paper --background bot:rock --games 20", *game))
     assert float(read_csv(tmp_path / "background.csv")[0]["focal"]) > 0.7
     assert "bot:rock, bot:paper, bot:scissors" in refused(main, words("evaluate random bot:stone", *game))
+
+
+@pytest.mark.parametrize(("opening", "times"), [((0, 0), {0}), ((2, 4), {2, 3, 4})])
+def test_a_compiled_game_of_simultaneous_moves_opens_at_random(opening, times):
+    games = Host(describe("running_with_scissors"), 64).open(64)
+    games.reset(game_seeds(64, 0), opening=opening)
+    assert set(games.states["time"].tolist()) == times

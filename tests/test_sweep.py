@@ -2,6 +2,7 @@ import json
 import math
 import shlex
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from conftest import ROOT, state_of
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from arena.__main__ import main
 from arena.errors import UserError
 from arena.judge.tables import read_csv
-from arena.tools.sweep import plan
+from arena.tools.sweep import flags_for, plan
 from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_experiments
 
 pytestmark = pytest.mark.usefixtures("checks_in_process")
@@ -123,3 +124,10 @@ def test_a_sweep_runs_skips_resumes_survives_a_failure_and_reports(tmp_path, cap
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.stem)
 def test_shipped_configs_expand(path):
     assert len(read_experiments(str(path))[0]) == {"Bench": 8, "Test-": 2, "Schem": 21, "Selec": 6}[path.stem[:5]]
+
+
+@pytest.mark.parametrize(("given", "actors"), [({}, "2"), ({"num_actors": 8}, "8")])
+def test_jobs_share_the_cores_among_their_actors_unless_the_file_chooses(tmp_path, monkeypatch, given, actors):
+    monkeypatch.setattr("arena.tools.sweep.usable_cores", lambda: 8)
+    point = SimpleNamespace(settings=given, resolved={"num_threads": 1, "num_workers": 0, "num_actors": 8})
+    assert f"--num-actors {actors}" in " ".join(flags_for(point, tmp_path, jobs=4)).replace("=", " ")

@@ -31,7 +31,7 @@ class CompiledGames(Games):
         if self.game.turn_based:
             _take_turns(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
         else:
-            _move_together(self.states, live, fresh, self.restarts, self._teams, self.arrays)
+            _move_together(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
 
     def _fill_overviews(self) -> None:
         self.overviews.fill(0)
@@ -134,8 +134,31 @@ def _take_turns(
 
 
 @njit(cache=True)
+def _open_together(state: State, fewest: int, most: int, seats: int, choices: int) -> None:
+    """As `_open_at_random`, where all seats move at once."""
+    _begin(state)
+    while most:
+        actions = np.zeros((seats, 2), np.int64)[:, 0]  # strided, as in a step, so that `play` is compiled once
+        for _ in range(fewest + random_below(state, most - fewest + 1)):
+            for seat in range(seats):
+                actions[seat] = random_below(state, choices)
+            if not state.over:
+                play(state, actions)
+        if not state.over:
+            return
+        fewest = max(fewest - 1, 0)
+        _begin(state)
+
+
+@njit(cache=True)
 def _move_together(
-    states: np.ndarray, live: np.ndarray, fresh: bool, restarts: bool, teams: np.ndarray, arrays: Arrays
+    states: np.ndarray,
+    live: np.ndarray,
+    fresh: bool,
+    restarts: bool,
+    opening: tuple[int, int],
+    teams: np.ndarray,
+    arrays: Arrays,
 ) -> None:
     obs, mask, acting, actions = arrays.obs, arrays.mask, arrays.acting, arrays.actions
     if fresh:
@@ -148,7 +171,7 @@ def _move_together(
         if not fresh:
             _play_and_pay(state, actions[game, :, 0], teams, arrays, game)
         if fresh or (state.over and restarts):
-            _begin(state)
+            _open_together(state, opening[0], opening[1], len(teams), mask.shape[2])
         obs[game] = 0
         for seat in range(len(teams)):
             observe(state, seat, obs[game, seat])

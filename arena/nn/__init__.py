@@ -6,3 +6,4 @@ from arena.nn.distributions import ILLEGAL, ActionDistribution, Mixture
 from arena.nn.forecast import Forecast
 from arena.nn.onlooker import Onlooker
 from arena.nn.optimizer import make_optimizer
+from arena.nn.recurrent import marked_entries

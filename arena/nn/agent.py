@@ -233,8 +233,12 @@ class Agent(nn.Module):
             if not self.design.network and name in weights and weights[name].shape != own[name].shape:
                 rows = weights[name][:shared], own[name][shared:-1], weights[name][-1:]
                 weights = weights | {name: torch.cat(rows)}
-        fresh = {name: tensor for name, tensor in own.items() if name.startswith(_FOR_TRAINING)}
-        self.load_state_dict(fresh | _for_playing(self, weights))
+        for prefix in _FOR_TRAINING:  # such a part starts afresh, unless the other agent has one of the same shape
+            fresh = {name: tensor for name, tensor in own.items() if name.startswith(prefix)}
+            theirs = {name: tensor.shape for name, tensor in weights.items() if name.startswith(prefix)}
+            if theirs != {name: tensor.shape for name, tensor in fresh.items()}:
+                weights = {name: tensor for name, tensor in weights.items() if name not in theirs} | fresh
+        self.load_state_dict(_for_playing(self, weights))
 
     @torch.no_grad()
     def is_finite(self) -> bool:

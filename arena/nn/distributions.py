@@ -66,17 +66,21 @@ class ActionDistribution:
 class Mixture(ActionDistribution):
     """One of several options is drawn by `log_weights` [batch, option], and then acts. `options` has a row for each.
 
-    `logits` are those of each branch alone, and `values` is [batch, option]. `mean` is the likeliest option's, since a
-    point between two good actions may be a bad one.
+    `values` is [batch, option]. Where an action is more than a single choice, `logits` and `mean` are the likeliest
+    option's, since a blend of two good actions may be a bad one.
     """
 
     def __init__(self, options: ActionDistribution, log_weights: Tensor, values: Tensor) -> None:
         self.options, self.log_weights, self.values = options, log_weights, values
         self.branches, self.continuous, self._layout = options.branches, options.continuous, options._layout
-        self.logits = (self._by_option(options.logits) + log_weights[..., None, None]).logsumexp(1)
+        if self._layout.discrete:
+            self.logits = (self._by_option(options.logits) + log_weights[..., None, None]).logsumexp(1)
+            return
+        rows, count = log_weights.shape
+        likeliest = count * torch.arange(rows, device=log_weights.device) + log_weights.argmax(1)
+        self.logits = options.logits.index_select(0, likeliest)
         if self.continuous:
-            likeliest = log_weights.argmax(1)[:, None, None].expand(-1, 1, options.mean.shape[1])
-            self.mean = self._by_option(options.mean).gather(1, likeliest)[:, 0]
+            self.mean = options.mean.index_select(0, likeliest)
 
     def weighed(self, log_weights: Tensor) -> "Mixture":
         return Mixture(self.options, log_weights, self.values)

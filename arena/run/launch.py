@@ -94,7 +94,7 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
     weights = sum(weight.numel() for weight in agent.parameters())
     fill(args, {"num_threads": machine.choose_threads(spec)})
     args.device = machine.choose_device(args.device, weights)
-    machine.check_memory(args, spec, weights)
+    machine.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
     return setup

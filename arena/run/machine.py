@@ -61,7 +61,7 @@ def time_network(spec: GameSpec, args: Any) -> float:
         return min(timeit.repeat(lambda: agent.outputs(obs, seats), number=1, repeat=5)) / rows
 
 
-def check_memory(args: Any, spec: GameSpec, weights: int) -> None:
+def check_memory(args: Any, spec: GameSpec, weights: int, memory_size: int = 0) -> None:
     def need(size: int, own_names: list[str], *kinds: str) -> tuple[str, int]:
         names = [name for name, kind in marked(args, "counts").items() if kind in kinds]
         # A word in place of a number stands for every seat.
@@ -69,7 +69,7 @@ def check_memory(args: Any, spec: GameSpec, weights: int) -> None:
         return ", ".join(map(flag, own_names + names)), size * prod(counts)
 
     layout, movers = spec.layout, 1 if spec.turn_based else spec.num_seats
-    row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 64
+    row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 4 * memory_size + 64
     needs = {
         # Collecting, joining and shuffling hold up to three copies of a rollout.
         "the rollout": need(3 * args.num_envs * movers * row, ["num_envs"], "steps"),

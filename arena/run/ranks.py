@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from arena.common.processes import usable_cores
 from arena.errors import RunError
 from arena.nn import agent
 
@@ -61,6 +62,11 @@ def gather(value: T) -> list[T]:
     with _together():
         dist.all_gather_object(values, value)
     return values
+
+
+def cores() -> int:
+    """The cores that every rank can count on. It is the same on all, so that what follows from it is too."""
+    return min(gather(max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)))
 
 
 def total(tensor: Tensor) -> Tensor:

@@ -78,6 +78,8 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
     sides = traits_of(spec) | {"policy_sharing": "team" if any(spec.teams) else "none"}
     sides["opponent_actions"] = "sample" if samples else "argmax"
+    if any(agent.memory_size for agent in entry.agents or ()):  # or the response would be the weaker by its design
+        sides["memory"] = True
     flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
     process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if (errors := process.communicate()[1]) and process.returncode:

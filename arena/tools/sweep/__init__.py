@@ -89,12 +89,17 @@ def flags_for(point: Point, run: Path, jobs: int) -> list[str] | None:
         share["num_threads"] = min(point.resolved["num_threads"], cores)
         workers = point.resolved["num_workers"]
         share["num_workers"] = 0 if cores == 1 else cores if workers is None else min(workers, cores)
+    actors_follow_cores = "num_actors" in point.resolved and "num_actors" not in point.settings
+    if jobs > 1 and actors_follow_cores:
+        share["num_actors"] = min(point.resolved["num_actors"], cores)
     if not (run / ARGS_FILE).exists():
         return to_flags(point.settings | share | {"run_dir": str(run)})
     if list(run.glob("state*.pt")):
         state = load_state(run, lambda _: None)[0]
         saved = {name: list(value) if isinstance(value, tuple) else value for name, value in state["args"].items()}
         chosen = (set(point.settings) | set(state["given"])) & set(point.resolved) - {*LIMITS, *MACHINE_ONLY}
+        if actors_follow_cores:
+            chosen.discard("num_actors")
         if changed := sorted(name for name in chosen if saved.get(name) != point.resolved[name]):
             raise UserError(f"{run} holds a run with another {changed[0]}. Move it, or give another --run-dir.")
         if state["finished"] and all(saved[name] == point.resolved[name] for name in LIMITS):
