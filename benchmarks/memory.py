@@ -121,7 +121,7 @@ def speed(seconds: int = 30, seeds: tuple[int, ...] = SEEDS, out: Path = OUT) ->
     """Steps a second from launch to the end, on a Python game and a compiled one. The learners take turns."""
     games = {
         "pairs": (PAIRS, ("plain", "memory", "vtrace", "opre")),
-        "scissors": ("running_with_scissors", ("plain", "memory")),
+        "connect_four": ("connect_four", ("plain", "memory")),
     }
     for name, (env_id, learners) in games.items():
         speeds = [
