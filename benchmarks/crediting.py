@@ -4,7 +4,7 @@ import contextlib
 import io
 import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,10 @@ def reads_branches(act: Act) -> bool:
     return moves == [[1, 1], [2, 1]]
 
 
+def tells_the_latecomer_apart(act: Act) -> bool:
+    return [act(step, 0, earlier=range(step)) for step in range(3)] == [0, 0, 0] and act(2, 1) == 1
+
+
 def hits_the_target(act: Act) -> bool:
     return bool(np.allclose(act(0, "archer_0"), [17, 20], atol=0.6)) and act(0, "judge_0") == 8
 
@@ -40,19 +44,21 @@ GAMES: dict[str, tuple[str, Callable[[Act], bool]]] = {
     "teams": ("", lambda act: [act(0, seat) for seat in range(4)] == [1, 0, 1, 0]),
     "signalling": ("--no-shuffle-seats --ent-coef 0.3 --total-iterations 30", has_a_code),
     "mortal": ("", lambda act: act(0, "player_1") == 1),
-    "latecomer": ("", lambda act: [act(2, seat) for seat in (0, 1)] == [0, 1]),
+    "latecomer": ("", tells_the_latecomer_apart),
     "long_wait": ("--env-kwargs '{length: 9}'", lambda act: act(0, "player_0") == 1),
     "branches": ("", reads_branches),
     "aim": ("--total-iterations 40", hits_the_target),
 }
 
 
-def first_decisions(run: Path) -> Act:
-    """The run's likeliest action, with nothing yet remembered."""
+def decisions(run: Path) -> Act:
+    """The run's likeliest action, after the seat's `earlier` observations in that episode."""
     policy = load_policy(run)
 
-    def act(observation: Any, seat: Any, mask: Any = None) -> Any:
+    def act(observation: Any, seat: Any, mask: Any = None, earlier: Iterable[Any] = ()) -> Any:
         policy.reset()
+        for seen in earlier:
+            policy.act(seen, seat)
         return policy.act(observation, seat, mask, sample=False)
 
     return act
@@ -69,7 +75,7 @@ def main(names: tuple[str, ...] = tuple(GAMES), /, seeds: tuple[int, ...] = (1, 
                     game = "--env-id", f"{ROOT}/tests/toy_games.py:{name}", "--run-dir", str(run)
                     own = f"--agent {agent} --seed {seed} --total-iterations {iterations} --max-seconds 90 {flags}"
                     impala.main([*game, *shlex.split(own)])
-                    solved.append(is_best(first_decisions(run)))
+                    solved.append(is_best(decisions(run)))
                     seconds.append(load_state(run)[0]["seconds"])
             print(f"{name}, {agent}: {sum(solved)} of {len(seeds)} seeds, in at most {max(seconds):.0f} s")
 
