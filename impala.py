@@ -138,7 +138,8 @@ def recipe(game: GameSpec) -> dict[str, Any]:
         chosen = dict(num_envs=64, num_actors=cores, learning_rate=3e-3, timesteps=5e5)
     chosen |= dict(num_actors=min(chosen["num_actors"], 8), num_threads=1, num_workers=0)  # the actors have the cores
 
-    if game.layout.dimensions:  # nothing clips a step here, and a mean thrown past its bounds does not come back
+    # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
+    if game.layout.dimensions or game.num_seats == 1:
         chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
     entropy = 0.0 if game.layout.dimensions else 0.025  # a bonus only inflates continuous actions' noise
     chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
@@ -234,6 +235,8 @@ def make_agent(args: Args, seating: Seating, policy: int) -> Agent:
 def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
     agent = make_agent(args, seating, policy)
     nn.init.constant_(agent.log_std, -1)  # one pass gives few steps in which continuous actions' noise could shrink
+    if not run.spec.competitive:  # returns may settle, and in units of their shrinking spread all noise would be large
+        agent.value_scale.fade = 0
     if args.agent == "opre":  # q, which no actor or player ever has
         agent.onlooker = Onlooker(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False)
     run.setup.apply_init_from(agent)
