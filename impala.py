@@ -137,6 +137,7 @@ def recipe(game: GameSpec) -> dict[str, Any]:
     else:
         chosen = dict(num_envs=64, num_actors=cores, learning_rate=3e-3, timesteps=5e5)
     chosen |= dict(num_actors=min(chosen["num_actors"], 8), num_threads=1, num_workers=0)  # the actors have the cores
+    chosen["minibatch"] = 1024 if game.fast else 256 if game.layout.kind == "picture" else 512
 
     # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
     if game.layout.dimensions or game.num_seats == 1:
@@ -188,6 +189,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
         fill(args, dict(final_ent_coef=args.ent_coef))
     seating, chosen = make_seating(args, game), recipe(game)
+    minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(chosen.pop("timesteps")))
     fill(args, chosen | network_recipe(game, budget))
 
@@ -195,14 +197,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.fixed_opponent_prob and not args.fixed_opponents:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     decisions = args.num_envs * args.num_steps * seating.learning_share
-    fill(
-        args,
-        dict(
-            num_minibatches=max(
-                round(decisions / (1024 if game.fast else 256 if game.layout.kind == "picture" else 512)), 1
-            )
-        ),
-    )
+    fill(args, dict(num_minibatches=max(round(decisions / minibatch), 1)))
     if decisions < 4 * ranks.size() * args.num_minibatches:
         raise UserError(
             f"A rollout gives a learner about {decisions:.0f} decisions, too few for {args.num_minibatches} "

@@ -244,9 +244,8 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
 def memory_recipe(game: GameSpec, plain: dict[str, Any], hidden_information: bool) -> dict[str, Any]:
     """Gradients flow back through time within one rollout, so a memory needs fewer games and longer rollouts."""
     num_steps = max(min(2 * game.typical_length, 32), plain["num_steps"])
-    num_envs = max(
-        plain["num_envs"] * plain["num_steps"] // num_steps, min(plain["num_envs"], 512 if game.fast else 128)
-    )
+    fewest_envs = min(plain["num_envs"], 512 if game.fast else 128)  # with fewer, acting would take most of the time
+    num_envs = max(plain["num_envs"] * plain["num_steps"] // num_steps, fewest_envs)
     hides_cards = game.turn_based and not (game.perfect_information or hidden_information)
     chosen = dict(num_steps=num_steps, num_envs=num_envs, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
     if hides_cards and game.competitive:

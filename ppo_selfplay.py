@@ -6,7 +6,8 @@ A learning policy is a population of members, each with its own weights and opti
   Every few iterations, a reload:  save the learners to the pool, take up the next members, draw new opponents.
   Every iteration:                 play a rollout, estimate advantages along each seat's own decisions, update.
 
---memory adds an LSTM, trained through time, and --central-critic a value that sees the whole game.
+--memory adds an LSTM, trained through time, and beside it the most that each observed flag has shown in the episode.
+--central-critic adds a value that sees the whole game.
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
 actions are masked; games open with random moves; and Muon steps the hidden layers.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
@@ -201,9 +202,8 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
 def memory_recipe(game: GameSpec, plain: dict[str, Any], hidden_information: bool) -> dict[str, Any]:
     """Gradients flow back through time within one rollout, so a memory needs fewer games and longer rollouts."""
     num_steps = max(min(2 * game.typical_length, 32), plain["num_steps"])
-    num_envs = max(
-        plain["num_envs"] * plain["num_steps"] // num_steps, min(plain["num_envs"], 512 if game.fast else 128)
-    )
+    fewest_envs = min(plain["num_envs"], 512 if game.fast else 128)  # with fewer, acting would take most of the time
+    num_envs = max(plain["num_envs"] * plain["num_steps"] // num_steps, fewest_envs)
     hides_cards = game.turn_based and not (game.perfect_information or hidden_information)
     chosen = dict(num_steps=num_steps, num_envs=num_envs, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
     if hides_cards and game.competitive:
