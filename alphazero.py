@@ -151,7 +151,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
     fill(args, network_recipe(game, args.limit_by_default(moves)))
-    fill(args, recipe(game, args.width))
+    chosen = recipe(game, args.width)
+    if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
+        chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
+    fill(args, chosen)
     if not (game.compiled or game.open_spiel):  # moves are so dear that none go to a gate, and each is used more
         for name, value in dict(replay_ratio=8, gating=False, iterations_per_challenge=1).items():
             if name not in stated:
@@ -172,6 +175,7 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     agent = Agent(run.spec, Design(args.width, args.depth, args.network), args.network, tie_mirror_images=True)
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
+    agent.precision = args.precision
     agent.to(args.device).eval()
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
@@ -246,6 +250,7 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     while True:
         snapshot = mailbox.newest(otherwise=snapshot)
         champion = agent_from_snapshot(snapshot, args.network).to(args.device)
+        champion.precision = args.precision
         mailbox.send(self_play(args, games, search, champion, rng))  # this waits while the trainer is behind
 
 
@@ -280,7 +285,7 @@ def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> Non
         group["lr"] = learning_rate
     apprentice.optimizer.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0, foreach=True)
+    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0)
     apprentice.optimizer.step()
     run.log("charts/learning_rate", learning_rate)
 

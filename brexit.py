@@ -148,6 +148,7 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     )
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
+    agent.precision = args.precision
     agent.to(args.device).eval()
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
@@ -252,7 +253,7 @@ def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> Non
         group["lr"] = learning_rate
     apprentice.optimizer.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0, foreach=True)
+    nn.utils.clip_grad_norm_(apprentice.agent.parameters(), 1.0)
     apprentice.optimizer.step()
     run.log("charts/learning_rate", learning_rate)
 

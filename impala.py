@@ -235,6 +235,7 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
     if args.agent == "opre":  # q, which no actor or player ever has
         agent.onlooker = Onlooker(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False)
     run.setup.apply_init_from(agent)
+    agent.precision = args.precision
     agent.to(args.device)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
@@ -254,7 +255,7 @@ def draw_opponent(
 
 
 def draw_from_pool(args: Args, run: Run, population: Population, learner: Member) -> Drawn:
-    """Choose opponents and read their snapshots. Under torchrun the first rank has the pool, and tells the others."""
+    """Choose opponents and read their snapshots. Of several processes, the first has the pool and tells the rest."""
     drawn: Drawn = {policies: [] for policies in population.seating.pools()}
     for policies, opponents in drawn.items():
         while run.leads and len(opponents) < args.num_opponents:
@@ -449,7 +450,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     optimizer.zero_grad()
     loss.backward()
     PEERS.average_gradients(agent.parameters(), len(targets))
-    nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm, foreach=True)
+    nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm)
     optimizer.step()
 
     agent.value_scale.update(*PEERS.moments(targets))  # the value head learns standardised returns

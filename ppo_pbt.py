@@ -38,6 +38,7 @@ from arena.run import (
     ranks,
     require_room,
     setting,
+    switch,
 )
 from arena.train import (
     Batch,
@@ -57,7 +58,7 @@ from arena.train import (
 )
 from arena_utils import DeterministicCategorical, Snapshot, SnapshotId, SnapshotPool
 
-PEERS = ranks.Peers(all_ranks=False)  # under torchrun, each rank trains other members, so nothing is averaged
+PEERS = ranks.Peers(all_ranks=False)  # each process trains other members, so nothing is averaged
 Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that a player may load
 
 # The hyperparameters that evolve, and each one's default range as multiples of its flag.
@@ -102,6 +103,8 @@ class Args(CommonArgs):
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
     fixed_opponent_prob: float = setting(AUTO, between=(0, 1), follows="fixed_opponents")
     """their share of the opponents; 0.25 if there are any"""
+    learn_from_opponents: bool | None = switch()
+    """train on the moves of snapshots that take the argmax, too; by default in turn-based games with nothing hidden"""
     hidden_information: bool = setting(False, fixed=True)
     """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
 
@@ -176,6 +179,8 @@ class Args(CommonArgs):
     """the largest gradient norm"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
+    compile: bool = setting(False, kw_only=True)
+    """pass the update's network through torch.compile, which needs a C++ compiler; on a GPU, as CUDA graphs"""
 
 
 def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, Any]:
@@ -209,6 +214,7 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         batch["minibatch"] = round(256 * max(share, 1))
 
     learning = dict(gamma=0.99, gae_lambda=0.9, momentum=0.9, vf_coef=1.0, opening_moves=0)
+    learning["learn_from_opponents"] = duel and game.perfect_information
     learning["ent_coef"] = 0.0 if game.layout.dimensions else 0.02  # a bonus only inflates continuous actions' noise
     learning["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
@@ -307,6 +313,17 @@ def make_seating(args: Args, game: GameSpec) -> Seating:
     return seating
 
 
+def obstacle_to_watching(args: Args, seating: Seating) -> str:
+    """Why a learner cannot train on its opponents' moves, if it cannot."""
+    if not seating.num_players or args.fixed_opponent_prob == 1:
+        return "no snapshots play"
+    if args.opponent_actions != "argmax" or args.hidden_information or not seating.spec.layout.discrete:
+        return "it takes opponents that make single choices by their argmax"
+    if args.memory or args.central_critic:
+        return "opponents have memories of their own, and no central critic"
+    return "" if args.shuffle_seats else "a learner never has its opponents' seats"
+
+
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     if args.hidden_information and "policy_sharing" not in stated:
@@ -318,9 +335,13 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     if args.memory:
         chosen |= memory_recipe(game, chosen, args.hidden_information)
-    minibatch = chosen.pop("minibatch")
-    budget = args.limit_by_default(round(2.6 * chosen.pop("timesteps")))  # more members
-    fill(args, chosen | network_recipe(game, budget))
+    if obstacle := obstacle_to_watching(args, seating):
+        args.learn_from_opponents = False
+    scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
+    chosen["num_envs"] *= scale
+    minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
+    budget = args.limit_by_default(round(2.6 * scale * chosen.pop("timesteps")))  # more members
+    fill(args, chosen | network_recipe(game, budget * scale))
     generation_recipe(args, game)
     check_evolution(args, game, seating)
     decisions = int(args.num_envs * args.num_steps * seating.learning_share)
@@ -337,6 +358,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
     unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if obstacle:
+        unused["learn_from_opponents"] = obstacle
+    if args.memory and args.compile:
+        unused["compile"] = "a memory is not compiled"
     if args.memory and not marked_entries(game.layout):
         args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
     if not seating.num_players:
@@ -370,6 +395,7 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
     if args.memory and args.forecast_coef:
         agent.forecast = Forecast(run.spec.layout, args.width)
     run.setup.apply_init_from(agent)
+    agent.precision, agent.compiles = args.precision, args.compile
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
     # shrink with the gradient, so its matrices decay.
@@ -434,7 +460,7 @@ def save_to_pool(run: Run, population: Population, members: list[Member]) -> Non
 
 
 def draw_from_pool(args: Args, run: Run, population: Population, learner: Member) -> Drawn:
-    """Choose opponents and read their snapshots. Under torchrun the first rank has the pool, and tells the others."""
+    """Choose opponents and read their snapshots. Of several processes, the first has the pool and tells the rest."""
     drawn: Drawn = {policies: [] for policies in population.seating.pools()}
     for policies, opponents in drawn.items():
         while run.leads and len(opponents) < args.num_opponents:
@@ -454,10 +480,11 @@ class SnapshotPlayer(NetworkPlayer):
     def __init__(self, args: Args, member: Member, snapshot: Snapshot) -> None:
         self.agent = copy.deepcopy(member.agent).requires_grad_(False)
         self.agent.load_state_dict(snapshot["weights"])
+        self.policy = member.policy
         self.deterministic = args.opponent_actions == "argmax" and not args.hidden_information  # argmax cannot bluff
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        distribution, _ = self.agent.take_turn(games, where)  # any memory is its own, for each game and seat
+        distribution, self.values = self.agent.take_turn(games, where)  # any memory is its own, for each game and seat
         if not self.deterministic:
             return distribution.sample().cpu().numpy()
         best = DeterministicCategorical(logits=distribution.logits, validate_args=False).sample()  # the argmax
@@ -507,13 +534,20 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                     (overviews,) = member.agent.tensors(games.overviews[where[0]])
                     values = central_values(member.agent, overviews, obs, seats, memories)
                 actions = distribution.sample()
-                # Whatever is recorded here is in the minibatch under the same name. Opponents' moves are not recorded.
-                columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
+                # Whatever is recorded here is in the minibatch under the same name.
+                columns: dict[str, Any] = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
                 columns |= dict(logprobs=distribution.log_prob(actions), memories=memories, overviews=overviews)
+                columns["watched"] = np.zeros(len(seats), bool) if args.learn_from_opponents else None
                 rollout.record(step, where, member, **columns)
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
+            if args.learn_from_opponents and isinstance(player, SnapshotPlayer):
+                # Or half of all moves would teach nothing. The snapshot's own values save a second forward pass.
+                obs, masks, seats = player.agent.tensors(games.obs[where], games.mask[where], where[1])
+                columns = dict(obs=obs, masks=masks, seats=seats, actions=games.actions[where], values=player.values)
+                columns |= dict(logprobs=torch.zeros_like(player.values), watched=np.ones(len(seats), bool))
+                rollout.record(step, where, learners[player.policy], **columns)
 
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
@@ -522,7 +556,7 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
 
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
         for member in learners:
-            where = table.cut_short(member.policy)
+            where = table.cut_short(member.policy, with_players=bool(args.learn_from_opponents))
             if len(where[0]):
                 obs, masks, seats = member.agent.tensors(games.final_obs[where], games.mask[where], where[1])
                 memories = member.agent.recall(games, where, final=True)
@@ -587,24 +621,44 @@ def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tens
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     clipped = ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef)
-    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean()
+    weights = torch.ones_like(ratio)
+    if args.learn_from_opponents:
+        # An argmax opponent made its move with certainty, so the ratio is the learner's own probability of that move.
+        # It starts far from 1 and is not clipped, and the position counts for that much.
+        clipped = torch.where(mb.watched, ratio, clipped)
+        weights = torch.where(mb.watched, ratio.detach(), weights)
+    total = weights.mean().clamp_min(1e-8)
+    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / total
     # In units of the returns' spread, so that the size of a game's rewards does not matter.
     v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
-    entropy = distribution.entropy().mean()
+    entropy = (weights * distribution.entropy()).mean() / total
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
     if args.memory and args.forecast_coef:
         loss = loss + args.forecast_coef * forecast_loss(agent, features, mb)
 
     with torch.no_grad():
+        own = ~mb.watched if args.learn_from_opponents else torch.ones_like(ratio, dtype=torch.bool)
+        moves = own.sum().clamp_min(1)
         figures = {
             "policy_loss": pg_loss.detach(),
             "value_loss": v_loss.detach(),
             "entropy": entropy.detach(),
-            "old_approx_kl": -logratio.mean(),
-            "approx_kl": (ratio - 1 - logratio).mean(),
-            "clipfrac": (ratio != clipped).float().mean(),
+            "old_approx_kl": -(own * logratio).sum() / moves,
+            "approx_kl": (own * (ratio - 1 - logratio)).sum() / moves,
+            "clipfrac": (ratio != clipped).sum() / moves,
         }
     return loss, figures
+
+
+def take_step(args: Args, agent: Agent, optimizer: Any, mb: Batch, ent_coef: float) -> dict[str, Tensor]:
+    """Nothing here reads a number back, so a GPU never waits."""
+    loss, figures = ppo_loss(args, agent, mb, ent_coef)
+    optimizer.zero_grad()
+    loss.backward()
+    PEERS.average_gradients(agent.parameters(), len(mb))
+    nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm)
+    optimizer.step()
+    return figures
 
 
 def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float) -> dict[str, float]:
@@ -625,12 +679,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     for _ in range(args.update_epochs):
         b_inds = batch.shuffled_tracks() if args.memory else torch.randperm(len(batch), device=agent.device)
         for mb_inds in b_inds.tensor_split(num_minibatches):
-            loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
-            optimizer.zero_grad()
-            loss.backward()
-            PEERS.average_gradients(agent.parameters(), len(mb_inds))
-            nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm, foreach=True)
-            optimizer.step()
+            figures = take_step(args, agent, optimizer, batch[mb_inds], ent_coef)
 
     # Only now, so that the update saw observations scaled as the rollout did.
     agent.track_observations(batch.obs, PEERS.moments)
@@ -740,6 +789,8 @@ def review_exploiters(args: Args, generations: Generations, rng: np.random.Gener
 def introduce(args: Args, run: Run, seating: Seating) -> None:
     game = run.spec
     run.say("\n".join(seating.explain()))
+    if args.learn_from_opponents:
+        run.say("Learners train on the snapshots' moves too. [--no-learn-from-opponents]")
     if args.central_critic:
         run.say(f"The central critic sees {run.overview.meaning}.")
     if seating.has_frozen_partners:
@@ -753,7 +804,9 @@ def advise(run: Run, seating: Seating) -> None:
     sharing = (
         f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
     )
-    unshared = run.spec.turn_based and seating.num_players and not run.args.fixed_opponents
+    unshared = (
+        run.spec.turn_based and seating.num_players and not (run.args.fixed_opponents or run.args.learn_from_opponents)
+    )
     run.advise(sharing if unshared else "", run.args.memory)
 
 
@@ -769,14 +822,14 @@ def train(args: Args, run: Run) -> None:
     load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
     fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
     generations = Generations(standings, tables, args.iterations_per_reload)
-    rng = np.random.default_rng(ranks.share(run.new_seed()))  # under torchrun, every rank makes the same choices
+    rng = np.random.default_rng(ranks.share(run.new_seed()))  # every process makes the same choices
     for member in population.everyone:
         if "hyperparameters" not in member.notes:
             member.notes["hyperparameters"] = starting_values(args, member, rng)
             generations.note("start", member)
 
     while run.continues():
-        # One iteration of the member whose turn it is; under torchrun, of one member on each rank.
+        # One iteration of the member whose turn it is, in each process.
         turns = generations.turns()
         for rank, learners in turns.items():
             if generations.starts(learners):  # the reload
@@ -802,9 +855,14 @@ def train(args: Args, run: Run) -> None:
     advise(run, seating)
 
 
+def count_members(args: Args) -> int:
+    return args.size_population + args.num_main_exploiters + args.num_league_exploiters
+
+
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="ppo_pbt", design=design_of), argv, __doc__)
+    script = Script(__file__, Args, complete, "ppo_pbt", design_of, members=count_members, shares_members=False)
+    setup = configure(script, argv, __doc__)
     with Run(setup) as run:
         train(setup.args, run)
 

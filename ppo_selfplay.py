@@ -38,6 +38,7 @@ from arena.run import (
     ranks,
     require_room,
     setting,
+    switch,
 )
 from arena.train import (
     Batch,
@@ -54,7 +55,7 @@ from arena.train import (
 )
 from arena_utils import DeterministicCategorical, Snapshot, SnapshotId, SnapshotPool
 
-PEERS = ranks.Peers(all_ranks=True)  # under torchrun, the ranks share the games and average statistics and gradients
+PEERS = ranks.Peers(all_ranks=True)  # processes that share a member's games average its statistics and gradients
 Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that a player may load
 
 
@@ -88,6 +89,8 @@ class Args(CommonArgs):
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
     fixed_opponent_prob: float = setting(AUTO, between=(0, 1), follows="fixed_opponents")
     """their share of the opponents; 0.25 if there are any"""
+    learn_from_opponents: bool | None = switch()
+    """train on the moves of snapshots that take the argmax, too; by default in turn-based games with nothing hidden"""
     hidden_information: bool = setting(False, fixed=True)
     """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
 
@@ -134,6 +137,8 @@ class Args(CommonArgs):
     """the largest gradient norm"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
+    compile: bool = setting(False, kw_only=True)
+    """pass the update's network through torch.compile, which needs a C++ compiler; on a GPU, as CUDA graphs"""
 
 
 def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, Any]:
@@ -167,6 +172,7 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
         batch["minibatch"] = round(256 * max(share, 1))
 
     learning = dict(gamma=0.99, gae_lambda=0.9, momentum=0.9, vf_coef=1.0, opening_moves=0)
+    learning["learn_from_opponents"] = duel and game.perfect_information
     learning["ent_coef"] = 0.0 if game.layout.dimensions else 0.02  # a bonus only inflates continuous actions' noise
     learning["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
@@ -245,6 +251,17 @@ def make_seating(args: Args, game: GameSpec) -> Seating:
     return seating
 
 
+def obstacle_to_watching(args: Args, seating: Seating) -> str:
+    """Why a learner cannot train on its opponents' moves, if it cannot."""
+    if not seating.num_players or args.fixed_opponent_prob == 1:
+        return "no snapshots play"
+    if args.opponent_actions != "argmax" or args.hidden_information or not seating.spec.layout.discrete:
+        return "it takes opponents that make single choices by their argmax"
+    if args.memory or args.central_critic:
+        return "opponents have memories of their own, and no central critic"
+    return "" if args.shuffle_seats else "a learner never has its opponents' seats"
+
+
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     if args.hidden_information and "policy_sharing" not in stated:
@@ -256,10 +273,15 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     if args.memory:
         chosen |= memory_recipe(game, chosen, args.hidden_information)
-    minibatch = chosen.pop("minibatch")
-    budget = args.limit_by_default(round(chosen.pop("timesteps")))
-    fill(args, chosen | network_recipe(game, budget))
-    fill(args, dict(iterations_per_reload=8))
+    if obstacle := obstacle_to_watching(args, seating):
+        args.learn_from_opponents = False
+    scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
+    chosen["num_envs"] *= scale
+    minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
+    budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))
+    fill(args, chosen | network_recipe(game, budget * scale))
+    # Values that a lone learner takes from its own snapshots go stale within a few updates.
+    fill(args, dict(iterations_per_reload=2 if args.learn_from_opponents and args.size_population == 1 else 8))
     decisions = int(args.num_envs * args.num_steps * seating.learning_share)
     fill(args, dict(final_ent_coef=args.ent_coef, num_minibatches=max(round(decisions / minibatch), 1)))
 
@@ -274,6 +296,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
     unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if obstacle:
+        unused["learn_from_opponents"] = obstacle
+    if args.memory and args.compile:
+        unused["compile"] = "a memory is not compiled"
     if args.memory and not marked_entries(game.layout):
         args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
     if not seating.num_players:
@@ -306,6 +332,7 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
     if args.memory and args.forecast_coef:
         agent.forecast = Forecast(run.spec.layout, args.width)
     run.setup.apply_init_from(agent)
+    agent.precision, agent.compiles = args.precision, args.compile
     agent.to(args.device).eval()  # dropout and batch statistics would make the first PPO ratio differ from 1
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
     # shrink with the gradient, so its matrices decay.
@@ -356,7 +383,7 @@ def save_to_pool(run: Run, population: Population, members: list[Member]) -> Non
 
 
 def draw_from_pool(args: Args, run: Run, population: Population, learner: Member) -> Drawn:
-    """Choose opponents and read their snapshots. Under torchrun the first rank has the pool, and tells the others."""
+    """Choose opponents and read their snapshots. Of several processes, the first has the pool and tells the rest."""
     drawn: Drawn = {policies: [] for policies in population.seating.pools()}
     for policies, opponents in drawn.items():
         while run.leads and len(opponents) < args.num_opponents:
@@ -376,10 +403,11 @@ class SnapshotPlayer(NetworkPlayer):
     def __init__(self, args: Args, member: Member, snapshot: Snapshot) -> None:
         self.agent = copy.deepcopy(member.agent).requires_grad_(False)
         self.agent.load_state_dict(snapshot["weights"])
+        self.policy = member.policy
         self.deterministic = args.opponent_actions == "argmax" and not args.hidden_information  # argmax cannot bluff
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        distribution, _ = self.agent.take_turn(games, where)  # any memory is its own, for each game and seat
+        distribution, self.values = self.agent.take_turn(games, where)  # any memory is its own, for each game and seat
         if not self.deterministic:
             return distribution.sample().cpu().numpy()
         best = DeterministicCategorical(logits=distribution.logits, validate_args=False).sample()  # the argmax
@@ -429,13 +457,20 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
                     (overviews,) = member.agent.tensors(games.overviews[where[0]])
                     values = central_values(member.agent, overviews, obs, seats, memories)
                 actions = distribution.sample()
-                # Whatever is recorded here is in the minibatch under the same name. Opponents' moves are not recorded.
-                columns = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
+                # Whatever is recorded here is in the minibatch under the same name.
+                columns: dict[str, Any] = dict(obs=obs, masks=masks, seats=seats, actions=actions, values=values)
                 columns |= dict(logprobs=distribution.log_prob(actions), memories=memories, overviews=overviews)
+                columns["watched"] = np.zeros(len(seats), bool) if args.learn_from_opponents else None
                 rollout.record(step, where, member, **columns)
                 games.actions[where] = actions.cpu().numpy()
         for player, where in table.players_to_move():
             games.actions[where] = player.act(games, where)
+            if args.learn_from_opponents and isinstance(player, SnapshotPlayer):
+                # Or half of all moves would teach nothing. The snapshot's own values save a second forward pass.
+                obs, masks, seats = player.agent.tensors(games.obs[where], games.mask[where], where[1])
+                columns = dict(obs=obs, masks=masks, seats=seats, actions=games.actions[where], values=player.values)
+                columns |= dict(logprobs=torch.zeros_like(player.values), watched=np.ones(len(seats), bool))
+                rollout.record(step, where, learners[player.policy], **columns)
 
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
@@ -444,7 +479,7 @@ def play_rollout(args: Args, table: Table, learners: list[Member]) -> Rollout:
 
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
         for member in learners:
-            where = table.cut_short(member.policy)
+            where = table.cut_short(member.policy, with_players=bool(args.learn_from_opponents))
             if len(where[0]):
                 obs, masks, seats = member.agent.tensors(games.final_obs[where], games.mask[where], where[1])
                 memories = member.agent.recall(games, where, final=True)
@@ -509,24 +544,44 @@ def ppo_loss(args: Args, agent: Agent, mb: Batch, ent_coef: float) -> tuple[Tens
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     clipped = ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef)
-    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean()
+    weights = torch.ones_like(ratio)
+    if args.learn_from_opponents:
+        # An argmax opponent made its move with certainty, so the ratio is the learner's own probability of that move.
+        # It starts far from 1 and is not clipped, and the position counts for that much.
+        clipped = torch.where(mb.watched, ratio, clipped)
+        weights = torch.where(mb.watched, ratio.detach(), weights)
+    total = weights.mean().clamp_min(1e-8)
+    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / total
     # In units of the returns' spread, so that the size of a game's rewards does not matter.
     v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
-    entropy = distribution.entropy().mean()
+    entropy = (weights * distribution.entropy()).mean() / total
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
     if args.memory and args.forecast_coef:
         loss = loss + args.forecast_coef * forecast_loss(agent, features, mb)
 
     with torch.no_grad():
+        own = ~mb.watched if args.learn_from_opponents else torch.ones_like(ratio, dtype=torch.bool)
+        moves = own.sum().clamp_min(1)
         figures = {
             "policy_loss": pg_loss.detach(),
             "value_loss": v_loss.detach(),
             "entropy": entropy.detach(),
-            "old_approx_kl": -logratio.mean(),
-            "approx_kl": (ratio - 1 - logratio).mean(),
-            "clipfrac": (ratio != clipped).float().mean(),
+            "old_approx_kl": -(own * logratio).sum() / moves,
+            "approx_kl": (own * (ratio - 1 - logratio)).sum() / moves,
+            "clipfrac": (ratio != clipped).sum() / moves,
         }
     return loss, figures
+
+
+def take_step(args: Args, agent: Agent, optimizer: Any, mb: Batch, ent_coef: float) -> dict[str, Tensor]:
+    """Nothing here reads a number back, so a GPU never waits."""
+    loss, figures = ppo_loss(args, agent, mb, ent_coef)
+    optimizer.zero_grad()
+    loss.backward()
+    PEERS.average_gradients(agent.parameters(), len(mb))
+    nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm)
+    optimizer.step()
+    return figures
 
 
 def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float) -> dict[str, float]:
@@ -547,12 +602,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     for _ in range(args.update_epochs):
         b_inds = batch.shuffled_tracks() if args.memory else torch.randperm(len(batch), device=agent.device)
         for mb_inds in b_inds.tensor_split(num_minibatches):
-            loss, figures = ppo_loss(args, agent, batch[mb_inds], ent_coef)
-            optimizer.zero_grad()
-            loss.backward()
-            PEERS.average_gradients(agent.parameters(), len(mb_inds))
-            nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm, foreach=True)
-            optimizer.step()
+            figures = take_step(args, agent, optimizer, batch[mb_inds], ent_coef)
 
     # Only now, so that the update saw observations scaled as the rollout did.
     agent.track_observations(batch.obs, PEERS.moments)
@@ -591,6 +641,8 @@ def keep_score(table: Table, learners: list[Member], scoreboard: Scoreboard) -> 
 def introduce(args: Args, run: Run, seating: Seating) -> None:
     game = run.spec
     run.say("\n".join(seating.explain()))
+    if args.learn_from_opponents:
+        run.say("Learners train on the snapshots' moves too. [--no-learn-from-opponents]")
     if args.central_critic:
         run.say(f"The central critic sees {run.overview.meaning}.")
     if seating.has_frozen_partners:
@@ -604,14 +656,16 @@ def advise(run: Run, seating: Seating) -> None:
     sharing = (
         f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
     )
-    unshared = run.spec.turn_based and seating.num_players and not run.args.fixed_opponents
+    unshared = (
+        run.spec.turn_based and seating.num_players and not (run.args.fixed_opponents or run.args.learn_from_opponents)
+    )
     run.advise(sharing if unshared else "", run.args.memory)
 
 
 def train(args: Args, run: Run) -> None:
     seating = make_seating(args, run.spec)
     introduce(args, run, seating)
-    host = run.host(len(range(ranks.rank(), args.num_envs, ranks.size())))  # all the games, unless under torchrun
+    host = run.host(ranks.own_games(args.num_envs))
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
     tables = Tables(run.pool, partial(open_table, args, run, host, seating))
     scoreboard, standings = Scoreboard(run), Standings(population, host, args.fixed_opponents)  # these only watch
@@ -619,21 +673,25 @@ def train(args: Args, run: Run) -> None:
     load = partial(load_player, sample=args.opponent_actions == "sample", device=args.device)
     fixed = {name: load(name, run.spec, args.network, seed=run.new_seed()) for name in args.fixed_opponents}
 
+    # Every process runs this loop. Either all train the same learners, or each has a line-up of its own.
     while run.continues():
-        reloading = run.iteration % args.iterations_per_reload == 0
+        reloading = run.iteration // population.abreast % args.iterations_per_reload == 0
         if reloading:
-            save_to_pool(run, population, population.learners)
+            save_to_pool(run, population, [member for line_up in population.line_ups for member in line_up])
             population.take_turns()  # each learner takes up its next member, in shuffled rounds
         learners = population.learners
         table = tables[learners[0].index]
         if reloading or not table.started:  # a resumed run keeps its learners, but its games are new
-            drawn = draw_from_pool(args, run, population, learners[0])
-            scoreboard.log_draws(seat_opponents(args, table, learners, drawn, fixed))
+            for line_up in population.line_ups:
+                drawn = draw_from_pool(args, run, population, line_up[0])
+                if line_up == learners:
+                    scoreboard.log_draws(seat_opponents(args, table, learners, drawn, fixed))
 
         train_one_iteration(args, run, table, learners)
         population.count_iteration(learners, args.num_envs * args.num_steps)
         keep_score(table, learners, scoreboard)
         run.advance(args.num_envs * args.num_steps)
+        population.gather_learners(args.num_envs * args.num_steps)
         standings.rate()
     standings.conclude()
     advise(run, seating)
@@ -641,7 +699,8 @@ def train(args: Args, run: Run) -> None:
 
 @exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="ppo_selfplay", design=design_of), argv, __doc__)
+    script = Script(__file__, Args, complete, "ppo_selfplay", design_of, members=lambda args: args.size_population)
+    setup = configure(script, argv, __doc__)
     with Run(setup) as run:
         train(setup.args, run)
 

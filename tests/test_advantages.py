@@ -5,10 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from conftest import train
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ppo_selfplay
+from arena.errors import UserError
 from arena.games.probe import describe
 from arena.nn.agent import Agent, Design
 from arena.nn.distributions import ActionDistribution
@@ -169,3 +171,45 @@ def test_a_mirrored_network_stays_symmetric_as_it_learns(small_run):
     flipped = agent.outputs(batch.obs.view(-1, 6, 7, 2).flip(2).flatten(1), batch.seats)
     assert logits.std() > 0.01 and values.std() > 0.001
     assert torch.allclose(logits, flipped[0].flip(1), atol=2e-3) and torch.allclose(values, flipped[1], atol=2e-3)
+
+
+def test_an_opponents_move_teaches_by_the_learners_own_probability_of_it():
+    """With uniform play among 7 moves, the ratio of a move made with certainty is 1/7, which clipping would silence."""
+    agent = Agent(describe("connect_four"), Design(32, 1), tie_mirror_images=False)
+    with torch.no_grad():
+        agent.network.head.weight.zero_()
+    rows = torch.zeros(2, dtype=torch.int64)
+    batch = Batch(torch.zeros(2, 84), torch.ones(2, 7, dtype=torch.bool), rows, torch.tensor([[0], [3]]))
+    batch.logprobs, batch.watched = torch.tensor([-np.log(7), 0], dtype=torch.float32), torch.tensor([False, True])
+    batch.advantages, batch.returns = torch.tensor([0.0, -2.0]), torch.zeros(2)
+    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0, learn_from_opponents=True), agent, batch, 0)
+    loss.backward()
+    weights = 1 + 1 / 7
+    assert loss.item() == pytest.approx(2 / 7 / weights)
+    assert agent.network.head.bias.grad[3].item() == pytest.approx(2 / 7 * 6 / 7 / weights)
+    assert figures["approx_kl"] == pytest.approx(0, abs=1e-6) and figures["clipfrac"] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [("", 1), ("--no-learn-from-opponents", 0.5), ("--fixed-opponents random --fixed-opponent-prob 1", 0.5)],
+)
+def test_a_learner_trains_on_snapshots_moves_but_never_on_a_fixed_opponents(
+    tmp_path, monkeypatch, no_figures, flags, share
+):
+    update, batches = ppo_selfplay.update, []
+    monkeypatch.setattr(ppo_selfplay, "update", lambda *given: batches.append(given[2]) or update(*given))
+    train(tmp_path / "run", "--total-iterations 4", flags)
+    assert sum(map(len, batches)) / (4 * 256) == pytest.approx(share, abs=0.07)
+    if share == 1:  # the first opponent is the untrained snapshot, and it took its argmax
+        opponent, moves = load_agents(tmp_path / "run/pool/policy_0/member_0/iteration_000000.pt")[0], batches[0]
+        best = opponent(moves.obs, moves.masks, moves.seats)[0].mode()
+        assert (best == moves.actions)[moves.watched].float().mean() > 0.8 > (best == moves.actions).float().mean()
+
+
+def test_a_column_that_only_some_decisions_have_is_named():
+    rollout = Rollout(2, SimpleNamespace(acting=np.zeros((1, 1))), None)
+    here = np.zeros(1, int), np.zeros(1, int)
+    rollout.record(1, here, None, values=torch.zeros(1), luck=torch.zeros(1))
+    with pytest.raises(UserError, match="'luck'"):
+        rollout.record(2, here, None, values=torch.zeros(1))

@@ -95,7 +95,8 @@ def released(script):
 )
 def test_an_unedited_copy_learns_what_todays_script_does(tmp_path, script, flags):
     for name, module in {"old": released(script), "new": importlib.import_module(script)}.items():
-        module.main([*TINY, *words(flags, "--total-iterations 14 --run-dir", tmp_path / name)])
+        as_released = "--no-learn-from-opponents" if name == "new" else ""
+        module.main([*TINY, *words(flags, as_released, "--total-iterations 14 --run-dir", tmp_path / name)])
     old, new = (state_of(tmp_path / name) for name in ("old", "new"))
     assert old["args"].items() <= new["args"].items()
     weights = [[member["agent"] for member in state["parts"]["population"]["members"]] for state in (old, new)]

@@ -1,5 +1,6 @@
 """A batch of games whose rules are compiled."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,12 @@ from arena.games.spec import GameSpec
 
 
 class CompiledGames(Games):
-    def __init__(self, spec: GameSpec, game: Rules, size: int) -> None:
+    def __init__(
+        self, spec: GameSpec, game: Rules, size: int, threads: ThreadPoolExecutor | None = None, shares: int = 1
+    ) -> None:
+        """`threads` step the batch in so many `shares`."""
         super().__init__(spec, size)
+        self._threads, self._shares = threads, min(shares, size)
         self.game = game
         self.states = np.repeat(game.blank, size)
         self._teams = game.sides
@@ -28,10 +33,17 @@ class CompiledGames(Games):
         self._advance(live, fresh=False)
 
     def _advance(self, live: np.ndarray, fresh: bool) -> None:
-        if self.game.turn_based:
-            _take_turns(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
+        advance = _take_turns if self.game.turn_based else _move_together
+
+        def advance_share(share: int) -> None:
+            rows = slice(self.size * share // self._shares, self.size * (share + 1) // self._shares)
+            arrays = Arrays(*(array[rows] for array in self.arrays))
+            advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self._teams, arrays)
+
+        if self._threads:
+            list(self._threads.map(advance_share, range(self._shares)))
         else:
-            _move_together(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
+            advance(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
 
     def _fill_overviews(self) -> None:
         self.overviews.fill(0)
@@ -102,7 +114,7 @@ def _play_and_pay(state: State, action: Any, teams: np.ndarray, arrays: Arrays, 
         arrays.terminated[game, seat] = state.over
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _take_turns(
     states: np.ndarray,
     live: np.ndarray,
@@ -150,7 +162,7 @@ def _open_together(state: State, fewest: int, most: int, seats: int, choices: in
         _begin(state)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _move_together(
     states: np.ndarray,
     live: np.ndarray,

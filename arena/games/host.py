@@ -1,6 +1,7 @@
 """Opening batches of one game, compiled or not."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, Self
 
@@ -15,17 +16,23 @@ from arena.games.spec import GameSpec
 from arena.games.workers import Crew, PythonGames
 
 WORTH_SHARING = 3e-3  # seconds for a batch's step at the probe's pace, below which waking workers costs more
+GAMES_FOR_A_THREAD = 4096  # compiled ones, which take about half a millisecond
 
 
 class Host:
-    """Owns the processes that batches of up to `capacity` games run in. `num_workers=None` decides by speed."""
+    """Owns the processes that batches of up to `capacity` games run in. `num_workers=None` decides by speed.
+
+    A compiled game's workers are threads.
+    """
 
     def __init__(self, spec: GameSpec, capacity: int, num_workers: int | None = None, timeout: float = 60) -> None:
         self.spec, self.capacity = spec, capacity
         self.step_seconds = STEP_SECONDS.get(spec.env_id, 0.0)  # one game, one step
         if num_workers is None:
-            num_workers = usable_cores() if usable_cores() > 1 and self.step_seconds * capacity > WORTH_SHARING else 0
+            num_workers = useful_workers(spec, capacity, usable_cores())
         self.num_workers = 0 if spec.fast else min(num_workers, capacity)
+        self._num_threads = num_workers if spec.compiled else 0
+        self._threads = ThreadPoolExecutor(num_workers) if self._num_threads > 1 else None
         self._crew = None if spec.fast else Crew(spec, capacity, self.num_workers, timeout)
         self._tree: tuple[Any, list[Any]] | None = None
         self._spare: Games | None = None
@@ -46,7 +53,9 @@ class Host:
         if not self._crew:
             from arena.games.compiled import CompiledGames
 
-            return CompiledGames(self.spec, make_built_in(self.spec.env_id, self.spec.env_kwargs), size)
+            rules = make_built_in(self.spec.env_id, self.spec.env_kwargs)
+            threads = self._threads if size >= self.capacity else None
+            return CompiledGames(self.spec, rules, size, threads, self._num_threads)
         drawing = {"render_mode": "rgb_array" if render is True else render} if render else {}
         return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
 
@@ -76,12 +85,20 @@ class Host:
     def close(self) -> None:
         if self._crew:
             self._crew.close()
+        if self._threads:
+            self._threads.shutdown()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+
+def useful_workers(spec: GameSpec, capacity: int, cores: int) -> int:
+    if spec.compiled:
+        return min(cores, capacity // GAMES_FOR_A_THREAD)
+    return cores if cores > 1 and STEP_SECONDS.get(spec.env_id, 0.0) * capacity > WORTH_SHARING else 0
 
 
 def game_seeds(count: int, *stream: int) -> np.ndarray:

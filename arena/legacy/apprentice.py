@@ -30,6 +30,6 @@ class Apprentice(apprentice.Apprentice):
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.agent.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.agent.parameters(), 1.0)
         self.optimizer.step()
         self.run.log("charts/learning_rate", rate)

@@ -15,6 +15,7 @@ from arena.games import Games, GameSpec, Where
 from arena.games.symmetries import group_of
 from arena.nn import networks
 from arena.nn.distributions import ActionDistribution, Mixture
+from arena.nn.fast import run_fast
 from arena.nn.forecast import Forecast
 from arena.nn.onlooker import Onlooker
 from arena.nn.recurrent import Core, flags_in, marked_entries
@@ -69,6 +70,8 @@ class Agent(nn.Module):
         vector_size = layout.vector_size + spec.num_identities + (self.counts.size if self.counts else 0)
         sizes = tuple(layout.grid_shape), vector_size, num_outputs
         self._tied = False
+        self.precision = "float32"  # or bfloat16, for the hidden layers' arithmetic; the weights stay as they are
+        self.compiles = False  # whether passes that keep gradients go through torch.compile
         self.core = Core(design.width, design.memory, len(marked_entries(layout))) if design.memory else None
         self.memory_size = sum(self.core.sizes) if self.core else 0
         self.sequel = None
@@ -113,12 +116,18 @@ class Agent(nn.Module):
 
     def _outputs(self, obs: Tensor, seat: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Any]:
         if not self.core:
-            outputs, value = self.network(*self._inputs(obs, seat))
+            outputs, value = self._run_network(*self._inputs(obs, seat))
             return outputs, self.in_returns(value), None
         features = self._encode(obs, seat)
         memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
         features, memory = self.core(features, flags_in(self.layout, obs), memory)
         return *self._decide(features), memory
+
+    def _run_network(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
+        rounds, compiles = self.precision == "bfloat16", self.compiles and torch.is_grad_enabled()
+        if not (rounds or compiles):
+            return self.network(grid, vector)
+        return run_fast(self.network, grid, vector, rounds, compiles)
 
     def _encode(self, obs: Tensor, seat: Tensor) -> Tensor:
         """The layers before the memory."""
@@ -212,6 +221,8 @@ class Agent(nn.Module):
 
     def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
         device = self.device
+        if device.type == "cuda":  # from pinned memory, a copy need not wait for the work that is queued
+            return [torch.from_numpy(array).pin_memory().to(device, non_blocking=True) for array in arrays]
         return [torch.from_numpy(array).to(device) for array in arrays]
 
     def track_observations(self, obs: Tensor, moments: Moments = moments) -> None:

@@ -5,6 +5,7 @@ the observation has none, and `vector` [batch, vector_size]. It returns outputs 
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import prod
 
 import torch
@@ -116,7 +117,12 @@ class Network(nn.Module):
         return x.relu()
 
     def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        out = self.head(self.blocks(features))
+        features = self.blocks(features)
+        kind = features.device.type
+        rounds = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        # The head keeps full precision, or close moves would be rounded to a tie.
+        with torch.autocast(kind, enabled=False) if rounds else nullcontext():
+            out = self.head(features)
         return out[:, :-1], out[:, -1]
 
 

@@ -3,6 +3,8 @@
 torch has a Muon of its own, but it works in bfloat16, which most CPUs only emulate.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -48,6 +50,8 @@ class Muon:
         self.momentum, self.weight_decay = momentum, weight_decay
         self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
         self.state: dict[Tensor, dict[str, Tensor]] = {}
+        # Processes that hold the same gradients may divide the matrices: (this one's rank, their number, their sum).
+        self._team: tuple[int, int, Callable[[Tensor], Tensor]] | None = None
         self.by_side: dict[int, list[nn.Parameter]] = {}
         for matrix in matrices:
             self.state[matrix] = {"momentum": torch.zeros_like(matrix)}
@@ -64,12 +68,10 @@ class Muon:
     @torch.no_grad()
     def step(self) -> None:
         lr = self.param_groups[0]["lr"]
-        for group in self.by_side.values():
-            used = [matrix for matrix in group if matrix.grad is not None]
-            directions = orthogonalise([self._look_ahead(matrix) for matrix in used]) if used else []
-            for matrix, direction in zip(used, directions, strict=True):
-                matrix.mul_(1 - self.weight_decay * lr)
-                matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
+        used = [matrix for group in self.by_side.values() for matrix in group if matrix.grad is not None]
+        for matrix, direction in zip(used, self._directions([self._look_ahead(one) for one in used]), strict=True):
+            matrix.mul_(1 - self.weight_decay * lr)
+            matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
         rest: list[Any] = [weight for weight in self.others if weight.grad is not None]
         first, second, steps = ([self.state[one][name] for one in rest] for name in ("exp_avg", "exp_avg_sq", "step"))
         adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, beta1=self.momentum, **ADAM)
@@ -81,6 +83,24 @@ class Muon:
         for index, own in self.state_dict()["state"].items():
             for name, tensor in own.items():
                 tensor.copy_(saved["state"][index][name])
+
+    def _directions(self, momenta: list[Tensor]) -> list[Tensor]:
+        rank, size, add_up = self._team or (0, 1, None)
+        loads, own = [0] * size, defaultdict(list)  # by the shorter side
+        costs = [min(one.shape) ** 2 * (2 * max(one.shape) + 17 * min(one.shape)) for one in momenta]
+        for index in sorted(range(len(momenta)), key=lambda index: -costs[index]):
+            idlest = loads.index(min(loads))
+            loads[idlest] += costs[index]
+            if idlest == rank:
+                own[min(momenta[index].shape)].append(index)
+        found: dict[int, Tensor] = {}
+        for indices in own.values():
+            found |= dict(zip(indices, orthogonalise([momenta[index] for index in indices]), strict=True))
+        directions = [found[index] if index in found else torch.zeros_like(one) for index, one in enumerate(momenta)]
+        if not (add_up and directions):
+            return directions
+        joined = add_up(torch.cat([one.flatten() for one in directions])).split([one.numel() for one in directions])
+        return [flat.view(one.shape) for flat, one in zip(joined, momenta, strict=True)]
 
     def _look_ahead(self, matrix: Any) -> Tensor:
         momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - self.momentum)

@@ -28,7 +28,7 @@ def tie(network: "Network", group: Symmetry, grid_size: int, counts: "Counts | N
         return False
     for name, weight in network.named_parameters():
         twins = torch.from_numpy(np.stack([found[name] for found in each]))
-        weight.data = weight.data.take(twins.amin(0))
+        weight.data = weight.data.flatten()[twins.amin(0)]
         weight.register_hook(_ShareGradient(twins))
     return True
 
@@ -93,12 +93,12 @@ def _turned_vector(entries: np.ndarray, counts: "Counts | None") -> np.ndarray |
 class _ShareGradient:
     def __init__(self, twins: Tensor) -> None:
         self.size = len(twins)
-        self.twin = twins[1].contiguous() if self.size == 2 else twins.amin(0).flatten()
-        self.shares = 1 / torch.bincount(self.twin.flatten(), minlength=self.twin.numel()).clamp_min(1)
+        self.twin = twins[1].flatten() if self.size == 2 else twins.amin(0).flatten()
+        self.shares = 1 / torch.bincount(self.twin, minlength=self.twin.numel()).clamp_min(1)
 
     def __call__(self, gradient: Tensor) -> Tensor:
         self.twin, self.shares = self.twin.to(gradient.device), self.shares.to(gradient.device)
         if self.size == 2:  # the usual case, and twice as fast
-            return gradient.take(self.twin).add_(gradient).mul_(0.5)
+            return gradient.flatten().index_select(0, self.twin).view_as(gradient).add_(gradient).mul_(0.5)
         sums = torch.zeros_like(self.shares).index_add_(0, self.twin, gradient.flatten())
         return sums.mul_(self.shares).index_select(0, self.twin).view_as(gradient)

@@ -77,8 +77,11 @@ class Colleagues:
         processes.stop(list(self._processes.values()), grace=0)
 
     def start(self, name: str, work: Callable[..., None]) -> None:
+        self._start(name, work, self.run.args, self.run.new_seed())
+
+    def _start(self, name: str, work: Callable[..., None], args: Any, seed: int) -> None:
         ours, theirs = processes.CONTEXT.Pipe()
-        arguments = work, self.run.args, self.run.spec, theirs, self.run.new_seed()
+        arguments = work, args, self.run.spec, theirs, seed
         self._processes[name] = processes.spawn(name, _work, *arguments, with_script=work.__module__ == "__main__")
         self._lines[name] = Line(ours)
         theirs.close()

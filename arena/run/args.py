@@ -1,7 +1,7 @@
 """The flags that every training script has, and that the library reads."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from arena.common.settings import AUTO, setting
 
@@ -32,10 +32,14 @@ class CommonArgs:
     """cpu, cuda, cuda:1 or mps; auto takes a GPU only for a network large enough to gain from it"""
     num_envs: int = setting(AUTO, at_least=1)
     """games played at once"""
+    num_processes: int = setting(AUTO, at_least=1, kw_only=True)
+    """copies of the script that train side by side; by default 1 if --num-threads or --num-workers is given"""
     num_workers: int = setting(AUTO, at_least=0)
-    """processes that step Python games; 0 steps them in this one"""
+    """processes that step Python games, or threads that step compiled ones; with 0, the trainer steps them"""
     num_threads: int = setting(AUTO, at_least=1)
-    """threads for the network's arithmetic"""
+    """threads for the network's arithmetic, in each process"""
+    precision: Literal["auto", "float32", "bfloat16"] = setting("auto", kw_only=True)
+    """of the hidden layers' arithmetic in training; auto takes bfloat16 for a board, where the hardware has it"""
     game_timeout: float = setting(60, above=0)
     """seconds after which a Python game counts as hung"""
     network: str | None = setting(None, fixed=True)
@@ -92,4 +96,4 @@ class CommonArgs:
 
 
 LIMITS = ("total_timesteps", "max_seconds", "total_iterations")
-MACHINE_ONLY = ("device", "num_workers", "num_threads")
+MACHINE_ONLY = ("device", "precision", "num_processes", "num_workers", "num_threads")

@@ -9,14 +9,15 @@ from typing import Any
 
 from arena.common.config import packed, parse_flags, read_settings, settings_of, unpacked
 from arena.common.settings import check_ranges, fill, flag
+from arena.common.siblings import Siblings
 from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
 from arena.games import GameSpec, traits
-from arena.games.probe import Examination, examine
+from arena.games.probe import STEP_SECONDS, Examination, examine
 from arena.games.sources import with_factory
 from arena.nn.agent import Agent, Design, try_network
 from arena.play.loading import load_snapshots
-from arena.run import machine, ranks
+from arena.run import cores, machine, ranks
 from arena.run.resume import gather_settings
 from arena.run.script import Script
 from arena_utils import Snapshot
@@ -42,6 +43,9 @@ class Setup:
 
 
 def configure(script: Script, argv: Sequence[str] | None, help_text: str | None) -> Setup:
+    if Siblings.own:
+        return _follow(script, Siblings.own)
+    from_command_line = argv is None and script.is_the_program
     argv = sys.argv[1:] if argv is None else argv
     if list(argv) == ["--check-settings"]:
         _check_for_a_sweep(script)
@@ -56,12 +60,40 @@ def configure(script: Script, argv: Sequence[str] | None, help_text: str | None)
         chosen = error
     if isinstance(chosen := ranks.share(chosen), UserError):
         raise chosen
-    setup = _resolve(script, *chosen)
+    settings, given, saved_game = chosen
+    setup = _resolve(script, settings, given, saved_game, from_command_line)
+    if script.members and setup.args.num_processes > 1:
+        _lead(script, setup)
     setup.state = state
     return setup
 
 
-def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_game: Any) -> Setup:
+def _lead(script: Script, setup: Setup) -> None:
+    """Start the other processes, and give them what this one has worked out."""
+    assert script.file and script.members
+    count = setup.args.num_processes
+    apart = not script.shares_members or script.members(setup.args) % count == 0
+    ranks._join_siblings(Siblings.start(count, str(Path(script.file).resolve()), script.settings.__module__), apart)
+    work = "each trains other members" if apart else "they share the games and average their gradients"
+    setup.notices.append(f"Training in {count} processes: {work}. [--num-processes]")
+    ranks.share((replace(setup, args=vars(setup.args)), STEP_SECONDS))
+    ranks.collect("ready")
+
+
+def _follow(script: Script, siblings: Siblings) -> Setup:
+    ranks._join_siblings(siblings, False)
+    nothing: Any = None
+    setup, step_seconds = ranks.share(nothing)
+    STEP_SECONDS.update(step_seconds)
+    ranks.collect("ready")
+    args = script.settings()
+    vars(args).update(setup.args)
+    return replace(setup, args=args)
+
+
+def _resolve(
+    script: Script, settings: dict[str, Any], given: set[str], saved_game: Any, from_command_line: bool = False
+) -> Setup:
     args = script.settings(**settings)
     check_ranges(args)
     if args.max_snapshots == 1:
@@ -78,6 +110,8 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
         for name in {"width", "depth"} - given:
             setattr(args, name, initial[0]["design"][name])
         spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
+    if args.device != "auto":  # a recipe may follow it
+        args.device = machine.choose_device(args.device, 0)
     unused = script.complete(args, spec, set(settings))
     setup = Setup(script.name, args, spec, given, list(unused), initial=initial, script_file=script.recorded_file)
     setup.notices += [*traits.explain(spec), *(f"Check the game: {finding}" for finding in findings)]
@@ -92,12 +126,25 @@ def _resolve(script: Script, settings: dict[str, Any], given: set[str], saved_ga
     for snapshot in initial:
         _check_start(snapshot, agent, args.init_from)
     weights = sum(weight.numel() for weight in agent.parameters())
-    fill(args, {"num_threads": machine.choose_threads(spec)})
     args.device = machine.choose_device(args.device, weights)
+    if script.file:
+        args.precision = machine.choose_precision(args, spec, design)
+        cores.share_out(script, args, spec, from_command_line)
+    else:
+        _refuse_newer_flags(script, args)
+        fill(args, {"num_threads": machine.choose_threads(spec)})
     machine.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
     return setup
+
+
+def _refuse_newer_flags(script: Script, args: Any) -> None:
+    """A copy of a script of version 0.1 does not use these, unless it has its own flags of the same names."""
+    own, common = script.settings.__annotations__, script.settings()
+    for name in sorted({"num_processes", "precision"} - set(own)):
+        if getattr(args, name) not in (getattr(common, name), 1, "float32"):
+            raise UserError(f"{flag(name)} needs a copy of a newer {script.copy_of}.py. Drop it.")
 
 
 _examined: dict[str, Examination] = {}  # a sweep asks about one game for each of its points

@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from arena.common.processes import usable_cores
 from arena.common.settings import flag, marked
@@ -49,6 +50,24 @@ def choose_device(name: str, weights: int) -> str:
         present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
         raise UserError(f"--device {name} is not available here. Use {' or '.join(present)}.") from None
     return name
+
+
+def choose_precision(args: Any, spec: GameSpec, design: Design) -> str:
+    """bfloat16 doubles the speed of wide layers where the hardware has it, and is far slower where it has not."""
+    if args.precision == "bfloat16" and design.memory:
+        raise UserError("--precision bfloat16 cannot be used with a memory, which adds up rounding errors. Drop it.")
+    if args.precision != "auto":
+        return args.precision
+    # A board's cells lose nothing by rounding, and its filters are wide enough to repay the conversions.
+    suits = spec.layout.kind == "board" and not (design.network or design.memory)
+    suits = suits and design.width >= 64 and args.num_envs >= 256
+    return "bfloat16" if suits and _has_bfloat16(torch.device(args.device).type) else "float32"
+
+
+def _has_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return kind == "cpu" and torch.backends.mkldnn.is_available() and bool(get_host_cpu_features().get("avx512bf16"))
 
 
 def time_network(spec: GameSpec, args: Any) -> float:

@@ -1,7 +1,11 @@
-"""Working as one of several processes under `torchrun`. Alone, every function here does the obvious nothing."""
+"""Working as one of several copies of a script, started by `torchrun` or by the first of them.
+
+Alone, every function here does the obvious nothing.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+import pickle
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -11,11 +15,42 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from arena.common.processes import usable_cores
+from arena.common.siblings import Siblings
 from arena.errors import RunError
 from arena.nn import agent
 
 T = TypeVar("T")
 PATIENCE = timedelta(minutes=10)  # for a machine that vanishes; a process that dies is noticed at once
+
+
+_siblings: Siblings | None = None
+_apart = False
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Tensors travel as arrays, which is many times faster."""
+        if type(value) is Tensor and value.is_cpu and not value.requires_grad and value.dtype != torch.bfloat16:
+            return torch.from_numpy, (value.numpy(),)
+        return NotImplemented
+
+
+def _join_siblings(siblings: Siblings, apart: bool) -> None:
+    global _siblings, _apart
+    siblings.pickler = _Pickler
+    _siblings, _apart = siblings, siblings.share(apart)
+
+
+def _part_from_siblings(error: BaseException | None) -> None:
+    """All but the first exit here."""
+    global _siblings, _apart
+    siblings, _siblings, _apart = _siblings, None, False
+    if siblings and siblings.rank:
+        if error:
+            siblings.report(error)
+        raise SystemExit(0)
+    if siblings:
+        siblings.close()
 
 
 def join() -> None:
@@ -27,15 +62,19 @@ def join() -> None:
 
 
 def leave() -> None:
-    if size() > 1:
+    if size() > 1 and not _siblings:
         dist.destroy_process_group()
 
 
 def size() -> int:
+    if _siblings:
+        return _siblings.size
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def rank() -> int:
+    if _siblings:
+        return _siblings.rank
     return dist.get_rank() if size() > 1 else 0
 
 
@@ -44,10 +83,22 @@ def leads() -> bool:
     return rank() == 0
 
 
+def apart() -> bool:
+    """Whether the run's own processes each train other members. If not, they share one member's games."""
+    return _apart
+
+
+def own_games(count: int) -> int:
+    """How many of a member's games this rank plays."""
+    return count if _apart else len(range(rank(), count, size()))
+
+
 def share(value: T, source: int = 0) -> T:
     """The value that one rank holds, on every rank."""
     if size() == 1:
         return value
+    if _siblings:
+        return gather(value)[source] if source else _siblings.share(value)
     box = [value]
     with _together():
         dist.broadcast_object_list(box, source, device=torch.device("cpu"))
@@ -58,20 +109,36 @@ def gather(value: T) -> list[T]:
     """Every rank's value, on every rank."""
     if size() == 1:
         return [value]
+    if _siblings:
+        return _siblings.share(_siblings.collect(value))
     values: list[Any] = [None] * size()
     with _together():
         dist.all_gather_object(values, value)
     return values
 
 
+def collect(value: T) -> list[T]:
+    """Every rank's value on the leading rank, and nothing on the others."""
+    if _siblings:
+        return _siblings.collect(value)
+    values = gather(value)
+    return values if leads() else []
+
+
 def cores() -> int:
     """The cores that every rank can count on. It is the same on all, so that what follows from it is too."""
+    if _siblings:
+        return max(usable_cores() // size(), 1)
     return min(gather(max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)))
 
 
 def total(tensor: Tensor) -> Tensor:
     """Sum a tensor over the ranks, in place."""
-    if size() > 1:
+    if _siblings:
+        flat = tensor.detach().cpu().flatten()  # the tensor's own memory, if it lies on the CPU in one piece
+        _siblings.add_up(flat.numpy())
+        tensor.copy_(flat.view_as(tensor))
+    elif size() > 1:
         with _together():
             dist.all_reduce(tensor)
     return tensor
@@ -79,7 +146,7 @@ def total(tensor: Tensor) -> Tensor:
 
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The count, mean and variance of all ranks' rows together."""
-    if size() == 1:
+    if size() == 1 or _apart:
         return agent.moments(rows)
     count = total(rows.new_full((), len(rows)))
     mean = total(rows.sum(0)) / count.clamp_min(1)
@@ -88,7 +155,7 @@ def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def average_gradients(parameters: Iterable[nn.Parameter], rows: int) -> None:
     """Turn each rank's gradient of a mean over its `rows` into the gradient of the mean over all ranks' rows."""
-    if size() == 1:
+    if size() == 1 or _apart:
         return
     weights = [weight for weight in parameters if weight.requires_grad]
     own = [weight.grad * rows if rows and weight.grad is not None else torch.zeros_like(weight) for weight in weights]
@@ -99,11 +166,31 @@ def average_gradients(parameters: Iterable[nn.Parameter], rows: int) -> None:
 
 
 class Peers:
-    """Who trains a member together: all ranks, or this one alone."""
+    """Who trains a member together: all ranks (unless they are `apart`), or this one alone."""
 
     def __init__(self, all_ranks: bool) -> None:
         self.moments = moments if all_ranks else agent.moments
         self.average_gradients = average_gradients if all_ranks else lambda parameters, rows: None
+
+
+class _Relay:
+    """Where ranks are `apart`, what the others report is written by the leading one."""
+
+    def __init__(self) -> None:
+        self._writers: list[Callable[..., None]] = []
+        self._waiting: list[tuple[int, tuple[Any, ...]]] = []
+
+    def to_leader(self, write: Callable[..., None]) -> Callable[..., None]:
+        """Every rank must name the same functions, in the same order."""
+        self._writers.append(write)
+        number = len(self._writers) - 1
+        return (lambda *report: self._waiting.append((number, report))) if apart() and not leads() else write
+
+    def deliver(self) -> None:
+        for reports in collect(self._waiting) if apart() else ():
+            for number, report in reports:
+                self._writers[number](*report)
+        self._waiting = []
 
 
 @contextmanager

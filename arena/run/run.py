@@ -14,6 +14,7 @@ import numpy as np
 from arena.common.config import settings_of
 from arena.errors import GameError, RunError
 from arena.games import Host, Overview, find_overview, game_seeds
+from arena.games.host import useful_workers
 from arena.run import messages, ranks
 from arena.run.advice import advice
 from arena.run.folder import RunFolder
@@ -42,7 +43,7 @@ class Diverged(RunError):
 class Run:
     """Use as `with Run(setup) as run: while run.continues(): ...; run.advance(timesteps)`.
 
-    Under `torchrun` every rank has one, and only the leading rank's writes anything.
+    Where a script runs as several processes, every rank has one, and only the leading rank's writes anything.
     """
 
     def __init__(self, setup: Setup) -> None:
@@ -67,10 +68,14 @@ class Run:
         self._saved_iteration = -1
         self._display, self._signals, self._exits = Progress(), Signals(), ExitStack()
         self._streams = 0
+        self._error: BaseException | None = None
+        self._relay = ranks._Relay()
+        self._log = self._relay.to_leader(self._write_log)
 
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
         with ExitStack() as exits:
+            exits.push(lambda kind, error, traceback: ranks._part_from_siblings(error or self._error))
             self._signals.listen(exits)
             if self.leads:
                 self.folder = RunFolder(self.setup)
@@ -105,6 +110,7 @@ class Run:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._error = error
         with self._exits:
             self._display.close()
             if error is None or (isinstance(error, GameError) and self._saved_iteration >= 0):
@@ -155,7 +161,9 @@ class Run:
 
     def host(self, capacity: int) -> Host:
         """Somewhere to run games, closed with the run."""
-        workers = 0 if self.args.num_workers is None and ranks.size() > 1 else self.args.num_workers
+        workers = self.args.num_workers
+        if workers is None and ranks.size() > 1:
+            workers = useful_workers(self.spec, capacity, ranks.cores()) if ranks._siblings else 0
         return self._exits.enter_context(Host(self.spec, capacity, workers, self.args.game_timeout))
 
     def keep(self, name: str, part: Part) -> Part:
@@ -170,8 +178,11 @@ class Run:
             self._display.say(message)
 
     def log(self, tag: str, value: float) -> None:
+        self._log(tag, float(value))
+
+    def _write_log(self, tag: str, value: float) -> None:
         if self.board:
-            self.board.log(tag, float(value))
+            self.board.log(tag, value)
 
     def continues(self) -> bool:
         """Between iterations: save if it is time, and say whether to run another."""

@@ -1,6 +1,7 @@
 """A training script as the library sees it, and which runs are its own."""
 
 import filecmp
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,14 @@ class Script:
     complete: Callable[[Any, GameSpec, set[str]], dict[str, str]]
     copy_of: str  # runs of version 0.1 recorded this name, whichever copy made them
     design: Callable[[Any], Design] | None = None  # of its agents, where the common flags do not say it all
+    # Without this, it runs as one process. With it: how many members could train at once, each in its own.
+    members: Callable[[Any], int] | None = None
+    shares_members: bool = True  # whether several processes can also train one member together
+
+    @property
+    def is_the_program(self) -> bool:
+        """Whether it was started from a command line. A program that imports it may have changed its functions."""
+        return Path(sys.argv[0]).stem.replace("-", "_").endswith(self.name.replace("-", "_"))
 
     @property
     def name(self) -> str:

@@ -58,6 +58,7 @@ class Generations:
             for rank in set(turns) - {ranks.rank()}:
                 for member, state in zip(turns[rank], states[rank], strict=True):
                     member.load_state_dict(state)
+        self.run._relay.deliver()
         for learners in turns.values():
             self.trained[learners[0].index] += 1
             self.population.count_iteration(learners, timesteps)

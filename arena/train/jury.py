@@ -3,18 +3,18 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from arena.games import Host, game_seeds
 from arena.games.slot import seeded_globals
-from arena.judge.ladder import SHARE, Ladder
-from arena.nn.agent import Agent, load_network_class
+from arena.nn.agent import Agent
 from arena.play.players import player_of
-from arena.run import Run
+from arena.run import Colleagues, Run, ranks
+from arena.train import referee
 from arena.train.history import History
-from arena.train.outside import Outside
+from arena.train.referee import Entrants
 
-Entrants = dict[str, list[Agent]]
 SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
 PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
 
@@ -23,14 +23,21 @@ class Jury:
     """A timestep of the run costs as much as `cost` plain moves."""
 
     def __init__(self, run: Run, host: Host, opponents: Sequence[str] = (), cost: float = 1) -> None:
-        self.run, self._cost, args = run, cost * (1 if run.spec.fast else PYTHON_THRIFT), run.args
-        self.ladder = run.keep("ladder", Ladder(host, args.seed, load_network_class(args.network), args.device))
+        self.run, self._cost = run, cost * (1 if run.spec.fast else PYTHON_THRIFT)
+        self.outside = referee.new_outside(run, host, opponents)
+        self.ladder = run.keep("ladder", self.outside.ladder)
         self.history = run.keep("history", History(run, host))
-        self.outside = Outside(run, self.ladder, opponents)
         self.curves: dict[str, dict[int, float]] = {}  # each outside measure, by step
         self._judged_at = self._looked_at = run.timesteps
         self._said: set[str] = set()
+        self._request: dict[str, Any] | None = None  # that the referee has not answered yet
         run.keep("jury", self)
+        self._colleagues = None
+        if run.leads and ranks._siblings:  # or all the others would wait while this one judges
+            self._colleagues = run._exits.enter_context(Colleagues(run))
+            settings = SimpleNamespace(**vars(run.args))  # so that it need not import the script
+            self._colleagues._start("referee", referee.serve, settings, seed=0)
+            self._colleagues.send(["referee"], (host.capacity, list(opponents)))
 
     def due(self) -> list[int]:
         """The marks that the run has passed since this was last asked. Its end is left to `conclude`."""
@@ -41,16 +48,42 @@ class Jury:
         return steps if run.leads and not run.signal else []
 
     def rate(self, steps: list[int], entrants: Entrants, leader: str) -> None:
-        """The leader is measured from outside, and only it may become a rung, since only it meets the anchors."""
-        timesteps, self._judged_at = (steps[-1] - self._judged_at) * self._cost, steps[-1]
+        """Rate them all, and measure the leader from outside."""
         with self._aside():
-            self.outside.measure(player_of(entrants[leader]), timesteps, self._seed(), last=False)
-            effort = SHARE * timesteps / len(entrants)
-            for name, agents in entrants.items():
-                searched = self.outside.searched if name == leader else None
-                if not self.run.signal:
-                    self.ladder.rate(name, agents, effort=effort, searched=searched, promote=name == leader)
+            referee.rate_all(self.outside, entrants, leader, self._budget(steps), self._seed())
         self._log_outside(steps, leader)
+
+    @property
+    def _has_referee(self) -> bool:
+        return self._colleagues is not None
+
+    def _ask(self, steps: list[int], entrants: Entrants, leader: str) -> None:
+        """As `rate`, but by the referee's process, while training goes on."""
+        assert self._colleagues
+        run, snapshots = self.run, {name: [agent.snapshot() for agent in agents] for name, agents in entrants.items()}
+        self._request = {"steps": steps, "entrants": snapshots, "leader": leader, "budget": self._budget(steps)}
+        self._request |= {"seed": self._seed(), "timesteps": run.timesteps, "seconds": run.seconds}
+        self._colleagues.send(["referee"], self._request | {"ladder": self.ladder.state_dict()})
+
+    def _hear(self, wait: bool) -> list[int]:
+        """Take the referee's answer, if there is one. Returns the steps that it is for."""
+        if not (self._colleagues and self._request):
+            return []
+        began = time.monotonic()
+        answer = self._colleagues.receive(["referee"], lambda: wait and not self.run.signal)
+        seconds = self.ladder.seconds + time.monotonic() - began  # only what training has waited
+        if answer:
+            self.ladder.load_state_dict(answer[0])
+        self.ladder.seconds = seconds
+        if not answer:
+            return []
+        request, self._request, self.outside.figures = self._request, None, answer[1]
+        self._log_outside(request["steps"], request["leader"])
+        return request["steps"]
+
+    def _budget(self, steps: list[int]) -> float:
+        timesteps, self._judged_at = steps[-1] - self._judged_at, steps[-1]
+        return timesteps * self._cost
 
     def look_back(self, last: bool = False) -> None:
         with self._aside():

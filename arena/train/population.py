@@ -10,6 +10,7 @@ import torch
 
 from arena.games import game_seeds
 from arena.nn import Agent, agent_from_snapshot
+from arena.nn.optimizer import Muon
 from arena.run import Run, ranks
 from arena.train.curricula import PrioritizedFictitiousSelfPlay
 from arena.train.rollout import Batch
@@ -46,6 +47,7 @@ class Member:
             actions: np.ndarray = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
             batch = Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
             batch.tracks, batch.memories = batch.seats, batch.returns.view(0, self.agent.memory_size)
+            batch.watched = batch.seats.bool()
             if hasattr(self.agent, "onlooker"):
                 batch.overviews = batch.returns.view(0, self.agent.onlooker.overview.size)
             return batch
@@ -75,7 +77,10 @@ class Member:
 
 
 class Population:
-    """`members[policy][index]`, each made by `make_member(policy, index)`. All are in the pool from the start."""
+    """`members[policy][index]`, each made by `make_member(policy, index)`. All are in the pool from the start.
+
+    Where ranks are `apart`, member `index` trains on rank `index % ranks`, and the leading rank gets a copy.
+    """
 
     def __init__(
         self, run: Run, seating: Seating, make_member: Callable[[int, int], Member], size: int, helpers: int = 0
@@ -85,6 +90,8 @@ class Population:
         self.members = [[self.new_member(policy, index) for index in range(size + helpers)] for policy in policies]
         self.ranked = size  # members beyond this many only serve the others
         self.current: list[int] = []  # the member that each learner has taken up
+        self.abreast = ranks.size() if ranks.apart() else 1  # line-ups that train at once
+        self._line_ups: list[list[int]] = []  # `current` of each
         self._turns: list[list[int]] = [[] for _ in policies]
         run.keep("population", self)
         run.before_stopping.append(self.snapshot_all)
@@ -98,11 +105,20 @@ class Population:
     def learners(self) -> list[Member]:
         return [self.members[policy][index] for policy, index in enumerate(self.current)]
 
+    @property
+    def line_ups(self) -> list[list[Member]]:
+        """The `learners` of each process that trains its own."""
+        taken = self._line_ups if self.abreast > 1 else [self.current]
+        return [[self.members[policy][index] for policy, index in enumerate(own)] for own in taken]
+
     def new_member(self, policy: int, index: int, generation: int = 0) -> Member:
         """A member with its own initial weights, the same on every rank."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(game_seeds(1, self.run.args.seed, policy, index, generation, 0)[0]))
-            return self._make_member(policy, index)
+            member = self._make_member(policy, index)
+        if isinstance(member.optimizer, Muon) and ranks._siblings and not ranks.apart():
+            member.optimizer._team = ranks.rank(), ranks.size(), ranks.total
+        return member
 
     def overwrite(self, member: Member, source: Member) -> None:
         """Give a member another's weights, optimiser state and scores. It keeps its name, counters and history."""
@@ -113,9 +129,26 @@ class Population:
     def take_turns(self) -> None:
         """Each learner takes up its next member. Members go in shuffled rounds, so none starves."""
         for turns, members in zip(self._turns, self.members, strict=True):
-            if not turns:
-                turns += ranks.share(self.run.rng.permutation(len(members)).tolist())
-        self.current = [turns.pop() for turns in self._turns]
+            if len({index % self.abreast for index in turns}) < self.abreast:
+                turns[:] = ranks.share(self.run.rng.permutation(len(members)).tolist())
+        self._line_ups = [[] for _ in range(self.abreast)]
+        for rank, line_up in enumerate(self._line_ups):
+            for turns in self._turns:
+                line_up.append([index for index in turns if index % self.abreast == rank][-1])
+                turns.remove(line_up[-1])
+        self.current = self._line_ups[ranks.rank() % self.abreast]
+
+    def gather_learners(self, timesteps: int) -> None:
+        """Count the other line-ups' iterations too, and bring the leading rank what they have learnt and logged."""
+        if self.abreast == 1:
+            return
+        self.run._relay.deliver()
+        states = ranks.collect([member.state_dict() for member in self.learners])
+        for line_up, saved in zip(self.line_ups[1:], states[1:], strict=False):
+            for member, state in zip(line_up, saved, strict=True):
+                member.load_state_dict(state)
+        for _ in range(self.abreast - 1):
+            self.run.advance(timesteps)
 
     def count_iteration(self, learners: list[Member], timesteps: int) -> None:
         for member in learners:
@@ -159,9 +192,14 @@ class Population:
         for member in self.everyone:  # scores against thinned snapshots would pile up
             member.curriculum.record = {key: tally for key, tally in member.curriculum.record.items() if key in kept}
         members = [member.state_dict() for member in self.everyone]
-        return {"members": members, "current": self.current, "turns": self._turns}
+        return {"members": members, "current": self.current, "turns": self._turns, "line_ups": self._line_ups}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, saved in zip(self.everyone, state["members"], strict=True):
             member.load_state_dict(saved)
         self.current, self._turns = state["current"], state["turns"]
+        if self.current and self.abreast > 1:
+            self._line_ups = state.get("line_ups", [])
+            if len(self._line_ups) != self.abreast:  # it was saved by another number of processes
+                self._line_ups = [[rank] * len(self.members) for rank in range(self.abreast)]
+            self.current = self._line_ups[ranks.rank()]

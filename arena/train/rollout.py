@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from arena.errors import UserError
 from arena.games import Games, Where
 
 _ACTING = ("obs", "masks", "seats", "actions", "logprobs")
@@ -95,6 +96,7 @@ class Rollout:
         self.ended = np.zeros(shape, bool)  # the step ended the seat's episode
         self.end_values = np.zeros(shape, np.float32)  # what was still to come: 0 unless it was cut short
         self._decisions = list(carried.decisions) if carried else []
+        self._names: dict[int, set[str]] = {}  # of each owner's columns
         if carried:
             self.values[0], self.rewards[0] = carried.values, carried.rewards
             for decisions in carried.decisions:
@@ -109,6 +111,8 @@ class Rollout:
             named = dict(zip(_ACTING, columns, strict=True), values=value, **named)
         device, named = named["values"].device, {name: x for name, x in named.items() if x is not None}
         stored = {name: x if torch.is_tensor(x) else torch.tensor(x, device=device) for name, x in named.items()}
+        if odd := stored.keys() ^ self._names.setdefault(id(owner), set(stored)):
+            raise UserError(f"Only some calls of `rollout.record` give the column {min(odd)!r}. Give it in each.")
         self.decided[step][where], self.values[step][where] = True, stored["values"].cpu().numpy()
         self._decisions.append(_Decisions(owner, np.array([np.full(len(where[0]), step), *where]), stored))
 

@@ -16,9 +16,13 @@ class Scoreboard:
         self.run = run
         self.draws = {"recent": 0, "historical": 0, "fixed": 0}  # over the whole run, by kind
         self._members: Counter[str] = Counter()  # since this launch
+        self._count_draws = run._relay.to_leader(self._write_draws)
         run.keep("opponents", self)
 
     def log_draws(self, draws: Iterable[Draw]) -> None:
+        self._count_draws(list(draws))
+
+    def _write_draws(self, draws: list[Draw]) -> None:
         run = self.run
         for draw in draws:
             self.draws[draw.kind] = self.draws.get(draw.kind, 0) + 1

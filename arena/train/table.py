@@ -62,9 +62,12 @@ class Table:
     def turn_of(self, policy: int) -> Where:
         return find(self.games.acting & (self.controller == policy))
 
-    def cut_short(self, policy: int) -> Where:
-        """The learner's seats that the last step truncated."""
-        return find(self.games.truncated & (self.controller == policy))
+    def cut_short(self, policy: int, with_players: bool = False) -> Where:
+        """The learner's seats that the last step truncated, and on request those of all that only play."""
+        seats = self.controller == policy
+        if with_players:
+            seats |= self.controller >= self.seating.num_learners
+        return find(self.games.truncated & seats)
 
     def ended(self, policy: int) -> Where:
         """The learner's seats whose episode the last step ended, for good or not."""

@@ -1,0 +1,68 @@
+"""Sharing a machine's cores among a run's processes and their threads."""
+
+import math
+from typing import Any
+
+import psutil
+
+from arena.common.processes import usable_cores
+from arena.common.settings import fill, marked
+from arena.errors import UserError
+from arena.games import GameSpec
+from arena.run import ranks
+from arena.run.machine import choose_threads, require_room
+from arena.run.script import Script
+
+PROCESS_BYTES = 450 * 2**20  # for torch and a game, before any rollout
+MOST_APART, MOST_TOGETHER = 8, 4  # together, every process repeats the optimiser's step, so more gain little
+LEAST_SECONDS, LEAST_ITERATIONS = 10, 60  # in a shorter run, starting them costs more than they save
+
+
+def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool) -> None:
+    """Fill in and check `num_processes` and `num_threads`."""
+    if args.num_processes is None:
+        by_hand = args.num_threads is not None or args.num_workers is not None
+        alone = by_hand or not from_command_line or ranks.size() > 1 or args.device != "cpu"
+        args.num_processes = 1 if alone else _choose_processes(script, args, spec)
+    if args.num_processes > 1:
+        _check(script, args)
+    fill(args, {"num_threads": max(min(choose_threads(spec), usable_cores() // args.num_processes), 1)})
+
+
+def processes_for(members: int, cores: int, shares_members: bool) -> int:
+    """Members that train apart share nothing but the pool, so that comes first: even three of them on two cores."""
+    even = [count for count in range(2, min(MOST_APART, 2 * cores - 1) + 1) if members % count == 0]
+    if even:
+        return min((count for count in even if count >= cores), default=even[-1])
+    return min(cores, MOST_TOGETHER) if shares_members else min(cores, members, MOST_APART)
+
+
+def _choose_processes(script: Script, args: Any, spec: GameSpec) -> int:
+    if not script.members or _is_short(args):
+        return 1
+    members = script.members(args)
+    count = processes_for(members, usable_cores(), script.shares_members)
+    if members % count and script.shares_members:
+        # Threads share a picture's convolutions well, and a few games are not worth dividing.
+        count = 1 if spec.layout.kind == "picture" else max(min(count, args.num_envs // 4), 1)
+    return count if 2 * (count + 1) * PROCESS_BYTES < psutil.virtual_memory().total else 1
+
+
+def _is_short(args: Any) -> bool:
+    steps = math.prod(getattr(args, name) for name, kind in marked(args, "counts").items() if kind == "steps")
+    iterations = min((args.total_timesteps or math.inf) / (args.num_envs * steps), args.total_iterations or math.inf)
+    return iterations < LEAST_ITERATIONS or (args.max_seconds or math.inf) < LEAST_SECONDS
+
+
+def _check(script: Script, args: Any) -> None:
+    count, given = args.num_processes, f"--num-processes is {args.num_processes}"
+    if not script.members:
+        raise UserError(f"{given}, but {script.name} does not train in copies of itself. Drop it.")
+    if ranks.size() > 1:
+        raise UserError(f"{given}, but torchrun starts the processes. Drop it, and raise --nproc-per-node.")
+    members = script.members(args)
+    if not script.shares_members and count > members:
+        raise UserError(f"{given}, but there are only {members} members to train. Give at most that.")
+    if script.shares_members and members % count and args.num_envs < count:
+        raise UserError(f"{given}, more than the {args.num_envs} games that they would share. Raise --num-envs.")
+    require_room(count * PROCESS_BYTES, "the processes (--num-processes)")

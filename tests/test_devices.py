@@ -1,0 +1,148 @@
+"""bfloat16, compiling, and devices other than the CPU. The tests on a real GPU skip where there is none."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import resume, state_of, train
+from test_advantages import fresh_batch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import ppo_selfplay
+from arena import load_policy
+from arena.games import Host, game_seeds
+from arena.games.probe import describe
+from arena.nn import Agent, Design, fast, make_optimizer
+from arena.play.players import RandomPlayer, find
+from arena.run import machine
+from arena.train import Batch
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def gradient_of(agent, batch):
+    agent.zero_grad()
+    ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=1), agent, batch, 0.1)[0].backward()
+    return torch.cat([weight.grad.flatten() for weight in agent.network.parameters()]).cpu()
+
+
+@pytest.fixture
+def agent():
+    torch.manual_seed(0)
+    agent = Agent(describe("connect_four"), Design(64, 1))
+    agent.value_scale.std.fill_(1)
+    return agent
+
+
+def test_bfloat16_gives_nearly_the_same_gradient_and_full_precision_outputs(agent):
+    batch = fresh_batch(agent, rows=100)  # which is padded
+    exact = gradient_of(agent, batch)
+    agent.precision = "bfloat16"
+    rounded = gradient_of(agent, batch)
+    assert 0 < (rounded - exact).norm() < 0.1 * exact.norm()
+    outputs = agent.outputs(batch.obs, batch.seats)[0]
+    assert outputs.shape == (100, 7) and not torch.equal(outputs, outputs.bfloat16().float())
+
+
+def test_batches_of_any_size_need_few_kernels_and_little_padding():
+    sizes = {rows: len(fast._padded(torch.zeros(rows, 0))) for rows in range(1, 8193)}
+    assert len(set(sizes.values())) == 64 and all(0 <= size - rows < max(64, rows / 16) for rows, size in sizes.items())
+
+
+def test_a_compiled_update_is_one_graph_with_the_same_gradient(agent, monkeypatch):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    call = torch.compile(fast._call, backend=backend, dynamic=False)
+    monkeypatch.setattr(fast, "_compiled", lambda kind: call)
+    batches = [fresh_batch(agent, rows) for rows in (100, 101)]
+    expected = [gradient_of(agent, batch) for batch in batches]
+    agent.compiles = True
+    torch.testing.assert_close([gradient_of(agent, batch) for batch in batches], expected)
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "native", "expected"),
+    [
+        ("", True, "bfloat16"),
+        ("", False, "float32"),
+        ("--memory", True, "float32"),
+        ("--env-id CartPole-v1", True, "float32"),
+    ],
+)
+def test_bfloat16_is_chosen_for_boards_where_the_hardware_has_it(tmp_path, monkeypatch, flags, native, expected):
+    monkeypatch.setattr(machine, "_has_bfloat16", lambda kind: native)
+    run = train(tmp_path / "run", "--width 64 --num-envs 256 --num-workers 0 --total-iterations 1", flags)
+    assert state_of(run)["args"]["precision"] == expected
+
+
+class LikeApple(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        assert operation is not torch.ops.aten.take.default, "mps has no Tensor.take"
+        return operation(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("game", ["connect_four", "othello"])
+def test_a_step_stays_on_a_device_that_has_no_foreach_kernels_and_no_take(game):
+    """The meta device holds no numbers, so reading one back fails, as does mixing its tensors with the CPU's."""
+    spec, rows = describe(game), torch.zeros(8, dtype=torch.int64)
+    with LikeApple():
+        agent = Agent(spec, Design(32, 1)).to("meta")
+        seen = torch.zeros(8, spec.layout.observation_size), torch.ones(8, spec.layout.mask_size, dtype=torch.bool)
+        columns = [*seen, rows, rows[:, None], *torch.zeros(3, 8)]
+        batch = Batch(*(column.to("meta") for column in columns), watched=rows.bool().to("meta"))
+        args = ppo_selfplay.Args(vf_coef=1, learn_from_opponents=True)
+        optimizer = make_optimizer(agent, "muon", 0.01)
+        ppo_selfplay.take_step(args, agent, optimizer, batch, 0.1)
+    assert all(weight.grad.is_meta for weight in agent.network.parameters())
+
+
+@pytest.mark.parametrize("game", ["connect_four", "tennis_2t1p"])
+def test_threads_step_compiled_games_as_one_does(game):
+    def lines(threads):
+        with Host(describe(game), 50, threads) as host:
+            games, player, seen = host.open(50), RandomPlayer(0), []
+            games.reset(game_seeds(50, 0), opening=(0, 3))
+            for _ in range(60):
+                where = find(games.acting)
+                games.actions[where] = player.act(games, where)
+                games.step()
+                seen += [games.obs[games.acting], games.rewards.copy(), games.done.copy()]
+            return seen
+
+    assert all(map(np.array_equal, lines(0), lines(3))) and any(done.any() for done in lines(3)[2::3])
+
+
+def test_a_gpu_gets_larger_batches_and_a_larger_network():
+    def chosen(device):
+        args = ppo_selfplay.Args(device=device, max_seconds=100)
+        ppo_selfplay.complete(args, describe("connect_four"), set())
+        return args
+
+    small, large = chosen("cpu"), chosen("cuda:1")
+    assert large.num_envs == 16 * small.num_envs and large.width > small.width
+    assert large.num_minibatches == small.num_minibatches
+
+
+@needs_a_gpu
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_gpus_gradient_is_the_cpus(agent, compiles):
+    batch = fresh_batch(agent)
+    expected = gradient_of(agent, batch)
+    agent.to("cuda").compiles = compiles
+    there = Batch(**{name: agent.tensors(column.numpy())[0] for name, column in vars(batch).items()})
+    for _ in range(4):  # a graph is captured on the second call, and replayed after that
+        torch.testing.assert_close(gradient_of(agent, there), expected, atol=1e-3, rtol=1e-2)
+
+
+@needs_a_gpu
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero"])
+def test_a_run_from_a_gpu_plays_and_resumes_on_the_cpu(tmp_path, script):
+    flags = "--device cuda --precision bfloat16 --width 32 --num-envs 32 --total-iterations 4"
+    run = train(tmp_path / "run", flags, script=script)
+    assert load_policy(run).act({"observation": np.zeros((6, 7, 2)), "action_mask": [1] * 7}, 0) in range(7)
+    resume(run, "--device cpu --total-iterations 5", script=script)
