@@ -15,8 +15,13 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/requirements-bench.installed
+bench: .venv/requirements-bench.installed .venv/agilerl/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+.venv/agilerl/installed: requirements-agilerl.txt
+	$(PYTHON) -m venv .venv/agilerl
+	.venv/agilerl/bin/python -m pip install -q -r $<
+	touch $@
 
 .venv/%.installed: %.txt requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

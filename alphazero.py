@@ -51,6 +51,8 @@ from arena.search import (
 from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
+PUCT_ONLY = ("root_noise", "temperature", "temperature_moves")
+
 
 @dataclass
 class Args(CommonArgs):
@@ -63,7 +65,7 @@ class Args(CommonArgs):
     simulations: int = setting(AUTO, at_least=1)
     """simulations for each move"""
     gumbel: bool | None = switch()
-    """halve a sample of first moves until one is left, in place of noise; by default unless the game is compiled"""
+    """halve a sample of first moves until one is left, in place of noise; the default, but for some compiled games"""
     gumbel_moves: int = setting(8, at_least=2, kw_only=True)
     """the size of that sample"""
     gumbel_scale: float = setting(0.1, above=0, kw_only=True)
@@ -89,7 +91,7 @@ class Args(CommonArgs):
     batch_size: int = setting(AUTO, at_least=1)
     """positions in one step of training"""
     learning_rate: float = setting(6e-3, above=0)
-    """the optimiser's step size"""
+    """the optimiser's step size; 0.015 with Gumbel search on a compiled board"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
     vf_coef: float = setting(1.0, at_least=0)
@@ -154,6 +156,11 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     chosen = recipe(game, args.width)
     if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
         chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
+    if game.compiled and game.layout.kind == "board" and not stated & set(PUCT_ONLY) and args.gumbel is not False:
+        # In minutes, twice the games teach more than twice the search, and Gumbel search still improves on few.
+        chosen |= dict(gumbel=True, simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
+        if "learning_rate" not in stated and args.optimizer == "muon":
+            args.learning_rate = 1.5e-2
     fill(args, chosen)
     if not (game.compiled or game.open_spiel):  # moves are so dear that none go to a gate, and each is used more
         for name, value in dict(replay_ratio=8, gating=False, iterations_per_challenge=1).items():
@@ -164,8 +171,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
     unused = {} if args.gating else dict.fromkeys(["win_ratio", "gate_games"], "there is no --gating")
     if args.gumbel:
-        names = ["root_noise", "temperature", "temperature_moves"]
-        return unused | dict.fromkeys(names, "Gumbel search explores by itself")
+        return unused | dict.fromkeys(PUCT_ONLY, "Gumbel search explores by itself")
     return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
 
 

@@ -9,7 +9,7 @@ A learning policy is a population of members, each with its own weights and opti
 An optional league adds exploiters, which hunt for weaknesses. All else is as in ppo_selfplay.py.
 --memory adds an LSTM, trained through time, and --central-critic a value that sees the whole game.
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
-actions are masked; games open with random moves; and Muon steps the hidden layers.
+actions are masked; games open with random moves; opponents' moves teach too; and Muon steps the hidden layers.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
 """
 
@@ -340,7 +340,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     chosen["num_envs"] *= scale
     minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
-    budget = args.limit_by_default(round(2.6 * scale * chosen.pop("timesteps")))  # more members
+    budget = args.limit_by_default(round(1.6 * scale * chosen.pop("timesteps")))  # more members
     fill(args, chosen | network_recipe(game, budget * scale))
     generation_recipe(args, game)
     check_evolution(args, game, seating)

@@ -1,7 +1,8 @@
 """PPO against a pool of past selves.
 
 Some of a game's agents learn. The others only play: each is a frozen snapshot of a learner, and takes the argmax.
-A learning policy is a population of members, each with its own weights and optimiser, which take turns to train.
+A learning policy is a population of members, each with its own weights and optimiser, which train side by side
+in copies of this script, or take turns.
 
   Every few iterations, a reload:  save the learners to the pool, take up the next members, draw new opponents.
   Every iteration:                 play a rollout, estimate advantages along each seat's own decisions, update.
@@ -9,7 +10,7 @@ A learning policy is a population of members, each with its own weights and opti
 --memory adds an LSTM, trained through time, and beside it the most that each observed flag has shown in the episode.
 --central-critic adds a value that sees the whole game.
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
-actions are masked; games open with random moves; and Muon steps the hidden layers.
+actions are masked; games open with random moves; opponents' moves teach too; and Muon steps the hidden layers.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
 """
 

@@ -19,6 +19,7 @@ from arena.play.matches import duels
 from arena.play.players import player_of
 from arena.search.uct import UctPlayer
 from arena_utils import load_state
+from benchmarks import referee
 
 ROOT = Path(__file__).parent.parent
 
@@ -55,9 +56,7 @@ class OpenSpielUct:
         import pyspiel
 
         self.game = pyspiel.load_game("connect_four")
-        self.bot = pyspiel.MCTSBot(
-            self.game, pyspiel.RandomRolloutEvaluator(1, 0), 2.0, simulations, 1000, False, 0, False
-        )
+        self.bot = referee.uct(self.game, simulations)
         self.states: dict[int, Any] = {}
 
     def act(self, games: Any, where: Any) -> np.ndarray:
@@ -96,7 +95,7 @@ def peak_memory(flags: list[str]) -> float:
     peak = 0
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
         time.sleep(0.25)
     if process.returncode:
         raise RuntimeError(f"ppo_selfplay.py {flags} exited with status {process.returncode}")

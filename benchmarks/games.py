@@ -7,12 +7,14 @@ import numpy as np
 import torch
 import tyro
 
+from arena import load_policy
 from arena.games.host import Host, game_seeds
 from arena.judge.exploitability import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.matches import play
 from arena.play.players import RandomPlayer, player_of
 from benchmarks.common import mean_and_error, scores, train
+from benchmarks.referee import score_of
 
 
 def against_bots(run: Path) -> str:
@@ -47,6 +49,10 @@ def against_search(run: Path) -> str:
     return f"scores {mean_and_error(scores(run, 100, 200))} against OpenSpiel's UCT-100"
 
 
+def in_open_spiel(name: str) -> Callable[[Path], str]:
+    return lambda run: f"scores {score_of(load_policy(run), name):.2f} against OpenSpiel's UCT-100"
+
+
 def tag_roles(run: Path) -> str:
     chance = returns(run, lambda _: False, 600)
     hunters, prey = (returns(run, role.__eq__, 600) for role in ("adversary", "agent"))
@@ -61,6 +67,8 @@ GAMES: dict[str, tuple[str, Callable[[Path], str]]] = {
     "doubles": ("--env-id tennis_2t2p --policy-sharing team --max-seconds 300", against_bots),
     "tictactoe": ("--env-id classic/tictactoe --max-seconds 120", losses_to_random),
     "hex": ("--env-id openspiel/hex --env-kwargs '{board_size: 5}' --max-seconds 60", against_search),
+    "othello": ("--env-id othello --max-seconds 180", in_open_spiel("othello")),
+    "mancala": ("--env-id openspiel/mancala --max-seconds 180", in_open_spiel("mancala")),
     "kuhn": ("--env-id openspiel/kuhn_poker --hidden-information --max-seconds 60", exploitability),
     "leduc": ("--env-id openspiel/leduc_poker --hidden-information --max-seconds 180", exploitability),
     "cartpole": ("--env-id CartPole-v1 --max-seconds 60", mean_return),

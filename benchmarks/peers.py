@@ -54,19 +54,17 @@ class BothSeats(gymnasium.Env):
 def connect_four(seconds: float) -> dict[str, float]:
     from sb3_contrib import MaskablePPO
 
-    from arena.play.players import FunctionPlayer
-    from benchmarks.common import score_against_open_spiel
+    from benchmarks.referee import scores
 
     model = MaskablePPO("MlpPolicy", BothSeats(), seed=1, device="cpu")
     speed = learn_for(model, seconds)
     if seconds < 60:
         return {"speed": speed}
 
-    def move(seen: Any) -> Any:
-        return model.predict(seen["observation"], action_masks=seen["action_mask"], deterministic=True)[0]
+    def move(board: np.ndarray, legal: np.ndarray) -> Any:
+        return model.predict(board, action_masks=legal, deterministic=True)[0]
 
-    player = FunctionPlayer("MaskablePPO", move, 1)
-    return {"speed": speed, **{f"uct{n}": score_against_open_spiel(player, n, 200) for n in (100, 1000)}}
+    return {"speed": speed, **scores(move)}
 
 
 def spread(seconds: float) -> dict[str, float]:

@@ -1,7 +1,8 @@
-"""Scoring any Connect Four player against OpenSpiel's UCT. It imports nothing of ours, so any peer can use it."""
+"""Scoring a player against OpenSpiel's UCT. It imports nothing of ours, so any peer can use it."""
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,12 @@ Move = Callable[[np.ndarray, np.ndarray], int]  # of the board [row, column, own
 
 
 def scores(move: Move) -> dict[str, float]:
-    """Against 100 and 1,000 simulations, over all 49 two-move openings, twice from each seat."""
+    """On Connect Four: against 100 and 1,000 simulations, over all 49 two-move openings, twice from each seat."""
     import pyspiel
 
     game, found = pyspiel.load_game("connect_four"), {}
     for simulations in (100, 1000):
-        bot = pyspiel.MCTSBot(game, pyspiel.RandomRolloutEvaluator(1, 0), 2.0, simulations, 1000, False, 0, False)
-        returns = []
+        bot, returns = uct(game, simulations), []
         for first, second, seat in itertools.product(range(7), range(7), (0, 1, 0, 1)):
             state = game.new_initial_state().child(first).child(second)
             while not state.is_terminal():
@@ -26,6 +26,33 @@ def scores(move: Move) -> dict[str, float]:
             returns.append(state.returns()[seat])
         found[f"uct{simulations}"] = float(np.mean(returns) + 1) / 2
     return found
+
+
+def score_of(policy: Any, name: str, games: int = 200) -> float:
+    """A loaded policy's score in one of OpenSpiel's games against 100 simulations, after four random moves."""
+    import pyspiel
+
+    game, rng, points = pyspiel.load_game(name), np.random.default_rng(0), 0.0
+    bot = uct(game, 100)
+    for own in itertools.islice(itertools.cycle((0, 1)), games):
+        state = game.new_initial_state()
+        while not state.is_terminal():
+            if state.move_number() < 4:
+                move = rng.choice(state.legal_actions())
+            elif state.current_player() == own:
+                move = policy.act(np.float32(state.observation_tensor()), own, action_mask=state.legal_actions_mask())
+            else:
+                move = bot.step(state)
+            state.apply_action(move)
+        points += (1 + np.sign(state.returns()[own])) / 2
+    return points / games
+
+
+def uct(game: Any, simulations: int) -> Any:
+    """With one random rollout for each simulation, and c = 2."""
+    import pyspiel
+
+    return pyspiel.MCTSBot(game, pyspiel.RandomRolloutEvaluator(1, 0), 2.0, simulations, 1000, False, 0, False)
 
 
 def board_of(columns: list[int]) -> np.ndarray:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +27,15 @@ from arena.games.sources import make_adapter
 from arena.play.loading import load_agents
 from arena.play.players import player_of
 from arena.search.uct import UctPlayer
+from arena_utils import load_state
 from benchmarks.common import ROOT, score_against_open_spiel, train
 
 
 def peer(name: str, seconds: float) -> dict[str, float]:
+    own_file = {"gumbel": sys.executable, "agilerl": str(ROOT / ".venv/agilerl/bin/python")}
     command = [sys.executable, "-m", "benchmarks.peers", name, str(seconds)]
+    if name in own_file:
+        command = [own_file[name], "-m", f"benchmarks.peer_{name}", str(seconds)]
     return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
@@ -93,25 +98,52 @@ def strength(out: Path) -> None:
     for budget, games in ((100, 1000), (1000, 400)):
         found = [score_against_open_spiel(player_of(load_agents(run)), budget, games) for run in runs]
         print(f"Connect Four after 180 s, against UCT-{budget}: median {np.median(found):.3f} of {np.round(found, 3)}")
-    theirs = peer("connect_four", 180)
-    print("  MaskablePPO after 180 s: {uct100:.2f} against UCT-100, {uct1000:.2f} against UCT-1000".format(**theirs))
     (agent,) = load_agents(runs[0])
     with FlopCounterMode(display=False) as counter:
         agent.outputs(torch.zeros(1, 84), torch.zeros(1, dtype=torch.int64))
-    # Every move costs a forward pass. The learner's half cost three more: one forward, and two backward.
-    used, square = 2.5 * counter.get_total_flops() * speed, torch.randn(1024, 1024)
+    # Every move costs a forward pass to make, and to learn from it one forward and two backward.
+    precision = getattr(torch, load_state(runs[0])[0]["args"]["precision"])
+    used, square = 4 * counter.get_total_flops() * speed, torch.randn(1024, 1024, dtype=precision)
     peak = rate_of(lambda: 2 * 1024 * (square @ square).numel())
     print(f"  {speed:,.0f} moves/s; the network does {used / 1e9:.0f} GFLOP/s, {used / peak:.0%} of {peak / 1e9:.0f}")
 
 
+def rivals(out: Path) -> None:
+    for name, title in {"connect_four": "MaskablePPO", "agilerl": "AgileRL's DQN", "gumbel": "pgx and mctx"}.items():
+        found = peer(name, 180)
+        print(f"{title} after 180 s: {found['uct100']:.2f} against UCT-100, {found['uct1000']:.2f} against UCT-1000")
+
+
+def cores(out: Path) -> None:
+    """Against as many independent one-thread runs as there are cores, and beside a process that only spins."""
+    count = usable_cores()
+
+    def speeds(name: str, flags: str, runs: int = 1) -> float:
+        with ThreadPoolExecutor(runs) as threads:
+            folders = [out / f"{name}-{number}" for number in range(runs)]
+            return sum(threads.map(training_speed, folders, [f"{flags} --max-seconds 60"] * runs))
+
+    for members in (1, 3):
+        flags = f"--size-population {members}"
+        apart, ours = speeds(f"apart{members}", f"{flags} --num-threads 1", count), speeds(f"all{members}", flags)
+        print(f"{flags}: {ours:,.0f}/s, {ours / apart:.0%} of {count} independent runs' {apart:,.0f}/s", flush=True)
+    alone = speeds("alone", "--num-threads 1")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            beside = speeds("beside", "")
+        finally:
+            busy.kill()
+    print(f"Beside one busy process: {beside:,.0f}/s, {beside / alone:.0%} of one thread alone", flush=True)
+
+
 def pettingzoo_game(out: Path) -> None:
-    ours, theirs = in_turn(out, "connect_four", "--env-id classic/connect_four", 10)
+    ours, theirs = in_turn(out, "connect_four", "--env-id classic/connect_four --update-epochs 1", 20)
     compare("Training on classic/connect_four", ours, theirs, "MaskablePPO")
     share_of_raw("classic/connect_four", ours)
 
 
 def spread(out: Path) -> None:
-    ours, theirs = in_turn(out, "spread", "--env-id mpe/simple_spread --policy-sharing all", 10)
+    ours, theirs = in_turn(out, "spread", "--env-id mpe/simple_spread --policy-sharing all", 20)
     compare("Training on mpe/simple_spread", ours, theirs, "Stable-Baselines3")
     share_of_raw("mpe/simple_spread", ours)
 
@@ -119,7 +151,7 @@ def spread(out: Path) -> None:
 def cartpole(out: Path) -> None:
     same = "--network benchmarks/networks.py:TwoTanhNetworks --optimizer adam --learning-rate 3e-4"
     batch = "--num-envs 8 --num-steps 128 --num-minibatches 4 --update-epochs 4"
-    ours, theirs = in_turn(out, "cartpole", f"--env-id CartPole-v1 {same} {batch}", 5)
+    ours, theirs = in_turn(out, "cartpole", f"--env-id CartPole-v1 {same} {batch}", 20)
     compare("Training on CartPole-v1", ours, theirs, "Stable-Baselines3")
 
 
@@ -171,7 +203,7 @@ def launch(out: Path) -> None:
     print("--help takes {:.1f} s, and launch to first update {:.1f} s".format(*np.median(times, 0)))
 
 
-ROWS = {row.__name__: row for row in (launch, moves, uct, cartpole, spread, pettingzoo_game, strength)}
+ROWS = {row.__name__: row for row in (launch, moves, uct, cartpole, spread, pettingzoo_game, cores, strength, rivals)}
 
 
 def main(names: tuple[str, ...] = tuple(ROWS), /, out: Path | None = None) -> None:

@@ -4,16 +4,16 @@ newest-only: &experiment
   env: connect_four
   stop: {timesteps_total: 2e6}
   num_samples: 3
-  config: {selfplay_recent_prob: 1}
+  config: {learn_from_opponents: false, selfplay_recent_prob: 1}
 uniform-history:
   <<: *experiment
-  config: {selfplay_recent_prob: 0}
+  config: {learn_from_opponents: false, selfplay_recent_prob: 0}
 default-mix:
   <<: *experiment
-  config: {}
+  config: {learn_from_opponents: false}
 pfsp:
   <<: *experiment
-  config: {selfplay_recent_prob: 0, curriculum: pfsp}
+  config: {learn_from_opponents: false, selfplay_recent_prob: 0, curriculum: pfsp}
 sampled-opponents:
   <<: *experiment
   config: {opponent_actions: sample}
@@ -23,4 +23,5 @@ mirror:
 league:
   <<: *experiment
   run: ppo_pbt
-  config: {size_population: 1, num_main_exploiters: 1, num_league_exploiters: 1, exploiter_generations: 4}
+  config:
+    {learn_from_opponents: false, size_population: 1, num_main_exploiters: 1, num_league_exploiters: 1, exploiter_generations: 4}

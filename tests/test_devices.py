@@ -75,7 +75,7 @@ def test_a_compiled_update_is_one_graph_with_the_same_gradient(agent, monkeypatc
     ],
 )
 def test_bfloat16_is_chosen_for_boards_where_the_hardware_has_it(tmp_path, monkeypatch, flags, native, expected):
-    monkeypatch.setattr(machine, "_has_bfloat16", lambda kind: native)
+    monkeypatch.setattr(machine, "has_bfloat16", lambda device: native)
     run = train(tmp_path / "run", "--width 64 --num-envs 256 --num-workers 0 --total-iterations 1", flags)
     assert state_of(run)["args"]["precision"] == expected
 

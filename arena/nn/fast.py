@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from arena.errors import RunError
+
 
 def run_fast(
     network: nn.Module, grid: Tensor | None, vector: Tensor, rounds: bool, compiles: bool
@@ -28,7 +30,17 @@ def _call(network: nn.Module, grid: Tensor | None, vector: Tensor, rounds: bool)
 
 @cache
 def _compiled(kind: str) -> Callable[..., Any]:
-    return torch.compile(_call, dynamic=False, mode="reduce-overhead" if kind == "cuda" else None)  # CUDA graphs
+    from torch._dynamo.exc import BackendCompilerFailed
+
+    compiled = torch.compile(_call, dynamic=False, mode="reduce-overhead" if kind == "cuda" else None)  # CUDA graphs
+
+    def call(*inputs: Any) -> Any:
+        try:
+            return compiled(*inputs)
+        except BackendCompilerFailed as error:
+            raise RunError(f"torch.compile failed, so train without it: {str(error).splitlines()[0]}") from None
+
+    return call
 
 
 def _padded(rows: Tensor) -> Tensor:

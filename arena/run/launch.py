@@ -73,11 +73,16 @@ def _lead(script: Script, setup: Setup) -> None:
     assert script.file and script.members
     count = setup.args.num_processes
     apart = not script.shares_members or script.members(setup.args) % count == 0
-    ranks._join_siblings(Siblings.start(count, str(Path(script.file).resolve()), script.settings.__module__), apart)
+    siblings = Siblings.start(count, str(Path(script.file).resolve()), script.settings.__module__)
     work = "each trains other members" if apart else "they share the games and average their gradients"
     setup.notices.append(f"Training in {count} processes: {work}. [--num-processes]")
-    ranks.share((replace(setup, args=vars(setup.args)), STEP_SECONDS))
-    ranks.collect("ready")
+    try:
+        ranks._join_siblings(siblings, apart)
+        ranks.share((replace(setup, args=vars(setup.args)), STEP_SECONDS))
+        ranks.collect("ready")
+    except BaseException as error:
+        ranks._part_from_siblings(error)
+        raise
 
 
 def _follow(script: Script, siblings: Siblings) -> Setup:
@@ -129,6 +134,8 @@ def _resolve(
     args.device = machine.choose_device(args.device, weights)
     if script.file:
         args.precision = machine.choose_precision(args, spec, design)
+        if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
+            setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
         cores.share_out(script, args, spec, from_command_line)
     else:
         _refuse_newer_flags(script, args)

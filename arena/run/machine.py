@@ -11,7 +11,6 @@ from typing import Any
 
 import psutil
 import torch
-from llvmlite.binding import get_host_cpu_features
 
 from arena.common.processes import usable_cores
 from arena.common.settings import flag, marked
@@ -61,11 +60,13 @@ def choose_precision(args: Any, spec: GameSpec, design: Design) -> str:
     # A board's cells lose nothing by rounding, and its filters are wide enough to repay the conversions.
     suits = spec.layout.kind == "board" and not (design.network or design.memory)
     suits = suits and design.width >= 64 and args.num_envs >= 256
-    return "bfloat16" if suits and _has_bfloat16(torch.device(args.device).type) else "float32"
+    return "bfloat16" if suits and has_bfloat16(args.device) else "float32"
 
 
-def _has_bfloat16(kind: str) -> bool:
-    if kind == "cuda":
+def has_bfloat16(device: str) -> bool:
+    from llvmlite.binding import get_host_cpu_features  # numba's; it is large, and most Python games never need it
+
+    if (kind := torch.device(device).type) == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return kind == "cpu" and torch.backends.mkldnn.is_available() and bool(get_host_cpu_features().get("avx512bf16"))
 

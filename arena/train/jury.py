@@ -10,7 +10,7 @@ from arena.games import Host, game_seeds
 from arena.games.slot import seeded_globals
 from arena.nn.agent import Agent
 from arena.play.players import player_of
-from arena.run import Colleagues, Run, ranks
+from arena.run import Colleagues, Run, ranks, usable_cores
 from arena.train import referee
 from arena.train.history import History
 from arena.train.referee import Entrants
@@ -33,7 +33,9 @@ class Jury:
         self._request: dict[str, Any] | None = None  # that the referee has not answered yet
         run.keep("jury", self)
         self._colleagues = None
-        if run.leads and ranks._siblings:  # or all the others would wait while this one judges
+        # Without a referee, the other processes wait while this one judges. Where they already outnumber the cores,
+        # that costs a few percent, and saves 400 MB.
+        if run.leads and ranks._siblings and ranks.size() <= max(usable_cores(), 2):
             self._colleagues = run._exits.enter_context(Colleagues(run))
             settings = SimpleNamespace(**vars(run.args))  # so that it need not import the script
             self._colleagues._start("referee", referee.serve, settings, seed=0)
