@@ -98,7 +98,8 @@ def test_an_unedited_copy_learns_what_todays_script_does(tmp_path, script, flags
         as_released = "--no-learn-from-opponents" if name == "new" else ""
         module.main([*TINY, *words(flags, as_released, "--total-iterations 14 --run-dir", tmp_path / name)])
     old, new = (state_of(tmp_path / name) for name in ("old", "new"))
-    assert old["args"].items() <= new["args"].items()
+    differing = {name for name, value in old["args"].items() if value != new["args"][name]}
+    assert differing <= {"num_processes", "precision"}  # which an old copy leaves automatic
     weights = [[member["agent"] for member in state["parts"]["population"]["members"]] for state in (old, new)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     resume(tmp_path / "old", "--total-iterations 15", script=script)
