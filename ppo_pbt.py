@@ -340,7 +340,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     chosen["num_envs"] *= scale
     minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
-    budget = args.limit_by_default(round(1.6 * scale * chosen.pop("timesteps")))  # more members
+    budget = args.limit_by_default(round(2.1 * scale * chosen.pop("timesteps")))  # more members
     fill(args, chosen | network_recipe(game, budget * scale))
     generation_recipe(args, game)
     check_evolution(args, game, seating)

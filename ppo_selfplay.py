@@ -206,6 +206,14 @@ def recipe(game: GameSpec, share: float, hidden_information: bool) -> dict[str, 
     return batch | learning
 
 
+def long_run_recipe(game: GameSpec, plain: dict[str, Any]) -> dict[str, Any]:
+    """A member with millions of steps of a short duel has updates to spare, and larger ones share out better."""
+    if not (game.compiled and plain["learn_from_opponents"] and game.typical_length < 40):
+        return {}
+    batch = dict(num_envs=2 * plain["num_envs"], minibatch=2 * plain["minibatch"])
+    return batch | dict(ent_coef=round(0.72 * plain["ent_coef"], 3), final_ent_coef=round(0.24 * plain["ent_coef"], 3))
+
+
 def memory_recipe(game: GameSpec, plain: dict[str, Any], hidden_information: bool) -> dict[str, Any]:
     """Gradients flow back through time within one rollout, so a memory needs fewer games and longer rollouts."""
     num_steps = max(min(2 * game.typical_length, 32), plain["num_steps"])
@@ -277,9 +285,11 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if obstacle := obstacle_to_watching(args, seating):
         args.learn_from_opponents = False
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
+    budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))
+    if args.size_population == 1 and budget >= 0.5 and args.learn_from_opponents is not False:
+        chosen |= long_run_recipe(game, chosen)
     chosen["num_envs"] *= scale
     minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
-    budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))
     fill(args, chosen | network_recipe(game, budget * scale))
     # Values that a lone learner takes from its own snapshots go stale within a few updates.
     fill(args, dict(iterations_per_reload=2 if args.learn_from_opponents and args.size_population == 1 else 8))

@@ -9,3 +9,4 @@ selection:
     learning_rate_range: [1e-5, 1e-2]
     ent_coef_range: [0.001, 1]
     iterations_per_reload: 4
+    learn_from_opponents: false

@@ -38,8 +38,8 @@ def load(path):
 
 def test_the_ppo_scripts_differ_only_where_pbt_and_the_league_do():
     plain, evolving = definitions("ppo_selfplay"), definitions("ppo_pbt")
-    different = {name for name in plain if plain[name] != evolving[name]}
-    assert different == {"Args", "complete", "draw_opponent", "train_one_iteration", "train", "main"}
+    different = {name for name in plain if plain[name] != evolving.get(name)}
+    assert different == {"Args", "long_run_recipe", "complete", "draw_opponent", "train_one_iteration", "train", "main"}
 
 
 def test_what_all_scripts_repeat_is_the_same():
