@@ -11,6 +11,10 @@ search carries exact results up its tree, and Muon steps the hidden layers. Wher
 further by Gumbel search (Danihelka et al., 2022). To try an idea, copy this file anywhere.
 """
 
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +56,7 @@ from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
 PUCT_ONLY = ("root_noise", "temperature", "temperature_moves")
+LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that one which never ends is learnt too
 
 
 @dataclass
@@ -60,9 +65,9 @@ class Args(CommonArgs):
     # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
 
     # Self-play
-    num_actors: int = setting(AUTO, at_least=1)
+    num_actors: int = setting(AUTO, at_least=1, at_most=1024, counts="processes")
     """processes that play; each has --num-envs games at once"""
-    simulations: int = setting(AUTO, at_least=1)
+    simulations: int = setting(AUTO, at_least=1, at_most=10**6)
     """simulations for each move"""
     gumbel: bool | None = switch()
     """halve a sample of first moves until one is left, in place of noise; the default, but for some compiled games"""
@@ -82,13 +87,13 @@ class Args(CommonArgs):
     """how far the value target looks ahead: 0 is the search's own value, and 1 the game's result"""
 
     # Training
-    buffer_size: int = setting(AUTO, at_least=1, counts="positions")
+    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
     """positions kept for replay"""
     warmup_positions: int = setting(AUTO, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = setting(4, above=0)
+    replay_ratio: float = setting(4, above=0, at_most=10_000)
     """positions trained on for each fresh one; 8 if the game is in Python"""
-    batch_size: int = setting(AUTO, at_least=1)
+    batch_size: int = setting(AUTO, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
     learning_rate: float = setting(6e-3, above=0)
     """the optimiser's step size; 0.015 with Gumbel search on a compiled board"""
@@ -104,7 +109,7 @@ class Args(CommonArgs):
     """make the apprentice earn its promotion; off by default if the game is in Python"""
     win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
-    gate_games: int = setting(AUTO, at_least=1)
+    gate_games: int = setting(AUTO, at_least=1, at_most=10**6)
     """games in that match, which are searched with a quarter of the simulations"""
     iterations_per_challenge: int = setting(3, at_least=1)
     """batches of games that the trainer learns from between challenges; 1 if the game is in Python"""
@@ -161,6 +166,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         chosen |= dict(gumbel=True, simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
         if "learning_rate" not in stated and args.optimizer == "muon":
             args.learning_rate = 1.5e-2
+    if "learning_rate" not in stated and args.optimizer == "adam":  # the default is Muon's
+        args.learning_rate = 2e-3
     fill(args, chosen)
     if not (game.compiled or game.open_spiel):  # moves are so dear that none go to a gate, and each is used more
         for name, value in dict(replay_ratio=8, gating=False, iterations_per_challenge=1).items():
@@ -219,7 +226,7 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
     spec, live = games.spec, np.ones(games.size, bool)
     evaluate = cached(network_evaluator(champion), spec.layout.choices)
     plies: list[tuple] = []  # each with the games that moved, which moved greedily, and every seat's rewards
-    while live.any():
+    while live.any() and len(plies) < LONGEST_STRETCH:
         where = find(games.acting & live[:, None])  # (games, seats)
         positions = games.positions(where[0])
         if args.gumbel:
@@ -238,6 +245,8 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
     # A result is the truth about one noisy game, and a search's value is a steadier guess. So the result is passed back
     # through the searches as in TD(lambda). What follows an exploring move says nothing of best play, and stops there.
     worth, teams = np.zeros(games.returns.shape), np.array(spec.teams)  # [game, seat]: what is still to be gained
+    _, played_in, greedy, _ = plies[-1]
+    greedy &= ~live[played_in]  # a game that goes on has no result to pass back
     for examples, played_in, greedy, rewards in reversed(plies):
         worth[played_in] += rewards
         examples.values[:] += args.td_lambda * greedy * (worth[played_in, examples.seats] - examples.values)
@@ -250,9 +259,10 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
 
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Play batches of games for ever, each with the newest champion that has arrived."""
-    games = Host(spec, args.num_envs, num_workers=0).open(args.num_envs)
+    games = Host(spec, args.num_envs, 0, args.game_timeout).open(args.num_envs)
     games.reset(game_seeds(args.num_envs, seed), opening=(0, args.opening_moves))
-    search, rng, snapshot = Search(spec, args.simulations, args.c_puct, seed), np.random.default_rng(seed), None
+    search = Search(spec, args.simulations, args.c_puct, seed, args.game_timeout)
+    rng, snapshot = np.random.default_rng(seed), None
     while True:
         snapshot = mailbox.newest(otherwise=snapshot)
         champion = agent_from_snapshot(snapshot, args.network).to(args.device)
@@ -268,12 +278,14 @@ def gate_score(scores: np.ndarray) -> float:
 
 def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Answer each (challenger, champion) with the challenger's score: greedy play, varied starts, both seats."""
-    host, search = Host(spec, args.gate_games, num_workers=0), Search(spec, max(args.simulations // 4, 1), args.c_puct)
+    host = Host(spec, min(args.gate_games, 1024), 0, args.game_timeout)
+    search = Search(spec, max(args.simulations // 4, 1), args.c_puct, timeout=args.game_timeout)
     rng = np.random.default_rng(seed)
     while True:
         agents = [agent_from_snapshot(snapshot, args.network).to(args.device) for snapshot in mailbox.newest()]
         players = [SearchPlayer(agent, search) for agent in agents]
-        scores, played = duels(host, players, [(0, 1)], range(max(args.gate_games // 2, 1)), int(rng.integers(2**63)))
+        rounds, limit = range(max(args.gate_games // 2, 1)), 50 * args.gate_games * spec.typical_length
+        scores, played = duels(host, players, [(0, 1)], rounds, int(rng.integers(2**63)), max_effort=limit)
         _, distinct = np.unique(played.lines.reshape(-1, 2), axis=0, return_index=True)  # a repeat is no new evidence
         mailbox.send(gate_score(scores[distinct, 0]))
 
@@ -306,6 +318,7 @@ def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fr
         policy_loss, value_loss = alphazero_loss(apprentice.agent, buffer.sample(args.batch_size, run.rng, window))
         take_step(args, run, apprentice, policy_loss + args.vf_coef * value_loss)
     if steps:
+        run.has_trained = apprentice.notes["has_trained"] = True
         run.require_finite(apprentice.agent.is_finite())
         run.log("losses/policy_loss", policy_loss.item())
         run.log("losses/value_loss", value_loss.item())
@@ -316,6 +329,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     apprentice = Apprentice(run, partial(make_network, args, run), cost=args.simulations / 8)
     # The buffer shows each position through a random one of the game's symmetries.
     buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
+    run.has_trained = apprentice.notes.get("has_trained", apprentice.number > 0)
     actors = [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
         colleagues.start(name, actor)
@@ -333,7 +347,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     def settle(challenger: Snapshot, wait: bool) -> bool:
         """Promote the challenger if it has earned it. Returns whether its match is over."""
         if args.gating:
-            if (score := colleagues.receive(["evaluator"], lambda: wait and not run.signal)) is None:
+            if (score := colleagues.receive(["evaluator"], lambda: wait and not run.must_stop)) is None:
                 return False
             run.log("gating/score", score)
         if not args.gating or score > args.win_ratio:
@@ -347,14 +361,14 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
         if not (examples := colleagues.receive(actors, lambda: not run.signal and run.fraction_done() < 1)):
             continue
         buffer.add(examples)
-        if warm := len(buffer) >= args.warmup_positions:
+        if len(buffer) >= args.warmup_positions:
             learn(args, run, apprentice, buffer, len(examples.obs))
         run.log("charts/buffer_size", len(buffer))
         run.log("charts/episodic_length", len(examples.obs) / args.num_envs)
         run.advance(len(examples.obs))
 
         due = run.iteration >= apprentice.notes.get("challenged_at", 0) + args.iterations_per_challenge
-        if warm and due and not challenger:
+        if run.has_trained and due and not challenger:
             challenger = challenge()
         if challenger and settle(challenger, wait=False):
             challenger = None
@@ -363,10 +377,11 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     # The last weights get their match too.
     if challenger:
         settle(challenger, wait=True)
-    untested = len(buffer) >= args.warmup_positions and apprentice.notes.get("challenged_at") != run.iteration
-    if untested and not run.signal:
+    if run.has_trained and apprentice.notes.get("challenged_at") != run.iteration and not run.must_stop:
         settle(challenge(), wait=True)
     apprentice.rate(last=True)
+    if not apprentice.number:
+        run.summary.append("Warning: no apprentice passed the gate, so the champion is the network that it began with.")
     run.advise()
 
 

@@ -12,6 +12,10 @@ An iteration is a generation: play games with search, train on a replay buffer, 
 To try an idea, copy this file anywhere.
 """
 
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +43,8 @@ from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits
 from arena.search import Search, cached, check_searchable, draw_moves, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 
+LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that one which never ends is learnt too
+
 
 @dataclass
 class Args(CommonArgs):
@@ -55,13 +61,13 @@ class Args(CommonArgs):
     """how opponents choose their moves"""
     target_winrate: float | None = setting(None, between=(0, 1))
     """stop once the bare network scores this against the opponents; a draw is half"""
-    eval_games: int = setting(200, at_least=1)
+    eval_games: int = setting(200, at_least=1, at_most=10**6)
     """games against each opponent after each generation"""
 
     # Search
-    games_per_generation: int = setting(800, at_least=1)
+    games_per_generation: int = setting(800, at_least=1, at_most=10**7)
     """games played between rounds of training"""
-    simulations: int = setting(50, at_least=1)
+    simulations: int = setting(50, at_least=1, at_most=10**6)
     """simulations for each of the learner's moves"""
     c_puct: float = setting(2.0, above=0)
     """how strongly search follows the priors, against the values that it has found"""
@@ -71,11 +77,11 @@ class Args(CommonArgs):
     """for this many moves of a game the learner draws in proportion to visits; then it is greedy"""
 
     # Training
-    buffer_size: int = setting(AUTO, at_least=1, counts="positions")
+    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
     """positions kept for replay, of the learner and of the opponents each"""
-    replay_ratio: float = setting(8, above=0)
+    replay_ratio: float = setting(8, above=0, at_most=10_000)
     """positions trained on for each fresh one"""
-    batch_size: int = setting(256, at_least=1)
+    batch_size: int = setting(256, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
     learning_rate: float = setting(6e-3, above=0)
     """the optimiser's step size"""
@@ -119,6 +125,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     fill(args, network_recipe(game, args.limit_by_default(500_000 if game.compiled else 100_000)))
     fill(args, recipe(game, args.games_per_generation))
+    if "learning_rate" not in stated and args.optimizer == "adam":  # the default is Muon's
+        args.learning_rate = 2e-3
     if not (game.compiled or game.open_spiel):
         fill(args, dict(num_workers=0))
         if args.num_workers:
@@ -133,7 +141,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError(
             f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
         )
-    return {}
+    return {"one_hot": "--variant exit has no opponent model"} if args.variant == "exit" else {}
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
@@ -194,16 +202,18 @@ def play_games(
     agent: Agent,
     opponents: list[Player],
     rng: np.random.Generator,
-) -> tuple[Examples, list[Examples]]:
-    """Play the live games to their ends. Returns the learner's positions, and batches of the opponents'."""
+) -> tuple[list[Examples], list[Examples]]:
+    """Play the live games to their ends. Returns batches of the learner's positions, and of the opponents'."""
     teams = np.array(games.spec.teams)
     pairings = rng.integers(len(teams) * len(opponents), size=games.size)  # an opponent, and a seat for the learner
     opponent_of = pairings // len(teams)
     own_seat = teams[pairings % len(teams), None] == teams  # [game, seat]: it plays its partners' seats too
     evaluate = cached(partial(judge_leaves, args, agent, opponents), games.spec.layout.choices)
     earned = np.zeros(games.returns.shape)  # [game, seat]
-    ours, theirs, turns = [], [], []
-    while live.any():
+    ours: list[Examples] = []
+    theirs: list[Examples] = []
+    turns = []
+    while live.any() and len(ours) + len(theirs) // len(opponents) < LONGEST_STRETCH:
         # Opponents catch up first, so that one search serves every game.
         if (moving := live & (games.acting & ~own_seat).any(1)).any():
             for index, opponent in enumerate(opponents):
@@ -226,9 +236,10 @@ def play_games(
         earned += games.rewards
         live = live & ~games.done
 
-    examples = Examples.join(ours)
-    results = np.concatenate([earned[where] - before for where, before in turns])  # from each decision on
-    return examples._replace(values=(results + examples.values) / 2), theirs
+    for examples, (where, before) in zip(ours, turns, strict=True):
+        results = earned[where] - before  # from this decision on; a game that goes on has none yet
+        examples.values[:] = np.where(live[where[0]], examples.values, (results + examples.values) / 2)
+    return ours, theirs
 
 
 def brexit_loss(agent: Agent, ours: Examples, theirs: Examples | None) -> tuple[Tensor, dict[str, Tensor]]:
@@ -273,16 +284,20 @@ def train(args: Args, run: Run) -> None:
         load_player(name, run.spec, args.network, seed=run.new_seed(), sample=sample, device=args.device)
         for name in args.opponents
     ]
-    search, games = (
-        Search(run.spec, args.simulations, args.c_puct, args.seed + run.iteration),
-        apprentice.host.open(args.num_envs),
-    )
+    search = Search(run.spec, args.simulations, args.c_puct, args.seed + run.iteration, args.game_timeout)
+    games = apprentice.host.open(args.num_envs)
     games.reset(game_seeds(args.num_envs, run.new_seed()), opening=(0, args.opening_moves))
     rows = notes.setdefault("winrates", [])
     write_csv(run.path / "winrates.csv", rows, ["generation", "games", "timesteps", "winrate"])
 
+    if {"opponents", "opponent_actions"} & run.setup.changed:  # what was seen and scored says nothing of these
+        their_buffer.added, notes["stale_rows"] = 0, len(rows)
+
+    def score() -> float:
+        return rows[-1]["winrate"] if len(rows) > notes.get("stale_rows", 0) else np.nan
+
     def reached_target() -> bool:
-        return bool(rows) and args.target_winrate is not None and rows[-1]["winrate"] >= args.target_winrate
+        return args.target_winrate is not None and score() >= args.target_winrate
 
     while run.continues() and not reached_target():  # an iteration is a generation
         # Play, from every seat, with search as the expert.
@@ -290,24 +305,32 @@ def train(args: Args, run: Run) -> None:
         for first in range(0, args.games_per_generation, games.size):
             live = first + np.arange(games.size) < args.games_per_generation
             ours, theirs = play_games(args, games, live, search, agent, opponents, rng)
-            own_buffer.add(ours)
+            for examples in ours:
+                own_buffer.add(examples)
             for examples in theirs if modelling else ():
                 their_buffer.add(examples)
-            fresh, moves = fresh + len(ours.obs), moves + sum(len(examples.obs) for examples in (ours, *theirs))
+            fresh += sum(len(examples.obs) for examples in ours)
+            moves += sum(len(examples.obs) for examples in (*ours, *theirs))
 
         # The apprentice imitates the expert, and models the opponents.
-        for _ in range(max(round(args.replay_ratio * fresh / args.batch_size), 1)):
+        parts: dict[str, Tensor] = {}
+        for _ in range(max(round(args.replay_ratio * fresh / args.batch_size), 1) if fresh else 0):
             observed = their_buffer.sample(args.batch_size, rng) if len(their_buffer) else None
             loss, parts = brexit_loss(agent, own_buffer.sample(args.batch_size, rng), observed)
             take_step(args, run, apprentice, loss)
         for name, part in parts.items():
             run.log(f"losses/{name}", part.item())
         run.require_finite(agent.is_finite())
+        run.has_trained = len(own_buffer) > 0
 
         # The bare network, without search, plays each opponent.
         pairs, rounds = [(0, 1 + index) for index in range(len(opponents))], range(max(args.eval_games // 2, 1))
-        scores, _ = duels(apprentice.host, [NetworkPlayer(agent), *opponents], pairs, rounds, run.new_seed())
-        run.log("charts/winrate", scores.mean())
+        limit = 50 * args.eval_games * len(pairs) * run.spec.typical_length
+        players = [NetworkPlayer(agent), *opponents]
+        scores, _ = duels(apprentice.host, players, pairs, rounds, run.new_seed(), max_effort=limit)
+        if not run.must_stop:  # or the match was cut short, and has no score
+            scores = np.nan_to_num(scores, nan=0.5)  # a game that would not end is a draw
+            run.log("charts/winrate", scores.mean())
         run.advance(moves)
         apprentice.publish(apprentice.snapshot())
         apprentice.rate()
@@ -321,11 +344,9 @@ def train(args: Args, run: Run) -> None:
         rows.append(row | dict(zip(args.opponents, scores.mean((0, 2)).tolist(), strict=True)))
         write_csv(run.path / "winrates.csv", rows)
 
-    if rows:
+    if not np.isnan(score()):
         verdict = "It reached the target" if reached_target() else "It stopped"
-        run.summary.append(
-            f"{verdict} after {rows[-1]['games']:,} games, scoring {rows[-1]['winrate']:.3f} without search."
-        )
+        run.summary.append(f"{verdict} after {rows[-1]['games']:,} games, scoring {score():.3f} without search.")
     apprentice.rate(last=True)
 
 

@@ -12,6 +12,10 @@ q, which sees the co-players' observations. Beside the papers: actions are maske
 standardised, and Muon steps the hidden layers. To try an idea, copy this file anywhere.
 """
 
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -55,9 +59,9 @@ class Args(CommonArgs):
     # Agents
     agent: Literal["vtrace", "opre"] = setting("vtrace", fixed=True)
     """a recurrent actor-critic, or Options as Responses"""
-    memory_units: int = setting(64, at_least=1, fixed=True)
+    memory_units: int = setting(64, at_least=1, at_most=16_384, fixed=True)
     """the size of each agent's LSTM"""
-    num_options: int = setting(8, at_least=2, fixed=True)
+    num_options: int = setting(8, at_least=2, at_most=1024, fixed=True)
     """the options that opre mixes"""
     mixed_strategy: bool | None = setting(None, fixed=True)
     """whether snapshots sample their moves wherever they play; by default in a competitive game that hides things"""
@@ -69,7 +73,7 @@ class Args(CommonArgs):
     """one agent for each seat, for each team, or for all seats (mirror self-play)"""
     shuffle_seats: bool = setting(True, fixed=True)
     """deal agents to seats at random in each episode"""
-    size_population: int = setting(1, at_least=1, fixed=True, counts="members")
+    size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     iterations_per_reload: int = setting(32, at_least=1)
     """iterations between reloads, when learners are saved and swapped and players are drawn again"""
@@ -77,7 +81,7 @@ class Args(CommonArgs):
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
     opponent_actions: Literal["argmax", "sample"] = "argmax"
     """how players choose their actions; a mixed strategy always samples"""
-    num_opponents: int = setting(3, at_least=1)
+    num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
     """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
@@ -85,11 +89,11 @@ class Args(CommonArgs):
     """their share of the opponents; 0.25 if there are any"""
 
     # Actors
-    num_actors: int = setting(AUTO, at_least=1, counts="steps")
+    num_actors: int = setting(AUTO, at_least=1, at_most=1024, counts="processes")
     """processes that play; each has --num-envs games at once"""
-    num_steps: int = setting(32, at_least=1, counts="steps")
+    num_steps: int = setting(32, at_least=1, at_most=2**20, counts="steps")
     """steps of each game in one rollout, and so the furthest that gradients flow back in time"""
-    queue_size: int = setting(2, at_least=1, counts="steps")
+    queue_size: int = setting(2, at_least=1, at_most=1024, counts="steps")
     """rollouts that an actor may be ahead of the learner; 1 makes it wait for new weights"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
@@ -101,7 +105,7 @@ class Args(CommonArgs):
     """lower the learning rate in a straight line to 0"""
     optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
-    num_minibatches: int = setting(AUTO, at_least=1)
+    num_minibatches: int = setting(AUTO, at_least=1, at_most=2**20)
     """steps of the optimiser in the one pass over a rollout"""
     momentum: float = setting(0.8, at_least=0, below=1)
     """the optimiser's momentum"""
@@ -189,6 +193,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
         fill(args, dict(final_ent_coef=args.ent_coef))
     seating, chosen = make_seating(args, game), recipe(game)
+    if args.optimizer == "adam":  # the recipe's steps are Muon's
+        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
     minibatch = chosen.pop("minibatch")
     budget = args.limit_by_default(round(chosen.pop("timesteps")))
     fill(args, chosen | network_recipe(game, budget))
@@ -209,6 +215,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         require_room(waiting * all_observations(game).bytes, "the co-players' observations (--num-envs, --num-steps)")
     else:
         unused |= dict.fromkeys(["num_options", "kl_coef", "option_coef"], "the agent is not opre")
+    if args.mixed_strategy and not args.fixed_opponents:
+        unused["opponent_actions"] = "a mixed strategy always samples"
+    if args.fixed_opponent_prob == 1:
+        unused["selfplay_recent_prob"] = "no snapshots play"
     if not seating.num_players:
         names = "selfplay_recent_prob opponent_actions num_opponents fixed_opponent_prob"
         unused |= dict.fromkeys([*names.split(), "fixed_opponents"], "every agent learns (see --num-learning-policies)")
@@ -482,6 +492,10 @@ def learn(args: Args, run: Run, member: Member, columns: dict[str, np.ndarray] |
 def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     seating = make_seating(args, run.spec)
     run.say("\n".join(seating.explain()))
+    if args.fixed_opponents and not args.fixed_opponent_prob:
+        run.say(
+            "With --fixed-opponent-prob 0, the --fixed-opponents only measure the run, and are never trained against."
+        )
     actors = [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
         colleagues.start(name, actor)

@@ -13,6 +13,10 @@ actions are masked; games open with random moves; opponents' moves teach too; an
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
 """
 
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -85,7 +89,7 @@ class Args(CommonArgs):
     """how many of the game's agents learn; the others only play"""
     selfplay_recent_prob: float = setting(0.8, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
-    size_population: int = setting(6, at_least=1, fixed=True, counts="members")
+    size_population: int = setting(6, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     opponent_actions: Literal["argmax", "sample"] = "argmax"
     """how players choose their actions; with --hidden-information, snapshots always sample"""
@@ -97,7 +101,7 @@ class Args(CommonArgs):
     """how historical opponents are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
     pfsp_power: float = setting(2, at_least=0)
     """that p"""
-    num_opponents: int = setting(3, at_least=1)
+    num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
     """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
@@ -111,7 +115,7 @@ class Args(CommonArgs):
     # Selection. Where a range is given, starting values are drawn from it; otherwise they are the PPO flags' values.
     selection: bool = True
     """let the worst members copy the best; without it they only train side by side"""
-    fitness_games: int = setting(AUTO, at_least=1)
+    fitness_games: int = setting(AUTO, at_least=1, at_most=10**6)
     """games that each member plays to measure its fitness"""
     resample_prob: float = setting(0.1, between=(0, 1))
     """how often a mutation draws a hyperparameter afresh instead of scaling it"""
@@ -127,9 +131,9 @@ class Args(CommonArgs):
     """by default from half of --selfplay-recent-prob to twice it, or 1"""
 
     # League
-    num_main_exploiters: int = setting(0, at_least=0, fixed=True)
+    num_main_exploiters: int = setting(0, at_least=0, at_most=1000, fixed=True, counts="more members")
     """further members that train only against the current main members"""
-    num_league_exploiters: int = setting(0, at_least=0, fixed=True)
+    num_league_exploiters: int = setting(0, at_least=0, at_most=1000, fixed=True, counts="more members")
     """further members that train by PFSP against everyone's history"""
     exploiter_target: float = setting(0.7, between=(0, 1))
     """the score at which an exploiter has done its work"""
@@ -139,7 +143,7 @@ class Args(CommonArgs):
     # What the network is given
     memory: bool = setting(False, fixed=True, kw_only=True)
     """remember what each seat has seen in this episode, by an LSTM"""
-    memory_units: int = setting(AUTO, at_least=1, fixed=True, kw_only=True)
+    memory_units: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True, kw_only=True)
     """the size of that LSTM"""
     forecast_coef: float = setting(AUTO, at_least=0, fixed=True, kw_only=True)
     """the weight of a loss for foretelling the seat's next observation, which teaches the LSTM what to keep"""
@@ -155,15 +159,15 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
     momentum: float = setting(AUTO, at_least=0, below=1)
     """the optimiser's momentum"""
-    num_steps: int = setting(AUTO, at_least=1, counts="steps")
+    num_steps: int = setting(AUTO, at_least=1, at_most=2**20, counts="steps")
     """steps of each game in one rollout"""
     gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
     gae_lambda: float = setting(AUTO, between=(0, 1))
     """the lambda of the advantage estimate"""
-    num_minibatches: int = setting(AUTO, at_least=1)
+    num_minibatches: int = setting(AUTO, at_least=1, at_most=2**20)
     """minibatches in each epoch"""
-    update_epochs: int = setting(AUTO, at_least=1)
+    update_epochs: int = setting(AUTO, at_least=1, at_most=10_000)
     """passes over each rollout"""
     norm_adv: bool = True
     """standardise each rollout's advantages"""
@@ -324,6 +328,45 @@ def obstacle_to_watching(args: Args, seating: Seating) -> str:
     return "" if args.shuffle_seats else "a learner never has its opponents' seats"
 
 
+def without_effect(args: Args, seating: Seating) -> dict[str, str]:
+    """The settings that this run will not use, and why. Later lines override earlier ones."""
+    unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if args.memory:
+        unused["compile"] = "a memory is not compiled"
+    if args.memory and not marked_entries(seating.spec.layout):
+        unused["forecast_coef"] = "the observation is too large to foretell"
+    if obstacle := obstacle_to_watching(args, seating):
+        unused["learn_from_opponents"] = obstacle
+    if args.curriculum != "pfsp":
+        unused["pfsp_power"] = "--curriculum is not pfsp"
+    if args.hidden_information and not args.fixed_opponents:
+        unused["opponent_actions"] = "with --hidden-information, snapshots always sample"
+    if args.fixed_opponent_prob == 1:
+        unused |= dict.fromkeys(["selfplay_recent_prob", "curriculum", "pfsp_power"], "no snapshots play")
+    if not seating.num_players:
+        names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents"
+        names += " fixed_opponents fixed_opponent_prob"
+        unused |= dict.fromkeys(names.split(), "every agent learns and there are no players")
+    return unused
+
+
+def unused_in_evolution(args: Args, unused: dict[str, str]) -> dict[str, str]:
+    if args.num_league_exploiters and args.curriculum != "pfsp-variance":
+        unused.pop("pfsp_power", None)  # they draw by it in any case
+    if not (exploiters := args.num_main_exploiters + args.num_league_exploiters):
+        unused |= dict.fromkeys(["exploiter_target", "exploiter_generations"], "there are no exploiters")
+    if args.size_population < 2:
+        unused |= dict.fromkeys(["selection", "resample_prob"], "a lone member has nobody to copy")
+    elif not args.selection:
+        unused["resample_prob"] = "there is no --selection"
+    for name in EVOLVING:
+        if name in unused:
+            unused[f"{name}_range"] = unused[name]
+        elif getattr(args, f"{name}_range") and not exploiters and name != "ent_coef":  # which also sets the fading
+            unused[name] = "a range is given for it"
+    return unused
+
+
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     if args.hidden_information and "policy_sharing" not in stated:
@@ -335,7 +378,9 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     if args.memory:
         chosen |= memory_recipe(game, chosen, args.hidden_information)
-    if obstacle := obstacle_to_watching(args, seating):
+    if args.optimizer == "adam":  # the recipe's steps are Muon's
+        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
+    if obstacle_to_watching(args, seating):
         args.learn_from_opponents = False
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     chosen["num_envs"] *= scale
@@ -357,24 +402,13 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
-    unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
-    if obstacle:
-        unused["learn_from_opponents"] = obstacle
-    if args.memory and args.compile:
-        unused["compile"] = "a memory is not compiled"
-    if args.memory and not marked_entries(game.layout):
-        args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
-    if not seating.num_players:
-        names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
-        return unused | dict.fromkeys(
-            [*names.split(), "fixed_opponent_prob", "selfplay_recent_prob_range"],
-            "every agent learns and there are no players",
-        )
-    if args.curriculum != "uniform" and not game.competitive:
+    if args.curriculum != "uniform" and seating.num_players and not game.competitive:
         raise UserError(
             f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
         )
-    return unused
+    if args.memory and not marked_entries(game.layout):
+        args.forecast_coef = 0.0
+    return unused_in_evolution(args, without_effect(args, seating))
 
 
 def design_of(args: Args) -> Design:
@@ -705,8 +739,8 @@ def train_one_iteration(args: Args, run: Run, table: Table, learners: list[Membe
     for member, settings in zip(learners, own, strict=True):
         # Annealing applies on top of the mutated values.
         learning_rate = settings.learning_rate * (1 - run.progress if args.anneal_lr else 1)
-        fading = args.final_ent_coef / args.ent_coef - 1 if args.ent_coef else 0
-        ent_coef = settings.ent_coef * (1 + fading * run.progress)
+        mutation = settings.ent_coef / args.ent_coef if args.ent_coef else 1
+        ent_coef = settings.ent_coef + (mutation * args.final_ent_coef - settings.ent_coef) * run.progress
         for name, figure in update(settings, member, member.take_experience(), learning_rate, ent_coef).items():
             run.log(f"losses/{name}", figure)
         run.log("charts/learning_rate", learning_rate)
@@ -791,6 +825,10 @@ def introduce(args: Args, run: Run, seating: Seating) -> None:
     run.say("\n".join(seating.explain()))
     if args.learn_from_opponents:
         run.say("Learners train on the snapshots' moves too. [--no-learn-from-opponents]")
+    if args.fixed_opponents and not args.fixed_opponent_prob:
+        run.say(
+            "With --fixed-opponent-prob 0, the --fixed-opponents only measure the run, and are never trained against."
+        )
     if args.central_critic:
         run.say(f"The central critic sees {run.overview.meaning}.")
     if seating.has_frozen_partners:
@@ -827,6 +865,10 @@ def train(args: Args, run: Run) -> None:
         if "hyperparameters" not in member.notes:
             member.notes["hyperparameters"] = starting_values(args, member, rng)
             generations.note("start", member)
+        elif changed := [name for name in EVOLVING if {name, f"{name}_range"} & run.setup.changed]:
+            fresh = starting_values(args, member, rng)  # a resumed run's new flags replace what had evolved
+            member.notes["hyperparameters"] |= {name: fresh[name] for name in changed}
+            generations.note("reset", member)
 
     while run.continues():
         # One iteration of the member whose turn it is, in each process.

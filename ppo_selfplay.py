@@ -14,6 +14,10 @@ actions are masked; games open with random moves; opponents' moves teach too; an
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md has five examples.
 """
 
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +76,7 @@ class Args(CommonArgs):
     """how many of the game's agents learn; the others only play"""
     selfplay_recent_prob: float = setting(0.8, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
-    size_population: int = setting(1, at_least=1, fixed=True, counts="members")
+    size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     opponent_actions: Literal["argmax", "sample"] = "argmax"
     """how players choose their actions; with --hidden-information, snapshots always sample"""
@@ -84,7 +88,7 @@ class Args(CommonArgs):
     """how historical opponents are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
     pfsp_power: float = setting(2, at_least=0)
     """that p"""
-    num_opponents: int = setting(3, at_least=1)
+    num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
     """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
@@ -98,7 +102,7 @@ class Args(CommonArgs):
     # What the network is given
     memory: bool = setting(False, fixed=True, kw_only=True)
     """remember what each seat has seen in this episode, by an LSTM"""
-    memory_units: int = setting(AUTO, at_least=1, fixed=True, kw_only=True)
+    memory_units: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True, kw_only=True)
     """the size of that LSTM"""
     forecast_coef: float = setting(AUTO, at_least=0, fixed=True, kw_only=True)
     """the weight of a loss for foretelling the seat's next observation, which teaches the LSTM what to keep"""
@@ -114,15 +118,15 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
     momentum: float = setting(AUTO, at_least=0, below=1)
     """the optimiser's momentum"""
-    num_steps: int = setting(AUTO, at_least=1, counts="steps")
+    num_steps: int = setting(AUTO, at_least=1, at_most=2**20, counts="steps")
     """steps of each game in one rollout"""
     gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
     gae_lambda: float = setting(AUTO, between=(0, 1))
     """the lambda of the advantage estimate"""
-    num_minibatches: int = setting(AUTO, at_least=1)
+    num_minibatches: int = setting(AUTO, at_least=1, at_most=2**20)
     """minibatches in each epoch"""
-    update_epochs: int = setting(AUTO, at_least=1)
+    update_epochs: int = setting(AUTO, at_least=1, at_most=10_000)
     """passes over each rollout"""
     norm_adv: bool = True
     """standardise each rollout's advantages"""
@@ -271,6 +275,28 @@ def obstacle_to_watching(args: Args, seating: Seating) -> str:
     return "" if args.shuffle_seats else "a learner never has its opponents' seats"
 
 
+def without_effect(args: Args, seating: Seating) -> dict[str, str]:
+    """The settings that this run will not use, and why. Later lines override earlier ones."""
+    unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if args.memory:
+        unused["compile"] = "a memory is not compiled"
+    if args.memory and not marked_entries(seating.spec.layout):
+        unused["forecast_coef"] = "the observation is too large to foretell"
+    if obstacle := obstacle_to_watching(args, seating):
+        unused["learn_from_opponents"] = obstacle
+    if args.curriculum != "pfsp":
+        unused["pfsp_power"] = "--curriculum is not pfsp"
+    if args.hidden_information and not args.fixed_opponents:
+        unused["opponent_actions"] = "with --hidden-information, snapshots always sample"
+    if args.fixed_opponent_prob == 1:
+        unused |= dict.fromkeys(["selfplay_recent_prob", "curriculum", "pfsp_power"], "no snapshots play")
+    if not seating.num_players:
+        names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents"
+        names += " fixed_opponents fixed_opponent_prob"
+        unused |= dict.fromkeys(names.split(), "every agent learns and there are no players")
+    return unused
+
+
 def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
     if args.hidden_information and "policy_sharing" not in stated:
@@ -282,11 +308,14 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     chosen = recipe(game, seating.learning_share, args.hidden_information)
     if args.memory:
         chosen |= memory_recipe(game, chosen, args.hidden_information)
-    if obstacle := obstacle_to_watching(args, seating):
+    if args.optimizer == "adam":  # the recipe's steps are Muon's
+        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
+    if obstacle_to_watching(args, seating):
         args.learn_from_opponents = False
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))
-    if args.size_population == 1 and budget >= 0.5 and args.learn_from_opponents is not False:
+    is_long = budget >= 0.5 and not args.total_iterations
+    if is_long and args.size_population == 1 and args.learn_from_opponents is not False:
         chosen |= long_run_recipe(game, chosen)
     chosen["num_envs"] *= scale
     minibatch = scale * chosen.pop("minibatch")  # of the learner's own decisions; any of its opponents' come on top
@@ -306,23 +335,13 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
     if args.central_critic:
         require_room(3 * decisions * find_overview(game).bytes, "--central-critic's inputs (--num-envs, --num-steps)")
-    unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
-    if obstacle:
-        unused["learn_from_opponents"] = obstacle
-    if args.memory and args.compile:
-        unused["compile"] = "a memory is not compiled"
-    if args.memory and not marked_entries(game.layout):
-        args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
-    if not seating.num_players:
-        names = "selfplay_recent_prob opponent_actions curriculum pfsp_power num_opponents fixed_opponents"
-        return unused | dict.fromkeys(
-            [*names.split(), "fixed_opponent_prob"], "every agent learns and there are no players"
-        )
-    if args.curriculum != "uniform" and not game.competitive:
+    if args.curriculum != "uniform" and seating.num_players and not game.competitive:
         raise UserError(
             f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
         )
-    return unused
+    if args.memory and not marked_entries(game.layout):
+        args.forecast_coef = 0.0
+    return without_effect(args, seating)
 
 
 def design_of(args: Args) -> Design:
@@ -654,6 +673,10 @@ def introduce(args: Args, run: Run, seating: Seating) -> None:
     run.say("\n".join(seating.explain()))
     if args.learn_from_opponents:
         run.say("Learners train on the snapshots' moves too. [--no-learn-from-opponents]")
+    if args.fixed_opponents and not args.fixed_opponent_prob:
+        run.say(
+            "With --fixed-opponent-prob 0, the --fixed-opponents only measure the run, and are never trained against."
+        )
     if args.central_critic:
         run.say(f"The central critic sees {run.overview.meaning}.")
     if seating.has_frozen_partners:

@@ -2,15 +2,17 @@
 
 from typing import TYPE_CHECKING, Any
 
-from arena import legacy
+from arena import caches, legacy
+from arena.stops import heed_signals
 
 if TYPE_CHECKING:
     from arena.games.probe import check_game
     from arena.play.policy import load_policy
 
-__all__ = ["check_game", "load_policy"]
+__all__ = ["check_game", "heed_signals", "load_policy"]
 
 legacy.register_old_names()
+caches.find_room()
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from arena import stops
 from arena.errors import UserError, did_you_mean, exits_cleanly
 
 COMMANDS = {
@@ -17,9 +18,17 @@ COMMANDS = {
 }
 
 
-@exits_cleanly
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None and (__name__ == "__main__" or stops.is_the_program("arena")):
+        stops.own_the_process()
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in COMMANDS:  # here, where a signal simply exits: torch's import does not survive an exception
+        importlib.import_module(f"arena.tools.{name}")
+    _run(name, rest)
+
+
+@exits_cleanly
+def _run(name: str, rest: list[str]) -> None:
     lines = [f"  {command:10} {text}" for command, text in COMMANDS.items()]
     usage = "\n".join(["usage: python -m arena COMMAND [--help]", "", *lines])
     if name in ("-h", "--help"):

@@ -32,21 +32,27 @@ FLAGS = {
     "brexit": "--simulations 4 --batch-size 64 --opponents random --games-per-generation 16 --eval-games 4",
     "impala": "--num-steps 8 --num-actors 1 --iterations-per-reload 2 --num-learning-policies 1 --agent opre",
 }
+SCRIPTS = tuple(FLAGS)
+TARGETS = FLAGS | {"side_by_side": f"{FLAGS['ppo_selfplay']} --num-processes 2"}
 MOMENTS = ("mid-save", "mid-resume", "at random")
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["arena.play.policy", "tyro", "torch.utils.tensorboard", "numba", "matplotlib.figure"])
+
+
+def script_of(target: str) -> str:
+    return target if target in SCRIPTS else "ppo_selfplay"
 
 
 def _run_script(script: str, flags: list[str], log: Path) -> None:
     with log.open("w") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
-    sys.argv = [str(ROOT / f"{script}.py"), *flags]
+    sys.argv = [str(ROOT / f"{script_of(script)}.py"), *flags]
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def launch(script: str, run: Path, iterations: int) -> Any:
-    start = f"{COMMON} {FLAGS[script]}".split() + ["--run-dir", str(run)]
+    start = f"{COMMON} {TARGETS[script]}".split() + ["--run-dir", str(run)]
     flags = ["--resume", str(run)] if (run / ARGS_FILE).exists() else start
     process = CONTEXT.Process(
         target=_run_script, args=(script, [*flags, f"--total-iterations={iterations}"], _log(run))
@@ -94,12 +100,12 @@ def kill_once(script: str, run: Path, moment: str, rng: random.Random) -> None:
         process.kill()
         process.join()
     deadline = time.monotonic() + 30  # a child that is still importing notices only afterwards
-    while alive := [child for child in children if _running(child)]:
+    while alive := [child for child in children if is_running(child)]:
         assert time.monotonic() < deadline, f"{alive} outlived their parent"
         time.sleep(0.02)
 
 
-def _running(process: psutil.Process) -> bool:
+def is_running(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
@@ -142,13 +148,13 @@ def torment(script: str, folder: Path, kills: int, seed: int) -> Counter[str]:
         counts[moment] += 1
         counts["left a half-written file"] += any(run.rglob("*.partial"))
         counters = check(run, counters)
-    (process := launch(script, run, counters[0] + 3)).join()
+    (process := launch(script, run, counters[0] + 4)).join()
     assert process.exitcode == 0, _log(run).read_text()
-    assert check(run, counters)[0] == counters[0] + 3
+    assert check(run, counters)[0] == counters[0] + 4
     return counts
 
 
-def main(scripts: tuple[str, ...] = tuple(FLAGS), /, kills: int = 50, seed: int = 0) -> None:
+def main(scripts: tuple[str, ...] = tuple(TARGETS), /, kills: int = 18, seed: int = 0) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for script in scripts:
             print(

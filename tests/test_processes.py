@@ -58,11 +58,12 @@ def test_a_long_run_from_the_command_line_takes_processes_unless_threads_are_cho
     [
         ("ppo_pbt", "--size-population 2 --num-processes 3", "only 2 members"),
         ("ppo_selfplay", "--num-envs 2 --num-minibatches 1 --num-processes 3", "Raise --num-envs"),
-        ("ppo_selfplay", "--num-envs 1000000 --num-steps 1 --num-processes 1000000", "(--num-processes)"),
+        ("ppo_selfplay", "--num-envs 1000 --num-processes 256", "(--num-processes)"),
         ("alphazero", "--num-processes 2", "does not train in copies"),
     ],
 )
-def test_processes_that_could_not_work_are_refused(tmp_path, refused, script, flags, message):
+def test_processes_that_could_not_work_are_refused(tmp_path, monkeypatch, refused, script, flags, message):
+    monkeypatch.setattr("arena.run.room.usable_memory", lambda: 8 * 2**30)
     assert message in refused(train, tmp_path / "run", flags, script=script)
 
 

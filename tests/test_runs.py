@@ -148,7 +148,7 @@ def test_a_signal_leaves_a_run_that_resumes(tmp_path, refused, number):
         ("--env-kwargs {rows:3}", "a space after the colon"),
         ("--fixed-opponents nowhere", "no run or snapshot"),
         ("--network examples/tricks.py:make", "It is built as"),
-        ("--num-envs 1e9", "GiB of memory"),
+        ("--num-envs 4e6 --num-steps 1e5", "GiB of memory"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_made(tmp_path, monkeypatch, refused, flags, message):

@@ -5,7 +5,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from conftest import ROOT, state_of
+from conftest import ROOT, state_of, train
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,3 +131,37 @@ def test_jobs_share_the_cores_among_their_actors_unless_the_file_chooses(tmp_pat
     monkeypatch.setattr("arena.tools.sweep.usable_cores", lambda: 8)
     point = SimpleNamespace(settings=given, resolved={"num_threads": 1, "num_workers": 0, "num_actors": 8})
     assert f"--num-actors {actors}" in " ".join(flags_for(point, tmp_path, jobs=4)).replace("=", " ")
+
+
+def test_earlier_and_newer_names_are_translated_and_harmless_keys_are_listed_once(tmp_path, capsys):
+    config = (
+        "playing_policy_load_recent_prob: {grid_search: [0.3, 0.9]}, share_layer_policies: {grid_search: [[]]}, "
+        "policy_assignment: None, enable_connectors: true, num_gpus_per_learner: 1, train_batch_size_per_learner: 640, "
+        "env_config: {train_mode: true, sensors: {grid_search: [[vector], [visual_FP]]}}, wandb_entity: us"
+    )
+    stop = "env: tennis_2t1p\n  stop: {num_env_steps_sampled_lifetime: 5000, env_runners/episode_return_mean: 1}"
+    found = [point.resolved for point in plan(write(tmp_path, config, stop))]
+    assert [(one["selfplay_recent_prob"], one["total_timesteps"]) for one in found] == [(0.3, 5000), (0.9, 5000)]
+    assert (found[0]["num_envs"] * found[0]["num_steps"], found[0]["env_kwargs"]) == (640, {})
+    output = capsys.readouterr().out
+    for listed in ("enable_connectors,", "share_layer_policies,", "sensors (*)", "no --track: --wandb-entity"):
+        assert output.count(listed) == 1
+
+
+def test_all_of_a_files_problems_are_reported_together_each_with_its_line(tmp_path, refused):
+    lines = ["trial:", "  env: Arena-Tennis-Sparse-2T1P-Discrete", "  config:", "    policy_assignment: self_play"]
+    lines += ["    lr: {grid_search: [-1, 1]}", "    gama: 0.9", "    actor_critic_obs: [own]"]
+    (path := tmp_path / "grid.yaml").write_text("\n".join(lines))
+    problems = refused(main, ["sweep", str(path)]).splitlines()[:-1]
+    cures = {2: "tennis_2t1p", 4: "num_learning_policies: 1", 5: "above 0", 6: "gamma?", 7: "central_critic: true"}
+    for problem, (line, cure) in zip(problems, cures.items(), strict=True):
+        assert f"line {line}: " in problem and cure in problem
+
+
+def test_a_flat_file_gets_the_same_cures(tmp_path, refused):
+    (path := tmp_path / "flat.yaml").write_text("policy_assignment: self_play\nlr: 0.1\nnum_gpus: 1\ngamma: 2\n")
+    problems = refused(train, tmp_path / "run", "--config", path).splitlines()
+    cures = ["num_learning_policies: 1", "called learning_rate", "Remove it", "from 0 to 1"]
+    for line, (problem, cure) in enumerate(zip(problems, cures, strict=True), 1):
+        assert f"line {line}: " in problem and cure in problem
+    assert "arena sweep" in refused(train, tmp_path / "run", "--config", ROOT / "configs/Schemes.yaml")

@@ -1,5 +1,6 @@
 """Settings from flags and files, each read as the type that its `Args` field has."""
 
+import functools
 import os
 import re
 import shlex
@@ -22,19 +23,23 @@ from arena.common.documents import (
     read_document,
     same_key,
 )
-from arena.common.settings import AUTO, check_ranges, flag, marked
+from arena.common.rllib import cure_for
+from arena.common.settings import AUTO, check_range, check_ranges, flag, marked, unused_notices
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 
 T = TypeVar("T")
+_kinds = functools.cache(typing.get_type_hints)
 
 
 def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, Any]:
     """Typed settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
-    kinds, defaults = typing.get_type_hints(cls), {f.name: f.default for f in fields(cls)}
+    kinds, defaults = _kinds(cls), {f.name: f.default for f in fields(cls)}
     settings: dict[str, Any] = {}
     for key, value in given.items():
         name, place = same_key(key), place_of(key, source)
+        if name not in kinds and (cure := cure_for(key, value, kinds)):
+            raise UserError(f"{place}{cure}")
         if name not in kinds:
             raise UserError(f"{place}there is no setting {key}.{did_you_mean(name, kinds)}")
         if name in settings:
@@ -47,10 +52,34 @@ def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict
     return settings
 
 
+def problems_in(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, str]:
+    """What is wrong with each key's name, type or range, so that all can be reported together."""
+    problems, bounds = {}, marked(cls, "bounds")
+    for key, value in given.items():
+        place = ""
+        try:
+            ((name, typed),) = read_settings(cls, {key: value}, source).items()
+            place = place_of(key, source)
+            check_range(name, typed, bounds.get(name, {}))
+        except UserError as error:
+            problems[key] = f"{place}{error}"
+    return problems
+
+
 def read_config(cls: type, path: str) -> dict[str, Any]:
     document = read_document(path)
     if not isinstance(document, dict):
         raise UserError(f"{path} must hold one mapping of settings, such as size_population: 3.")
+    if any(
+        isinstance(body, dict) and {"run", "stop", "config"} & set(body)
+        for key, body in document.items()
+        if same_key(key) not in ("env_kwargs", "env_config")
+    ):
+        raise UserError(
+            f"{path} describes experiments. Run it with: {command_line(['python', '-m', 'arena', 'sweep', path])}"
+        )
+    if problems := problems_in(cls, document, path):
+        raise UserError("\n".join(problems.values()))
     settings = read_settings(cls, document, path)
     if nested := {"config", "resume"} & {name for name, value in settings.items() if value}:
         raise UserError(f"{path} sets {nested.pop()}, which belongs on the command line.")
@@ -93,6 +122,12 @@ def parse_tool(cls: type[T], argv: Sequence[str], name: str, description: str | 
     args = cls(**parse_flags(cls, argv, description, f"python -m arena {name}"))
     check_ranges(args)
     return args
+
+
+def report_unused(cls: type, argv: Sequence[str], unused: Mapping[str, str]) -> None:
+    """Say which of a command's flags have no effect, and why."""
+    for notice in unused_notices(unused, parse_flags(cls, argv, None)):
+        print(notice)
 
 
 def to_flags(settings: Mapping[str, Any]) -> list[str]:

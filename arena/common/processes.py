@@ -1,12 +1,15 @@
 """Child processes that start light and never outlive their parent."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import ModuleType
@@ -14,13 +17,17 @@ from typing import Any
 
 import psutil
 
+from arena import stops, streams
+from arena.common.quotas import cpu_quota
+
 CONTEXT = multiprocessing.get_context("spawn")
 HOME = Path(__file__).resolve().parents[2]  # scripts that lie beside the package move with it, and are known by name
 PARENT = "ARENA_PARENT_PID"  # a run saves and stops once the process that this names is gone
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(round(min(cores, cpu_quota())), 1)
 
 
 def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: bool = False) -> BaseProcess:
@@ -30,7 +37,11 @@ def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: 
     if not with_script:
         sys.modules["__main__"] = ModuleType("__main__")  # or the child would import the script, and torch with it
     try:
-        process.start()
+        if os.name == "posix":
+            with stops.blocked():
+                resource_tracker.ensure_running()  # apart, since starting it unblocks signals
+        with stops.blocked():
+            process.start()
     finally:
         sys.modules["__main__"] = main
     return process
@@ -42,10 +53,20 @@ def stop(processes: list[BaseProcess], grace: float = 2.0) -> None:
     for process in processes:
         process.join(grace)
         if process.is_alive():
-            process.kill()
+            stops.end_tree(process.pid)
             process.join()
             grace = 0
     _kill(descendants)
+
+
+def answers(line: Any, seconds: float = math.inf) -> bool:
+    """Whether a message comes down a pipe within so many seconds. A request to stop is heeded meanwhile."""
+    give_up = time.monotonic() + seconds
+    while not line.poll(min(seconds, 0.25)):
+        stops.check()
+        if time.monotonic() > give_up:
+            return False
+    return True
 
 
 def cause_of_death(process: BaseProcess) -> str:
@@ -55,25 +76,21 @@ def cause_of_death(process: BaseProcess) -> str:
 
 
 def _run(target: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    # Ctrl-C and schedulers signal the whole group; the parent saves, then stops its children.
-    # A handler that does nothing, since a game's own processes would inherit SIG_IGN.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    stops.become_a_child()
     multiprocessing.current_process().daemon = False  # a daemon may have no children
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        target(*arguments)
+        with streams.forgiving():
+            target(*arguments)
     finally:
-        _kill(_descendants(os.getpid()))
+        stops.end_descendants()
 
 
 def _follow_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
-    _kill(_descendants(os.getpid()))
+    stops.end_descendants()
     os._exit(1)
 
 

@@ -1,16 +1,18 @@
 """What a field of `Args` may say about itself: its range, and how a resumed run treats it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import MISSING, field, fields
 from typing import Any
 
 from arena.errors import UserError
 
 AUTO: Any = None  # a default that is chosen once the game is known
+UNUSED = "Unused, because"
 
 _RANGES: dict[str, tuple[str, Callable[[float, Any], bool]]] = {
     "at_least": ("at least {0}", lambda value, bound: value >= bound),
     "above": ("above {0}", lambda value, bound: value > bound),
+    "at_most": ("at most {0:,}", lambda value, bound: value <= bound),
     "below": ("below {0}", lambda value, bound: value < bound),
     "between": ("from {0[0]} to {0[1]}", lambda value, bounds: bounds[0] <= value <= bounds[1]),
 }
@@ -19,10 +21,11 @@ _RANGES: dict[str, tuple[str, Callable[[float, Any], bool]]] = {
 def setting(
     default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", kw_only: Any = MISSING, **bounds: Any
 ) -> Any:
-    """A field whose numbers must be `at_least`, `above`, `below` or `between` their bounds.
+    """A field whose numbers must be `at_least`, `above`, `at_most`, `below` or `between` their bounds.
 
     A resumed run cannot change a `fixed` one, and chooses an automatic one again if the setting that it `follows` is
-    given. The estimate of memory multiplies by one that `counts` steps, members, policies or positions.
+    given. The estimate of memory multiplies by one that `counts` steps, members, policies, positions,
+    rows of a batch, opponents or processes. It adds `more members` to the members.
     """
     if unknown := bounds.keys() - _RANGES.keys():
         raise TypeError(f"setting() has no {unknown.pop()}; a range is {', '.join(_RANGES)}")
@@ -46,11 +49,21 @@ def flag(name: str) -> str:
 
 def check_ranges(args: Any) -> None:
     for name, bounds in marked(args, "bounds").items():
-        given = getattr(args, name)
-        for value in given if isinstance(given, tuple) else [given]:
-            if isinstance(value, int | float) and not all(_RANGES[kind][1](value, at) for kind, at in bounds.items()):
-                allowed = " and ".join(_RANGES[kind][0].format(at) for kind, at in bounds.items())
-                raise UserError(f"{flag(name)} is {given}, but it must be {allowed}.")
+        check_range(name, getattr(args, name), bounds)
+
+
+def check_range(name: str, given: Any, bounds: Mapping[str, Any]) -> None:
+    for value in given if isinstance(given, tuple) else [given]:
+        if isinstance(value, int | float) and not all(_RANGES[kind][1](value, at) for kind, at in bounds.items()):
+            allowed = " and ".join(_RANGES[kind][0].format(at) for kind, at in bounds.items())
+            raise UserError(f"{flag(name)} is {given}, but it must be {allowed}.")
+
+
+def unused_notices(unused: Mapping[str, str], given: Container[str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name in filter(given.__contains__, unused):
+        by_reason.setdefault(unused[name], []).append(flag(name))
+    return [f"{UNUSED} {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
 
 
 def fill(args: Any, values: Mapping[str, Any]) -> None:

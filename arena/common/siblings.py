@@ -84,13 +84,13 @@ class Siblings:
         """Have the first copy raise this one's error, so that a run says it once."""
         if not isinstance(error, RunError | UserError | KeyboardInterrupt):
             error = RunError(f"Training process {self.rank} failed:\n{''.join(traceback.format_exception(error))}")
-        with contextlib.suppress(RunError):
+        with contextlib.suppress(SystemExit):
             self._send(_Failure(error))
 
     def close(self) -> None:
         for line in self._lines:
             line.close()
-        processes.stop(self._processes)
+        processes.stop(self._processes, grace=1)
 
     def _send(self, message: Any) -> None:
         self.pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
@@ -103,6 +103,8 @@ class Siblings:
 
     def _receive(self, index: int) -> Any:
         try:
+            if not self.rank:  # the others are ended by the first
+                processes.answers(self._lines[index])
             message = pickle.loads(self._lines[index].recv_bytes())
         except (EOFError, OSError):
             self._mourn(index)
@@ -112,7 +114,7 @@ class Siblings:
 
     def _mourn(self, index: int) -> NoReturn:
         if self.rank:
-            raise RunError("The first training process has stopped.") from None
+            raise SystemExit(0)  # the first copy has stopped, and has said why
         # Most often a game has crashed it. The weights here are sound, so the run may save them.
         raise GameError(f"Training process {index + 1} {processes.cause_of_death(self._processes[index])}.") from None
 

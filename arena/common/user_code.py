@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from arena.errors import UserError, did_you_mean
+from arena.errors import GameError, UserError, _GameExited, did_you_mean
 
 
 def is_user_code(name: str) -> bool:
@@ -38,8 +38,17 @@ def load_module(source: str) -> ModuleType:
         return _import_file(Path(source).expanduser()) if source.endswith(".py") else _import_module(source)
     except UserError:
         raise
+    except SystemExit as error:
+        raise failure(f"Importing {source} failed", error) from None
     except Exception as error:
         raise UserError(f"Importing {source} failed:\n{their_traceback(error)}") from None
+
+
+def failure(what: str, error: BaseException) -> GameError:
+    """What to raise when a user's code has raised or exited."""
+    if isinstance(error, SystemExit):
+        return _GameExited(f"{what}, by calling sys.exit. Raise an error instead:\n{their_traceback(error)}")
+    return GameError(f"{what}:\n{their_traceback(error)}")
 
 
 def their_traceback(error: BaseException) -> str:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arena import stops
 from arena.games.layout import Layout
 from arena.games.memories import Memories
 from arena.games.overview import Overview
@@ -73,6 +74,7 @@ class Games(ABC):
 
     def step(self, live: np.ndarray | None = None) -> None:
         """Play `actions` in every game, or only in those where `live` is set."""
+        stops.check()
         live = self._everything if live is None else live
         (finished,) = self.done.nonzero()
         self.returns[finished] = self.lengths[finished] = 0

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from arena.errors import import_extra
+
 SIDE = 84
 LARGEST_KEPT = 96
 
@@ -33,6 +35,10 @@ def atari_traits(ale: Any, step: Callable[[], None]) -> dict[str, int]:
     return {"frames_in_a_step": frames, "atari_frame_skip": 4 if frames == 1 else 1}
 
 
+def _transform(name: str) -> Any:
+    return import_extra(f"supersuit.utils.basic_transforms.{name}", "supersuit", "A game that shows pictures")
+
+
 class Frames:
     """One seat's recent pictures within one episode."""
 
@@ -47,16 +53,15 @@ class Frames:
 
     def push(self, picture: np.ndarray) -> np.ndarray:
         """Add a frame and return the stack, oldest first."""
-        from supersuit.utils.basic_transforms import color_reduction, resize
-
         if self.skipped is not None:
             picture = np.maximum(picture, self.skipped)  # Atari draws some sprites on alternate frames
             self.skipped = None
         picture = picture.astype(np.uint8)
         if self.settings["grey"]:
-            picture = color_reduction.change_observation(picture, None, "full")[..., None]
+            picture = _transform("color_reduction").change_observation(picture, None, "full")[..., None]
         if self.settings["resize"]:
             plane = spaces.Box(0, 255, (1, 1), np.uint8)  # SuperSuit reads only the number of axes from it
+            resize = _transform("resize")
             planes = [resize.change_observation(p, plane, (SIDE, SIDE, True)) for p in picture.transpose(2, 0, 1)]
             picture = np.stack(planes, axis=2)
         if not self.stack:

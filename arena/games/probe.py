@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from arena.errors import GameError, UserError
+from arena.common.user_code import failure
+from arena.errors import GameError, UserError, _GameExited
 from arena.games import checks, fairness, information, scales, symmetries
 from arena.games.adapters import Adapter
 from arena.games.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
@@ -29,7 +30,8 @@ from arena.games.stakes import judge_returns, judge_stakes
 from arena.games.survey import FIRST_SAMPLES, Survey
 from arena.games.traits import TITLES, Verdict, declared, with_verdicts
 from arena.games.trial import Episode, Trial
-from arena.games.workers import MAKING_SECONDS, watchdog
+from arena.games.watchdog import watchdog
+from arena.games.workers import MAKING_SECONDS
 
 AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
@@ -61,7 +63,7 @@ def check_game(game: str | Callable[..., Any], env_kwargs: dict[str, Any] | None
     """
     try:
         return examine(game, env_kwargs or {}).findings
-    except UserError as error:
+    except (GameError, UserError) as error:
         return [str(error)]
 
 
@@ -106,6 +108,10 @@ def _opened(name: str, source: Any, kwargs: dict[str, Any], timeout: float) -> I
                 game = make_adapter(source, kwargs)
             with closing(game):
                 yield game, meter
+        except _GameExited:
+            raise
+        except SystemExit as error:
+            raise failure(f"The game {name} failed", error) from None
         except (GameError, UserError) as error:
             raise UserError(with_cure(str(error))) from None
 
@@ -299,6 +305,7 @@ class _Examiner:
             atari=self.ale is not None,
             counts=scales.find_counts(layout, survey) if game.turn_based else [],
             chance_in_play=bool(self.verdicts["chance"].value),
+            ends=bool(finished),
             views_recur=not finished or any(map(_recurs, survey.episodes)),
         )
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.common.user_code import their_traceback
-from arena.errors import GameError
+from arena.common.user_code import failure
 from arena.games.adapters import Adapter, Step
 from arena.games.batch import Arrays
 from arena.games.layout import Layout
@@ -84,7 +83,7 @@ class Slot:
                 self._begin()
                 if self.overview:
                     self.overviews.append(self._overlook(self.overview))
-        except Exception:
+        except (Exception, SystemExit):
             with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
                 raise
 
@@ -100,11 +99,11 @@ class Slot:
         """Turn any failure into one that names the game and the seat."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             seats = list(self.views) if self._culprit is None else [self._culprit]
             names = ", ".join(self.game.seats[seat] for seat in seats[:4]) + (", ..." if len(seats) > 4 else "")
             where = f"at seat {names}" if seats else "while resetting"
-            raise GameError(f"The game {self.name} failed {where}:\n{their_traceback(error)}") from None
+            raise failure(f"The game {self.name} failed {where}", error) from None
 
     def _call(self, method: Callable[[Any], Step], argument: Any) -> Step:
         self.pulse[0] += 1

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from arena.common.user_code import import_as, is_user_code, load_module, load_object, their_traceback
+from arena.common.user_code import failure, import_as, is_user_code, load_module, load_object, their_traceback
 from arena.errors import UserError, did_you_mean, import_extra
 from arena.games.adapters import Adapter
 from arena.games.conventions import adapt, bridge_old_selector
@@ -86,6 +86,8 @@ def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like:
         return game
     except UserError as error:
         raise UserError(f"{env_id}: {error}") from None
+    except SystemExit as error:
+        raise failure(f"Making {env_id} failed", error) from None
     except Exception as error:
         namespace = env_id.split("/")[0]
         if namespace in PACKAGES and (isinstance(error, ImportError) or type(error).__name__ == "FailedToImport"):

@@ -9,6 +9,7 @@ from arena.errors import UserError
 
 Part = dict[str, Any]
 MASK_KEY = "action_mask"
+MOST_CHOICES = 2**20  # each takes an input or an output of the network
 
 
 def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:
@@ -36,6 +37,12 @@ def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> 
 def action_description(space: spaces.Space) -> Part:
     """An action space as flat lists: `counts` and `starts` of its choices, or `low` and `high` of its dimensions."""
     common = {"shape": [int(n) for n in space.shape or ()], "dtype": str(space.dtype)}
+    choices = space.n if isinstance(space, spaces.Discrete) else np.sum(getattr(space, "nvec", 0), dtype=float)
+    if choices > MOST_CHOICES:
+        raise UserError(
+            f"The space {space!s:.80} has {choices:,.0f} choices, and the limit is {MOST_CHOICES:,}. "
+            "Split it into the parts of a MultiDiscrete, or use a Box."
+        )
     if isinstance(space, spaces.Discrete):
         return {"type": "discrete", "counts": [int(space.n)], "starts": [int(space.start)], **common}
     if isinstance(space, spaces.MultiBinary):

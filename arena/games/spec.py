@@ -54,6 +54,7 @@ class GameSpec:
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
     return_spread: float = 1.0  # the standard deviation of returns in random play
+    ends: bool = True  # an episode of random play was seen to
 
     def __post_init__(self) -> None:
         if not self.api:  # version 0.1 went by these

@@ -91,6 +91,10 @@ def explain(spec: GameSpec) -> list[str]:
             verdict += " (players are judged by mean return, not by wins)"
         why = spec.evidence.get(name, "as it was saved")
         lines.append(f"{title}: {verdict}; {why}. [--{name.replace('_', '-')}, metadata['{name}']]")
+    if not spec.ends:
+        lines.append(
+            f"No episode was seen to end, so a match is judged by its returns after {spec.typical_length:,} steps."
+        )
     if spec.mask_source:
         lines.append(f"Mask: {spec.mask_source}.")
     elif spec.layout.branches and spec.api:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arena.errors import GameError
+from arena.errors import GameError, _GameExited
 from arena.games.adapters import Adapter
 from arena.games.batch import new_arrays
 from arena.games.copies import copy_of, is_shared
@@ -79,6 +79,8 @@ class Trial:
             array.fill(0)
         try:
             self.slot.step(restart=False)
+        except _GameExited:
+            raise
         except GameError as error:
             raise GameError(f"{error}{self._blame_the_move(views, actions, str(error))}") from None
         self._look(len(views))

@@ -6,15 +6,15 @@ there are workers, so thirty members' games need no more processes than one memb
 
 import atexit
 import contextlib
-import signal
-import threading
+import time
 import warnings
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.common import processes
 from arena.errors import GameError, UserError
 from arena.games import rollouts
@@ -25,8 +25,9 @@ from arena.games.slot import Slot, seeded_globals
 from arena.games.sources import make_adapter
 from arena.games.spec import GameSpec
 from arena.games.text import name_moves, observation_text
+from arena.games.watchdog import watchdog
 
-CHECKS = 4  # on a game's pulse, in each span of its timeout
+CLOSING_SECONDS = 2
 MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
 
 
@@ -47,6 +48,7 @@ class Shard:
         slots, spec = self.batches.setdefault(batch, {}), self.spec
         for row in self.rows:
             if row < len(seeds):
+                stops.check()
                 if row not in slots:
                     with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
                         game = make_adapter(spec.env_id, kwargs, spec)
@@ -89,33 +91,13 @@ class Shard:
             return slot.views if question == "views" else getattr(slot.game, question)(*arguments)
 
     def close(self) -> None:
+        """A game that has failed may not close either."""
+        give_up = time.monotonic() + (CLOSING_SECONDS if stops.wanted() else self.timeout)
         for slots in self.batches.values():
             for slot in slots.values():
-                with contextlib.suppress(Exception):  # a game that failed may not close either
-                    slot.game.close()
-
-
-@contextlib.contextmanager
-def watchdog(seconds: float, pulse: Any = (0,)) -> Iterator[None]:
-    """Raise inside code that leaves `pulse[0]` unchanged for too long, so that its traceback shows where it hung."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    last, silent_checks = pulse[0], 0
-
-    def interrupt(*_: Any) -> None:
-        nonlocal last, silent_checks
-        last, silent_checks = pulse[0], silent_checks + 1 if pulse[0] == last else 0
-        if silent_checks == CHECKS:
-            raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")
-
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds / CHECKS, seconds / CHECKS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+                if time.monotonic() < give_up:
+                    with contextlib.suppress(Exception, SystemExit), watchdog(CLOSING_SECONDS, heeds_stops=False):
+                        slot.game.close()
 
 
 class Crew:
@@ -165,7 +147,7 @@ class Crew:
             last = None
             while pulse[0] != last:
                 last = pulse[0]
-                if pipe.poll(patience):
+                if processes.answers(pipe, patience):
                     return pipe.recv()
             processes.stop([worker], grace=0)
             cause = f"hung: no answer in {self.timeout:g} s (--game-timeout raises the limit)"

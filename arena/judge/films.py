@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from arena import stops
 from arena.games import Games, game_seeds
 from arena.games.drawing import Canvas
 from arena.play import Player, find
@@ -27,7 +28,7 @@ def record(games: Games, players: Sequence[Player], seed: int, or_text: bool = F
                 frames.append(np.array(image))
             elif or_text:
                 texts.append(games.text(0, 0) or str(games.obs[0, 0]))
-            if games.done[0] or not (frames or texts):
+            if games.done[0] or stops.wanted() or not (frames or texts):
                 break
             for seat in find(games.acting)[1]:
                 games.actions[0, seat] = players[seat].act(games, (np.zeros(1, int), np.array([seat])))[0]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.games import Host, game_seeds
 from arena.judge.anchors import SearchAnchors, rewards_bluffing, simple_players
 from arena.judge.exploitability import Decisions, small_tree_of
@@ -96,7 +97,7 @@ class Ladder:
         else:
             rating = self._climb(name, agents, rounds, limit, searched or {}, promote)
         if np.isnan(rating):
-            self.cost *= 4
+            self.cost *= 1 if stops.wanted() else 4
             return None
         self.ratings[name] = float(rating)
         return self.ratings[name]

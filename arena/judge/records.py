@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.games import GameSpec, Host
 from arena.judge.ratings import smoothed
 from arena.judge.statistics import t_bound, wilson
@@ -97,4 +98,6 @@ def meet(
 ) -> tuple[list[Record], int]:
     """Play so many rounds of two games for each pair. Returns their records, and the effort spent."""
     scores, played = duels(host, players, pairs, range(rounds), seed, **limits)
+    if stops.wanted() and not played.finished.all():  # those that did finish are the short ones
+        return [Record() for _ in pairs], played.effort
     return records_of(host.spec, scores, played), played.effort

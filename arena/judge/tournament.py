@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.errors import RunError
 from arena.games import Host
 from arena.judge.ladder import tally
@@ -78,7 +79,7 @@ def hold(
     telling = max(total // 8, 1) if spec.fast else -(-host.capacity // (2 * len(pairs)))
     parts, done, size = [], 0, min(-(-telling // cycle) * cycle, total)
     host.spare(1).reset(np.zeros(host.spare(1).size))  # so that making the games is not timed
-    while size and time.monotonic() < deadline:
+    while size and time.monotonic() < deadline and not stops.wanted():
         began = time.monotonic()
         parts.append(duels(host, players, pairs, range(done, done + size), seed, deadline=deadline))
         done, pace = done + size, (time.monotonic() - began) / size
@@ -89,6 +90,8 @@ def hold(
             say(f"{len(pairs)} pairs × {2 * (done + size)} games{cut}: about {seconds:.0f} s more.")
 
     scores = np.concatenate([scores for scores, _ in parts]) if parts else np.full((1, 1, 2), np.nan)
+    if np.isnan(scores).all() and stops.requests.number:
+        raise stops.Stopped(stops.requests.number)
     if np.isnan(scores).all():
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
     columns = [np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "finished", "lines")]
@@ -125,7 +128,7 @@ def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, A
     elo, weights, averages = figures(table)
     stop = min(deadline, time.monotonic() + RESAMPLING_SECONDS)
     outcomes = [_outcomes(tournament.scores[:, index], games[pair]) for index, pair in enumerate(tournament.pairs)]
-    while len(samples) < RESAMPLES and (len(samples) < 20 or time.monotonic() < stop):
+    while len(samples) < RESAMPLES and (len(samples) < 20 or (time.monotonic() < stop and not stops.wanted())):
         again = np.zeros_like(table)
         for (i, j), (values, chances) in zip(tournament.pairs, outcomes, strict=True):
             again[i, j] = rng.multinomial(games[i, j], chances) @ values / max(games[i, j], 1)

@@ -28,7 +28,7 @@ MOVED = {
     "arena.folder": "arena.run.folder",
     "arena.generations": "arena.legacy.population arena.train.generations",
     "arena.ladder": "arena.judge.ladder",
-    "arena.launch": "arena.legacy.launch arena.run.machine arena.run.resume",
+    "arena.launch": "arena.legacy.launch arena.run.machine arena.run.room arena.run.resume",
     "arena.loading": "arena.play.loading",
     "arena.matches": "arena.play.matches",
     "arena.networks": "arena.nn.networks",
@@ -76,6 +76,7 @@ MOVED = {
 }
 # Where a module that is still the same object finds the few names that have left it.
 LEFT_FOR = {
+    "arena.experiments": "arena.common.rllib",
     "arena_envs.adapters": "arena.games.conventions",
     "arena_envs.probe": "arena.legacy.probe",
 }

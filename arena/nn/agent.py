@@ -20,7 +20,7 @@ from arena.nn.forecast import Forecast
 from arena.nn.onlooker import Onlooker
 from arena.nn.recurrent import Core, flags_in, marked_entries
 from arena.nn.scale import Moments, Scale, moments
-from arena.nn.tying import tie
+from arena.nn.tying import follow_weights, tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
@@ -90,6 +90,8 @@ class Agent(nn.Module):
             plain = not (design.memory or design.options)
             if tie_mirror_images and plain and layout.mask_size > 1 and (group := group_of(spec)):
                 self._tied = tie(self.network, group, layout.grid_size, self.counts)
+        if self._tied:
+            self.register_load_state_dict_post_hook(_check_ties)
 
     @property
     def device(self) -> torch.device:
@@ -308,6 +310,12 @@ def try_network(spec: GameSpec, design: Design) -> Agent:
     if shapes != (wanted := [(2, agent._network_outputs), (2,)]):
         raise UserError(f"For a batch of 2, {design.network} must return shapes {wanted}, but it returned {shapes}.")
     return agent
+
+
+def _check_ties(agent: Any, _: Any) -> None:
+    if (tied := follow_weights(agent.network)) != agent._tied:
+        agent._tied = tied
+        vars(agent).pop("_turns", None)
 
 
 def _for_playing(agent: Agent, weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ the observation has none, and `vector` [batch, vector_size]. It returns outputs 
 from collections.abc import Sequence
 from contextlib import nullcontext
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -91,6 +92,7 @@ class Network(nn.Module):
         self, grid_shape: Sequence[int], vector_size: int, num_outputs: int, *, kind: str, width: int, depth: int
     ) -> None:
         super().__init__()
+        self.shares: dict[str, Any] = {}  # what keeps each weight tied to its twins, if it is
         self.encoder: Windows | Convolutions | None = None
         if grid_shape:
             self.encoder = Convolutions(grid_shape) if kind == "picture" else Windows(grid_shape, 6 * width)

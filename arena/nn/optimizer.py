@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from arena import stops
+
 WEIGHT_DECAY = 0.1
 ADAM: dict[str, Any] = dict(beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
 
@@ -67,6 +69,7 @@ class Muon:
 
     @torch.no_grad()
     def step(self) -> None:
+        stops.check()  # between steps, the weights are whole
         lr = self.param_groups[0]["lr"]
         used = [matrix for group in self.by_side.values() for matrix in group if matrix.grad is not None]
         for matrix, direction in zip(used, self._directions([self._look_ahead(one) for one in used]), strict=True):

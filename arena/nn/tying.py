@@ -29,8 +29,19 @@ def tie(network: "Network", group: Symmetry, grid_size: int, counts: "Counts | N
     for name, weight in network.named_parameters():
         twins = torch.from_numpy(np.stack([found[name] for found in each]))
         weight.data = weight.data.flatten()[twins.amin(0)]
-        weight.register_hook(_ShareGradient(twins))
+        weight.register_hook(share := _ShareGradient(twins))
+        network.shares[name] = share
     return True
+
+
+def follow_weights(network: "Network") -> bool:
+    """Share gradients only if the weights are tied, and say whether they are. Those from another run may not be."""
+    head = network.head.weight.detach()
+    mean = network.shares["head.weight"].mean_of_twins(head)
+    tied = bool((head - mean).norm() <= 0.1 * head.norm())  # rounding parts twins a little; strangers differ by 0.7
+    for share in network.shares.values():
+        share.active = tied
+    return tied
 
 
 def _twins(
@@ -92,11 +103,14 @@ def _turned_vector(entries: np.ndarray, counts: "Counts | None") -> np.ndarray |
 
 class _ShareGradient:
     def __init__(self, twins: Tensor) -> None:
-        self.size = len(twins)
+        self.size, self.active = len(twins), True
         self.twin = twins[1].flatten() if self.size == 2 else twins.amin(0).flatten()
         self.shares = 1 / torch.bincount(self.twin, minlength=self.twin.numel()).clamp_min(1)
 
     def __call__(self, gradient: Tensor) -> Tensor:
+        return self.mean_of_twins(gradient) if self.active else gradient
+
+    def mean_of_twins(self, gradient: Tensor) -> Tensor:
         self.twin, self.shares = self.twin.to(gradient.device), self.shares.to(gradient.device)
         if self.size == 2:  # the usual case, and twice as fast
             return gradient.flatten().index_select(0, self.twin).view_as(gradient).add_(gradient).mul_(0.5)

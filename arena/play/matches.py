@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from arena import stops
 from arena.games import GameSpec, Host, game_seeds
 from arena.play.players import Player, find
 
@@ -44,8 +45,11 @@ def play(
     max_effort: float = np.inf,
     deadline: float = np.inf,
 ) -> Played:
-    """Play one episode for each row of `seated`, in order. Games with the same seed start alike."""
-    count = len(seated)
+    """Play one episode for each row of `seated`, in order. Games with the same seed start alike.
+
+    A game that was never seen to end is judged by its returns after its typical length.
+    """
+    count, horizon = len(seated), np.inf if host.spec.ends else host.spec.typical_length
     played = Played(seated, np.zeros(seated.shape), np.zeros(count, bool), np.zeros(count, np.uint64), 0)
     games = host.spare(min(count, LARGEST_BATCH))
     games.restarts = False
@@ -56,18 +60,21 @@ def play(
         rows = (rows * acting[..., None] * 4096.0).astype(np.int64).reshape(len(rows), -1).view(np.uint64)
         return rows @ weights[: rows.shape[1]]
 
+    def must_stop() -> bool:
+        return played.effort > max_effort or time.monotonic() > deadline or stops.wanted()
+
     with torch.random.fork_rng(devices=[]):  # judging must not disturb training's stream
         torch.default_generator.manual_seed(int(seeds[0]))
         for first in range(0, count, games.size):
             rows = np.minimum(np.arange(first, first + games.size), count - 1)
             live = np.arange(first, first + games.size) < count
-            if played.effort > max_effort or time.monotonic() > deadline:
+            if must_stop():
                 break
             # A Python game's start may cost many moves, so rows that will stay idle get none.
             starts = seeds[rows] if host.spec.fast else seeds[rows[live]]
             games.reset(starts, match_opening(host.spec) if opening is None else opening)
             lines, at_table, size = digest(games.obs, games.acting), seated[rows], int(live.sum())
-            while live.any() and played.effort <= max_effort and time.monotonic() <= deadline:
+            while live.any() and not must_stop():
                 moving = find(games.acting & live[:, None])
                 movers = at_table[moving]
                 for index in np.unique(movers):
@@ -78,11 +85,12 @@ def play(
                     lines += digest(games.obs, games.acting)
                 played.effort += max(int(live.sum()), size // 2)
                 games.step(live)
-                ended = rows[games.done]
-                played.returns[ended] = games.returns[games.done]
-                played.lines[ended] = lines[games.done] + played.returns[ended].view(np.uint64) @ by_seat
+                over = games.done | (live & (games.lengths >= horizon))
+                ended = rows[over]
+                played.returns[ended] = games.returns[over]
+                played.lines[ended] = lines[over] + played.returns[ended].view(np.uint64) @ by_seat
                 played.finished[ended] = True
-                live &= ~games.done
+                live &= ~over
     return played
 
 

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from arena.common.user_code import their_traceback
-from arena.errors import GameError
+from arena.common.user_code import failure
 from arena.games import Games, Where
 from arena.nn import Agent
 
@@ -74,8 +73,8 @@ class FunctionPlayer:
             try:
                 action = self.function(*(observation, name, mask)[: self.arity])
                 games.spec.layout.write_action(seat, action, games.mask[game, seat], out)
-            except Exception as error:
-                raise GameError(f"The player {self.name} failed at seat {name}:\n{their_traceback(error)}") from None
+            except (Exception, SystemExit) as error:
+                raise failure(f"The player {self.name} failed at seat {name}", error) from None
         return actions
 
 

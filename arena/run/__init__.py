@@ -8,6 +8,6 @@ from arena.run import ranks
 from arena.run.actors import Colleagues, Mailbox
 from arena.run.args import CommonArgs
 from arena.run.launch import configure
-from arena.run.machine import require_room
+from arena.run.room import require_room
 from arena.run.run import Diverged, Part, Run, Stateful
 from arena.run.script import Script

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 from typing import Any
 
+from arena import stops
 from arena.common import processes
 from arena.errors import GameError, UserError
 from arena.run.machine import tune_process
@@ -99,6 +100,7 @@ class Colleagues:
             for name, process in self._processes.items():
                 if not process.is_alive():
                     self._fail(name)
+            stops.check()
             waiting = patient()
             ready = wait([self._lines[name].connection for name in names], 0.1 if waiting else 0)
             if name := next((name for name, line in self._lines.items() if line.connection in ready), ""):

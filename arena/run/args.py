@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from arena.common.settings import AUTO, setting
+from arena.games import GameSpec
 
 
 @dataclass
@@ -30,27 +31,27 @@ class CommonArgs:
     """the seed that every random stream derives from"""
     device: str = "auto"
     """cpu, cuda, cuda:1 or mps; auto takes a GPU only for a network large enough to gain from it"""
-    num_envs: int = setting(AUTO, at_least=1)
+    num_envs: int = setting(AUTO, at_least=1, at_most=2**22)
     """games played at once"""
-    num_processes: int = setting(AUTO, at_least=1, kw_only=True)
+    num_processes: int = setting(AUTO, at_least=1, at_most=256, kw_only=True)
     """copies of the script that train side by side; by default 1 if --num-threads or --num-workers is given"""
-    num_workers: int = setting(AUTO, at_least=0)
+    num_workers: int = setting(AUTO, at_least=0, at_most=1024)
     """processes that step Python games, or threads that step compiled ones; with 0, the trainer steps them"""
-    num_threads: int = setting(AUTO, at_least=1)
+    num_threads: int = setting(AUTO, at_least=1, at_most=1024)
     """threads for the network's arithmetic, in each process"""
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", kw_only=True)
     """of the hidden layers' arithmetic in training; auto takes bfloat16 for a board, where the hardware has it"""
-    game_timeout: float = setting(60, above=0)
+    game_timeout: float = setting(60, above=0, at_most=10**9)
     """seconds after which a Python game counts as hung"""
     network: str | None = setting(None, fixed=True)
     """your own network, as file.py:Class"""
-    width: int = setting(AUTO, at_least=1, fixed=True)
+    width: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True)
     """the width of the built-in network"""
-    depth: int = setting(AUTO, at_least=0, fixed=True)
+    depth: int = setting(AUTO, at_least=0, at_most=256, fixed=True)
     """its number of residual blocks"""
     init_from: str | None = None
     """a snapshot or run whose weights to start from"""
-    opening_moves: int = setting(AUTO, at_least=0)
+    opening_moves: int = setting(AUTO, at_least=0, at_most=10_000)
     """each game opens with up to this many random moves, which are not trained on"""
     teams: tuple[str, ...] = setting((), fixed=True)
     """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default found by play"""
@@ -93,6 +94,22 @@ class CommonArgs:
             self.total_timesteps = timesteps
         limits = (self.total_timesteps, timesteps), (self.max_seconds, 200)
         return min((limit / usual for limit, usual in limits if limit), default=1)
+
+
+def without_effect(args: CommonArgs, spec: GameSpec) -> dict[str, str]:
+    """The common settings that this launch will not use, and why."""
+    unused = {}
+    if args.resume or args.run_dir:
+        unused["exp_name"] = "the run's folder is given"
+    if args.resume:
+        unused["init_from"] = "a resumed run has its own weights"
+    if not args.track:
+        unused |= dict.fromkeys(["wandb_project_name", "wandb_entity"], "there is no --track")
+    if spec.fast:
+        unused["game_timeout"] = "the game does not run in Python"
+    if spec.small_tree:
+        unused["num_workers"] = "the game is stepped from a table"
+    return unused
 
 
 LIMITS = ("total_timesteps", "max_seconds", "total_iterations")

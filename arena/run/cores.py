@@ -3,17 +3,16 @@
 import math
 from typing import Any
 
-import psutil
-
 from arena.common.processes import usable_cores
+from arena.common.quotas import usable_memory
 from arena.common.settings import fill, marked
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.run import ranks
-from arena.run.machine import choose_threads, require_room
+from arena.run.machine import choose_threads
+from arena.run.room import PROCESS_BYTES, require_room
 from arena.run.script import Script
 
-PROCESS_BYTES = 450 * 2**20  # for torch and a game, before any rollout
 MOST_APART, MOST_TOGETHER = 8, 4  # together, every process repeats the optimiser's step, so more gain little
 LEAST_SECONDS, LEAST_ITERATIONS = 10, 60  # in a shorter run, starting them costs more than they save
 
@@ -45,7 +44,7 @@ def _choose_processes(script: Script, args: Any, spec: GameSpec) -> int:
     if members % count and script.shares_members:
         # Threads share a picture's convolutions well, and a few games are not worth dividing.
         count = 1 if spec.layout.kind == "picture" else max(min(count, args.num_envs // 4), 1)
-    return count if 2 * (count + 1) * PROCESS_BYTES < psutil.virtual_memory().total else 1
+    return count if 2 * (count + 1) * PROCESS_BYTES < usable_memory() else 1
 
 
 def _is_short(args: Any) -> bool:

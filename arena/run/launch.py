@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from arena.common.config import packed, parse_flags, read_settings, settings_of, unpacked
-from arena.common.settings import check_ranges, fill, flag
+from arena.common.config import packed, parse_flags, problems_in, read_settings, settings_of, unpacked
+from arena.common.settings import UNUSED, check_ranges, fill, flag, unused_notices
 from arena.common.siblings import Siblings
 from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
@@ -17,10 +17,13 @@ from arena.games.probe import STEP_SECONDS, Examination, examine
 from arena.games.sources import with_factory
 from arena.nn.agent import Agent, Design, try_network
 from arena.play.loading import load_snapshots
-from arena.run import cores, machine, ranks
-from arena.run.resume import gather_settings
+from arena.run import automatic, cores, machine, ranks, room
+from arena.run.args import without_effect
+from arena.run.resume import Sources, gather_settings
 from arena.run.script import Script
 from arena_utils import Snapshot
+
+ANSWER = "Verdicts: "
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Setup:
     initial: list[Snapshot] = field(default_factory=list)  # from --init-from
     script_file: str | None = None
     notices: list[str] = field(default_factory=list)  # said when the run begins
+    changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
 
     def apply_init_from(self, agent: Agent) -> None:
         """Load those weights, if there are any: with fixed seats, the ones that trained in this agent's."""
@@ -55,13 +59,12 @@ def configure(script: Script, argv: Sequence[str] | None, help_text: str | None)
     try:
         chosen: Any = None
         if ranks.leads():  # other ranks may not see the files
-            *chosen, state = gather_settings(script, flags)
+            chosen, state = gather_settings(script, flags)
     except UserError as error:
         chosen = error
     if isinstance(chosen := ranks.share(chosen), UserError):
         raise chosen
-    settings, given, saved_game = chosen
-    setup = _resolve(script, settings, given, saved_game, from_command_line)
+    setup = _resolve(script, chosen, from_command_line)
     if script.members and setup.args.num_processes > 1:
         _lead(script, setup)
     setup.state = state
@@ -96,17 +99,18 @@ def _follow(script: Script, siblings: Siblings) -> Setup:
     return replace(setup, args=args)
 
 
-def _resolve(
-    script: Script, settings: dict[str, Any], given: set[str], saved_game: Any, from_command_line: bool = False
-) -> Setup:
-    args = script.settings(**settings)
+def _resolve(script: Script, sources: Sources, from_command_line: bool = False) -> Setup:
+    args, saved_game = script.settings(**(sources.earlier | sources.chosen)), sources.game
     check_ranges(args)
     if args.max_snapshots == 1:
         raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
-    args.env_id, args.network = anchored(with_factory(args.env_id)), args.network and anchored(args.network)
+    anchors = {"env_id": anchored(with_factory(args.env_id)), "network": args.network and anchored(args.network)}
+    vars(args).update(anchors)
     if args.track:
         import_extra("wandb", "wandb", "--track")
-    spec, findings = _examine(args, saved_game and GameSpec.from_dict(saved_game))
+    spec, findings = _examine(args, GameSpec.from_dict(saved_game) if saved_game else None)
+    settings, given, followed = automatic.merge(script, spec, sources)
+    args = script.settings(**(settings | anchors))
 
     initial = []
     if args.init_from and not saved_game:
@@ -118,13 +122,17 @@ def _resolve(
     if args.device != "auto":  # a recipe may follow it
         args.device = machine.choose_device(args.device, 0)
     unused = script.complete(args, spec, set(settings))
+    unused |= without_effect(args, spec) if script.file else {}
     setup = Setup(script.name, args, spec, given, list(unused), initial=initial, script_file=script.recorded_file)
     setup.notices += [*traits.explain(spec), *(f"Check the game: {finding}" for finding in findings)]
-    for reason in dict.fromkeys(unused.values()) if not args.resume else ():
-        if names := [flag(name) for name in unused if unused[name] == reason and name in given]:
-            setup.notices.append(f"Unused, because {reason}: {', '.join(names)}")
+    setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
+    if followed:
+        setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
+    if args.resume:
+        setup.changed = {name for name, value in sources.earlier.items() if vars(args)[name] != value}
 
     design = script.design(args) if script.design else Design(args.width, args.depth, args.network)
+    room.check_design(spec, design)
     agent = try_network(spec, design)
     if design.memory and (spec.mirrored or spec.symmetries):
         setup.notices.append("The game's symmetries are not used, since a memory cannot be turned with the board.")
@@ -140,7 +148,7 @@ def _resolve(
     else:
         _refuse_newer_flags(script, args)
         fill(args, {"num_threads": machine.choose_threads(spec)})
-    machine.check_memory(args, spec, weights, agent.memory_size)
+    room.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
     return setup
@@ -193,17 +201,26 @@ def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
 
 def _check_for_a_sweep(script: Script) -> None:
     """Answer a JSON list of settings on standard input with the verdict on each, and exit."""
-    verdicts: list[dict[str, Any]] = []
-    for point in (points := json.load(sys.stdin)):
-        try:
-            settings = read_settings(script.settings, unpacked(point))
-            setup = _resolve(script, settings, set(settings), None)
-            verdicts.append(
-                {"given": packed(settings), "resolved": packed(settings_of(setup.args)), "unused": setup.unused}
-            )
-            if len(points) == 1:
-                verdicts[0]["row_seconds"] = machine.time_network(setup.spec, setup.args)
-        except UserError as error:
-            verdicts.append({"error": str(error), "known": list(vars(script.settings()))})
-    print("\n" + json.dumps(verdicts))
+    points = [unpacked(point) for point in json.load(sys.stdin)]
+    verdicts = [_verdict(script, point, timed=len(points) == 1) for point in points]
+    print(f"\n{ANSWER}{json.dumps(verdicts)}", flush=True)  # marked, since a game may print too, and later
     sys.exit(0)
+
+
+def _verdict(script: Script, point: dict[str, Any], timed: bool) -> dict[str, Any]:
+    """Each problem is listed under its setting, or under "" if it concerns the whole."""
+    problems = problems_in(script.settings, point)
+    try:
+        settings = read_settings(script.settings, {key: value for key, value in point.items() if key not in problems})
+        setup = _resolve(script, Sources(settings))
+    except UserError as error:
+        problems[""] = str(error)
+    if problems:
+        return {"error": next(iter(problems.values())), "problems": problems, "known": list(vars(script.settings()))}
+    verdict: dict[str, Any] = {
+        "given": packed(settings),
+        "resolved": packed(settings_of(setup.args)),
+        "unused": setup.unused,
+    }
+    verdict["notices"] = [notice for notice in setup.notices if notice.startswith(UNUSED)]
+    return verdict | ({"row_seconds": machine.time_network(setup.spec, setup.args)} if timed else {})

@@ -1,4 +1,4 @@
-"""Fitting a run to this machine: its threads, its device and its memory."""
+"""Fitting a run to this machine: its threads, its device and its precision."""
 
 import atexit
 import ctypes
@@ -6,14 +6,11 @@ import gc
 import os
 import sys
 import timeit
-from math import prod
 from typing import Any
 
-import psutil
 import torch
 
 from arena.common.processes import usable_cores
-from arena.common.settings import flag, marked
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.nn.agent import Design, try_network
@@ -79,33 +76,3 @@ def time_network(spec: GameSpec, args: Any) -> float:
     obs, seats = torch.zeros(rows, spec.layout.observation_size), torch.zeros(rows, dtype=torch.int64)
     with torch.inference_mode():
         return min(timeit.repeat(lambda: agent.outputs(obs, seats), number=1, repeat=5)) / rows
-
-
-def check_memory(args: Any, spec: GameSpec, weights: int, memory_size: int = 0) -> None:
-    def need(size: int, own_names: list[str], *kinds: str) -> tuple[str, int]:
-        names = [name for name, kind in marked(args, "counts").items() if kind in kinds]
-        # A word in place of a number stands for every seat.
-        counts = [count if isinstance(count := getattr(args, name), int) else spec.num_seats for name in names]
-        return ", ".join(map(flag, own_names + names)), size * prod(counts)
-
-    layout, movers = spec.layout, 1 if spec.turn_based else spec.num_seats
-    row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 4 * memory_size + 64
-    needs = {
-        # Collecting, joining and shuffling hold up to three copies of a rollout.
-        "the rollout": need(3 * args.num_envs * movers * row, ["num_envs"], "steps"),
-        "the games": need(3 * args.num_envs * spec.num_seats * row, ["num_envs"], "members"),
-        # Weights, gradients, two moments, and the copy that is being saved.
-        "the networks": need(28 * weights, ["width"], "members", "policies"),
-        "the replay buffer": need(2 * (row + 4 * layout.mask_size), [], "positions"),
-    }
-    largest = max(needs, key=lambda name: needs[name][1])
-    require_room(sum(size for _, size in needs.values()), f"{largest} ({needs[largest][0]})")
-
-
-def require_room(size: float, most_of_it: str) -> None:
-    """Refuse a run that needs more bytes of memory than there are."""
-    if size > (have := psutil.virtual_memory().total):
-        raise UserError(
-            f"This run needs about {size / 2**30:,.1f} GiB of memory, and the machine has {have / 2**30:.1f} GiB. "
-            f"Most is for {most_of_it}; make that smaller."
-        )

@@ -3,8 +3,17 @@
 import sys
 from pathlib import Path
 
+from arena import stops
 from arena.common.config import command_line
+from arena.common.settings import flag
 from arena.run.launch import Setup
+
+NEVER_TRAINED = (
+    "Warning: this run never trained, so its player is the one that it started with. Give it a higher limit."
+)
+CUT_SHORT = (
+    "The time ran out in the middle of some games, which were left out. `python -m arena evaluate` judges a run."
+)
 
 
 def starting(setup: Setup, path: Path) -> str:
@@ -14,15 +23,27 @@ def starting(setup: Setup, path: Path) -> str:
     return f"Training on {args.env_id} ({args.device}) in {path}\nChosen for this game: {', '.join(chosen)}"
 
 
-def stopped(path: Path) -> str:
+def limit_in_words(setup: Setup, name: str) -> str:
+    if not name:
+        return ""
+    value = f"{getattr(setup.args, name):,}".removesuffix(".0").replace(",", "_")
+    return f"{'' if name in setup.given else 'the default '}{flag(name)} {value}"
+
+
+def no_further(setup: Setup, name: str) -> str:
+    return f"It has reached its limit, {limit_in_words(setup, name)}. To train further, give a higher one."
+
+
+def stopped(path: Path, number: int = 0) -> str:
     launcher = sys.argv[0]
     program = ["python", launcher] if launcher.endswith(".py") else [Path(launcher).name]
-    return f"Stopped; the last good state is saved. To continue:\n  {command_line([*program, '--resume', path])}"
+    cause = stops.describe(number) if number else "Stopped"
+    return f"{cause}; the last good state is saved. To continue:\n  {command_line([*program, '--resume', path])}"
 
 
-def finished(path: Path, timesteps: int, seconds: float) -> str:
+def finished(path: Path, timesteps: int, seconds: float, limit: str = "") -> str:
     return (
-        f"Finished {timesteps:,} timesteps in {seconds:.0f} s. The run is in {path}\n"
+        f"Finished {timesteps:,} timesteps in {seconds:.0f} s{limit and f', at {limit}'}. The run is in {path}\n"
         f"  {command_line(['tensorboard', '--logdir', path])}\n"
         f"  in Python: policy = arena.load_policy({str(path)!r})"
     )

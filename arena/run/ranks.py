@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from arena import stops
 from arena.common.processes import usable_cores
 from arena.common.siblings import Siblings
 from arena.errors import RunError
@@ -46,7 +47,7 @@ def _part_from_siblings(error: BaseException | None) -> None:
     global _siblings, _apart
     siblings, _siblings, _apart = _siblings, None, False
     if siblings and siblings.rank:
-        if error:
+        if error and not isinstance(error, SystemExit):
             siblings.report(error)
         raise SystemExit(0)
     if siblings:
@@ -57,8 +58,9 @@ def join() -> None:
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and size() == 1:
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+        own_gpu = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # NCCL will not share one
         with _together():
-            dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+            dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=PATIENCE)
 
 
 def leave() -> None:
@@ -198,5 +200,7 @@ def _together() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
+        if stops.wanted():  # the other rank has been asked to stop too, and was quicker
+            raise stops.Stopped(stops.requests.number) from None
         cause = str(error).splitlines()[0][-200:]
         raise RunError(f"Another rank died or stopped answering, so the job ends ({cause}).") from None

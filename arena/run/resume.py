@@ -1,5 +1,6 @@
 """Where a launch's settings come from: flags override a `--config` file, which overrides a resumed run's."""
 
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,26 @@ def state_stamp(folder: Path) -> int | None:
     return (folder / STATE_FILE).stat().st_mtime_ns if (folder / STATE_FILE).exists() else None
 
 
-def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Any, ...]:
-    """The settings, the names of those that the user chose, the saved description of the game, and the state."""
+@dataclass
+class Sources:
+    chosen: dict[str, Any]  # by this launch
+    earlier: dict[str, Any] = field(default_factory=dict)  # the whole of a run's, which is resumed or repeated
+    given: set[str] | None = None  # which of those a user chose, where that is known
+    game: dict[str, Any] | None = None  # the description that a resumed run was saved with
+
+
+def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any]:
+    """The settings, and the state to resume from."""
     cls = script.settings
-    chosen = (read_config(cls, flags["config"]) if flags.get("config") else {}) | flags
-    chosen = {name: value for name, value in chosen.items() if value is not None or name in flags}
+    in_file = read_config(cls, flags["config"]) if flags.get("config") else {}
+    chosen = {name: value for name, value in (in_file | flags).items() if value is not None or name in flags}
     if not chosen.get("resume"):
         if chosen.get("run_dir") and holds_a_run(Path(chosen["run_dir"])):
             raise UserError(
                 f"{chosen['run_dir']} already holds a run. Continue it with --resume, or give another --run-dir."
             )
-        return chosen, set(chosen), None, None
+        is_a_whole_runs = 2 * len(in_file) > len(fields(cls))
+        return Sources(flags, in_file) if is_a_whole_runs else Sources(chosen), None
 
     run = Path(chosen["resume"])
     if Path(chosen.get("run_dir") or run).resolve() != run.resolve():
@@ -39,7 +49,7 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Any, ...]:
     if (run / ARGS_FILE).exists() and not list(run.glob("state*.pt")) and not later:  # killed before its first save
         state: Any = None
         saved = read_config(cls, str(run / ARGS_FILE))
-        given = set(saved)
+        given = None
     else:
         read_at = state_stamp(run)
         state, fell_back = load_state(run)
@@ -55,10 +65,6 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Any, ...]:
             old = tuple(map(str, old)) if name == "teams" else old
         if new != old and not moved:
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
-    if (chosen.get("max_seconds") or chosen.get("total_iterations")) and "total_timesteps" not in given:
-        saved["total_timesteps"] = None
-    # What was chosen automatically, from this machine or from a setting that has now changed, is chosen again.
-    followers = [name for name, leader in marked(cls, "follows").items() if leader in chosen]
-    for name in {*MACHINE_ONLY, *followers} - given:
+    for name in set(MACHINE_ONLY) - (given or set()):
         saved.pop(name, None)
-    return saved | chosen, given | set(chosen), state and state["game"], state
+    return Sources(chosen, saved, given, state and state["game"]), state

@@ -1,5 +1,7 @@
 """The life of a run: its counters and limits, and the parts that are saved with it."""
 
+import os
+import signal
 import sys
 import tempfile
 import time
@@ -11,20 +13,25 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from arena import stops
 from arena.common.config import settings_of
+from arena.common.processes import PARENT
 from arena.errors import GameError, RunError
 from arena.games import Host, Overview, find_overview, game_seeds
 from arena.games.host import useful_workers
 from arena.run import messages, ranks
 from arena.run.advice import advice
+from arena.run.args import LIMITS
 from arena.run.folder import RunFolder
 from arena.run.launch import Setup
 from arena.run.logger import Board
 from arena.run.machine import tune_process
 from arena.run.marks import Marks
 from arena.run.progress import Progress
-from arena.run.signals import Signals
 from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool
+
+# Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
+CLOSING_SHARE, OVERTIME = 0.025, 3.0
 
 
 class Stateful(Protocol):
@@ -66,7 +73,8 @@ class Run:
         self._parts: dict[str, Stateful] = {}
         self._saved_at = -np.inf
         self._saved_iteration = -1
-        self._display, self._signals, self._exits = Progress(), Signals(), ExitStack()
+        self._display, self._exits = Progress(), ExitStack()
+        self.has_trained = True  # a script may play for some iterations before it learns anything
         self._streams = 0
         self._error: BaseException | None = None
         self._relay = ranks._Relay()
@@ -76,7 +84,7 @@ class Run:
         args, state = self.args, self.setup.state
         with ExitStack() as exits:
             exits.push(lambda kind, error, traceback: ranks._part_from_siblings(error or self._error))
-            self._signals.listen(exits)
+            exits.enter_context(stops.noting())
             if self.leads:
                 self.folder = RunFolder(self.setup)
                 exits.callback(self.folder.close)
@@ -99,33 +107,53 @@ class Run:
             self._exits = exits.pop_all()
         self._began, self._first_timestep = time.monotonic(), self.timesteps
         self._first_progress = self.fraction_done()
+        if args.max_seconds and (self.leads or not ranks._siblings):  # the first of those ends the others
+            stops.requests.deadline = self._began + max(args.max_seconds - self._earlier_seconds, 0) + OVERTIME
         if args.resume:
             self.say(f"Resuming {self.path} at iteration {self.iteration}, timestep {self.timesteps:,}.")
             if self._first_progress >= 1:
-                self.say("It has reached its limit. To train further, raise --total-timesteps or --max-seconds.")
+                self.say(messages.no_further(self.setup, self._limit_reached()))
         else:
             self.say(messages.starting(self.setup, self.path))
         for notice in self.setup.notices:
             self.say(notice)
         return self
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         self._error = error
+        cut_short = isinstance(error, stops.Stopped)
+        if isinstance(error, KeyboardInterrupt) and not cut_short:
+            stops.ask(signal.SIGINT)
+        elif isinstance(error, stops.Stopped):
+            stops.ask(error.number)
         with self._exits:
             self._display.close()
-            if error is None or (isinstance(error, GameError) and self._saved_iteration >= 0):
+            finished = (error is None or cut_short) and not self.signal
+            if error is None or cut_short or (isinstance(error, GameError) and self._saved_iteration >= 0):
                 for prepare in self.before_stopping:
                     prepare()
-                self.save(final=error is None and not self.signal)
-            resumable = self._saved_iteration >= 0 or self.args.resume
-            if error is None and not self.signal:
-                self.say("\n".join([*self.summary, messages.finished(self.path, self.timesteps, self.seconds)]))
-            elif isinstance(error, RunError | KeyboardInterrupt | None) and resumable:
-                self.say(messages.stopped(self.path))
+                if self._saved_iteration >= 0 or error is None:  # or some part may not have been restored yet
+                    self.save(final=finished)
+            if finished:
+                self.say("\n".join(self._closing_lines(cut_short)))
+            elif isinstance(error, RunError | KeyboardInterrupt | None):
+                self.say(messages.stopped(self.path, self.signal))
+            number = self.signal
         if error is None:
             ranks.leave()
-            if self.signal:
-                sys.exit(128 + self.signal)
+        if number and isinstance(error, KeyboardInterrupt | None):
+            sys.exit(128 + number)
+        return cut_short
+
+    def _closing_lines(self, cut_short: bool) -> list[str]:
+        if not (self.iteration and self.has_trained):
+            lines = [messages.NEVER_TRAINED]
+        elif cut_short or time.monotonic() > stops.requests.deadline:
+            lines = [*self.summary, messages.CUT_SHORT]
+        else:
+            lines = self.summary
+        limit = messages.limit_in_words(self.setup, self._limit_reached())
+        return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit)]
 
     @property
     def seconds(self) -> float:
@@ -134,11 +162,16 @@ class Run:
     @property
     def signal(self) -> int:
         """The signal that has asked the run to stop, or 0."""
-        return self._signals.number
+        return stops.requests.number
 
     @signal.setter
     def signal(self, number: int) -> None:
-        self._signals.number = number
+        stops.ask(number)
+
+    @property
+    def must_stop(self) -> bool:
+        """Whether a signal has come, or even the time for closing matches has run out."""
+        return stops.wanted()
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -188,16 +221,28 @@ class Run:
         """Between iterations: save if it is time, and say whether to run another."""
         if time.monotonic() - self._saved_at >= self.args.save_seconds and self._saved_iteration != self.iteration:
             self.save()
-        self._signals.look_for_parent()
+        if os.environ.get(PARENT, str(os.getppid())) != str(os.getppid()):
+            self.signal = signal.SIGTERM
         views = ranks.gather((self.fraction_done(), self.signal))
         self.progress, self.signal = min(views[0][0], 1.0), max(received for _, received in views)
         return self.progress < 1 and not self.signal
 
     def fraction_done(self) -> float:
+        return max(self._fractions().values())
+
+    def _fractions(self) -> dict[str, float]:
         args = self.args
-        limits = args.total_timesteps, args.max_seconds, args.total_iterations
-        counts = self.timesteps, self.seconds, self.iteration
-        return max(done / limit for done, limit in zip(counts, limits, strict=True) if limit)
+        seconds = args.max_seconds and args.max_seconds - max(CLOSING_SHARE * args.max_seconds - OVERTIME, 0)
+        limits, counts = (
+            (args.total_timesteps, seconds, args.total_iterations),
+            (self.timesteps, self.seconds, self.iteration),
+        )
+        return {name: done / limit for name, done, limit in zip(LIMITS, counts, limits, strict=True) if limit}
+
+    def _limit_reached(self) -> str:
+        """The clock runs on through the closing matches, so it is named last."""
+        reached = [name for name, done in self._fractions().items() if done >= 1]
+        return min(reached, key=lambda name: name == "max_seconds", default="")
 
     def advance(self, timesteps: int) -> None:
         """Count one finished iteration."""

@@ -1,12 +1,12 @@
 """A training script as the library sees it, and which runs are its own."""
 
 import filecmp
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from arena import stops
 from arena.common.processes import HOME
 from arena.errors import UserError
 from arena.games import GameSpec
@@ -31,7 +31,7 @@ class Script:
     @property
     def is_the_program(self) -> bool:
         """Whether it was started from a command line. A program that imports it may have changed its functions."""
-        return Path(sys.argv[0]).stem.replace("-", "_").endswith(self.name.replace("-", "_"))
+        return stops.is_the_program(self.name)
 
     @property
     def name(self) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from arena.common.user_code import their_traceback
-from arena.errors import GameError
+from arena.common.user_code import failure
 from arena.games import GameSpec
 from arena.games.adapters import Adapter
 from arena.games.copies import Mould, Position
 from arena.games.generators import Generators
 from arena.games.open_spiel import OpenSpiel
+from arena.games.watchdog import watchdog
 from arena.search.positions import Leaves, Positions, is_a_plain_duel
 
 MOST_REPLAYED = 8  # moves, to reach a node that has no mould
@@ -43,6 +43,7 @@ class Copied(Positions):
     """A root is a `Position`, or a state of an OpenSpiel game."""
 
     most_states = 20_000
+    timeout = 60.0
 
     def __init__(self, spec: GameSpec) -> None:
         super().__init__(spec)
@@ -50,6 +51,7 @@ class Copied(Positions):
         self._rival = int((self.teams != self.teams[0]).argmax())
         self._open_spiel: OpenSpiel | None = None
         self._generators: list[Generators] = []
+        self._pulse = [0]  # counts moves, for the watchdog
         self._mould_seconds = self._move_seconds = np.inf  # the least seen, since noise only adds
 
     @contextmanager
@@ -138,6 +140,7 @@ class Copied(Positions):
 
     def _move(self, walker: _Walker, action: int, leaves: Leaves, row: int) -> None:
         began = time.perf_counter()
+        self._pulse[0] += 1
         step = walker.game.step({walker.mover: action + self._starts[walker.mover]})
         for seat, reward in step.rewards.items():
             walker.earned[seat] += np.sum(reward)
@@ -157,6 +160,7 @@ class Copied(Positions):
     @contextmanager
     def _blame(self) -> Iterator[None]:
         try:
-            yield
-        except Exception as error:
-            raise GameError(f"A copy of {self.spec.env_id} failed in search:\n{their_traceback(error)}") from None
+            with watchdog(self.timeout, self._pulse):
+                yield
+        except (Exception, SystemExit) as error:
+            raise failure(f"A copy of {self.spec.env_id} failed in search", error) from None

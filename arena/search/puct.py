@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from arena import stops
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.nn import Agent
@@ -64,10 +65,13 @@ def value_units(spec: GameSpec) -> tuple[float, float]:
 
 
 class Search:
-    """`seed` fixes the chance that it imagines."""
+    """`seed` fixes the chance that it imagines. A copy of a game that is silent for `timeout` seconds has hung."""
 
-    def __init__(self, spec: GameSpec, simulations: int, c_puct: float = 1.5, seed: int | None = 0) -> None:
+    def __init__(
+        self, spec: GameSpec, simulations: int, c_puct: float = 1.5, seed: int | None = 0, timeout: float = 60
+    ) -> None:
         check_searchable(spec)
+        self._timeout = timeout
         self.spec, self.simulations, self.c_puct, self.rng = spec, simulations, c_puct, np.random.default_rng(seed)
         self.positions = Positions(spec)
         self._last: tuple[tree.Forest, dict[int, Any]] | None = None
@@ -130,6 +134,8 @@ class Search:
         kind = Compiled if isinstance(roots, np.ndarray) else Copied
         if not isinstance(self.positions, kind):
             self.positions = kind(self.spec)
+        if isinstance(self.positions, Copied):
+            self.positions.timeout = self._timeout
 
 
 class Trees:
@@ -171,6 +177,7 @@ class Trees:
         # Leaves in one batch are chosen blind to each other, so there are few of them beside the budget.
         most, among = max(simulations // 24, 1), _ANY_MOVE if among is None else among
         while made := tree.set_out(self.forest, goals, among, self._moves, most, c, self._walking):
+            stops.check()
             if self._walking:
                 self._walk(self._moves[:made])
             else:

@@ -34,7 +34,7 @@ class GameArgs(TraitArgs):
     """arguments for the game, over those that it was trained with"""
     network: str | None = None
     """file.py:Class, for players trained with a network of your own"""
-    simulations: int | None = setting(None, at_least=1)
+    simulations: int | None = setting(None, at_least=1, at_most=10**6)
     """put this much tree search behind every trained player"""
     seed: int = setting(0, at_least=0, below=2**63)
     """the seed of openings, deals and sampling"""

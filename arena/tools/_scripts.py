@@ -1,14 +1,18 @@
 """Finding and running a training script from a tool. A script is one of ours by name, or any file by its path."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 from typing import Any
 
+from arena import stops
 from arena.common.config import packed, unpacked
 from arena.common.processes import HOME, PARENT
 from arena.errors import RunError, UserError
+from arena.run.launch import ANSWER
 
 
 def script_command(script: str) -> list[str]:
@@ -27,15 +31,25 @@ def start_script(script: str, flags: list[str], **options: Any) -> subprocess.Po
     return subprocess.Popen([*script_command(script), *flags], env=environment, stdin=subprocess.DEVNULL, **options)
 
 
+def errors_of(process: subprocess.Popen) -> str:
+    """What a script writes to its standard error, once it has ended. If we are asked to stop, so is it."""
+    while not stops.wanted():
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=0.25)[1]
+    process.terminate()
+    process.communicate()
+    raise stops.Stopped(stops.requests.number)
+
+
 def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The script's verdict on each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
     command = [*script_command(script), "--check-settings"]
     asked, environment = json.dumps(list(map(packed, settings))), with_package_on_path()
-    done = subprocess.run(command, input=asked, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, input=asked, env=environment, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise RunError(f"{command[1]} failed while checking settings:\n{done.stderr[-2000:]}")
     try:
-        verdicts = json.loads(done.stdout.splitlines()[-1])
+        verdicts = json.loads(re.findall(f"(?m)^{ANSWER}(.*)", done.stdout)[-1])
     except (IndexError, ValueError):
         raise UserError(f"{command[1]} did not answer as a training script. Keep the `main` that it copies.") from None
     for verdict in verdicts:

@@ -25,13 +25,13 @@ class Args:
     """a file of compiled rules, or a built-in game"""
     game: Positional[str]
     """the same game in Python, as --env-id would name it"""
-    games: int = setting(200, at_least=1)
+    games: int = setting(200, at_least=1, at_most=10**7)
     """random games to play"""
     rules_kwargs: dict[str, Any] = field(default_factory=dict)
     """arguments for the rules"""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """arguments for the Python game"""
-    draws: int = setting(5000, at_least=1)
+    draws: int = setting(5000, at_least=1, at_most=10**8)
     """with chance, how often the rules may try a move to come to the same outcome"""
     seed: int = setting(0, at_least=0, below=2**63)
     """the seed of moves and chance"""

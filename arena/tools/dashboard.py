@@ -20,7 +20,7 @@ from arena.tools._scripts import with_package_on_path
 class Args:
     runs: Positional[tuple[str, ...]]
     """runs, sweeps, evaluate's --out folders, or folders that hold them"""
-    port: int = setting(8501, at_least=1)
+    port: int = setting(8501, between=(1, 65535))
     """the port on 127.0.0.1"""
 
 

@@ -32,7 +32,7 @@ class Args(TraitArgs):
     """anything that --env-id takes"""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """arguments for the game, as one YAML or JSON mapping"""
-    game_timeout: float = setting(60, above=0)
+    game_timeout: float = setting(60, above=0, at_most=10**9)
     """seconds after which the game counts as hung"""
     json: bool = False
     """print the traits and findings as JSON, and nothing else"""
@@ -80,23 +80,23 @@ def main(argv: Sequence[str]) -> None:
         return
 
     settings = flags | {"env_id": args.env_id, "env_kwargs": args.env_kwargs, "game_timeout": args.game_timeout}
-    with ThreadPoolExecutor() as beside:  # the script repeats the experiments, so it starts now
-        asked = beside.submit(check_settings, "ppo_selfplay", [settings])
-        found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
-        spec = found.spec
-        seats = listed(spec.seats)
-        print(
-            f"Game: {args.env_id} ({spec.api})",
-            f"Seats: {seats}",
-            *spaces_in_words(found),
-            "",
-            *explain(spec),
-            sep="\n",
-        )
-        speed = "compiled" if spec.fast else f"{1 / STEP_SECONDS[spec.env_id]:,.0f} steps a second on one core"
-        print(f"\nSpeed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
-        print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
-        (verdict,) = asked.result()
+    beside = ThreadPoolExecutor()  # the script repeats the experiments, so it starts now
+    asked = beside.submit(check_settings, "ppo_selfplay", [settings])
+    found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
+    spec = found.spec
+    seats = listed(spec.seats)
+    print(
+        f"Game: {args.env_id} ({spec.api})",
+        f"Seats: {seats}",
+        *spaces_in_words(found),
+        "",
+        *explain(spec),
+        sep="\n",
+    )
+    speed = "compiled" if spec.fast else f"{1 / STEP_SECONDS[spec.env_id]:,.0f} steps a second on one core"
+    print(f"\nSpeed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
+    print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
+    (verdict,) = asked.result()
     if "error" in verdict:
         raise UserError(f"ppo_selfplay.py would refuse it: {verdict['error']}")
     chosen = verdict["resolved"]

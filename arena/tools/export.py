@@ -104,7 +104,7 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         memory = {"memory": {"dtype": "float32", "shape": ["batch", size], "from": source}}
         outputs["next_memory"] = {"shape": ["batch", size]}
     return {
-        "game": spec.env_id,
+        "game": Path(spec.env_id).name if ".py:" in spec.env_id else spec.env_id,
         "inputs": {
             "observation": observation,
             "action_mask": {"dtype": "int8", "shape": ["batch", layout.mask_size], "from": mask},

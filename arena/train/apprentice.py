@@ -45,6 +45,7 @@ class Apprentice:
         self.ladder = self.jury.ladder
         self.camera = Camera(run, self.host) if args.capture_video else None
         run.keep("apprentice", self)
+        run.before_stopping.append(lambda: run.require_finite(self.agent.is_finite()))
         self.newest()
 
     def snapshot(self) -> Snapshot:

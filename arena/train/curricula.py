@@ -152,7 +152,8 @@ class PrioritizedFictitiousSelfPlay(Curriculum):
 def with_opponents(env: AECEnv | ParallelEnv, curriculum: Curriculum, batch: int = 4, episodes: int = 32) -> Any:
     """Wrap a PettingZoo game so that each reset draws an opponent, whose id is every agent's `info["task"]`.
 
-    Draws come from `batch` opponents at a time, and that batch is drawn again every so many `episodes`.
+    Draws come from `batch` opponents at a time, and that batch is drawn again every so many `episodes`,
+    and whenever an agent has been added.
     """
     wrapper = _ParallelTasks if isinstance(env, ParallelEnv) else _TurnBasedTasks
     return wrapper(env, _Tasks(curriculum, batch, episodes))
@@ -161,10 +162,11 @@ def with_opponents(env: AECEnv | ParallelEnv, curriculum: Curriculum, batch: int
 class _Tasks:
     def __init__(self, curriculum: Curriculum, size: int, episodes: int) -> None:
         self.curriculum, self.size, self.episodes, self.resets = curriculum, size, episodes, 0
+        self.known = 0  # agents, when the batch was drawn
 
     def draw(self) -> None:
-        if self.resets % self.episodes == 0:
-            self.batch = self.curriculum.sample(self.size)
+        if self.resets % self.episodes == 0 or len(self.curriculum) != self.known:
+            self.batch, self.known = self.curriculum.sample(self.size), len(self.curriculum)
         self.current = self.batch[self.resets % self.size]
         self.resets += 1
 

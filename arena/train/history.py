@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.games import Host
 from arena.judge.exploitability import Decisions, is_clearly_less
 from arena.judge.records import records_of
@@ -37,7 +38,7 @@ class History:
         """Add the newest snapshot at each tenth of the run, and sooner while the run's length keeps doubling or if it
         plays like none before it. With `decisions`, entries are compared by their exploitability."""
         run = self.run
-        if not run.board or run.signal or run.spec.num_seats == 1:
+        if not run.board or stops.wanted() or run.spec.num_seats == 1:
             return
         self.entries = self.entries or self._entry(0)
         budget = SHARE * run.timesteps - self.effort
@@ -50,7 +51,11 @@ class History:
                     self._add(entry, max(rounds, FEWEST_ROUNDS))
         for entry in self.entries if last and decisions else ():
             entry["exploitability"] = decisions and decisions.exploitability(self._player(entry))
-        if len(self.entries) > 1 and (last or (not self._drawn and time.monotonic() > self._draw_after)):
+        if (
+            len(self.entries) > 1
+            and not run.signal
+            and (last or (not self._drawn and time.monotonic() > self._draw_after))
+        ):
             self._draw()
 
     def warnings(self) -> list[str]:

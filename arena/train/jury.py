@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from arena import stops
 from arena.games import Host, game_seeds
 from arena.games.slot import seeded_globals
 from arena.nn.agent import Agent
@@ -72,7 +73,7 @@ class Jury:
         if not (self._colleagues and self._request):
             return []
         began = time.monotonic()
-        answer = self._colleagues.receive(["referee"], lambda: wait and not self.run.signal)
+        answer = self._colleagues.receive(["referee"], lambda: wait and not stops.wanted())
         seconds = self.ladder.seconds + time.monotonic() - began  # only what training has waited
         if answer:
             self.ladder.load_state_dict(answer[0])

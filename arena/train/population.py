@@ -172,6 +172,8 @@ class Population:
 
     def snapshot_all(self) -> None:
         for member in self.everyone:
+            self.run.require_finite(member.agent.is_finite())  # the run may have stopped in the middle of an update
+        for member in self.everyone:
             if member.index < self.ranked:
                 self.snapshot(member)
 

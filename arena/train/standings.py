@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from arena import stops
 from arena.games import Host
 from arena.play.players import player_of
 from arena.train.camera import Camera
@@ -38,7 +39,7 @@ class Standings:
         self.jury.look_back()
         steps = self.jury.due()
         self._hear(wait=bool(steps))
-        if not steps or self.run.signal:
+        if not steps or stops.wanted():
             return
         entrants = _agents_of(self.entrants())
         if self.jury._has_referee:
@@ -55,6 +56,8 @@ class Standings:
         if not run.leads or run.signal:
             return
         self.jury.settle(agents)
+        if run.signal:
+            return
         self._report([run.marks.last(run.timesteps)], list(agents), run.iteration)
         ratings = self.ladder.ratings
         self._film()
@@ -77,7 +80,7 @@ class Standings:
         """The referee's ratings are shown at once, but used only from the next mark, which no clock decides."""
         if steps := self.jury._hear(wait):
             self._show(steps, list(self.entrants()))
-        if wait and self._asked_at is not None and not self.run.signal:
+        if wait and self._asked_at is not None and not self.jury._request:
             self._adopt(list(self.entrants()), self._asked_at)
             self._asked_at = None
 

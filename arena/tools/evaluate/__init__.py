@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from tyro.conf import Positional
 
-from arena.common.config import parse_tool
+from arena import stops
+from arena.common.config import parse_tool, report_unused
 from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import Host
@@ -37,15 +38,15 @@ from arena.tools.evaluate import probes
 class Args(GameArgs):
     players: Positional[tuple[str, ...]]
     """who plays"""
-    games: int = setting(200, at_least=1)
+    games: int = setting(200, at_least=1, at_most=10**7)
     """games for each pair, or at each budget of search"""
-    snapshots: int = setting(12, at_least=1)
+    snapshots: int = setting(12, at_least=1, at_most=1000)
     """how many to take from a lone run's history"""
     out: str | None = None
     """where results go; by default RUN/evaluation for a lone run, else a new folder under runs/"""
     max_seconds: float = setting(600, above=0)
     """play fewer games rather than take longer than this"""
-    num_workers: int | None = setting(None, at_least=0)
+    num_workers: int | None = setting(None, at_least=0, at_most=1024)
     """processes that step Python games; by default all cores for a slow game"""
     mcts_strength: bool = False
     """find the least budget at which plain UCT scores --threshold against the player"""
@@ -235,6 +236,19 @@ def check(args: Args, spec: Any) -> None:
         raise UserError(f"--focal-seats is {args.focal_seats}, which leaves the background none of {spec.num_seats}.")
 
 
+def without_effect(args: Args, spec: Any, of_a_history: bool) -> dict[str, str]:
+    unused = {} if of_a_history else {"snapshots": "no lone run's history is ranked"}
+    if not args.mcts_strength:
+        unused |= dict.fromkeys(["threshold", "mcts_cap"], "there is no --mcts-strength")
+    if not args.exploitability:
+        unused["exploiter_seconds"] = "there is no --exploitability"
+    if not args.background:
+        unused["focal_seats"] = "there is no --background"
+    if not any(map(is_trained, [*args.players, *args.background])):
+        unused |= dict.fromkeys(["simulations", "sample", "network"], "no player is a trained one")
+    return unused | ({"num_workers": "the game is stepped from a table"} if spec.small_tree else {})
+
+
 def main(argv: Sequence[str]) -> None:
     began = time.monotonic()
     args = parse_tool(Args, argv, "evaluate", __doc__)
@@ -246,6 +260,7 @@ def main(argv: Sequence[str]) -> None:
     first = Path(args.players[0])
     lone_run = len(args.players) == 1 and is_trained(args.players[0]) and first.is_dir()
     probing = args.mcts_strength or args.exploitability or args.background
+    report_unused(Args, argv, without_effect(args, spec, lone_run and not probing))
     if lone_run and not probing:
         entries = load_history(args, first, args.snapshots, spec)
     else:
@@ -262,7 +277,10 @@ def main(argv: Sequence[str]) -> None:
         raise UserError(f"Cannot make {report.folder}: {error.strerror}. Give a writable folder with --out.") from None
 
     tune_process(usable_cores() if spec.compiled else 1, args.seed)
-    with Host(spec, 8 if spec.layout.frames or spec.num_seats > 16 else 64, args.num_workers) as host:
+    with (
+        stops.noting(deadline + 1),
+        Host(spec, 8 if spec.layout.frames or spec.num_seats > 16 else 64, args.num_workers) as host,
+    ):
         if probing:
             report.note_players(entries)
         else:
@@ -276,6 +294,8 @@ def main(argv: Sequence[str]) -> None:
             report.table("background", rows, {"player": "{player}"} | shown)
         if args.exploitability:
             seconds = min(args.exploiter_seconds, max(0.7 * (deadline - time.monotonic()) / len(entries) - 5, 1))
+            if seconds < args.exploiter_seconds and not spec.small_tree:
+                print(f"Each best response gets {seconds:.0f} s, not {args.exploiter_seconds:g}, to fit --max-seconds.")
             settings = {"max_seconds": seconds, "seed": args.seed} | ({"network": args.network} if args.network else {})
             rows = [
                 probes.exploitability(host, entry, probes.fresh_folder(report.folder, "response"), settings, args.games)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.common.config import to_flags
 from arena.errors import RunError
 from arena.games import Host, game_seeds
@@ -17,7 +18,7 @@ from arena.judge.statistics import equality, mean_interval, wilson
 from arena.play import Player, load_player
 from arena.play.matches import duel_seats, duels, play
 from arena.tools._players import Entry
-from arena.tools._scripts import start_script
+from arena.tools._scripts import errors_of, start_script
 
 Measure = Callable[[int], tuple[float, int] | None]  # a budget to (UCT's score, games), or None when out of time
 
@@ -82,16 +83,21 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
         sides["memory"] = True
     flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
     process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if (errors := process.communicate()[1]) and process.returncode:
+    if (errors := errors_of(process)) and process.returncode:
         raise RunError(f"Training the best response failed:\n{errors}")
 
     players = [load_player(str(folder), spec, settings.get("network")), entry.player]
     rounds, seed = range(games), settings["seed"]
     # From the game's real start, with the response as one team, against what that team gets without deviating.
     deviating, seeds = duel_seats(spec, [(0, 1)], rounds)[:, 0, 0], game_seeds(games, seed)
-    both = [play(host, players, seats, seeds, opening=(0, 0)).returns for seats in (deviating, np.ones_like(deviating))]
-    gain, low, high = mean_interval(((both[0] - both[1]) * (deviating == 0)).sum(1) / (deviating == 0).sum(1))
-    score = float(duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0].mean()) if spec.competitive else None
+    tried, usual = (play(host, players, seats, seeds, opening=(0, 0)) for seats in (deviating, np.ones_like(deviating)))
+    if not (tried.finished.all() and usual.finished.all()):
+        raise stops.Stopped(stops.requests.number)
+    gain, low, high = mean_interval(
+        ((tried.returns - usual.returns) * (deviating == 0)).sum(1) / (deviating == 0).sum(1)
+    )
+    scores = duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0] if spec.competitive else np.array(np.nan)
+    score = None if np.isnan(scores).any() else float(scores.mean())
     bound = {"exploitability": max(gain, 0), "low": max(low, 0), "high": max(high, 0)}
     return {"player": entry.name, "method": "lower bound", **bound, "response_score": score}
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from tyro.conf import Positional
 
-from arena.common.config import parse_tool
+from arena.common.config import parse_tool, report_unused
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Host, game_seeds
 from arena.games.copies import obstacle_to_search
@@ -140,6 +140,10 @@ def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int) -> None:
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "play", __doc__)
     _check(args)
+    unused = {"seat": "two players are recorded"} if len(args.players) == 2 else {"out": "one player is not recorded"}
+    if not any(map(is_trained, args.players)):
+        unused |= dict.fromkeys(["simulations", "sample", "network"], "no player is a trained one")
+    report_unused(Args, argv, unused)
     args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
     torch.manual_seed(seed)
     torch.set_num_threads(1)

@@ -5,9 +5,7 @@ Run again, it skips finished runs and resumes the others.
 
 import json
 import re
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +14,15 @@ from typing import Any
 
 from tyro.conf import Positional
 
+from arena import stops
 from arena.common.config import command_line, parse_tool, to_flags, to_yaml
 from arena.common.processes import usable_cores
+from arena.common.rllib import IGNORED, TRANSLATED
 from arena.errors import RunError, UserError, did_you_mean
 from arena.run import setting
 from arena.run.args import LIMITS, MACHINE_ONLY
 from arena.tools._scripts import check_settings, script_command, start_script
-from arena.tools.sweep.experiments import IGNORED, TRANSLATED, Point, apply_sizes, name_points, read_experiments
+from arena.tools.sweep.experiments import Point, apply_sizes, name_points, read_with_problems
 from arena_utils import ARGS_FILE, load_state
 
 
@@ -40,24 +40,29 @@ class Args:
     """run only this one, counting from 0, for a cluster's job array"""
     report: bool = False
     """only score the runs that are there"""
-    games: int = setting(200, at_least=1)
+    games: int = setting(200, at_least=1, at_most=10**7)
     """games between each member and each opponent on the panel; ten times as many in a short game of bluff"""
 
 
 def plan(file: str) -> list[Point]:
     """The distinct runs that a file asks for, each checked by its own script."""
-    points, ignored = read_experiments(file)
+    points, ignored, problems = read_with_problems(file)
     if ignored:
         names = ", ".join(name + " (*)" * matters for name, matters in ignored.items())
         key = ". (*) would have changed learning." if any(ignored.values()) else ""
         print(f"# Ignored, having no counterpart here: {names}{key}")
     for script in dict.fromkeys(point.script for point in points):
         own = [point for point in points if point.script == script]
-        if sized := [point for point in own if point.sizes]:
-            _check(script, sized)
+        problems += _check(script, own)
+        if not problems and (sized := [point for point in own if point.sizes]):
             for point in sized:
                 apply_sizes(point)
-        _check(script, own)
+            problems += _check(script, sized)
+    if problems:
+        in_order = sorted(
+            problems, key=lambda text: int(found[1]) if (found := re.search(r", line (\d+): ", text)) else 0
+        )
+        raise UserError("\n".join([*in_order, "No run was started."]))
     distinct: dict[str, Point] = {}
     for point in points:
         distinct.setdefault(to_yaml([point.experiment, point.script, point.resolved], sort_keys=True), point)
@@ -67,18 +72,27 @@ def plan(file: str) -> list[Point]:
     return runs
 
 
-def _check(script: str, points: list[Point]) -> None:
+def _check(script: str, points: list[Point]) -> list[str]:
+    """Returns the problems, each once, and says which settings have no effect."""
+    problems: dict[str, str] = {}
+    notices: dict[str, list[str]] = {}
     for point, verdict in zip(points, check_settings(script, [point.settings for point in points]), strict=True):
-        if error := verdict.get("error"):
-            named = [name for name in point.places if re.search(rf"\b{name.replace('_', '[_-]')}\b", error)]
-            if unknown := re.match(r"there is no setting (\S+)\.", error):
-                named = [unknown[1]]
-                error = unknown[0] + did_you_mean(unknown[1], [*verdict["known"], *TRANSLATED, *IGNORED])
-            place = point.places.get(named[0] if named else "env_id")
-            raise UserError(f"{f'{place}: ' if place else ''}{error}\n(in {point.group}; no run was started)")
+        for name, error in verdict.get("problems", {}).items():
+            if error.startswith("there is no setting"):
+                error = f"there is no setting {name}.{did_you_mean(name, [*verdict['known'], *TRANSLATED, *IGNORED])}"
+            named = [other for other in point.places if re.search(rf"\b{other.replace('_', '[_-]')}\b", error)]
+            place = point.places.get(name or next(iter(named), "env_id"))
+            problems.setdefault(f"{place}: {error}" if place else error, "" if name else f" (in {point.group})")
+        if "error" in verdict:
+            continue
+        for notice in verdict["notices"]:
+            notices.setdefault(notice, []).append(point.group)
         point.settings = {name: value for name, value in verdict["given"].items() if name not in verdict["unused"]}
         point.resolved = {name: value for name, value in verdict["resolved"].items() if name not in verdict["unused"]}
         point.varied = {key: choice for key, choice in point.varied.items() if choice[0] not in verdict["unused"]}
+    for notice, groups in notices.items():
+        print(f"# {notice} (at {len(groups)} of {len(points)} grid points)")
+    return [problem + where for problem, where in problems.items()]
 
 
 def flags_for(point: Point, run: Path, jobs: int) -> list[str] | None:
@@ -111,7 +125,6 @@ def run_all(waiting: list[tuple[Point, Path, list[str]]], jobs: int) -> list[str
     """Returns the names of the runs that failed."""
     running: dict[subprocess.Popen, tuple[Point, Path]] = {}
     failed = []
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
@@ -130,13 +143,13 @@ def run_all(waiting: list[tuple[Point, Path, list[str]]], jobs: int) -> list[str
                 print(f"{'FAILED' if process.returncode else 'Finished'} {point.name} (see {log})", flush=True)
                 failed += [point.name] * bool(process.returncode)
     finally:
-        signal.signal(signal.SIGTERM, previous)
-        for process in running:
-            process.terminate()
-        for process in running:
-            process.wait()
+        with stops.noting():  # each needs a few seconds to save
+            for process in running:
+                process.terminate()
+            for process in running:
+                process.wait()
         if running:
-            print("Stopped. The same command resumes the sweep.", file=sys.stderr)
+            print("The runs are saved, and the same command resumes the sweep.")
     return failed
 
 
@@ -148,6 +161,8 @@ def main(argv: Sequence[str]) -> None:
         if args.index not in range(len(points)):
             raise UserError(f"--index is {args.index}, but there are {len(points)} runs: give 0 to {len(points) - 1}.")
         points = [points[args.index]]
+    if args.report and args.dry_run:
+        raise UserError("--report scores the runs that are there, and --dry-run does nothing. Drop one of them.")
     jobs = min(args.jobs, usable_cores(), len(points))
     if args.jobs > usable_cores():
         print(f"# Running {jobs} at once, since there are {usable_cores()} cores.")

@@ -5,48 +5,19 @@ import itertools
 import math
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from arena.common.documents import place_of, plain, read_document, same_key
 from arena.common.processes import HOME
+from arena.common.rllib import CURES, SIZES, STOP, UNITY_OPTIONS, changes_learning, translated
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 
 MAX_POINTS = 10_000
-STOP = {"timesteps_total": "total_timesteps", "training_iteration": "total_iterations", "time_total_s": "max_seconds"}
-TRANSLATED = {
-    "env": "env_id",
-    "env_config": "env_kwargs",
-    "lr": "learning_rate",
-    "lambda": "gae_lambda",
-    "lambda_": "gae_lambda",
-    "clip_param": "clip_coef",
-    "entropy_coeff": "ent_coef",
-    "vf_loss_coeff": "vf_coef",
-    "grad_clip": "max_grad_norm",
-    "num_sgd_iter": "update_epochs",
-    "num_epochs": "update_epochs",
-    "sample_batch_size": "num_steps",
-    "rollout_fragment_length": "num_steps",
-    "num_rollout_workers": "num_workers",
-    "num_env_runners": "num_workers",
-    "is_shuffle_agents": "shuffle_seats",
-    "monitor": "capture_video",
-    "minibatch_size": "sgd_minibatch_size",
-    "num_envs_per_env_runner": "num_envs_per_worker",
-}
-SIZES = ("train_batch_size", "sgd_minibatch_size", "num_envs_per_worker")  # translated once the game is known
-CHANGES_LEARNING = """batch_mode observation_filter kl_coeff kl_target use_kl_loss vf_clip_param vf_share_layers model
-    lr_schedule entropy_coeff_schedule use_gae use_critic horizon soft_horizon no_done_at_end shuffle_sequences explore
-    exploration_config preprocessor_pref clip_actions normalize_actions multiagent restore episode_reward_mean"""
-HARMLESS = """num_gpus num_gpus_per_worker num_cpus_per_worker num_cpus_for_driver resources_per_trial checkpoint_freq
-    checkpoint_at_end keep_checkpoints_num checkpoint_score_attr max_failures local_dir upload_dir verbose framework
-    eager eager_tracing use_pytorch log_level simple_optimizer compress_observations ignore_worker_failures
-    evaluation_interval evaluation_num_episodes evaluation_config metrics_smoothing_episodes min_iter_time_s
-    timesteps_per_iteration collect_metrics_timeout remote_worker_envs tf_session_args callbacks"""
-IGNORED = dict.fromkeys(HARMLESS.split(), False) | dict.fromkeys(CHANGES_LEARNING.split(), True)
 
 
 @dataclass
@@ -69,6 +40,14 @@ class Point:
 
 def read_experiments(path: str) -> tuple[list[Point], dict[str, bool]]:
     """Every grid point, and the ignored keys with whether each would have changed learning."""
+    points, ignored, problems = read_with_problems(path)
+    if problems:
+        raise UserError("\n".join(problems))
+    return points, ignored
+
+
+def read_with_problems(path: str) -> tuple[list[Point], dict[str, bool], list[str]]:
+    """A faulty key is left out of its points, so that the rest can be checked too."""
     document = read_document(path)
     if not (document and isinstance(document, dict) and all(isinstance(body, dict) for body in document.values())):
         raise UserError(f"{path} must map each experiment's name to its run, env, stop and config. See configs/.")
@@ -77,15 +56,16 @@ def read_experiments(path: str) -> tuple[list[Point], dict[str, bool]]:
         raise UserError(f"{path} has {count:,} grid points, more than the limit of {MAX_POINTS:,}.")
     points: list[Point] = []
     ignored: dict[str, bool] = {}
+    problems: list[str] = []
     find_script = functools.cache(functools.partial(_find_script, Path(path).parent))
     for name, body in document.items():
         for (chosen, choices), repeat in itertools.product(expand(body), range(repeats[name])):
-            point = _translate(str(name), chosen, choices, ignored, find_script)
+            point = _translate(str(name), chosen, choices, ignored, problems, find_script)
             if repeats[name] > 1:
                 point.settings["seed"] = _whole(point.settings.get("seed", 1), "seed") + repeat
                 point.varied["seed"] = "seed", point.settings["seed"]
             points.append(point)
-    return points, ignored
+    return points, ignored, list(dict.fromkeys(problems))
 
 
 def count_points(node: Any) -> int:
@@ -172,58 +152,92 @@ def _repeats(body: dict[str, Any]) -> int:
 
 
 def _translate(
-    experiment: str, body: dict[str, Any], choices: dict[Any, Any], ignored: dict[str, bool], find_script: Any
+    experiment: str,
+    body: dict[str, Any],
+    choices: dict[Any, Any],
+    ignored: dict[str, bool],
+    problems: list[str],
+    find_script: Any,
 ) -> Point:
     point = Point(experiment, "ppo_selfplay", {}, {})
-    entries: list[tuple[str, str, Any]] = []  # the key as written, its setting, and its value
+    entries: list[tuple[str, Any]] = []  # each key as it was written, and its value
     for key, value in body.items():
-        section = same_key(key)
-        if section in ("stop", "config"):
-            if not isinstance(value, dict) and plain(value) is not None:
-                raise UserError(f"{place_of(key)}{key} must be a mapping.")
-            for inner, item in value.items() if isinstance(value, dict) else ():
-                if section == "stop" and same_key(inner) not in (*STOP, *STOP.values(), *IGNORED):
-                    cure = did_you_mean(inner, STOP)
-                    raise UserError(f"{place_of(inner)}stop takes {', '.join(STOP)}, not {inner}.{cure}")
-                entries.append((inner, _setting(inner), item))
-        elif section == "run":
-            point.script = find_script(str(value), place_of(key))
-        elif section == "env" or section in IGNORED:
-            entries.append((key, _setting(key), value))
-        elif section != "num_samples":
-            known = ["run", "env", "stop", "config", "num_samples"]
-            cure = did_you_mean(section, known) or " Flags go under config."
-            raise UserError(f"{place_of(key)}an experiment has {', '.join(known)}, but not {key}.{cure}")
+        with _collecting(problems):
+            if same_key(key) == "run":
+                point.script = find_script(str(value), place_of(key))
+            else:
+                entries += _entries_in(key, value)
 
-    for key, name, value in entries:
-        if name == "env_kwargs" and isinstance(value, dict):  # some of RLlib's users keep these among the game's
-            ours = [inner for inner in value if same_key(inner) in ("is_shuffle_agents", "policy_assignment")]
-            entries += [(inner, _setting(inner), value[inner]) for inner in ours]
-            value = {inner: item for inner, item in value.items() if inner not in ours}
-        if name == "policy_assignment":
-            raise UserError(
-                f"{place_of(key)}policy_assignment has been replaced: self_play is num_learning_policies: 1, "
-                "and independent is num_learning_policies: all."
-            )
-        if name in ("run_dir", "resume", "config"):
-            raise UserError(f"{place_of(key)}the sweep chooses {key} for each run. Use the sweep's --run-dir.")
-        if name in point.places:
-            raise UserError(f"{place_of(key)}{key} sets {name} again (first at {point.places[name]}). Keep one.")
-        point.places[name] = getattr(key, "place", "")
-        if name in IGNORED:
-            ignored[name] = IGNORED[name]
-        elif name in SIZES:
-            point.sizes[name] = _positive(value, key)
-        else:
-            point.settings[name] = plain(value) if isinstance(value, dict) else value
+    game = str(next((value for key, value in entries if translated(key) == "env_id"), ""))
+    lifted = ("is_shuffle_agents", *CURES, *(UNITY_OPTIONS if game.startswith(("Arena-", "tennis_")) else ()))
+    for key, value in entries:
+        name = translated(key)
+        if name == "env_kwargs" and isinstance(value, dict):  # Arena-Baselines keeps these among the game's arguments
+            entries += [(inner, item) for inner, item in value.items() if same_key(inner) in lifted]
+            value = {inner: item for inner, item in value.items() if same_key(inner) not in lifted}
+        if point.script == "impala" and name == "num_workers" and "num_actors" not in map(same_key, dict(entries)):
+            name, value = "num_actors", "1" if plain(value) == 0 else value  # RLlib's workers hold a policy
+        with _collecting(problems):
+            if (matters := name != "train_mode" if name in UNITY_OPTIONS else changes_learning(name, value)) is None:
+                _place(point, key, name, value)
+            else:
+                ignored[name] = matters
 
     for path, choice in choices.items():
         inner = path[1:] if len(path) > 1 and same_key(path[0]) in ("stop", "config") else path
-        if inner and _setting(inner[0]) not in IGNORED:
+        is_ignored = any(translated(str(part)) in ignored for part in inner)
+        if inner and not is_ignored:
             shown = plain(choice)
             shown = shown.lower() if shown in ("ALL", "All") else shown
-            point.varied[".".join(same_key(str(part)) for part in inner)] = _setting(inner[0]), shown
+            point.varied[".".join(same_key(str(part)) for part in inner)] = translated(inner[0]), shown
     return point
+
+
+def _entries_in(key: str, value: Any) -> list[tuple[str, Any]]:
+    section = same_key(key)
+    if section in ("stop", "config"):
+        if not isinstance(value, dict) and plain(value) is not None:
+            raise UserError(f"{place_of(key)}{key} must be a mapping.")
+        return [
+            (_as_a_limit(inner, item) if section == "stop" else inner, item)
+            for inner, item in (value if isinstance(value, dict) else {}).items()
+        ]
+    if section == "env" or changes_learning(section, value) is not None:
+        return [(key, value)]
+    if section != "num_samples":
+        known = ["run", "env", "stop", "config", "num_samples"]
+        cure = did_you_mean(section, known) or " Flags go under config."
+        raise UserError(f"{place_of(key)}an experiment has {', '.join(known)}, but not {key}.{cure}")
+    return []
+
+
+def _as_a_limit(key: str, value: Any) -> str:
+    if translated(key) not in STOP.values() and changes_learning(same_key(key), value) is None:
+        usual = ["timesteps_total", "training_iteration", "time_total_s"]
+        raise UserError(f"{place_of(key)}stop takes {', '.join(usual)}, not {key}.{did_you_mean(key, usual)}")
+    return key
+
+
+def _place(point: Point, key: str, name: str, value: Any) -> None:
+    if name in CURES:
+        raise UserError(f"{place_of(key)}{key} {CURES[name]}")
+    if name in ("run_dir", "resume", "config"):
+        raise UserError(f"{place_of(key)}the sweep chooses {key} for each run. Use the sweep's --run-dir.")
+    if name in point.places:
+        raise UserError(f"{place_of(key)}{key} sets {name} again (first at {point.places[name]}). Keep one.")
+    point.places[name] = getattr(key, "place", "")
+    if name in SIZES:
+        point.sizes[name] = _positive(value, key)
+    else:
+        point.settings[name] = plain(value) if isinstance(value, dict) else value
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        problems.append(str(error))
 
 
 def _find_script(folder: Path, given: str, place: str) -> str:
@@ -244,7 +258,3 @@ def _find_script(folder: Path, given: str, place: str) -> str:
             f"given from the current folder or from {folder.resolve()}."
         )
     return str(found.pop())
-
-
-def _setting(key: str) -> str:
-    return (STOP | TRANSLATED).get(same_key(key), same_key(key))

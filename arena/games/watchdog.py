@@ -1,0 +1,37 @@
+"""Interrupting a game that hangs, or that is still at work when the run must stop."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from arena import stops
+
+CHECKS = 4  # on a game's pulse, in each span of its timeout
+
+
+@contextmanager
+def watchdog(seconds: float, pulse: Any = (0,), heeds_stops: bool = True) -> Iterator[None]:
+    """Raise inside code that leaves `pulse[0]` unchanged for too long, so that its traceback shows where it hung."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    last, silent_checks = pulse[0], 0
+
+    def look(*_: Any) -> None:
+        nonlocal last, silent_checks
+        if heeds_stops:
+            stops.check()
+        last, silent_checks = pulse[0], silent_checks + 1 if pulse[0] == last else 0
+        if silent_checks == CHECKS:
+            raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")
+
+    previous = signal.signal(signal.SIGALRM, look)
+    pause = seconds / CHECKS
+    signal.setitimer(signal.ITIMER_REAL, min(pause, stops.seconds_left()) if heeds_stops else pause, pause)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)

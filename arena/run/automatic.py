@@ -1,0 +1,61 @@
+"""Changing some of an earlier run's settings, so that the automatic values which followed them follow again.
+
+The script's `complete` is asked twice: with what the user chose then, and with the changes. What differs is replaced.
+Everything else stays as it was saved, even if a newer recipe would choose otherwise.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from arena.common.settings import marked
+from arena.errors import UserError
+from arena.games import GameSpec
+from arena.run.args import LIMITS, MACHINE_ONLY
+from arena.run.resume import Sources
+from arena.run.script import Script
+
+
+def merge(script: Script, spec: GameSpec, sources: Sources) -> tuple[dict[str, Any], set[str], dict[str, Any]]:
+    """The settings, the names of those that a user chose, and the automatic values that have changed."""
+    chosen, earlier = sources.chosen, sources.earlier
+    if not earlier:
+        return chosen, set(chosen), {}
+    given = _infer_given(script, spec, earlier) if sources.given is None else sources.given
+    kept = {*given, *(marked(script.settings, "fixed") if chosen.get("resume") else ())}
+    then = {name: value for name, value in earlier.items() if name in kept}
+    replaced = set(LIMITS) if any(chosen.get(name) for name in LIMITS) else set()
+    now = {name: value for name, value in then.items() if name not in replaced} | chosen
+
+    changed: dict[str, Any] = {}
+    if now != then and (before := _completed(script, spec, then)) and (after := _completed(script, spec, now)):
+        followers = [name for name in earlier if name not in now and name not in (*replaced, *MACHINE_ONLY)]
+        changed = {
+            name: after[name] for name in followers if after[name] != before[name] and after[name] != earlier[name]
+        }
+    # These hold even where the earlier settings can no longer be completed, as when an opponent's file is gone.
+    followers = [name for name, leader in marked(script.settings, "follows").items() if leader in chosen]
+    dropped = replaced | (set(followers) - given)
+    settings = {name: value for name, value in earlier.items() if name not in dropped} | changed | chosen
+    return settings, (given - replaced) | set(chosen), changed
+
+
+def _infer_given(script: Script, spec: GameSpec, values: dict[str, Any]) -> set[str]:
+    """A file does not say who chose each value. These are the few from which `complete` arrives at all the rest."""
+    defaults = vars(script.settings())
+    names = [one.name for one in fields(script.settings) if values.get(one.name) is not None]
+    given = {name for name in names if name in MACHINE_ONLY or defaults[name] not in (None, values[name])}
+    given |= {name for name in names if name in LIMITS[1:]}
+    while found := _completed(script, spec, {name: values[name] for name in given}):
+        if not (differing := [name for name in names if name not in given and found[name] != values[name]]):
+            return given
+        given.add(differing[0])
+    return set(names)
+
+
+def _completed(script: Script, spec: GameSpec, settings: dict[str, Any]) -> dict[str, Any] | None:
+    args = script.settings(**settings)
+    try:
+        script.complete(args, spec, set(settings))
+    except UserError:
+        return None
+    return vars(args)
