@@ -1,5 +1,6 @@
 """A network with all that surrounds it (scaling, roles, the action distribution), and its snapshots."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -92,6 +93,13 @@ class Agent(nn.Module):
                 self._tied = tie(self.network, group, layout.grid_size, self.counts)
         if self._tied:
             self.register_load_state_dict_post_hook(_check_ties)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Agent":
+        """Copies share the game's description, which never changes and takes longer to copy than the weights."""
+        twin = type(self).__new__(type(self))
+        memo |= {id(self): twin, id(self.spec): self.spec, id(self.layout): self.layout}
+        twin.__setstate__(copy.deepcopy(vars(self), memo))
+        return twin
 
     @property
     def device(self) -> torch.device:

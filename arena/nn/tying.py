@@ -5,6 +5,7 @@ twins. Twins start equal and share their gradients: each position then teaches a
 pass. On 6×6 Othello that needs half the games that showing the network turned positions does.
 """
 
+import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -106,6 +107,9 @@ class _ShareGradient:
         self.size, self.active = len(twins), True
         self.twin = twins[1].flatten() if self.size == 2 else twins.amin(0).flatten()
         self.shares = 1 / torch.bincount(self.twin, minlength=self.twin.numel()).clamp_min(1)
+
+    def __deepcopy__(self, _: dict) -> "_ShareGradient":
+        return copy.copy(self)  # its tables are larger than the weights, and never change
 
     def __call__(self, gradient: Tensor) -> Tensor:
         return self.mean_of_twins(gradient) if self.active else gradient
