@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint bench
+.PHONY: train test test-slow lint bench
 
 train: .venv/requirements.installed
 	$(BIN)/python ppo_selfplay.py --size-population 3 $(ARGS)
 
 test: .venv/requirements-dev.installed
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/requirements-dev.installed
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .

@@ -158,10 +158,11 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
     fill(args, network_recipe(game, args.limit_by_default(moves)))
-    chosen = recipe(game, args.width)
+    chosen = recipe(game, 0 if args.network else args.width)
     if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
         chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
-    if game.compiled and game.layout.kind == "board" and not stated & set(PUCT_ONLY) and args.gumbel is not False:
+    wants_puct = bool(stated & set(PUCT_ONLY)) if args.gumbel is None else not args.gumbel
+    if game.compiled and game.layout.kind == "board" and not wants_puct:
         # In minutes, twice the games teach more than twice the search, and Gumbel search still improves on few.
         chosen |= dict(gumbel=True, simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
         if "learning_rate" not in stated and args.optimizer == "muon":
@@ -177,6 +178,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.warmup_positions > args.buffer_size:
         raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
     unused = {} if args.gating else dict.fromkeys(["win_ratio", "gate_games"], "there is no --gating")
+    if args.network:
+        unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
     if args.gumbel:
         return unused | dict.fromkeys(PUCT_ONLY, "Gumbel search explores by itself")
     return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
@@ -330,6 +333,8 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     # The buffer shows each position through a random one of the game's symmetries.
     buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
     run.has_trained = apprentice.notes.get("has_trained", apprentice.number > 0)
+    if args.num_workers:
+        run.say("--num-workers step only the ratings' games. Each actor steps its own. [--num-actors]")
     actors = [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
         colleagues.start(name, actor)

@@ -141,7 +141,10 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
         raise UserError(
             f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
         )
-    return {"one_hot": "--variant exit has no opponent model"} if args.variant == "exit" else {}
+    unused = dict.fromkeys(["width", "depth"], "--network has its own size") if args.network else {}
+    if args.variant == "exit":
+        unused["one_hot"] = "--variant exit has no opponent model"
+    return unused
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
@@ -293,11 +296,13 @@ def train(args: Args, run: Run) -> None:
     if {"opponents", "opponent_actions"} & run.setup.changed:  # what was seen and scored says nothing of these
         their_buffer.added, notes["stale_rows"] = 0, len(rows)
 
-    def score() -> float:
-        return rows[-1]["winrate"] if len(rows) > notes.get("stale_rows", 0) else np.nan
+    def scored() -> list[dict[str, Any]]:
+        return [row for row in rows[notes.get("stale_rows", 0) :] if not np.isnan(row["winrate"])]
 
     def reached_target() -> bool:
-        return args.target_winrate is not None and score() >= args.target_winrate
+        if args.target_winrate is None or not scored():
+            return False
+        return scored()[-1]["winrate"] >= args.target_winrate
 
     while run.continues() and not reached_target():  # an iteration is a generation
         # Play, from every seat, with search as the expert.
@@ -344,9 +349,10 @@ def train(args: Args, run: Run) -> None:
         rows.append(row | dict(zip(args.opponents, scores.mean((0, 2)).tolist(), strict=True)))
         write_csv(run.path / "winrates.csv", rows)
 
-    if not np.isnan(score()):
+    if scored():
+        last = scored()[-1]
         verdict = "It reached the target" if reached_target() else "It stopped"
-        run.summary.append(f"{verdict} after {rows[-1]['games']:,} games, scoring {score():.3f} without search.")
+        run.summary.append(f"{verdict} after {last['games']:,} games, scoring {last['winrate']:.3f} without search.")
     apprentice.rate(last=True)
 
 

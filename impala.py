@@ -245,7 +245,6 @@ def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int)
     if args.agent == "opre":  # q, which no actor or player ever has
         agent.onlooker = Onlooker(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False)
     run.setup.apply_init_from(agent)
-    agent.precision = args.precision
     agent.to(args.device)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
@@ -499,7 +498,7 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     actors = [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
         colleagues.start(name, actor)
-    colleagues.send(actors, len(range(ranks.rank(), args.num_envs, ranks.size())))  # all games, unless under torchrun
+    colleagues.send(actors, ranks.own_games(args.num_envs))  # all games, unless under torchrun
     run.pool.device = "cpu"  # its snapshots go to the actors
     population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
     scoreboard = Scoreboard(run)

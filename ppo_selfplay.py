@@ -278,6 +278,8 @@ def obstacle_to_watching(args: Args, seating: Seating) -> str:
 def without_effect(args: Args, seating: Seating) -> dict[str, str]:
     """The settings that this run will not use, and why. Later lines override earlier ones."""
     unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+    if args.network and not (args.memory or args.central_critic):
+        unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
     if args.memory:
         unused["compile"] = "a memory is not compiled"
     if args.memory and not marked_entries(seating.spec.layout):

@@ -44,7 +44,8 @@ requests = _Requests()
 
 def is_the_program(name: str) -> bool:
     """Whether the script of this name was started from a command line, and not imported by another program."""
-    return Path(sys.argv[0]).stem.replace("-", "_").endswith(name.replace("-", "_"))
+    name = name.replace("-", "_")
+    return Path(sys.argv[0]).stem.replace("-", "_") in (name, f"arena_{name}")
 
 
 def heed_signals(file: str) -> None:
@@ -59,6 +60,7 @@ def own_the_process() -> None:
         atexit.register(end_descendants)  # the first to be registered, and so the last to run
         for number in _heeded():
             signal.signal(number, _exit_at_once)
+        _let_forks_be_terminated()
 
 
 def become_a_child() -> None:
@@ -66,8 +68,8 @@ def become_a_child() -> None:
     requests.in_child = True
     for number in _heeded():
         signal.signal(number, lambda *_: None)  # not SIG_IGN, which a game's own processes would inherit
+    _let_forks_be_terminated()
     if hasattr(signal, "pthread_sigmask"):
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
 
@@ -146,6 +148,12 @@ def end_tree(pid: int | None) -> None:
 
 def describe(number: int) -> str:
     return f"Stopped by {signal.Signals(number).name}"
+
+
+def _let_forks_be_terminated() -> None:
+    """A process that a game forks would inherit our handlers, and outlive the game's own `terminate`."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
 def _heeded() -> list[int]:

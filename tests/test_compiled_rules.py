@@ -58,6 +58,7 @@ def test_a_player_of_our_othello_searches_in_open_spiels(tmp_path):
         state.apply_action(rng.choice(state.legal_actions()))
 
 
+@pytest.mark.slow
 def test_compare_follows_chance_and_names_the_first_difference(capsys, refused):
     main(["compare", RACE, PYTHON_RACE, "--games", "20"])
     assert "They agree in 20 games" in capsys.readouterr().out
@@ -67,6 +68,7 @@ def test_compare_follows_chance_and_names_the_first_difference(capsys, refused):
     assert "Name the rules first" in refused(main, ["compare", PYTHON_RACE, RACE])
 
 
+@pytest.mark.slow
 def test_a_file_of_rules_gets_training_search_and_a_pettingzoo_game(tmp_path):
     run = train(tmp_path / "run", "--env-id", RACE, '--env-kwargs {"actions":90} --total-iterations 2')
     game, policy = env(RACE, actions=90), load_policy(run, simulations=20)

@@ -149,6 +149,7 @@ def test_a_seat_that_moves_twice_keeps_its_own_value():
         ("go", {"board_size": 5, "komi": 0.5}, [12, 25], 25),
     ],
 )
+@pytest.mark.slow
 def test_pettingzoos_classics_are_searched_from_where_they_stand(tmp_path, name, kwargs, moves, winning):
     game = pettingzoo.make("aec", f"classic/{name}", **kwargs)
     game.reset(seed=0)
@@ -203,6 +204,7 @@ def test_all_players_share_one_table_without_sharing_answers():
     assert cache._table.cache_info().currsize == 1
 
 
+@pytest.mark.slow
 def test_both_search_scripts_train_on_three_seats_with_dice(tmp_path):
     game = f"--env-id {ROOT}/examples/dice_race.py:DiceRace --width 16 --simulations 4 --num-envs 4 --batch-size 32"
     own = {

@@ -21,6 +21,7 @@ def run_as_shown(command, *flags):
     arena(tool, *map(One, parts[4:]), *flags)
 
 
+@pytest.mark.slow
 def test_in_a_browser_it_opens_on_an_answer_and_keeps_up_with_the_run(tmp_path, small_run, page, monkeypatch, capsys):
     run = shutil.copytree(small_run, tmp_path / "$a$ <b>*run*")
     (tmp_path / "foreign").mkdir()

@@ -25,6 +25,7 @@ def run(small_run, tmp_path):
 
 
 @pytest.mark.parametrize("script", FLAGS)
+@pytest.mark.slow
 def test_a_run_survives_kills_at_every_kind_of_moment(tmp_path, script):
     assert torment(script, tmp_path, kills=3, seed=0)["mid-save"] == 1
 
@@ -79,6 +80,7 @@ def test_a_damaged_state_falls_back_to_the_previous_one(run, capsys, refused):
     assert "nothing to fall back on" in refused(resume, run) and all(path.exists() for path in snapshots)
 
 
+@pytest.mark.slow
 def test_a_run_can_be_judged_while_it_trains_and_keeps_the_results(run, monkeypatch):
     update, judged = ppo_selfplay.update, []
 

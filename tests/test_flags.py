@@ -16,10 +16,11 @@ from conftest import ROOT, TINY, One, resume, state_of, train, words
 import ppo_selfplay
 from arena.__main__ import main
 from arena.common import processes, quotas
+from arena.common.config import settings_of, to_yaml
 from arena.common.settings import marked
 from arena.games.probe import describe
 from arena.nn import Agent, Design
-from arena.run import Run
+from arena.run import Run, Script, configure
 from arena.train import SelfPlay, with_opponents
 from benchmarks.faults import FLAGS, SCRIPTS
 
@@ -234,3 +235,30 @@ def test_a_containers_memory_and_cores_are_the_ones_that_count(tmp_path, monkeyp
     monkeypatch.setattr(quotas, "MOUNT", tmp_path)
     monkeypatch.setattr(quotas, "MEMBERSHIP", tmp_path / "own")
     assert (quotas.usable_memory(), quotas.cpu_quota(), processes.usable_cores()) == (1000, 0.5, 1)
+
+
+def settled(script, *flags):
+    module = importlib.import_module(script)
+    return configure(Script(module.__file__, module.Args, module.complete, script), words(*flags), "")
+
+
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero", "brexit"])
+def test_a_network_of_ones_own_has_no_use_for_a_width(script):
+    more = "--opponents random" if script == "brexit" else ""
+    setup = settled(script, "--width 64 --network", One(f"{ROOT}/examples/network.py:Convolutional"), more)
+    assert "Unused, because --network has its own size: --width" in setup.notices
+
+
+def test_a_rate_that_the_script_chose_follows_the_optimiser(tmp_path):
+    (path := tmp_path / "args.yaml").write_text(to_yaml(settings_of(settled("alphazero").args)))
+    assert settled("alphazero", "--config", path).args.learning_rate == 1.5e-2
+    assert settled("alphazero", "--config", path, "--optimizer adam").args.learning_rate == 2e-3
+
+
+def test_a_flag_that_is_called_unused_changes_nothing(tmp_path):
+    plain, warm = (vars(settled("alphazero", "--gumbel", more).args) for more in ("", "--temperature 0.5"))
+    assert warm == plain | {"temperature": 0.5}
+    flags = "--size-population 2 --fitness-games 4 --learning-rate-range 1e-4 1e-2 --total-iterations 2"
+    run = train(tmp_path / "run", flags, script="ppo_pbt")
+    resume(run, "--total-iterations 4 --learning-rate 1e-5", script="ppo_pbt")
+    assert "reset" not in (run / "lineage.csv").read_text()

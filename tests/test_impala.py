@@ -147,6 +147,7 @@ def test_q_sees_the_co_players_and_teaches_p():
 
 
 @pytest.mark.parametrize("agent", ["vtrace", "opre"])
+@pytest.mark.slow
 def test_independent_agents_learn_turns_in_any_order_with_a_bounded_lag(tmp_path, agent):
     flags = (
         "--env-id",
@@ -174,6 +175,7 @@ def test_members_take_turns_against_the_pool_and_a_run_resumes(tmp_path):
     assert {lag for _, lag in curves["charts/policy_lag"]} == {0}  # the actor waits for new weights
 
 
+@pytest.mark.slow
 def test_a_dead_actor_stops_the_run_with_the_cause_and_it_is_saved(tmp_path):
     process = launch(
         "impala",

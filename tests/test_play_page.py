@@ -69,6 +69,7 @@ def test_turned_discs_change_colour_to_the_end_of_the_game():
     assert ("You win" in shown["result"]) == ((owners(shown) == 1).sum() > (owners(shown) == 0).sum())
 
 
+@pytest.mark.slow
 def test_other_games_show_their_view_their_picture_or_their_observation():
     sowing, walk, chess = (
         sitting(name).shown() for name in (f"{ROOT}/examples/sowing.py:Sowing", board_game("Walk"), "classic/chess")
@@ -118,6 +119,7 @@ def test_the_server_checks_every_request():
     assert post("move", action=3) == post("hint") == 400 and len(game.moves) == 1
 
 
+@pytest.mark.slow
 def test_a_board_is_played_by_mouse_and_by_keyboard_at_a_phones_width(page, small_run):
     with serving("play", small_run, "--browser --level medium --seed 1") as address:
         page.set_viewport_size({"width": 360, "height": 700})
@@ -144,6 +146,7 @@ def test_a_board_is_played_by_mouse_and_by_keyboard_at_a_phones_width(page, smal
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_a_games_text_stays_text_and_a_game_is_played_to_its_end(page):
     with serving("play random --browser --env-id", board_game("Shouting")) as address:
         page.goto(address)

@@ -77,6 +77,7 @@ def test_all_copies_get_the_same_sum_of_an_array_larger_than_the_shared_memory(m
     assert all(array.tolist() == [111 * number for number in range(1000)] for array in arrays)
 
 
+@pytest.mark.slow
 def test_members_train_side_by_side_and_one_seed_gives_one_result(tmp_path):
     flags = "--size-population 4 --num-processes 2 --curriculum pfsp --total-iterations 48"
     first, second = (train(tmp_path / name, flags) for name in "ab")
@@ -125,6 +126,7 @@ def test_a_copys_own_failure_is_said_once_by_the_first_process(tmp_path, refused
 @pytest.mark.parametrize(
     ("ending", "status", "message"), [("kill", 1, "killed by SIGKILL"), ("signal", 143, "Stopped")]
 )
+@pytest.mark.slow
 def test_a_run_saves_and_leaves_no_process_when_one_of_its_own_ends(tmp_path, ending, status, message):
     flags = "--size-population 2 --num-processes 2 --max-seconds 200 --run-dir", tmp_path / "run"
     process = launch("ppo_selfplay", *TINY, *flags)

@@ -55,6 +55,7 @@ def test_the_averaged_gradient_is_the_joined_batchs_however_it_is_split(two_rank
 
 
 @pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
+@pytest.mark.slow
 def test_ranks_agree_only_the_first_writes_and_the_number_may_change(tmp_path, two_ranks, script):
     flags = "--size-population 3 --curriculum pfsp --total-iterations 5 --run-dir", tmp_path / "0/run"
     copy = shutil.copy(ROOT / f"{script}.py", tmp_path / "my_algo.py")  # which must do all that the original does
@@ -71,12 +72,14 @@ def test_ranks_agree_only_the_first_writes_and_the_number_may_change(tmp_path, t
     ("script", "flags"),
     [("ppo_selfplay", "--memory --central-critic"), ("impala", "--agent opre --num-actors 1")],
 )
+@pytest.mark.slow
 def test_ranks_agree_on_agents_that_remember(tmp_path, two_ranks, script, flags):
     outputs = outputs_of(two_ranks(ROOT / f"{script}.py", *TINY, flags, "--size-population 2 --total-iterations 6"))
     first, second = (re.search("weights .*", output)[0] for output in outputs)
     assert first == second and not list((tmp_path / "1").iterdir())
 
 
+@pytest.mark.slow
 def test_a_dead_rank_ends_the_job_with_a_message(tmp_path, two_ranks):
     first, second = two_ranks(ROOT / "ppo_selfplay.py", *TINY, "--run-dir run --max-seconds 100")
     while not list(tmp_path.glob("0/run/pool/*/*/iteration_00001*.pt")):

@@ -115,6 +115,7 @@ def test_resume_continues_everything_after_a_move(tmp_path, no_figures, small_ru
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signal_leaves_a_run_that_resumes(tmp_path, refused, number):
     run = tmp_path / "a run"
     process = launch("ppo_selfplay", *TINY, "--max-seconds 100 --save-seconds 0.1 --run-dir", run)
@@ -212,6 +213,7 @@ def test_hidden_information_marks_snapshots_as_mixed(tmp_path, no_figures, capsy
     assert len({policy.act(seen, "player_0", sample=False) for _ in range(30)}) == 1
 
 
+@pytest.mark.slow
 def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatch):
     for name, value in {
         "MODE": "offline",

@@ -13,6 +13,7 @@ from arena.__main__ import main
 from arena.common.user_code import import_as
 from arena.judge.tables import read_csv
 from arena.run import CommonArgs
+from arena.tools.sweep.experiments import read_experiments
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -92,6 +93,7 @@ def test_a_copys_flag_keeps_to_its_range(tmp_path, refused):
     )
 
 
+@pytest.mark.slow
 def test_a_copy_is_swept_by_its_own_flag_and_its_runs_are_judged_without_it(tmp_path, monkeypatch):
     path = copy_of_the_script(tmp_path / "ideas")
     config = "width: 32, num_envs: 32, num_threads: 1, boldness: {grid_search: [2, 3]}"
@@ -113,3 +115,12 @@ def test_a_sweep_names_a_file_that_is_missing_or_no_script(tmp_path, refused):
     assert "line 2: run is my_algo.py" in refused(main, ["sweep", str(grid)])
     (tmp_path / "my_algo.py").write_text("print('hello')")
     assert "did not answer as a training script" in refused(main, ["sweep", str(grid)])
+
+
+def test_a_copys_flag_is_not_taken_for_one_of_rllibs(tmp_path):
+    path = copy_of_the_script(tmp_path)
+    path.write_text(path.read_text().replace("boldness", "epsilon"))
+    config = "epsilon: {grid_search: [2, 3]}, decay: 1"
+    (grid := tmp_path / "grid.yaml").write_text(f"trial:\n  run: my_algo.py\n  config: {{{config}}}\n")
+    points, ignored = read_experiments(str(grid))
+    assert [list(point.varied) for point in points] == [["epsilon"]] * 2 and list(ignored) == ["decay"]

@@ -47,6 +47,7 @@ FAMILIES = {  # id: (arguments, kind of observation, competitive, number of team
 
 
 @pytest.mark.parametrize("env_id", FAMILIES)
+@pytest.mark.slow
 def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypatch, env_id):
     kwargs, *traits = FAMILIES[env_id]
     monkeypatch.chdir(ROOT)

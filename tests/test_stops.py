@@ -1,9 +1,12 @@
 """However a run is stopped, it saves what there is, says why once, and gives an honest status."""
 
+import errno
 import io
 import os
 import signal
 import sys
+import time
+from unittest import mock
 
 import pytest
 from conftest import ROOT, One, resume, state_of, train, words
@@ -14,6 +17,7 @@ from arena.__main__ import main
 from arena.common.user_code import load_object
 from arena.games import Host, game_seeds
 from arena.games.probe import describe
+from arena.games.watchdog import watchdog
 from arena.play.matches import duels
 from arena.play.players import FunctionPlayer
 from arena.tools._scripts import check_settings
@@ -30,6 +34,7 @@ def duel(then, after=0):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the harness reads /proc")
+@pytest.mark.slow
 def test_members_that_train_side_by_side_stop_safely(tmp_path):
     faults = ["SIGINT at launch", "SIGHUP", "game exits"]
     assert list(harass("side_by_side", tmp_path, faults, seed=0)) == faults
@@ -126,3 +131,23 @@ def test_what_a_game_prints_is_not_taken_for_the_scripts_answer(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     (verdict,) = check_settings("ppo_selfplay", [{"env_id": f"{GAMES}:Duel", "env_kwargs": {"then": "print"}}])
     assert verdict["resolved"]["env_kwargs"] == {"then": "print"}
+
+
+def test_a_full_disk_at_launch_is_a_failure_and_not_bad_input(tmp_path, monkeypatch, refused):
+    monkeypatch.setattr("filelock.FileLock.acquire", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space")))
+    assert "Free some space" in refused(train, tmp_path / "run", status=1)
+
+
+@pytest.mark.parametrize(
+    ("program", "is_it"), [("ppo_pbt.py", True), ("arena-ppo-pbt", True), ("my_ppo_pbt.py", False)]
+)
+def test_a_program_that_wraps_a_script_is_not_that_script(monkeypatch, program, is_it):
+    monkeypatch.setattr(sys, "argv", [program])
+    assert stops.is_the_program("ppo_pbt") == is_it
+
+
+def test_the_watchdog_wakes_for_the_time_limit_however_patient_it_is():
+    with stops.noting(), watchdog(4000):
+        stops.requests.deadline = time.monotonic() + 100
+        signal.raise_signal(signal.SIGALRM)
+        assert 0 < signal.getitimer(signal.ITIMER_REAL)[0] < 100 + 2 * stops.GRACE

@@ -97,6 +97,7 @@ def test_every_point_is_checked_before_any_starts(tmp_path, refused, config, res
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_skips_resumes_survives_a_failure_and_reports(tmp_path, capsys, refused):
     out = tmp_path / "out dir"
     grid = f"{SMALL}, seed: {{grid_search: [1, 2]}}, size_population: 2, learning_rate: {{grid_search: [1e30, 1e-3]}}"
@@ -165,3 +166,10 @@ def test_a_flat_file_gets_the_same_cures(tmp_path, refused):
     for line, (problem, cure) in enumerate(zip(problems, cures, strict=True), 1):
         assert f"line {line}: " in problem and cure in problem
     assert "arena sweep" in refused(train, tmp_path / "run", "--config", ROOT / "configs/Schemes.yaml")
+
+
+def test_a_game_without_workers_shares_the_cores_too(tmp_path):
+    path = write(tmp_path, "num_envs_per_worker: 64", "env: openspiel/kuhn_poker")
+    (point,) = plan(path)
+    flags = " ".join(flags_for(point, tmp_path / "run", jobs=2))
+    assert point.settings["num_envs"] == 64 and "--num-threads" in flags and "--num-workers" not in flags

@@ -130,6 +130,7 @@ def test_exact_exploitability_of_random_kuhn_poker(tmp_path):
     assert exact_exploitability(describe("openspiel/hex", {"board_size": 5}), None) is None
 
 
+@pytest.mark.slow
 def test_a_trained_response_gives_a_lower_bound(tmp_path):
     flags = "--env-id classic/rps --exploitability --exploiter-seconds 3 --games 20 --num-workers 0 --out"
     arena("evaluate", toy("always_rock"), flags, tmp_path)

@@ -23,6 +23,7 @@ def watchdog(seconds: float, pulse: Any = (0,), heeds_stops: bool = True) -> Ite
         nonlocal last, silent_checks
         if heeds_stops:
             stops.check()
+            signal.setitimer(signal.ITIMER_REAL, min(pause, stops.seconds_left()), pause)
         last, silent_checks = pulse[0], silent_checks + 1 if pulse[0] == last else 0
         if silent_checks == CHECKS:
             raise TimeoutError(f"it hung: no answer in {seconds:g} s (--game-timeout raises the limit)")

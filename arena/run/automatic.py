@@ -47,9 +47,19 @@ def _infer_given(script: Script, spec: GameSpec, values: dict[str, Any]) -> set[
     given |= {name for name in names if name in LIMITS[1:]}
     while found := _completed(script, spec, {name: values[name] for name in given}):
         if not (differing := [name for name in names if name not in given and found[name] != values[name]]):
-            return given
+            return _without_followers(script, spec, values, given, found)
         given.add(differing[0])
     return set(names)
+
+
+def _without_followers(
+    script: Script, spec: GameSpec, values: dict[str, Any], given: set[str], whole: dict[str, Any]
+) -> set[str]:
+    """A value that differs from its default may still be the script's own choice."""
+    for name in sorted(given - {*LIMITS, *MACHINE_ONLY}):
+        if _completed(script, spec, {other: values[other] for other in given - {name}}) == whole:
+            given = given - {name}
+    return given
 
 
 def _completed(script: Script, spec: GameSpec, settings: dict[str, Any]) -> dict[str, Any] | None:

@@ -58,7 +58,7 @@ def _check(script: Script, args: Any) -> None:
     if not script.members:
         raise UserError(f"{given}, but {script.name} does not train in copies of itself. Drop it.")
     if ranks.size() > 1:
-        raise UserError(f"{given}, but torchrun starts the processes. Drop it, and raise --nproc-per-node.")
+        raise UserError(f"{given}, but torchrun starts the processes. Give 1, and raise --nproc-per-node.")
     members = script.members(args)
     if not script.shares_members and count > members:
         raise UserError(f"{given}, but there are only {members} members to train. Give at most that.")

@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from arena.common.config import settings_of, to_yaml
-from arena.errors import RunError, UserError
+from arena.errors import _NO_ROOM, RunError, UserError
 from arena.games.sources import game_name
 from arena.run.launch import Setup
 from arena.run.resume import holds_a_run, state_stamp
@@ -29,7 +29,7 @@ class RunFolder:
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}. Stop it, or use another folder.") from None
         except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Give a folder that is writable.") from None
+            raise _cannot_make(self.path, error) from None
         try:
             if not args.resume and holds_a_run(self.path):
                 raise UserError(f"{self.path} already holds a run. Continue it with --resume.")
@@ -63,6 +63,12 @@ class RunFolder:
         self._lock.release()
 
 
+def _cannot_make(path: Path, error: OSError) -> Exception:
+    if error.errno in _NO_ROOM:
+        return RunError(f"Cannot write to {path}: {error.strerror}. Free some space.")
+    return UserError(f"Cannot write to {path}: {error.strerror}. Give a writable folder with --run-dir.")
+
+
 def _new_folder(setup: Setup) -> Path:
     args = setup.args
     name = f"{game_name(args.env_id)}__{args.exp_name or setup.script}__{args.seed}__{time.strftime('%Y%m%d-%H%M%S')}"
@@ -75,5 +81,5 @@ def _new_folder(setup: Setup) -> Path:
         except FileExistsError:
             continue
         except OSError as error:
-            raise UserError(f"Cannot make {path}: {error.strerror}. Give a writable folder with --run-dir.") from None
+            raise _cannot_make(path, error) from None
     raise UserError("Cannot make a folder under runs/. Give one with --run-dir.")

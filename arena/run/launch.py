@@ -129,7 +129,7 @@ def _resolve(script: Script, sources: Sources, from_command_line: bool = False) 
     if followed:
         setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
     if args.resume:
-        setup.changed = {name for name, value in sources.earlier.items() if vars(args)[name] != value}
+        setup.changed = {name for name, value in sources.earlier.items() if vars(args)[name] != value} - set(unused)
 
     design = script.design(args) if script.design else Design(args.width, args.depth, args.network)
     room.check_design(spec, design)

@@ -51,7 +51,7 @@ def choose_device(name: str, weights: int) -> str:
 def choose_precision(args: Any, spec: GameSpec, design: Design) -> str:
     """bfloat16 doubles the speed of wide layers where the hardware has it, and is far slower where it has not."""
     if args.precision == "bfloat16" and design.memory:
-        raise UserError("--precision bfloat16 cannot be used with a memory, which adds up rounding errors. Drop it.")
+        raise UserError("--precision bfloat16 does not suit a memory, which adds up rounding errors. Give float32.")
     if args.precision != "auto":
         return args.precision
     # A board's cells lose nothing by rounding, and its filters are wide enough to repay the conversions.

@@ -37,16 +37,20 @@ def check_memory(args: Any, spec: GameSpec, weights: int, memory_size: int = 0) 
     row = layout.observation_size * (4 if layout.dtype == "float32" else 1) + layout.mask_size + 4 * memory_size + 64
     game = 3 * spec.num_seats * row + (0 if spec.fast else PYTHON_GAME_BYTES)
     activations = 4 * (layout.observation_size + layout.mask_size + 4 * args.width * (args.depth + 1))
+    copies = args.num_processes or 1  # of the script, each of which builds every member
+    by_copies = ["num_processes"] if copies > 1 else []
     needs = {
         # Collecting, joining and shuffling hold up to three copies of a rollout.
         "the rollout": need(3 * args.num_envs * movers * row, ["num_envs"], "steps", "processes"),
         "the games": need(args.num_envs * game, ["num_envs"], "members", "processes"),
         # Weights, gradients, two moments, and the copy that is being saved.
-        "the networks": need(28 * weights, ["width", "depth"], "members", "policies"),
+        "the networks": need(28 * weights * copies, ["width", "depth", *by_copies], "members", "policies"),
         "the opponents": need(4 * weights, ["width"], "members", "opponents"),
         "the replay buffer": need(2 * (row + 4 * layout.mask_size), [], "positions"),
         "a batch": need(activations, [], "rows"),
-        "the processes": need(PROCESS_BYTES if counted("processes") else 0, [], "processes"),
+        "the processes": need(
+            PROCESS_BYTES if counted("processes") else PROCESS_BYTES * (copies - 1), by_copies, "processes"
+        ),
         "the workers": need(
             0 if spec.fast else WORKER_BYTES * min(args.num_workers or 0, args.num_envs), ["num_workers"]
         ),

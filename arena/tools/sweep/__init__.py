@@ -101,6 +101,7 @@ def flags_for(point: Point, run: Path, jobs: int) -> list[str] | None:
     share: dict[str, Any] = {}
     if jobs > 1:
         share["num_threads"] = min(point.resolved["num_threads"], cores)
+    if jobs > 1 and "num_workers" in point.resolved:  # a game that is stepped from a table has none
         workers = point.resolved["num_workers"]
         share["num_workers"] = 0 if cores == 1 else cores if workers is None else min(workers, cores)
     actors_follow_cores = "num_actors" in point.resolved and "num_actors" not in point.settings

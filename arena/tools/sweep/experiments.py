@@ -16,6 +16,7 @@ from arena.common.processes import HOME
 from arena.common.rllib import CURES, SIZES, STOP, UNITY_OPTIONS, changes_learning, translated
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
+from arena.tools._scripts import check_settings
 
 MAX_POINTS = 10_000
 
@@ -58,9 +59,10 @@ def read_with_problems(path: str) -> tuple[list[Point], dict[str, bool], list[st
     ignored: dict[str, bool] = {}
     problems: list[str] = []
     find_script = functools.cache(functools.partial(_find_script, Path(path).parent))
+    own_flags = functools.cache(_own_flags)
     for name, body in document.items():
         for (chosen, choices), repeat in itertools.product(expand(body), range(repeats[name])):
-            point = _translate(str(name), chosen, choices, ignored, problems, find_script)
+            point = _translate(str(name), chosen, choices, ignored, problems, find_script, own_flags)
             if repeats[name] > 1:
                 point.settings["seed"] = _whole(point.settings.get("seed", 1), "seed") + repeat
                 point.varied["seed"] = "seed", point.settings["seed"]
@@ -96,7 +98,7 @@ def apply_sizes(point: Point) -> None:
     if "num_steps" not in resolved:
         raise UserError(f"{point.experiment}: {next(iter(sizes))} applies only to the PPO scripts. Remove it.")
     if "num_envs_per_worker" in sizes:
-        settings.setdefault("num_envs", sizes["num_envs_per_worker"] * max(resolved["num_workers"] or 0, 1))
+        settings.setdefault("num_envs", sizes["num_envs_per_worker"] * max(resolved.get("num_workers") or 0, 1))
     games, steps = _whole(settings.get("num_envs", resolved["num_envs"]), "num_envs"), resolved["num_steps"]
     if batch := sizes.get("train_batch_size"):
         if "num_envs" not in settings:
@@ -158,6 +160,7 @@ def _translate(
     ignored: dict[str, bool],
     problems: list[str],
     find_script: Any,
+    own_flags: Any,
 ) -> Point:
     point = Point(experiment, "ppo_selfplay", {}, {})
     entries: list[tuple[str, Any]] = []  # each key as it was written, and its value
@@ -170,6 +173,8 @@ def _translate(
 
     game = str(next((value for key, value in entries if translated(key) == "env_id"), ""))
     lifted = ("is_shuffle_agents", *CURES, *(UNITY_OPTIONS if game.startswith(("Arena-", "tennis_")) else ()))
+    theirs = {same_key(key) for key, value in entries if changes_learning(same_key(key), value) is not None}
+    own = theirs & own_flags(point.script) if theirs else set()
     for key, value in entries:
         name = translated(key)
         if name == "env_kwargs" and isinstance(value, dict):  # Arena-Baselines keeps these among the game's arguments
@@ -178,7 +183,8 @@ def _translate(
         if point.script == "impala" and name == "num_workers" and "num_actors" not in map(same_key, dict(entries)):
             name, value = "num_actors", "1" if plain(value) == 0 else value  # RLlib's workers hold a policy
         with _collecting(problems):
-            if (matters := name != "train_mode" if name in UNITY_OPTIONS else changes_learning(name, value)) is None:
+            matters = name != "train_mode" if name in UNITY_OPTIONS else changes_learning(name, value)
+            if matters is None or name in own:
                 _place(point, key, name, value)
             else:
                 ignored[name] = matters
@@ -191,6 +197,14 @@ def _translate(
             shown = shown.lower() if shown in ("ALL", "All") else shown
             point.varied[".".join(same_key(str(part)) for part in inner)] = translated(inner[0]), shown
     return point
+
+
+def _own_flags(script: str) -> set[str]:
+    """A user's script may have a flag, such as `epsilon`, that would otherwise be ignored as RLlib's."""
+    if not script.endswith(".py"):
+        return set()
+    (verdict,) = check_settings(script, [{"no such setting": 0}])
+    return set(verdict["known"])
 
 
 def _entries_in(key: str, value: Any) -> list[tuple[str, Any]]:
