@@ -187,8 +187,11 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
+    # Millions of Gumbel targets make a policy too sure of itself for the long searches of play, which flatten it.
+    flattening = 2.5 if args.gumbel and run.spec.compiled else 1.0
+    design = Design(args.width, args.depth, args.network, prior_temperature=flattening)
     # Where a game plays the same flipped or turned, each weight is tied to its images: a position teaches them all.
-    agent = Agent(run.spec, Design(args.width, args.depth, args.network), args.network, tie_mirror_images=True)
+    agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
     run.setup.apply_init_from(agent)
     agent.precision = args.precision
@@ -260,6 +263,12 @@ def self_play(args: Args, games: Games, search: Search, champion: Agent, rng: np
     return Examples.join([examples for examples, *_ in plies])
 
 
+def load_for_training(args: Args, snapshot: Snapshot) -> Agent:
+    agent = agent_from_snapshot(snapshot, args.network).to(args.device)
+    agent.design.prior_temperature = 1.0  # these searches improve on the policy as it is
+    return agent
+
+
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Play batches of games for ever, each with the newest champion that has arrived."""
     games = Host(spec, args.num_envs, 0, args.game_timeout).open(args.num_envs)
@@ -268,7 +277,7 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     rng, snapshot = np.random.default_rng(seed), None
     while True:
         snapshot = mailbox.newest(otherwise=snapshot)
-        champion = agent_from_snapshot(snapshot, args.network).to(args.device)
+        champion = load_for_training(args, snapshot)
         champion.precision = args.precision
         mailbox.send(self_play(args, games, search, champion, rng))  # this waits while the trainer is behind
 
@@ -285,7 +294,7 @@ def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     search = Search(spec, max(args.simulations // 4, 1), args.c_puct, timeout=args.game_timeout)
     rng = np.random.default_rng(seed)
     while True:
-        agents = [agent_from_snapshot(snapshot, args.network).to(args.device) for snapshot in mailbox.newest()]
+        agents = [load_for_training(args, snapshot) for snapshot in mailbox.newest()]
         players = [SearchPlayer(agent, search) for agent in agents]
         rounds, limit = range(max(args.gate_games // 2, 1)), 50 * args.gate_games * spec.typical_length
         scores, played = duels(host, players, [(0, 1)], rounds, int(rng.integers(2**63)), max_effort=limit)

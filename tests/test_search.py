@@ -307,3 +307,14 @@ def test_rebuilding_connect_four_gives_the_same_state():
     games = started("connect_four", 40, (0, 30))
     for state, row in zip(games.states, games.obs[games.acting], strict=True):
         assert connect_four.rebuild(row)[0][["mine", "taken", "mover"]] == state[["mine", "taken", "mover"]]
+
+
+def test_a_gumbel_policy_is_flattened_in_play_and_not_in_training(tmp_path):
+    import alphazero
+
+    run = train(
+        tmp_path / "run", "--width 8 --num-envs 4 --num-actors 1 --no-gating --total-iterations 1", script="alphazero"
+    )
+    (agent,) = load_agents(run)
+    assert agent.design.prior_temperature == 2.5
+    assert alphazero.load_for_training(alphazero.Args(device="cpu"), agent.snapshot()).design.prior_temperature == 1
