@@ -157,11 +157,13 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if ranks.size() > 1:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
-    fill(args, network_recipe(game, args.limit_by_default(moves)))
+    budget = args.limit_by_default(moves)
+    fill(args, network_recipe(game, budget))
     chosen = recipe(game, 0 if args.network else args.width)
     if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
         chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
-    wants_puct = bool(stated & set(PUCT_ONLY)) if args.gumbel is None else not args.gumbel
+    many_games = budget >= game.typical_length / 10  # then PUCT's deeper searches teach the better values
+    wants_puct = (many_games or bool(stated & set(PUCT_ONLY))) if args.gumbel is None else not args.gumbel
     if game.compiled and game.layout.kind == "board" and not wants_puct:
         # In minutes, twice the games teach more than twice the search, and Gumbel search still improves on few.
         chosen |= dict(gumbel=True, simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])

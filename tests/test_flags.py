@@ -255,6 +255,19 @@ def test_a_rate_that_the_script_chose_follows_the_optimiser(tmp_path):
     assert settled("alphazero", "--config", path, "--optimizer adam").args.learning_rate == 2e-3
 
 
+@pytest.mark.parametrize(
+    ("flags", "gumbel"),
+    [
+        ("--max-seconds 180", True),
+        ("--max-seconds 600", False),
+        ("--max-seconds 600 --gumbel", True),
+        ("--max-seconds 600 --env-id othello", True),
+    ],
+)
+def test_a_run_of_many_compiled_games_searches_by_puct(flags, gumbel):
+    assert settled("alphazero", flags).args.gumbel is gumbel
+
+
 def test_a_flag_that_is_called_unused_changes_nothing(tmp_path):
     plain, warm = (vars(settled("alphazero", "--gumbel", more).args) for more in ("", "--temperature 0.5"))
     assert warm == plain | {"temperature": 0.5}
