@@ -55,7 +55,6 @@ from arena.search import (
 from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
-PUCT_ONLY = ("root_noise", "temperature", "temperature_moves")
 LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that one which never ends is learnt too
 
 
@@ -70,7 +69,7 @@ class Args(CommonArgs):
     simulations: int = setting(AUTO, at_least=1, at_most=10**6)
     """simulations for each move"""
     gumbel: bool | None = switch()
-    """halve a sample of first moves until one is left, in place of noise; the default, but for some compiled games"""
+    """halve a sample of first moves until one is left, in place of noise; the default unless the game is compiled"""
     gumbel_moves: int = setting(8, at_least=2, kw_only=True)
     """the size of that sample"""
     gumbel_scale: float = setting(0.1, above=0, kw_only=True)
@@ -96,7 +95,7 @@ class Args(CommonArgs):
     batch_size: int = setting(AUTO, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
     learning_rate: float = setting(6e-3, above=0)
-    """the optimiser's step size; 0.015 with Gumbel search on a compiled board"""
+    """the optimiser's step size; 0.015 with --gumbel on a compiled board"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
     vf_coef: float = setting(1.0, at_least=0)
@@ -157,16 +156,13 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if ranks.size() > 1:
         raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
     moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
-    budget = args.limit_by_default(moves)
-    fill(args, network_recipe(game, budget))
+    fill(args, network_recipe(game, args.limit_by_default(moves)))
     chosen = recipe(game, 0 if args.network else args.width)
     if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
         chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
-    many_games = budget >= game.typical_length / 10  # then PUCT's deeper searches teach the better values
-    wants_puct = (many_games or bool(stated & set(PUCT_ONLY))) if args.gumbel is None else not args.gumbel
-    if game.compiled and game.layout.kind == "board" and not wants_puct:
-        # In minutes, twice the games teach more than twice the search, and Gumbel search still improves on few.
-        chosen |= dict(gumbel=True, simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
+    if args.gumbel and game.compiled and game.layout.kind == "board":
+        # Gumbel search still improves a policy on few simulations, so it spends the time on twice the games.
+        chosen |= dict(simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
         if "learning_rate" not in stated and args.optimizer == "muon":
             args.learning_rate = 1.5e-2
     if "learning_rate" not in stated and args.optimizer == "adam":  # the default is Muon's
@@ -183,7 +179,7 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.network:
         unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
     if args.gumbel:
-        return unused | dict.fromkeys(PUCT_ONLY, "Gumbel search explores by itself")
+        return unused | dict.fromkeys(["root_noise", "temperature", "temperature_moves"], "Gumbel explores by itself")
     return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
 
 

@@ -250,21 +250,13 @@ def test_a_network_of_ones_own_has_no_use_for_a_width(script):
 
 
 def test_a_rate_that_the_script_chose_follows_the_optimiser(tmp_path):
-    (path := tmp_path / "args.yaml").write_text(to_yaml(settings_of(settled("alphazero").args)))
+    (path := tmp_path / "args.yaml").write_text(to_yaml(settings_of(settled("alphazero", "--gumbel").args)))
     assert settled("alphazero", "--config", path).args.learning_rate == 1.5e-2
     assert settled("alphazero", "--config", path, "--optimizer adam").args.learning_rate == 2e-3
 
 
-@pytest.mark.parametrize(
-    ("flags", "gumbel"),
-    [
-        ("--max-seconds 180", True),
-        ("--max-seconds 600", False),
-        ("--max-seconds 600 --gumbel", True),
-        ("--max-seconds 600 --env-id othello", True),
-    ],
-)
-def test_a_run_of_many_compiled_games_searches_by_puct(flags, gumbel):
+@pytest.mark.parametrize(("flags", "gumbel"), [("", False), ("--env-id othello", False), ("--gumbel", True)])
+def test_a_compiled_game_is_searched_by_puct_unless_gumbel_is_asked_for(flags, gumbel):
     assert settled("alphazero", flags).args.gumbel is gumbel
 
 

@@ -312,9 +312,7 @@ def test_rebuilding_connect_four_gives_the_same_state():
 def test_a_gumbel_policy_is_flattened_in_play_and_not_in_training(tmp_path):
     import alphazero
 
-    run = train(
-        tmp_path / "run", "--width 8 --num-envs 4 --num-actors 1 --no-gating --total-iterations 1", script="alphazero"
-    )
-    (agent,) = load_agents(run)
+    flags = "--gumbel --width 8 --num-envs 4 --num-actors 1 --no-gating --total-iterations 1"
+    (agent,) = load_agents(train(tmp_path / "run", flags, script="alphazero"))
     assert agent.design.prior_temperature == 2.5
     assert alphazero.load_for_training(alphazero.Args(device="cpu"), agent.snapshot()).design.prior_temperature == 1
