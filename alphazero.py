@@ -179,7 +179,8 @@ def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
     if args.network:
         unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
     if args.gumbel:
-        return unused | dict.fromkeys(["root_noise", "temperature", "temperature_moves"], "Gumbel explores by itself")
+        names = ["root_noise", "temperature", "temperature_moves"]
+        return unused | dict.fromkeys(names, "Gumbel search explores by itself")
     return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
 
 
