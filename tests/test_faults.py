@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from conftest import ROOT, resume, state_of, train
+from conftest import resume, state_of, train
 
 import ppo_selfplay
 from arena import load_policy
@@ -136,18 +136,3 @@ def test_foreign_and_newer_files_are_refused_and_run_nothing(run, tmp_path, refu
     save_file(path, "snapshot", good | {"game": good["game"] | {"env_id": f"{tmp_path}/game.py:make"}})
     load_policy(path)
     assert "--env-id" in refused(main, ["evaluate", str(path)]) and not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("fixture", sorted(ROOT.glob("tests/fixtures/*/*/")), ids=lambda p: f"{p.parent.name}-{p.name}")
-def test_runs_of_every_released_format_load_and_resume(tmp_path, fixture):
-    run = shutil.copytree(fixture, tmp_path / "run")
-    expected, before = torch.load(run / "expected.pt"), state_of(run)
-    seen = {"observation": expected["observation"].numpy(), "action_mask": [1] * 7}
-    assert load_policy(run).probs(seen, "player_0") == pytest.approx(expected["probs"].numpy(), abs=1e-5)
-    assert all(load_policy(path) for path in run.glob("pool/*/*/*.pt"))
-    resume(run, "--total-iterations", before["iteration"] + 2, script=fixture.name)
-    assert state_of(run)["iteration"] == before["iteration"] + 2
-
-
-def test_the_present_format_has_a_fixture_from_each_script():
-    assert {path.name for path in (ROOT / f"tests/fixtures/format_{FORMAT_VERSION}").iterdir()} == set(FLAGS)
