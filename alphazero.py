@@ -23,35 +23,12 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor, nn
 
+from arena.checks import AlphaZeroScript
 from arena.games import Games, GameSpec, Host, game_seeds
-from arena.nn import Agent, Design, agent_from_snapshot, make_optimizer
+from arena.nn import Agent, Design, agent_from_snapshot, make_optimizer, network_size
 from arena.play import duels, find
-from arena.run import (
-    AUTO,
-    Colleagues,
-    CommonArgs,
-    Mailbox,
-    Run,
-    Script,
-    UserError,
-    configure,
-    exits_cleanly,
-    fill,
-    ranks,
-    setting,
-    switch,
-    usable_cores,
-)
-from arena.search import (
-    Search,
-    SearchPlayer,
-    Trees,
-    cached,
-    check_searchable,
-    draw_moves,
-    network_evaluator,
-    value_units,
-)
+from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, setting, switch, usable_cores
+from arena.search import Search, SearchPlayer, Trees, cached, draw_moves, network_evaluator, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
 
@@ -70,9 +47,9 @@ class Args(CommonArgs):
     """simulations for each move"""
     gumbel: bool | None = switch()
     """halve a sample of first moves until one is left, in place of noise; the default unless the game is compiled"""
-    gumbel_moves: int = setting(8, at_least=2, kw_only=True)
+    gumbel_moves: int = setting(8, at_least=2)
     """the size of that sample"""
-    gumbel_scale: float = setting(0.1, above=0, kw_only=True)
+    gumbel_scale: float = setting(0.1, above=0)
     """how far the values that it finds move the policy"""
     c_puct: float = setting(1.5, above=0)
     """how strongly search follows the priors, against the values that it has found"""
@@ -90,12 +67,12 @@ class Args(CommonArgs):
     """positions kept for replay"""
     warmup_positions: int = setting(AUTO, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = setting(4, above=0, at_most=10_000)
-    """positions trained on for each fresh one; 8 if the game is in Python"""
+    replay_ratio: float = setting(AUTO, above=0, at_most=10_000)
+    """positions trained on for each fresh one"""
     batch_size: int = setting(AUTO, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
-    learning_rate: float = setting(6e-3, above=0)
-    """the optimiser's step size; 0.015 with --gumbel on a compiled board"""
+    learning_rate: float = setting(AUTO, above=0)
+    """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
     vf_coef: float = setting(1.0, at_least=0)
@@ -104,84 +81,27 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
     # Gating
-    gating: bool = True
+    gating: bool | None = switch()
     """make the apprentice earn its promotion; off by default if the game is in Python"""
     win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
     gate_games: int = setting(AUTO, at_least=1, at_most=10**6)
     """games in that match, which are searched with a quarter of the simulations"""
-    iterations_per_challenge: int = setting(3, at_least=1)
-    """batches of games that the trainer learns from between challenges; 1 if the game is in Python"""
+    iterations_per_challenge: int = setting(AUTO, at_least=1)
+    """batches of games that the trainer learns from between challenges"""
 
 
-def recipe(game: GameSpec, width: int) -> dict[str, int]:
-    """What `auto` becomes, from the game's traits and the network's width."""
-    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
-    position_bytes = game.layout.observation_size * np.dtype(game.layout.dtype).itemsize + 3 * game.layout.choices
-    chosen = dict(
-        num_actors=min(usable_cores(), 8),
-        num_threads=1,  # the actors have the cores
-        # Each game opens with up to this many random moves, which are not trained on, so that games differ.
-        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,
-        temperature_moves=max(length // 3, 1),
-        buffer_size=max(min(500_000, 64 * 2**20 // position_bytes), 5000),  # it is written whole at every save
-    )
-    if game.compiled:  # moves cost next to nothing, so many games fill each call of the network
-        chosen |= dict(num_envs=512, gate_games=256, simulations=32, batch_size=512, gumbel=False)
-    elif game.open_spiel:  # its rules run in C++
-        chosen |= dict(num_envs=64, gate_games=64, simulations=16, batch_size=256, gumbel=True)
-    else:
-        chosen |= dict(num_envs=48, gate_games=64, simulations=4, batch_size=256, gumbel=True)
-    if width > 128:  # it can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed
-        chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
-    return chosen
-
-
-def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
-    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
-    if game.small_tree:  # there is little to remember, and every sample counts
-        width, depth = 64, 1
-    else:
-        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
-    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
-        return dict(width=width * 3 // 8, depth=depth + 2)
-    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
-
-
-def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
-    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
-    check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
-    if not game.competitive:
-        raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
-    if ranks.size() > 1:
-        raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
-    moves = 800_000 if game.compiled else 100_000 if game.open_spiel else 200_000
-    fill(args, network_recipe(game, args.limit_by_default(moves)))
-    chosen = recipe(game, 0 if args.network else args.width)
-    if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
-        chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
-    if args.gumbel and game.compiled and game.layout.kind == "board":
-        # Gumbel search still improves a policy on few simulations, so it spends the time on twice the games.
-        chosen |= dict(simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"])
-        if "learning_rate" not in stated and args.optimizer == "muon":
-            args.learning_rate = 1.5e-2
-    if "learning_rate" not in stated and args.optimizer == "adam":  # the default is Muon's
-        args.learning_rate = 2e-3
-    fill(args, chosen)
-    if not (game.compiled or game.open_spiel):  # moves are so dear that none go to a gate, and each is used more
-        for name, value in dict(replay_ratio=8, gating=False, iterations_per_challenge=1).items():
-            if name not in stated:
-                setattr(args, name, value)
-    fill(args, dict(warmup_positions=min(8 * args.batch_size, args.buffer_size)))
-    if args.warmup_positions > args.buffer_size:
-        raise UserError("--warmup-positions is more than --buffer-size, so training would never start. Lower it.")
-    unused = {} if args.gating else dict.fromkeys(["win_ratio", "gate_games"], "there is no --gating")
-    if args.network:
-        unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
-    if args.gumbel:
-        names = ["root_noise", "temperature", "temperature_moves"]
-        return unused | dict.fromkeys(names, "Gumbel search explores by itself")
-    return unused | dict.fromkeys(["gumbel_moves", "gumbel_scale"], "the search is plain PUCT")
+# What AUTO becomes, by what a move costs. `recipe`, at the end, adjusts these rows.
+# fmt: off
+SEARCH = "num_envs", "simulations", "gumbel", "gating", "gate_games", "iterations_per_challenge"
+TRAINING = "batch_size", "replay_ratio", "timesteps"
+BATCHES = {
+    "compiled":  (512, 32, False, True,  256, 3, 512, 4.0, 800_000),  # many games fill each call of the network
+    "OpenSpiel": ( 64, 16, True,  True,   64, 3, 256, 4.0, 100_000),
+    "Python":    ( 48,  4, True,  False,  64, 1, 256, 8.0, 200_000),  # no moves go to a gate, and each is used more
+}
+# fmt: on
+NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
@@ -192,9 +112,7 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     # Where a game plays the same flipped or turned, each weight is tied to its images: a position teaches them all.
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
-    run.setup.apply_init_from(agent)
-    agent.precision = args.precision
-    agent.to(args.device).eval()
+    run.prepare(agent)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
 
@@ -335,43 +253,41 @@ def learn(args: Args, run: Run, apprentice: Apprentice, buffer: ReplayBuffer, fr
         run.log("losses/value_loss", value_loss.item())
 
 
-def train(args: Args, run: Run, colleagues: Colleagues) -> None:
+def train(args: Args, run: Run) -> None:
     # Its snapshots are the champions, and the untrained network is champion 0. A searched move costs many plain ones.
-    apprentice = Apprentice(run, partial(make_network, args, run), cost=args.simulations / 8)
+    apprentice = Apprentice(run, make_network, cost=args.simulations / 8)
     # The buffer shows each position through a random one of the game's symmetries.
     buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
     run.has_trained = apprentice.notes.get("has_trained", apprentice.number > 0)
-    if args.num_workers:
-        run.say("--num-workers step only the ratings' games. Each actor steps its own. [--num-actors]")
-    actors = [f"actor {index}" for index in range(args.num_actors)]
+    processes, actors = Actors(run), [f"actor {index}" for index in range(args.num_actors)]
     for name in actors:
-        colleagues.start(name, actor)
+        processes.start(name, actor)
     if args.gating:
-        colleagues.start("evaluator", evaluator)
-    colleagues.send(actors, apprentice.newest())
+        processes.start("evaluator", evaluator)
+    processes.send(actors, apprentice.newest())
 
     def challenge() -> Snapshot:
         challenger = apprentice.snapshot()
         apprentice.notes["challenged_at"] = run.iteration
         if args.gating:
-            colleagues.send(["evaluator"], (challenger, apprentice.newest()))
+            processes.send(["evaluator"], (challenger, apprentice.newest()))
         return challenger
 
     def settle(challenger: Snapshot, wait: bool) -> bool:
         """Promote the challenger if it has earned it. Returns whether its match is over."""
         if args.gating:
-            if (score := colleagues.receive(["evaluator"], lambda: wait and not run.must_stop)) is None:
+            if (score := processes.receive(["evaluator"], lambda: wait and not run.must_stop)) is None:
                 return False
             run.log("gating/score", score)
         if not args.gating or score > args.win_ratio:
             apprentice.publish(challenger)
-            colleagues.send(actors, challenger)
+            processes.send(actors, challenger)
             run.log("gating/champion", apprentice.number)
         return True
 
     challenger = None
     while run.continues():
-        if not (examples := colleagues.receive(actors, lambda: not run.signal and run.fraction_done() < 1)):
+        if not (examples := processes.receive(actors, lambda: not run.signal and run.fraction_done() < 1)):
             continue
         buffer.add(examples)
         if len(buffer) >= args.warmup_positions:
@@ -395,14 +311,38 @@ def train(args: Args, run: Run, colleagues: Colleagues) -> None:
     apprentice.rate(last=True)
     if not apprentice.number:
         run.summary.append("Warning: no apprentice passed the gate, so the champion is the network that it began with.")
-    run.advise()
 
 
-@exits_cleanly
+def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
+    """The game's row of the table, adjusted."""
+    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
+    row = BATCHES["compiled" if game.compiled else "OpenSpiel" if game.open_spiel else "Python"]
+    chosen: dict[str, Any] = dict(zip(SEARCH + TRAINING, row, strict=True))
+    chosen |= network_size(game, NETWORKS, args.limit_by_default(chosen.pop("timesteps")))
+    chosen |= dict(num_actors=min(usable_cores(), 8), num_threads=1)  # the actors have the cores
+    chosen |= dict(temperature_moves=max(length // 3, 1), learning_rate=6e-3)
+    chosen["opening_moves"] = (
+        min(length * 2 // 3, 20) if game.suits_openings else 0
+    )  # random ones, so that games differ
+    chosen["buffer_size"] = max(min(500_000, ReplayBuffer.quick_to_save(game)), 5000)
+    if not args.network and (args.width or chosen["width"]) > 128:
+        # It can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed.
+        chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
+    if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
+        chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
+    if args.gumbel and game.compiled and game.layout.kind == "board":
+        # Gumbel search still improves a policy on few simulations, so it spends the time on twice the games.
+        chosen |= dict(
+            simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"], learning_rate=1.5e-2
+        )
+    if args.optimizer == "adam":  # those steps are Muon's
+        chosen["learning_rate"] = 2e-3
+    batch_size, buffer_size = args.batch_size or chosen["batch_size"], args.buffer_size or chosen["buffer_size"]
+    return chosen | dict(warmup_positions=min(8 * batch_size, buffer_size))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="alphazero"), argv, __doc__)
-    with Run(setup) as run, Colleagues(run) as colleagues:
-        train(setup.args, run, colleagues)
+    launch(AlphaZeroScript(__file__, __doc__, Args, recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -25,24 +25,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from arena.checks import BrexitScript
 from arena.games import Games, GameSpec, game_seeds
 from arena.judge import write_csv
-from arena.nn import ILLEGAL, Agent, Design, make_optimizer
-from arena.play import (
-    NetworkPlayer,
-    Player,
-    checked_players,
-    duels,
-    find,
-    is_trained,
-    load_player,
-    move_probabilities,
-    remembers,
-)
-from arena.run import AUTO, CommonArgs, Run, Script, UserError, configure, exits_cleanly, fill, ranks, setting
-from arena.search import Search, cached, check_searchable, draw_moves, value_units
+from arena.nn import ILLEGAL, Agent, Design, make_optimizer, network_size
+from arena.play import NetworkPlayer, Player, duels, find, load_player, move_probabilities
+from arena.run import AUTO, CommonArgs, Run, launch, setting
+from arena.search import Search, cached, draw_moves, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 
+NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that one which never ends is learnt too
 
 
@@ -83,7 +75,7 @@ class Args(CommonArgs):
     """positions trained on for each fresh one"""
     batch_size: int = setting(256, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
-    learning_rate: float = setting(6e-3, above=0)
+    learning_rate: float = setting(AUTO, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
@@ -91,76 +83,14 @@ class Args(CommonArgs):
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
 
 
-def recipe(game: GameSpec, games_per_generation: int) -> dict[str, int]:
-    """What `auto` becomes, from the game's traits."""
-    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
-    position_bytes = game.layout.observation_size * np.dtype(game.layout.dtype).itemsize + 3 * game.layout.choices
-    return dict(
-        num_envs=min(games_per_generation, 1024 if game.compiled else 128),  # many games fill each call of the network
-        # Each game opens with up to this many random moves, which are not trained on, so that games differ.
-        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,
-        temperature_moves=max(length // 3, 1),
-        # Four generations, if they are small enough to be written whole at every save.
-        buffer_size=max(min(4 * games_per_generation * length, 64 * 2**20 // position_bytes), 5000),
-    )
-
-
-def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
-    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
-    if game.small_tree:  # there is little to remember, and every sample counts
-        width, depth = 64, 1
-    else:
-        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
-    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
-        return dict(width=width * 3 // 8, depth=depth + 2)
-    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
-
-
-def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
-    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
-    check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
-    if not game.competitive:
-        raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
-    if ranks.size() > 1:
-        raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
-    fill(args, network_recipe(game, args.limit_by_default(500_000 if game.compiled else 100_000)))
-    fill(args, recipe(game, args.games_per_generation))
-    if "learning_rate" not in stated and args.optimizer == "adam":  # the default is Muon's
-        args.learning_rate = 2e-3
-    if not (game.compiled or game.open_spiel):
-        fill(args, dict(num_workers=0))
-        if args.num_workers:
-            raise UserError("Search copies a Python game in its own process, so --num-workers must be 0.")
-    if not args.opponents:
-        raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
-    args.opponents = checked_players(args.opponents, game, args.network)
-    opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
-    # What a memory holds is not known in a searched position either.
-    opaque += [name for name in args.opponents if remembers(load_player(name, game, args.network))]
-    if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):
-        raise UserError(
-            f"{opaque[0]} shows only its moves, not its policy. Use --variant brexit-oms --one-hot, or --variant exit."
-        )
-    unused = dict.fromkeys(["width", "depth"], "--network has its own size") if args.network else {}
-    if args.variant == "exit":
-        unused["one_hot"] = "--variant exit has no opponent model"
-    return unused
-
-
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     """The apprentice and its optimiser. `agent(obs, masks, seats)` gives a distribution over moves, and values."""
     model_outputs = 0 if args.variant == "exit" else run.spec.layout.choices  # the head that models the opponent
+    design = Design(args.width, args.depth, args.network, extra_outputs=model_outputs)
     # Where a game plays the same flipped or turned, each weight is tied to its images: a position teaches them all.
-    agent = Agent(
-        run.spec,
-        Design(args.width, args.depth, args.network, extra_outputs=model_outputs),
-        args.network,
-        tie_mirror_images=True,
-    )
+    agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     agent.value_scale.mean[...], agent.value_scale.std[...] = value_units(run.spec)  # 0 and 1 for wins and losses
-    run.setup.apply_init_from(agent)
-    agent.precision = args.precision
-    agent.to(args.device).eval()
+    run.prepare(agent)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     return agent, make_optimizer(agent, args.optimizer, args.learning_rate, momentum=0.9, weight_decay=0.1)
 
@@ -275,9 +205,7 @@ def take_step(args: Args, run: Run, apprentice: Apprentice, loss: Tensor) -> Non
 def train(args: Args, run: Run) -> None:
     modelling = args.variant != "exit"
     # A searched move costs many plain ones, which leaves that much more room for rating.
-    apprentice = Apprentice(
-        run, partial(make_network, args, run), args.simulations / 8, args.opponents, args.games_per_generation
-    )
+    apprentice = Apprentice(run, make_network, args.simulations / 8, args.opponents, args.games_per_generation)
     agent, notes, rng = apprentice.agent, apprentice.notes, run.rng
     # A buffer shows each position through a random one of the game's symmetries.
     own_buffer = run.keep("buffer", ReplayBuffer(run.spec, args.buffer_size, args.device))
@@ -356,11 +284,21 @@ def train(args: Args, run: Run) -> None:
     apprentice.rate(last=True)
 
 
-@exits_cleanly
+def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
+    """What AUTO becomes."""
+    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
+    budget = args.limit_by_default(500_000 if game.compiled else 100_000)  # the run's length, in default runs
+    return network_size(game, NETWORKS, budget) | dict(
+        num_envs=min(args.games_per_generation, 1024 if game.compiled else 128),  # they fill each call of the network
+        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,  # random ones, so that games differ
+        temperature_moves=max(length // 3, 1),
+        buffer_size=max(min(4 * args.games_per_generation * length, ReplayBuffer.quick_to_save(game)), 5000),
+        learning_rate=6e-3 if args.optimizer == "muon" else 2e-3,
+    )
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="brexit"), argv, __doc__)
-    with Run(setup) as run:
-        train(setup.args, run)
+    launch(BrexitScript(__file__, __doc__, Args, recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -26,29 +26,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.games import GameSpec, Host, all_observations, game_seeds
-from arena.nn import ActionDistribution, Agent, Design, Mixture, Onlooker, agent_from_snapshot, make_optimizer
-from arena.play import NetworkPlayer, Player, checked_players, load_player
-from arena.run import (
-    AUTO,
-    Colleagues,
-    CommonArgs,
-    Mailbox,
-    Run,
-    Script,
-    UserError,
-    configure,
-    exits_cleanly,
-    fill,
-    ranks,
-    require_room,
-    setting,
+from arena.checks import ImpalaScript
+from arena.games import GameSpec, Host, all_observations
+from arena.nn import (
+    ActionDistribution,
+    Agent,
+    Critic,
+    Design,
+    Mixture,
+    agent_from_snapshot,
+    make_optimizer,
+    network_size,
 )
-from arena.train import Batch, Draw, Member, Population, Scoreboard, Seating, Standings, Streams, Table
-from arena_utils import Snapshot, SnapshotId, SnapshotPool
-
-PEERS = ranks.Peers(all_ranks=True)  # under torchrun, each rank has its own actors, and the ranks average gradients
-Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that a player may load
+from arena.play import NetworkPlayer
+from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting
+from arena.train import Batch, Draw, Member, Population, SeatedGames, Seating, Streams, load_fixed_opponents
+from arena_utils import Snapshot, SnapshotId
 
 
 @dataclass
@@ -131,130 +124,33 @@ class Args(CommonArgs):
     """the largest gradient norm"""
 
 
-def recipe(game: GameSpec) -> dict[str, Any]:
-    """What `auto` becomes, from the game's traits. Later lines override earlier ones."""
-    cores = ranks.cores()
-    if game.fast:
-        chosen = dict(num_envs=128, num_actors=max(cores // 2, 1), learning_rate=3e-3, timesteps=5e6)
-    elif game.layout.kind == "picture" or game.num_seats > 16:
-        chosen = dict(num_envs=4, num_actors=cores, learning_rate=5e-4, timesteps=1e5)
-    else:
-        chosen = dict(num_envs=64, num_actors=cores, learning_rate=3e-3, timesteps=5e5)
-    chosen |= dict(num_actors=min(chosen["num_actors"], 8), num_threads=1, num_workers=0)  # the actors have the cores
-    chosen["minibatch"] = 1024 if game.fast else 256 if game.layout.kind == "picture" else 512
-
-    # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
-    if game.layout.dimensions or game.num_seats == 1:
-        chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
-    entropy = 0.0 if game.layout.dimensions else 0.025  # a bonus only inflates continuous actions' noise
-    chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
-    if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
-        horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
-        chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
-    chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
-    chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
-    chosen["mixed_strategy"] = game.competitive and not game.perfect_information  # argmax cannot bluff
-    return chosen
+# What AUTO becomes, by what a step costs. `recipe`, at the end, adjusts these rows.
+BATCH = "num_envs", "minibatch", "learning_rate", "timesteps"
+BATCHES = {
+    "fast": (128, 1024, 3e-3, 5e6),  # compiled, or a small tree
+    "Python": (64, 512, 3e-3, 5e5),
+    "crowd": (4, 512, 5e-4, 1e5),  # of more than 16 seats
+    "pictures": (4, 256, 5e-4, 1e5),
+}
+NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 
 
-def network_recipe(game: GameSpec, budget: float) -> dict[str, int]:
-    """A longer run can feed a larger network. `budget` is its length in default runs, which take a few minutes."""
-    if game.small_tree:  # there is little to remember, and every sample counts
-        width, depth = 64, 1
-    else:
-        width, depth = (128, 1) if budget < 5 else (192, 2) if budget < 40 else (256, 4)
-    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
-        return dict(width=width * 3 // 8, depth=depth + 2)
-    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
-
-
-def make_seating(args: Args, game: GameSpec) -> Seating:
-    """Which agent fills each seat. The first agents learn."""
-    places = {"none": range(game.num_seats), "team": game.teams, "all": [0] * game.num_seats}[args.policy_sharing]
-    agents = max(places) + 1
-    learners = agents if args.num_learning_policies == "all" else args.num_learning_policies
-    if learners > agents:
-        raise UserError(
-            f"--num-learning-policies is {learners}, but {game.env_id} has {agents} agents with "
-            f"--policy-sharing {args.policy_sharing}. Give at most that, or all."
-        )
-    seating = Seating(game, np.array(places), learners, args.shuffle_seats)
-    if seating.unfilled and args.fixed_opponent_prob < 1:
-        raise UserError(
-            f"With fixed seats, no learner trains in the role of {seating.unfilled}, so that seat has "
-            "nothing to load. Use --num-learning-policies all, or drop --no-shuffle-seats."
-        )
-    return seating
-
-
-def complete(args: Args, game: GameSpec, stated: set[str]) -> dict[str, str]:
-    """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
-    fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
-    if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
-        fill(args, dict(final_ent_coef=args.ent_coef))
-    seating, chosen = make_seating(args, game), recipe(game)
-    if args.optimizer == "adam":  # the recipe's steps are Muon's
-        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
-    minibatch = chosen.pop("minibatch")
-    budget = args.limit_by_default(round(chosen.pop("timesteps")))
-    fill(args, chosen | network_recipe(game, budget))
-
-    args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
-    if args.fixed_opponent_prob and not args.fixed_opponents:
-        raise UserError("--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function.")
-    decisions = args.num_envs * args.num_steps * seating.learning_share
-    fill(args, dict(num_minibatches=max(round(decisions / minibatch), 1)))
-    if decisions < 4 * ranks.size() * args.num_minibatches:
-        raise UserError(
-            f"A rollout gives a learner about {decisions:.0f} decisions, too few for {args.num_minibatches} "
-            "minibatches. Raise --num-envs or --num-steps, or lower --num-minibatches."
-        )
-    unused: dict[str, str] = {}
-    if args.agent == "opre":
-        waiting = decisions * seating.num_learners * args.num_actors * (args.queue_size + 1)
-        require_room(waiting * all_observations(game).bytes, "the co-players' observations (--num-envs, --num-steps)")
-    else:
-        unused |= dict.fromkeys(["num_options", "kl_coef", "option_coef"], "the agent is not opre")
-    if args.mixed_strategy and not args.fixed_opponents:
-        unused["opponent_actions"] = "a mixed strategy always samples"
-    if args.fixed_opponent_prob == 1:
-        unused["selfplay_recent_prob"] = "no snapshots play"
-    if not seating.num_players:
-        names = "selfplay_recent_prob opponent_actions num_opponents fixed_opponent_prob"
-        unused |= dict.fromkeys([*names.split(), "fixed_opponents"], "every agent learns (see --num-learning-policies)")
-    return unused
-
-
-def design_of(args: Args) -> Design:
-    options = args.num_options if args.agent == "opre" else 0
-    samples = bool(args.mixed_strategy)
-    return Design(args.width, args.depth, args.network, samples, memory=args.memory_units, options=options)
-
-
-def make_agent(args: Args, seating: Seating, policy: int) -> Agent:
-    """What plays. `agent.step(obs, masks, seats, memories)` gives a distribution, values and the next memories."""
-    design = replace(design_of(args), seats=seating.trained_seats(policy))
-    return Agent(seating.spec, design, args.network).eval()
-
-
-def make_member(args: Args, run: Run, seating: Seating, policy: int, index: int) -> Member:
-    agent = make_agent(args, seating, policy)
+def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -> Member:
+    agent = Agent(run.spec, design, args.network)
     nn.init.constant_(agent.log_std, -1)  # one pass gives few steps in which continuous actions' noise could shrink
     if not run.spec.competitive:  # returns may settle, and in units of their shrinking spread all noise would be large
         agent.value_scale.fade = 0
     if args.agent == "opre":  # q, which no actor or player ever has
-        agent.onlooker = Onlooker(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False)
-    run.setup.apply_init_from(agent)
-    agent.to(args.device)
+        agent.add_critic(Critic(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False))
+    run.prepare(agent)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
     return Member(policy, index, agent, optimizer)
 
 
-def draw_opponent(
-    args: Args, pool: SnapshotPool, rng: np.random.Generator, learner: Member, policies: Sequence[int]
-) -> Draw:
+def draw_opponent(args: Args, run: Run, policies: Sequence[int]) -> Draw:
     """The opponent rule: what one player loads, given the learning policies that it may choose from."""
+    pool, rng = run.pool, run.rng
     if rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
     history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))  # oldest first
@@ -263,119 +159,69 @@ def draw_opponent(
     return Draw("historical", history[rng.integers(len(history))])
 
 
-def draw_from_pool(args: Args, run: Run, population: Population, learner: Member) -> Drawn:
-    """Choose opponents and read their snapshots. Of several processes, the first has the pool and tells the rest."""
-    drawn: Drawn = {policies: [] for policies in population.seating.pools()}
-    for policies, opponents in drawn.items():
-        while run.leads and len(opponents) < args.num_opponents:
-            draw = draw_opponent(args, run.pool, run.rng, learner, policies)
-            if not isinstance(draw.source, SnapshotId):
-                opponents.append((draw, None))
-            elif snapshot := run.pool.get(draw.source):
-                opponents.append((draw, snapshot))
-            else:  # its file is damaged, and it has left the pool
-                population.fill_pool()
-    return ranks.share(drawn)
-
-
-def seat_opponents(args: Args, table: Table, drawn: Drawn, fixed: dict[Any, Player]) -> list[Draw]:
-    """Each new game picks one of these opponents for each player. One under way keeps its own."""
-    room, sample = table.room(), args.opponent_actions == "sample"  # each live opponent costs a forward pass
-    for policies, opponents in drawn.items():
-        players: list[tuple[Draw, Player]] = []
-        for draw, snapshot in opponents[:room]:
-            if snapshot:
-                players.append((draw, NetworkPlayer(agent_from_snapshot(snapshot, args.network), sample)))
-            else:
-                players.append((draw, fixed[draw.source]))
-        table.offer(policies, players)
-    return [draw for opponents in drawn.values() for draw, _ in opponents[:room]]
+def load_opponent(args: Args, policy: int, snapshot: Snapshot) -> NetworkPlayer:
+    """It takes the argmax, unless it is told to sample or is a mixed strategy."""
+    return NetworkPlayer(agent_from_snapshot(snapshot, args.network), sample=args.opponent_actions == "sample")
 
 
 @torch.inference_mode()
-def play_rollout(args: Args, table: Table, streams: Streams, owed: np.ndarray, agents: list[Agent]) -> None:
+def play_rollout(args: Args, seated: SeatedGames, streams: Streams, owed: np.ndarray, agents: list[Agent]) -> None:
     """Step every game `num_steps` times. A seat gets a row for each of its decisions, and one for its end.
 
     A row's reward is all that the seat was paid since its row before, whoever moved. `owed` [game, seat] collects it.
     """
-    games, opre = table.games, args.agent == "opre"
+    games = seated.games
     for _ in range(args.num_steps):
-        for policy, agent in enumerate(agents):
-            where = table.turn_of(policy)  # (games, seats)
-            if len(where[0]):
-                memories = agent.recall(games, where).numpy()
-                distribution, _ = agent.take_turn(games, where)  # from its own observations alone
-                actions = distribution.sample()
-                games.actions[where] = actions.numpy()
-                streams.record(
-                    policy,
-                    where,
-                    obs=games.obs[where],
-                    masks=games.mask[where],
-                    seats=where[1],
-                    memories=memories,
-                    actions=games.actions[where],
-                    logprobs=distribution.log_prob(actions).numpy(),
-                    rewards=owed[where],
-                    terminated=np.zeros(len(actions), bool),
-                    overviews=games.overviews[where[0]] if opre else None,
-                )
-                owed[where] = 0
-        for player, where in table.players_to_move():
-            games.actions[where] = player.act(games, where)
+        for (policy, agent), where in seated.to_move(list(enumerate(agents))):  # `where` is (games, seats)
+            distribution, seen = agent.decide(games, where)  # from its own observations alone
+            actions = distribution.sample()
+            games.actions[where] = actions.numpy()
+            del seen["values"]  # the learner takes its own
+            row: dict[str, Any] = dict(
+                seen, actions=actions, logprobs=distribution.log_prob(actions), rewards=owed[where]
+            )
+            row["global_states"] = games.global_states[where[0]] if args.agent == "opre" else None
+            streams.record(policy, where, **row, terminated=np.zeros(len(actions), bool))
+            owed[where] = 0
+        for opponent, where in seated.opponents_to_move():
+            games.actions[where] = opponent.act(games, where)
 
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
         owed += games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
         # A time limit is not the end of the world: the learner will value the seat's last observation.
-        for policy, agent in enumerate(agents):
-            where = table.ended(policy)
-            if len(where[0]):
-                streams.record(
-                    policy,
-                    where,
-                    last=True,
-                    obs=games.final_obs[where],
-                    masks=np.ones_like(games.mask[where]),
-                    seats=where[1],
-                    memories=agent.recall(games, where, final=True).numpy(),
-                    actions=np.zeros_like(games.actions[where]),
-                    logprobs=np.zeros_like(owed[where]),
-                    rewards=owed[where],
-                    terminated=games.terminated[where],
-                    overviews=games.final_overviews[where[0]] if opre else None,
-                )
-        table.deal_finished_games()
-
-
-def open_table(args: Args, host: Host, seating: Seating, rng: np.random.Generator) -> tuple[Table, Streams, np.ndarray]:
-    """A member's own batch of games, with its seats' rows and what they are owed."""
-    games = host.open(host.capacity)
-    if args.agent == "opre":
-        games.oversee(all_observations(host.spec))
-    # Each episode opens with 0 to `opening_moves` random moves, drawn again if they end it. They are not trained on.
-    games.reset(game_seeds(games.size, int(rng.integers(2**63))), opening=(0, args.opening_moves))
-    return Table(games, seating, rng, max_live=3 * args.num_opponents), Streams(games), np.zeros_like(games.rewards)
+        for (policy, agent), where in seated.ended(list(enumerate(agents))):
+            row = dict(obs=games.final_obs[where], masks=np.ones_like(games.mask[where]), seats=where[1])
+            row |= dict(memories=agent.recall(games, where, final=True), rewards=owed[where])
+            row |= dict(actions=np.zeros_like(games.actions[where]), logprobs=np.zeros_like(owed[where]))
+            row["global_states"] = games.final_global_states[where[0]] if args.agent == "opre" else None
+            streams.record(policy, where, last=True, **row, terminated=games.terminated[where])
+        seated.deal_finished_games()
 
 
 def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Answer each order with one rollout. It has at most `queue_size` orders, which bounds the lag and the memory."""
-    seating, rng = make_seating(args, spec), np.random.default_rng(seed)
-    host = Host(spec, mailbox.next(), args.num_workers, args.game_timeout)
-    sample = args.opponent_actions == "sample"
-    fixed = {name: load_player(name, spec, args.network, seed=seed, sample=sample) for name in args.fixed_opponents}
-    tables: dict[int, tuple[Table, Streams, np.ndarray]] = {}
-    agents: dict[tuple[int, int], Agent] = {}  # one for each member, so that none inherits another's memory
+    num_games, designs = mailbox.next()
+    host, rng = Host(spec, num_games, args.num_workers, args.game_timeout), np.random.default_rng(seed)
+    fixed, watched = (
+        load_fixed_opponents(args, spec, lambda: seed),
+        all_observations(spec) if args.agent == "opre" else None,
+    )
+    batches: dict[int, tuple[SeatedGames, Streams, np.ndarray]] = {}  # each member has its own games
+    agents: dict[tuple[int, int], Agent] = {}  # and its own agent, so that none inherits another's memory
     while True:
         members, weights, updates, drawn = mailbox.next()
         for key, own in zip(enumerate(members), weights, strict=True):
-            agents[key] = agents.get(key) or make_agent(args, seating, key[0])
+            agents[key] = agents.get(key) or Agent(spec, designs[key[0]], args.network).eval()
             agents[key].load_state_dict(own)
-        table, streams, owed = tables[members[0]] = tables.get(members[0]) or open_table(args, host, seating, rng)
-        draws = seat_opponents(args, table, drawn, fixed) if drawn else []
-        table.seat_learners(members)
+        if members[0] not in batches:
+            seated = SeatedGames(args, host, Seating.of(args, spec), int(rng.integers(2**63)), rng, watched)
+            batches[members[0]] = seated, Streams(seated.games), np.zeros_like(seated.games.rewards)
+        seated, streams, owed = batches[members[0]]
+        draws = seated.offer(drawn, fixed, partial(load_opponent, args)) if drawn else []
+        seated.seat_learners(members)
         streams.begin(members)
-        play_rollout(args, table, streams, owed, [agents[key] for key in enumerate(members)])
-        mailbox.post((members, updates, streams.take(), table.take_results(), draws))
+        play_rollout(args, seated, streams, owed, [agents[key] for key in enumerate(members)])
+        mailbox.post((members, updates, streams.take(), seated.take_results(), draws))
 
 
 def vtrace(args: Args, rows: Batch) -> tuple[Tensor, Tensor]:
@@ -402,7 +248,7 @@ def weigh_options(
     args: Args, agent: Agent, acting: Mixture, batch: Batch, learnt: Tensor
 ) -> tuple[ActionDistribution, Tensor, Tensor, dict[str, Tensor]]:
     """OPRE's learning policy and values, which weigh the options by q, and its two further losses and their figures."""
-    log_q = agent.onlooker(batch.overviews, batch.seats)[0].log_softmax(1)
+    log_q = agent.critic(batch.global_states, batch.seats)[0].log_softmax(1)
     # The policy gradient stays out of q, or q would learn to hand over the best move, which p could never follow.
     policy, values = acting.weighed(log_q.detach()), (log_q.exp() * acting.values).sum(1)
 
@@ -422,7 +268,7 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
     """
     learnt = batch.tracks.diff(append=batch.tracks[-1:] + 1) == 0  # the rows that have a next one
     # Through time, along each seat's own decisions, from the memory that the actor had at the first.
-    policy, values, _ = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
+    policy, values = agent.unroll(batch)
     loss = values.new_zeros(())
     figures: dict[str, Tensor] = {}
     if isinstance(policy, Mixture):
@@ -434,7 +280,7 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
         rows = Batch(values=values * ~batch.terminated, rewards=batch.rewards, ratios=ratios, tracks=batch.tracks)
         rows = rows.sequences(int(batch.tracks.unique_consecutive(return_counts=True)[1].max()))
         targets, advantages = (column[rows.valid][learnt] for column in vtrace(args, rows))
-        _, mean, variance = PEERS.moments(advantages)
+        _, mean, variance = ranks.moments(advantages)
         # The mean is weighed as each advantage is, or actions that the policy has given up would be pushed on for ever.
         advantages = advantages - ratios[learnt].clamp(max=args.rho_clip) * mean
         # By their own spread alone, a settled policy's small errors would outweigh the entropy bonus, and trap it.
@@ -458,15 +304,12 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
         group["lr"] = learning_rate
     optimizer.zero_grad()
     loss.backward()
-    PEERS.average_gradients(agent.parameters(), len(targets))
+    ranks.average_gradients(agent.parameters(), len(targets))
     nn.utils.clip_grad_norm_(agent.parameters(), args.max_grad_norm)
     optimizer.step()
 
-    agent.value_scale.update(*PEERS.moments(targets))  # the value head learns standardised returns
-    seen = ~batch.terminated
-    agent.track_observations(batch.obs[seen], PEERS.moments)
-    if args.agent == "opre":
-        agent.onlooker.track(batch.overviews[seen], batch.seats[seen], PEERS.moments)
+    agent.value_scale.update(*ranks.moments(targets))  # the value head learns standardised returns
+    agent.track_inputs(batch[torch.where(~batch.terminated)[0]], ranks.moments)
     return {name: figure.item() for name, figure in figures.items()}
 
 
@@ -488,69 +331,73 @@ def learn(args: Args, run: Run, member: Member, columns: dict[str, np.ndarray] |
     run.log("charts/learning_rate", learning_rate)
 
 
-def train(args: Args, run: Run, colleagues: Colleagues) -> None:
-    seating = make_seating(args, run.spec)
-    run.say("\n".join(seating.explain()))
-    if args.fixed_opponents and not args.fixed_opponent_prob:
-        run.say(
-            "With --fixed-opponent-prob 0, the --fixed-opponents only measure the run, and are never trained against."
-        )
-    actors = [f"actor {index}" for index in range(args.num_actors)]
-    for name in actors:
-        colleagues.start(name, actor)
-    colleagues.send(actors, ranks.own_games(args.num_envs))  # all games, unless under torchrun
-    run.pool.device = "cpu"  # its snapshots go to the actors
-    population = Population(run, seating, partial(make_member, args, run, seating), args.size_population)
-    scoreboard = Scoreboard(run)
-    standings = Standings(population, run.host(args.num_envs), args.fixed_opponents)  # these only watch
-    untold: dict[str, Drawn] = {}  # the opponents that each actor has yet to hear of
-
-    def reload(swap: bool) -> None:
-        if swap:
-            for member in population.learners:
-                population.snapshot(member)
-            population.take_turns()  # each learner takes up its next member, in shuffled rounds
-        untold.update(dict.fromkeys(actors, draw_from_pool(args, run, population, population.learners[0])))
-
-    def order(name: str) -> None:
-        weights = [member.agent.playing_weights() for member in population.learners]
-        updates = [member.iterations for member in population.learners]
-        colleagues.send([name], (population.current, weights, updates, untold.pop(name, None)))
-
-    reload(swap=not population.current)  # a resumed run keeps its learners, but its games are new
-    for name in actors * args.queue_size:
-        order(name)
-
+def train(args: Args, run: Run) -> None:
+    actors, names = Actors(run), [f"actor {index}" for index in range(args.num_actors)]
+    for name in names:
+        actors.start(name, actor)
+    population = Population(run, make_member)  # every member is in the pool from the start
+    actors.send(names, (population.host.capacity, [members[0].agent.design for members in population.members]))
     # Actors are heard in turn, so that one seed gives one result, and all ranks train the same member together.
-    turns = itertools.cycle(actors)
-    while run.continues():
-        name = next(turns)
-        if not (rollout := colleagues.receive([name], lambda: ranks.size() > 1 or not run.signal)):
-            continue
-        members, updates, batches, results, draws = rollout
-        learners = [population.members[policy][index] for policy, index in enumerate(members)]
-        for member, played_after in zip(learners, updates, strict=True):
-            run.log("charts/policy_lag", member.iterations - played_after)  # in rollouts
-            learn(args, run, member, batches.get(member.policy))
-        population.count_iteration(learners, args.num_envs * args.num_steps)
-        scoreboard.log_draws(draws)
-        for member, finished in zip(learners, results, strict=False):
-            scoreboard.log_results(member, finished)
-        run.advance(args.num_envs * args.num_steps)
+    in_turn, idle = itertools.cycle(names), names * args.queue_size
 
-        if run.iteration % args.iterations_per_reload == 0:
-            reload(swap=True)
-        order(name)
-        standings.rate()
-    standings.conclude()
-    run.advise(memory=True)
+    for turn in population.turns():  # members go in shuffled rounds, until the run's limit
+        # The reload. Each actor hears of the new opponents with its next order.
+        for member in turn.unsaved:
+            run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.agent.snapshot(**run.origin))
+        for _, policies in turn.vacancies():
+            draw = draw_opponent(args, run, policies)
+            turn.fill(draw, run.pool.get(draw.source) if isinstance(draw.source, SnapshotId) else None)
+        untold = dict.fromkeys(names, turn.opponents())
+
+        while turn.continues():
+            members, updates = [one.index for one in turn.learners], [one.iterations for one in turn.learners]
+            weights = [member.agent.playing_weights() for member in turn.learners]
+            while idle:
+                actors.send([name := idle.pop(0)], (members, weights, updates, untold.pop(name, None)))
+            if not (rollout := actors.receive([name := next(in_turn)], lambda: ranks.size() > 1 or not run.signal)):
+                continue
+            members, updates, batches, results, draws = rollout  # which may still be of the turn before
+            for member, played_after in zip(population.at(members), updates, strict=True):
+                run.log("charts/policy_lag", member.iterations - played_after)  # in rollouts
+                learn(args, run, member, batches.get(member.policy))
+            population.log.draws(draws)
+            turn.finish_iteration(population.at(members), results)
+            idle.append(name)
 
 
-@exits_cleanly
+def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
+    """The game's row of the table, adjusted."""
+    pace = (
+        "fast"
+        if game.fast
+        else "pictures"
+        if "pictures" in game.pace
+        else "crowd"
+        if game.pace == "crowd"
+        else "Python"
+    )
+    chosen: dict[str, Any] = dict(zip(BATCH, BATCHES[pace], strict=True))
+    num_actors = max(ranks.cores() // 2, 1) if game.fast else ranks.cores()
+    chosen |= dict(num_actors=min(num_actors, 8), num_threads=1, num_workers=0)  # the actors have the cores
+    # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
+    if game.layout.dimensions or game.num_seats == 1:
+        chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
+    if args.optimizer == "adam":  # the table's steps are Muon's
+        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
+    entropy = 0.0 if game.layout.dimensions else 0.025  # a bonus only inflates continuous actions' noise
+    chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
+    if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
+        horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
+        chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
+    chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
+    chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
+    chosen["mixed_strategy"] = game.competitive and not game.perfect_information  # argmax cannot bluff
+    budget = args.limit_by_default(round(chosen.pop("timesteps")))  # the run's length, in default runs
+    return chosen | network_size(game, NETWORKS, budget)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    setup = configure(Script(__file__, Args, complete, copy_of="impala", design=design_of), argv, __doc__)
-    with Run(setup) as run, Colleagues(run) as colleagues:
-        train(setup.args, run, colleagues)
+    launch(ImpalaScript(__file__, __doc__, Args, recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from arena import caches, legacy
+from arena import caches
 from arena.stops import heed_signals
 
 if TYPE_CHECKING:
-    from arena.games.probe import check_game
+    from arena.games.examining.probe import check_game
     from arena.play.policy import load_policy
 
 __all__ = ["check_game", "heed_signals", "load_policy"]
 
-legacy.register_old_names()
 caches.find_room()
 
 
@@ -22,7 +21,7 @@ def __getattr__(name: str) -> Any:
 
         return load_policy
     if name == "check_game":
-        from arena.games.probe import check_game
+        from arena.games.examining.probe import check_game
 
         return check_game
     raise AttributeError(f"module 'arena' has no attribute {name!r}")

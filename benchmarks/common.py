@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from arena.games.host import Host
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
+from arena.games.stepping.host import Host
 from arena.judge.statistics import mean_interval
 from arena.play.loading import load_agents, load_player
 from arena.play.matches import duels

@@ -9,7 +9,7 @@ from pathlib import Path
 import tyro
 
 from arena import load_policy
-from arena.games.sources import make_adapter
+from arena.games.adapters.sources import make_adapter
 from arena_utils import load_state
 from benchmarks.common import peak_memory
 

@@ -8,7 +8,7 @@ import torch
 import tyro
 
 from arena import load_policy
-from arena.games.host import Host, game_seeds
+from arena.games.stepping.host import Host, game_seeds
 from arena.judge.exploitability import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.matches import play

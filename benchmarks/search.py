@@ -16,8 +16,8 @@ import tyro
 
 from arena.common.processes import usable_cores
 from arena.games import built_in_module
-from arena.games.compiled import CompiledGames
-from arena.games.host import Host, game_seeds
+from arena.games.stepping.compiled import CompiledGames
+from arena.games.stepping.host import Host, game_seeds
 from arena.judge.statistics import improvement
 from arena.judge.tables import aligned, read_csv, write_csv
 from arena.nn.agent import Agent

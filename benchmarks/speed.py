@@ -21,9 +21,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from arena.common.processes import usable_cores
 from arena.games import built_in_module
-from arena.games.host import Host, game_seeds
-from arena.games.probe import describe
-from arena.games.sources import make_adapter
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining.probe import describe
+from arena.games.stepping.host import Host, game_seeds
 from arena.play.loading import load_agents
 from arena.play.players import player_of
 from arena.search.uct import UctPlayer

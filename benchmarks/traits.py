@@ -14,9 +14,9 @@ import pettingzoo
 import tyro
 
 from arena.errors import UserError
-from arena.games.adapters import Step
-from arena.games.probe import examine
-from arena.games.sources import make_adapter
+from arena.games.adapters.base import Step
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining.probe import examine
 from arena.games.traits import teams_in_words
 
 # By each game's docs: the start of its seats' names, team by team. One team is "", and None is everyone alone.

@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 from arena.games import rules
 from arena.games.drawing import Canvas
-from arena.games.rules import NOBODY, BuiltIn, State, implements
+from arena.games.rules import NOBODY, Rules, State, implements
 
 ROWS, COLUMNS, STRIDE = 6, 7, 7
 FULL = sum(((1 << ROWS) - 1) << STRIDE * column for column in range(COLUMNS))
@@ -97,8 +97,8 @@ def draw(state: State) -> np.ndarray:
     return canvas.pixels()
 
 
-def make() -> BuiltIn:
-    return BuiltIn(
+def make() -> Rules:
+    return Rules(
         blank=np.zeros(1, STATE),
         seats=["player_0", "player_1"],
         observation_space=spaces.Box(0, 1, (ROWS, COLUMNS, 2), np.int8),

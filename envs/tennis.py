@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 from arena.games import rules
 from arena.games.drawing import Canvas
-from arena.games.rules import NOBODY, BuiltIn, State, implements, random_unit
+from arena.games.rules import NOBODY, Rules, State, implements, random_unit
 
 PADDLE_SPEED = 0.12
 REACH = 0.2  # from a lone paddle's centre to its tip
@@ -96,10 +96,10 @@ def draw(team_size: int, state: State) -> np.ndarray:
     return canvas.pixels()
 
 
-def make(team_size: int) -> BuiltIn:
+def make(team_size: int) -> Rules:
     blank = np.zeros(1, STATE)
     blank["team_size"] = team_size
-    return BuiltIn(
+    return Rules(
         blank=blank,
         seats=[f"{side}_{index}" for side in ("left", "right") for index in range(team_size)],
         observation_space=spaces.Box(-6, 6, (5 + 2 * team_size,), np.float32),

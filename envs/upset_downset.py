@@ -16,7 +16,7 @@ from numba import njit
 
 from arena.games import rules
 from arena.games.drawing import Canvas
-from arena.games.rules import NOBODY, BuiltIn, State, count_bits, implements, random_unit
+from arena.games.rules import NOBODY, Rules, State, count_bits, implements, random_unit
 
 MOST_NODES = 20
 UP, DOWN = 0, 1
@@ -191,12 +191,12 @@ def draw(state: State) -> np.ndarray:
     return canvas.pixels()
 
 
-def make(n: int = 10, markov_exp: float = 2) -> BuiltIn:
+def make(n: int = 10, markov_exp: float = 2) -> Rules:
     if type(n) is not int or not 2 <= n <= MOST_NODES or not 0 <= markov_exp <= 5:
         raise ValueError(f"n must be a whole number from 2 to {MOST_NODES}, and markov_exp from 0 to 5")
     blank = np.zeros(1, STATE)
     blank["n"], blank["stride"] = n, round(n**markov_exp)
-    return BuiltIn(
+    return Rules(
         blank=blank,
         seats=["up", "down"],
         observation_space=spaces.Box(0, 1, (3, n, n), np.int8),

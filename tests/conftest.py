@@ -71,6 +71,16 @@ def resume(run, *flags, script="ppo_selfplay"):
     __import__(script).main(["--resume", str(run), *words(*flags)])
 
 
+def settled(script, *flags):
+    """What a script makes of these flags, before it creates anything."""
+    from arena.run.launching import configure
+
+    module = __import__(script)
+    with mock.patch.object(module, "launch") as launched:
+        module.main()
+    return configure(launched.call_args.args[0], words(*flags) if flags else None)
+
+
 def launch(script, *flags, **options):
     command = [sys.executable, str(ROOT / f"{script}.py"), *words(*flags)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)

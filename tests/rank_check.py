@@ -8,10 +8,11 @@ import torch
 from test_advantages import fresh_batch
 
 import ppo_selfplay
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.nn.agent import Agent, Design
 from arena.run import ranks
-from arena.train import Member, Standings
+from arena.train import Member
+from arena.train.evaluator import Evaluator
 
 
 class Recorder:
@@ -44,16 +45,13 @@ if __name__ == "__main__":
             torch.testing.assert_close(gradient_on(torch.arange(64).tensor_split([split])[ranks.rank()]), alone)
         print("equal", alone.norm().item() > 0.1)
     else:
-        conclude = Standings.conclude
+        conclude = Evaluator.conclude
 
-        def report(standings):
-            population = standings.population
-            sums = [
-                sum(t.double().sum().item() for t in member.agent.state_dict().values())
-                for member in population.everyone
-            ]
-            print("weights", sums, [member.iterations for member in population.everyone])
-            conclude(standings)
+        def report(evaluator, save):
+            everyone = [member for members in evaluator.entrants.values() for member in members]
+            sums = [sum(t.double().sum().item() for t in member.agent.state_dict().values()) for member in everyone]
+            print("weights", sums, [member.iterations for member in everyone])
+            conclude(evaluator, save)
 
-        Standings.conclude = report
+        Evaluator.conclude = report
         (import_module("impala").main if what.endswith("impala.py") else runpy.run_path(what)["main"])(flags)

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import ppo_selfplay
 from arena.errors import UserError
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.nn.agent import Agent, Design
 from arena.nn.distributions import ActionDistribution
 from arena.nn.optimizer import orthogonalise
 from arena.play.loading import load_agents
-from arena.train.population import Member
+from arena.train import Member
 from arena.train.rollout import Batch, Rollout
 from ppo_selfplay import estimate_advantages
 
@@ -59,7 +59,7 @@ def test_open_decision_is_carried_with_its_rewards_and_log_probability():
     for member, reward in ((maker, 1), (None, 2), (other, 10)):
         rollout = Rollout(1, games, carried)
         if member:
-            rollout.record(1, here, member, [torch.tensor([-0.5 * reward])] * 5, torch.tensor([4.0]))
+            rollout.record(1, here, member, logprobs=-0.5 * reward, values=torch.tensor([4.0]))
         rollout.rewards[1] = reward
         carried = rollout.hand_out(*estimate_advantages(rollout, 0.5, 0.5))
     batch = Batch.join(maker.experience)
@@ -99,7 +99,14 @@ def fresh_batch(agent, rows=64):
     with torch.no_grad():
         distribution, _ = agent(obs, masks, seats)
         actions = distribution.sample()
-    return Batch(obs, masks, seats, actions, distribution.log_prob(actions), *torch.randn(2, rows, generator=generator))
+    batch = Batch(obs=obs, masks=masks, seats=seats, actions=actions, logprobs=distribution.log_prob(actions))
+    batch.advantages, batch.returns = torch.randn(2, rows, generator=generator)
+    batch.watched = torch.zeros(rows, dtype=torch.bool)
+    return batch
+
+
+def ppo_loss(agent, batch, ent_coef, **settings):
+    return ppo_selfplay.ppo_loss(ppo_selfplay.Args(**settings), Member(0, 0, agent, None), batch, ent_coef)
 
 
 def test_first_ratio_is_one_and_the_loss_is_as_written():
@@ -108,7 +115,7 @@ def test_first_ratio_is_one_and_the_loss_is_as_written():
     with torch.no_grad():
         agent.network.head.weight.zero_()
     batch = fresh_batch(agent)
-    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0.5), agent, batch, 0.1)
+    loss, figures = ppo_loss(agent, batch, 0.1, vf_coef=0.5)
     entropy = batch.masks.sum(1).float().log().mean()
     assert figures["approx_kl"] == 0
     assert loss.item() == pytest.approx(
@@ -117,9 +124,7 @@ def test_first_ratio_is_one_and_the_loss_is_as_written():
 
     batch.logprobs -= np.log(2)  # a ratio of 2: gains are clipped at 1.2, losses are not
     expected = -torch.where(batch.advantages > 0, 1.2 * batch.advantages, 2 * batch.advantages).mean().item()
-    assert ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0.5), agent, batch, 0)[1]["policy_loss"] == pytest.approx(
-        expected, abs=1e-6
-    )
+    assert ppo_loss(agent, batch, 0, vf_coef=0.5)[1]["policy_loss"].item() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("legal", [1, 4000])
@@ -146,6 +151,17 @@ def test_samples_follow_the_probabilities_and_gaussians_match_torch():
     assert torch.allclose(
         distribution.log_prob(actions), shares[actions[:, 0].long()].log() + normal.log_prob(actions[:, 1]), atol=1e-4
     )
+
+
+def test_the_kl_divergence_of_choices_and_gaussians_is_torchs():
+    torch.manual_seed(0)
+    layout = SimpleNamespace(branches=1, choices=3, dimensions=2, mask_size=5)
+    mask, log_stds = torch.tensor([[1, 1, 0, 1, 0]]).bool(), torch.tensor([[-1.0, 0], [0.5, 0]])
+    outputs, kinds = torch.randn(2, 1, 5), torch.distributions
+    one, other = (ActionDistribution(layout, outputs[n], mask, log_stds[n]) for n in (0, 1))
+    choices = [kinds.Categorical(logits=outputs[n, 0, :2]) for n in (0, 1)]
+    normals = [kinds.Normal(outputs[n, 0, 3], log_stds[n, 0].exp()) for n in (0, 1)]
+    assert one.kl(other).item() == pytest.approx(kinds.kl_divergence(*choices) + kinds.kl_divergence(*normals))
 
 
 @pytest.mark.parametrize("shape", [(32, 200), (64, 48), (40, 40)])
@@ -179,10 +195,10 @@ def test_an_opponents_move_teaches_by_the_learners_own_probability_of_it():
     with torch.no_grad():
         agent.network.head.weight.zero_()
     rows = torch.zeros(2, dtype=torch.int64)
-    batch = Batch(torch.zeros(2, 84), torch.ones(2, 7, dtype=torch.bool), rows, torch.tensor([[0], [3]]))
+    batch = Batch(obs=torch.zeros(2, 84), masks=torch.ones(2, 7).bool(), seats=rows, actions=torch.tensor([[0], [3]]))
     batch.logprobs, batch.watched = torch.tensor([-np.log(7), 0], dtype=torch.float32), torch.tensor([False, True])
     batch.advantages, batch.returns = torch.tensor([0.0, -2.0]), torch.zeros(2)
-    loss, figures = ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=0, learn_from_opponents=True), agent, batch, 0)
+    loss, figures = ppo_loss(agent, batch, 0, vf_coef=0, learn_from_opponents=True)
     loss.backward()
     weights = 1 + 1 / 7
     assert loss.item() == pytest.approx(2 / 7 / weights)

@@ -3,10 +3,10 @@ import pettingzoo
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
-from arena.games.host import Host, game_seeds
+from arena.games.adapters.sources import BUILT_IN
+from arena.games.examining.probe import describe
 from arena.games.pettingzoo_api import env, parallel_env
-from arena.games.probe import describe
-from arena.games.sources import BUILT_IN
+from arena.games.stepping.host import Host, game_seeds
 from arena.play.loading import load_player
 from arena.play.matches import duels
 

@@ -9,8 +9,8 @@ from conftest import ROOT, One, resume, state_of, train, words
 from arena import load_policy
 from arena.__main__ import main
 from arena.games import GameSpec, Host, describe, game_seeds
-from arena.games.probe import examine
-from arena.games.sources import make_adapter
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining.probe import examine
 from arena.games.traits import traits_of
 from arena.nn import Agent, Design
 from arena.play.loading import load_agents

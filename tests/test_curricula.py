@@ -88,7 +88,9 @@ def test_pfsp_ranges_over_every_members_history(tmp_path):
         ppo_selfplay.Args(), size_population=2, curriculum="pfsp", selfplay_recent_prob=0, fixed_opponent_prob=0
     )
     learner, rng = SimpleNamespace(curriculum=curriculum), np.random.default_rng(0)
-    draws = [ppo_selfplay.draw_opponent(args, pool, rng, learner, (0,)).source for _ in range(1000)]
+    draws = [
+        ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0,)).source for _ in range(1000)
+    ]
     assert draws.count((0, 1, 1)) / 1000 == pytest.approx(1 / 1.05, abs=0.02)
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from conftest import resume, state_of, train
-from test_advantages import fresh_batch
+from conftest import resume, settled, state_of, train
+from test_advantages import fresh_batch, ppo_loss
 from torch.utils._python_dispatch import TorchDispatchMode
 
-import ppo_selfplay
 from arena import load_policy
 from arena.games import Host, game_seeds
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.nn import Agent, Design, fast, make_optimizer
 from arena.play.players import RandomPlayer, find
 from arena.run import machine
@@ -22,7 +21,7 @@ needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is
 
 def gradient_of(agent, batch):
     agent.zero_grad()
-    ppo_selfplay.ppo_loss(ppo_selfplay.Args(vf_coef=1), agent, batch, 0.1)[0].backward()
+    ppo_loss(agent, batch, 0.1, vf_coef=1)[0].backward()
     return torch.cat([weight.grad.flatten() for weight in agent.network.parameters()]).cpu()
 
 
@@ -89,15 +88,14 @@ class LikeApple(TorchDispatchMode):
 @pytest.mark.parametrize("game", ["connect_four", "othello"])
 def test_a_step_stays_on_a_device_that_has_no_foreach_kernels_and_no_take(game):
     """The meta device holds no numbers, so reading one back fails, as does mixing its tensors with the CPU's."""
-    spec, rows = describe(game), torch.zeros(8, dtype=torch.int64)
+    spec, rows = describe(game), torch.zeros(8, dtype=torch.int64, device="meta")
     with LikeApple():
         agent = Agent(spec, Design(32, 1)).to("meta")
-        seen = torch.zeros(8, spec.layout.observation_size), torch.ones(8, spec.layout.mask_size, dtype=torch.bool)
-        columns = [*seen, rows, rows[:, None], *torch.zeros(3, 8)]
-        batch = Batch(*(column.to("meta") for column in columns), watched=rows.bool().to("meta"))
-        args = ppo_selfplay.Args(vf_coef=1, learn_from_opponents=True)
-        optimizer = make_optimizer(agent, "muon", 0.01)
-        ppo_selfplay.take_step(args, agent, optimizer, batch, 0.1)
+        obs, masks = (rows.new_zeros(8, size) for size in (spec.layout.observation_size, spec.layout.mask_size))
+        batch = Batch(obs=obs, masks=masks.bool(), seats=rows, actions=rows[:, None], watched=rows.bool())
+        batch.logprobs = batch.advantages = batch.returns = rows.float()
+        ppo_loss(agent, batch, 0.1, vf_coef=1)[0].backward()
+        make_optimizer(agent, "muon", 0.01).step()
     assert all(weight.grad.is_meta for weight in agent.network.parameters())
 
 
@@ -117,11 +115,11 @@ def test_threads_step_compiled_games_as_one_does(game):
     assert all(map(np.array_equal, lines(0), lines(3))) and any(done.any() for done in lines(3)[2::3])
 
 
-def test_a_gpu_gets_larger_batches_and_a_larger_network():
+def test_a_gpu_gets_larger_batches_and_a_larger_network(monkeypatch):
+    monkeypatch.setattr(machine, "choose_device", lambda name, weights: name)
+
     def chosen(device):
-        args = ppo_selfplay.Args(device=device, max_seconds=100)
-        ppo_selfplay.complete(args, describe("connect_four"), set())
-        return args
+        return settled("ppo_selfplay", "--max-seconds 100 --precision float32 --device", device).args
 
     small, large = chosen("cpu"), chosen("cuda:1")
     assert large.num_envs == 16 * small.num_envs and large.width > small.width

@@ -11,23 +11,23 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import ROOT, TINY, One, resume, state_of, train, words
+from conftest import ROOT, TINY, One, resume, settled, state_of, train, words
 
 import ppo_selfplay
 from arena.__main__ import main
 from arena.common import processes, quotas
 from arena.common.config import settings_of, to_yaml
 from arena.common.settings import marked
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.nn import Agent, Design
-from arena.run import Run, Script, configure
+from arena.run import Run
 from arena.train import SelfPlay, with_opponents
 from benchmarks.faults import FLAGS, SCRIPTS
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 # These look at every setting, to check, copy, print or save it. That is no use of it.
-PLUMBING = {"check_ranges", "settings_of", "replace", "starting", "__eq__", "__repr__"}
+PLUMBING = {"check_ranges", "settings_of", "replace", "description", "__eq__", "__repr__"}
 SMALL = "--width 32 --num-envs 16 --num-threads 1 --total-iterations 6"
 
 
@@ -53,6 +53,7 @@ def escaping(module, monkeypatch, launches):
         # The library's own flags take effect while it sets a run up. A script's must be read by its algorithm.
         sets_up = "arena/run" in frame.f_code.co_filename or "arena/games" in frame.f_code.co_filename
         counts = name not in module.Args.__annotations__ if sets_up else bool(setups)
+        counts |= frame.f_code.co_name == "design"  # from which its agents are built
         if counts and frame.f_code.co_name not in PLUMBING:
             read.add(name)
         return object.__getattribute__(self, name)
@@ -74,7 +75,10 @@ def escaping(module, monkeypatch, launches):
 
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_every_setting_is_read_or_refused_or_reported(tmp_path, monkeypatch, script):
-    more = {"ppo_selfplay": "--selfplay-recent-prob 0.3", "ppo_pbt": "--resample-prob 0.5 --curriculum pfsp"}
+    more = {
+        "ppo_selfplay": "--selfplay-recent-prob 0.3",
+        "ppo_pbt": "--resample-prob 0.5 --exploiter-target 1 --curriculum pfsp",
+    }
     more["alphazero"] = "--iterations-per-challenge 1"
     fresh = words(SMALL, FLAGS[script], more.get(script, ""), "--run-dir", tmp_path / "run")
     again = words("--total-iterations 12 --resume", tmp_path / "run")
@@ -235,11 +239,6 @@ def test_a_containers_memory_and_cores_are_the_ones_that_count(tmp_path, monkeyp
     monkeypatch.setattr(quotas, "MOUNT", tmp_path)
     monkeypatch.setattr(quotas, "MEMBERSHIP", tmp_path / "own")
     assert (quotas.usable_memory(), quotas.cpu_quota(), processes.usable_cores()) == (1000, 0.5, 1)
-
-
-def settled(script, *flags):
-    module = importlib.import_module(script)
-    return configure(Script(module.__file__, module.Args, module.complete, script), words(*flags), "")
 
 
 @pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero", "brexit"])

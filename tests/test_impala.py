@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import impala
 from arena import load_policy
+from arena.checks import ImpalaScript
 from arena.games import Host, all_observations, describe
-from arena.nn import ActionDistribution, Mixture, Onlooker
-from arena.train import Batch, Streams
+from arena.nn import ActionDistribution, Agent, Critic, Mixture
+from arena.train import Batch, SeatedGames, Seating, Streams
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -54,14 +55,15 @@ def rollouts(game, kwargs, count=1, **settings):
     """Args, an untrained agent for all seats, and its batches, as the learner would get them."""
     spec = describe(game, kwargs)
     args = impala.Args(**dict(width=16, num_envs=8, num_steps=4, policy_sharing="all", gamma=0.5) | settings)
-    impala.complete(args, spec, set())
+    script = ImpalaScript(impala.__file__, "", impala.Args, impala.recipe)
+    script.complete(args, spec)
     torch.manual_seed(0)
-    agent = impala.make_agent(args, seating := impala.make_seating(args, spec), 0)
-    table, streams, owed = impala.open_table(args, Host(spec, 8, 0), seating, np.random.default_rng(0))
-    table.seat_learners([0])
-    batches = []
+    agent, watched = Agent(spec, script.design(args)), all_observations(spec) if args.agent == "opre" else None
+    seated = SeatedGames(args, Host(spec, 8, 0), Seating.of(args, spec), 0, np.random.default_rng(0), watched)
+    seated.seat_learners([0])
+    streams, owed, batches = Streams(seated.games), np.zeros_like(seated.games.rewards), []
     for _ in range(count):
-        impala.play_rollout(args, table, streams, owed, [agent])
+        impala.play_rollout(args, seated, streams, owed, [agent])
         batches.append(Batch(**{name: torch.from_numpy(column) for name, column in streams.take()[0].items()}))
     return args, agent, batches
 
@@ -88,9 +90,9 @@ def test_a_decision_waits_through_rollouts_for_all_that_it_is_paid():
 def test_all_ranks_take_as_many_actors_as_the_smallest_share_of_a_machine_allows(monkeypatch):
     monkeypatch.setattr(impala.ranks, "usable_cores", lambda: 12)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
-    assert impala.recipe(game := describe(toy("bait")))["num_actors"] == 4
+    assert impala.recipe(impala.Args(), game := describe(toy("bait")), 1)["num_actors"] == 4
     monkeypatch.setattr(impala.ranks, "gather", lambda own: [own, 3])
-    assert impala.recipe(game)["num_actors"] == 3
+    assert impala.recipe(impala.Args(), game, 1)["num_actors"] == 3
 
 
 def test_a_new_member_gets_none_of_the_last_ones_rows():
@@ -131,15 +133,15 @@ def test_a_mixtures_argmax_over_branches_is_an_action_that_some_option_plays():
 
 def test_q_sees_the_co_players_and_teaches_p():
     args, agent, (batch,) = rollouts(toy("secret_prize"), {}, agent="opre", num_options=2, kl_coef=1, option_coef=0)
-    agent.onlooker = q = Onlooker(agent.spec, all_observations(agent.spec), 16, 0, 2, own=False)
+    agent.add_critic(q := Critic(agent.spec, all_observations(agent.spec), 16, 0, 2, own=False))
     own = torch.arange(8) // 4 == batch.seats[:, None]
-    before, changed = (q(batch.overviews + flags, batch.seats)[0] for flags in (0, own))
-    assert torch.equal(before, changed) and not torch.equal(before, q(batch.overviews + ~own, batch.seats)[0])
+    before, changed = (q(batch.global_states + flags, batch.seats)[0] for flags in (0, own))
+    assert torch.equal(before, changed) and not torch.equal(before, q(batch.global_states + ~own, batch.seats)[0])
 
     with torch.no_grad():
         q.network.head.weight.zero_(), agent.network.head.weight.zero_()
         q.network.head.bias[:2] = torch.tensor([0.9, 0.1]).log()
-    acting, *_ = agent.unroll(batch.obs, batch.masks, batch.seats, batch.memories, batch.tracks)
+    acting, *_ = agent.unroll(batch)
     _, _, loss, _ = impala.weigh_options(args, agent, acting, batch, torch.ones(len(batch), dtype=torch.bool))
     assert loss.item() == pytest.approx(0.9 * np.log(0.9 / 0.5) + 0.1 * np.log(0.1 / 0.5), abs=1e-5)
     loss.backward()

@@ -14,6 +14,7 @@ from test_tools import arena
 from arena.games import Host, describe
 from arena.judge.anchors import Habit
 from arena.judge.exploitability import exact_exploitability
+from arena.judge.measure import Measure
 from arena.judge.records import meet
 from arena.judge.statistics import interquartile_mean
 from arena.judge.tables import read_csv
@@ -57,9 +58,24 @@ def test_intervals_on_returns_cover_the_truth():
     with Host(spec, 1) as host:
         for seed in range(300):  # against one who always bets, random play folds half the time, and breaks even else
             (record,), _ = meet(host, [Habit(1), RandomPlayer(seed)], [(0, 1)], 8, seed)
-            low, high = record.bounds(spec)
+            low, high = Measure.of(spec).interval(record)
             covered.append(low <= (1 / 2 + 1 / 4) / 2 <= high)
     assert 0.9 < np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize(
+    ("game", "solved", "name", "even", "best"),
+    [
+        ("connect_four", False, "elo", 0.5, 3),
+        ("openspiel/tic_tac_toe", True, "elo", 0.5, 3),
+        ("openspiel/kuhn_poker", False, "worst_return", 0, 3),
+        ("openspiel/kuhn_poker", True, "exploitability", 0, 1),
+        ("CartPole-v1", False, "return", 0, 3),
+    ],
+)
+def test_a_games_measure_has_its_even_point_and_its_direction(game, solved, name, even, best):
+    measure = Measure.of(describe(game), solved)
+    assert (measure.name, measure.even, measure.best_first([2, 3, 1], float)[0]) == (name, even, best)
 
 
 def test_seeds_log_at_the_same_steps_and_forty_iterations_give_ten_points(tmp_path):
@@ -73,7 +89,7 @@ def test_seeds_log_at_the_same_steps_and_forty_iterations_give_ten_points(tmp_pa
 def test_judging_never_changes_what_is_learnt(tmp_path, monkeypatch):
     flags = "--total-iterations 12 --num-envs 128"
     judged = train(tmp_path / "judged", flags)
-    monkeypatch.setattr("arena.train.Standings.rate", lambda _: None)
+    monkeypatch.setattr("arena.train.evaluator.Evaluator.rate", lambda _: None)
     unjudged = train(tmp_path / "unjudged", flags)
     assert len(scalars(judged)["outside/score_vs_random"]) > len(scalars(unjudged)["outside/score_vs_random"])
     assert torch.equal(weights(judged), weights(unjudged))

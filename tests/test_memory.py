@@ -1,7 +1,6 @@
 """Policies that remember: each seat keeps its own memory, wherever it plays."""
 
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -17,7 +16,8 @@ from arena.common.user_code import load_object
 from arena.errors import UserError
 from arena.games import Host, all_observations, describe, game_seeds
 from arena.judge.exploitability import exact_exploitability
-from arena.nn import Agent, Design, Forecast, Onlooker
+from arena.nn import Agent, Critic, Design
+from arena.nn.forecast import Forecast
 from arena.play import NetworkPlayer, find
 from arena.play.loading import load_agents
 from arena.tools.play._sitting import Sitting, consider
@@ -66,7 +66,7 @@ def test_training_through_time_finds_what_acting_step_by_step_did(tmp_path, monk
             with torch.no_grad():
                 for rows in batch.shuffled_tracks().tensor_split(2):
                     mb = batch[rows]
-                    distribution, *_ = member.agent.unroll(mb.obs, mb.masks, mb.seats, mb.memories, mb.tracks)
+                    distribution, *_ = member.agent.unroll(mb)
                     errors.extend((distribution.log_prob(mb.actions) - mb.logprobs).abs().tolist())
         return {}
 
@@ -112,7 +112,7 @@ def test_nobody_inherits_a_memory(tmp_path):
     path = untrained(tmp_path, spec := describe(PAIRS), memory=8)
     (one,), (other,), games = load_agents(path), load_agents(path), Host(spec, 2, 0).open(2)
     games.reset(game_seeds(2, 0))
-    one.take_turn(games, where := find(games.acting))
+    one.decide(games, where := find(games.acting))
     assert one.recall(games, where).any(1).all()
     assert not other.recall(games, where).any() and not one.recall(games, (where[0], 1 - where[1])).any()
     games.memories.forget(one)
@@ -127,7 +127,7 @@ def test_marks_hold_every_card_that_a_seat_was_shown_in_this_episode(tmp_path):
     while episodes < 2:
         (seat,) = (where := find(games.acting))[1]
         shown[seat] = np.maximum(shown[seat], games.obs[0, seat])
-        games.actions[where] = agent.take_turn(games, where)[0].sample().numpy()
+        games.actions[where] = agent.decide(games, where)[0].sample().numpy()
         assert agent.recall(games, where)[0, 16:].tolist() == shown[seat].tolist()
         games.step()
         if games.done[0]:
@@ -136,14 +136,14 @@ def test_marks_hold_every_card_that_a_seat_was_shown_in_this_episode(tmp_path):
 
 def test_a_forecast_is_held_to_the_same_seats_next_observation_alone():
     layout = describe(PAIRS).layout
-    agent = SimpleNamespace(forecast=Forecast(layout, 16))
+    forecast = Forecast(layout, 16)
     with torch.no_grad():  # it gives every flag 0.9
-        agent.forecast.head.weight.zero_(), agent.forecast.head.bias.fill_(np.log(9))
+        forecast.head.weight.zero_(), forecast.head.bias.fill_(np.log(9))
     obs = torch.tensor([0, 1, 1, 1, 0])[:, None].expand(-1, layout.observation_size)
     batch = Batch(obs=obs, actions=torch.zeros(5, 1, dtype=torch.int64), tracks=torch.tensor([4, 4, 4, 2, 2]))
-    loss = ppo_selfplay.forecast_loss(agent, torch.zeros(5, 16), batch)
+    loss = forecast.loss(torch.zeros(5, 16), batch)
     assert loss.item() == pytest.approx(-np.log([0.9, 0.9, 0.1]).mean())
-    assert ppo_selfplay.forecast_loss(agent, torch.zeros(0, 16), batch[torch.arange(0)]).item() == 0
+    assert forecast.loss(torch.zeros(0, 16), batch[torch.arange(0)]).item() == 0
 
 
 def test_a_card_game_learns_a_forecast_that_players_and_later_runs_do_without(tmp_path):
@@ -167,12 +167,12 @@ def test_a_critic_of_another_shape_starts_afresh_and_the_policy_is_kept():
     spec = describe(PAIRS)
     old, new, alike = (Agent(spec, Design(8, 1)) for _ in range(3))
     for agent, width in ((old, 8), (new, 16), (alike, 8)):
-        agent.onlooker = Onlooker(spec, all_observations(spec), width, 1)
-    fresh = new.onlooker.network.head.weight.clone()
+        agent.add_critic(Critic(spec, all_observations(spec), width, 1))
+    fresh = new.critic.network.head.weight.clone()
     new.start_from(old.state_dict()), alike.start_from(old.state_dict())
     assert torch.equal(new.network.head.weight, old.network.head.weight)
-    assert torch.equal(new.onlooker.network.head.weight, fresh)
-    assert torch.equal(alike.onlooker.network.head.weight, old.onlooker.network.head.weight)
+    assert torch.equal(new.critic.network.head.weight, fresh)
+    assert torch.equal(alike.critic.network.head.weight, old.critic.network.head.weight)
 
 
 @pytest.mark.parametrize("game", ["aim", "branches"])

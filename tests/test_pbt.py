@@ -10,12 +10,12 @@ from test_advantages import fresh_batch, one_seat
 import ppo_pbt
 import ppo_selfplay
 from arena import load_policy
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design
 from arena.nn.optimizer import make_optimizer
+from arena.train import Member
 from arena.train.fitness import CrossPlay
-from arena.train.population import Member
 
 VALUES = {"learning_rate": 1e-3, "ent_coef": 0.1, "clip_coef": 0.2, "gae_lambda": 0.9, "selfplay_recent_prob": 0.5}
 
@@ -50,7 +50,9 @@ def test_mutation_scales_or_redraws_within_the_ranges():
 
 
 def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_path, no_figures, monkeypatch):
-    monkeypatch.setattr(ppo_pbt, "cross_play", lambda *_: CrossPlay(np.array([[0.5, 0.1, 0.9]]), [], None))
+    monkeypatch.setattr(
+        "arena.train.generations.cross_play", lambda *_: CrossPlay(np.array([[0.5, 0.1, 0.9]]), [], None)
+    )
     run = pbt(tmp_path / "run", "--size-population 3 --total-iterations 6")
     middling, child, parent = state_of(run)["parts"]["population"]["members"]
     torch.testing.assert_close([child["agent"], child["optimizer"]], [parent["agent"], parent["optimizer"]])
@@ -61,9 +63,9 @@ def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_pat
     used, update = [], ppo_pbt.update
     monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given) or update(*given))
     resume(run, "--total-iterations 12", script="ppo_pbt")
-    args, member, _, rate, _ = used[2]
-    assert member.index == 1 and args.clip_coef == pytest.approx(float(row["clip_coef"]))
-    assert rate == pytest.approx(float(row["learning_rate"]) * (1 - 8 / 12), rel=1e-4)
+    done, (args, _, _, rate, _) = next((done, given) for done, given in enumerate(used, 6) if given[1].index == 1)
+    assert args.clip_coef == pytest.approx(float(row["clip_coef"]))
+    assert rate == pytest.approx(float(row["learning_rate"]) * (1 - done / 12), rel=1e-4)
 
 
 def test_selection_weeds_out_a_member_that_cannot_learn(tmp_path, no_figures, monkeypatch):
@@ -99,14 +101,14 @@ def test_each_policy_selects_among_its_own_with_fixed_seats(tmp_path, no_figures
 def test_the_league_keeps_to_its_roles(tmp_path, no_figures, monkeypatch):
     met, draw = {0: set(), 1: set(), 2: set(), 3: set()}, ppo_pbt.draw_opponent
 
-    def watch(args, pool, rng, learner, policies):
-        found = draw(args, pool, rng, learner, policies)
+    def watch(args, run, learner, policies):
+        found = draw(args, run, learner, policies)
         met[learner.index].add(found.source)
-        assert learner.index != 2 or found.source == pool.history(0, found.source.member)[-1]
+        assert learner.index != 2 or found.source == run.pool.history(0, found.source.member)[-1]
         return found
 
     monkeypatch.setattr(ppo_pbt, "draw_opponent", watch)
-    monkeypatch.setattr(ppo_pbt, "score_against", lambda *given: 0.7 if given[-1] == 0 else 0.69)
+    monkeypatch.setattr("arena.train.generations.score_against", lambda *given: 0.7 if given[-1] == 0 else 0.69)
     flags = "--size-population 2 --num-main-exploiters 1 --num-league-exploiters 1 --exploiter-generations 2"
     run = pbt(tmp_path / "run", flags, "--iterations-per-reload 1 --total-iterations 84")
     rows = read_csv(run / "lineage.csv")

@@ -8,15 +8,14 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from conftest import ROOT, TINY, launch, resume, scalars, state_of, train, words
+from conftest import ROOT, TINY, launch, resume, scalars, settled, state_of, train, words
 
-import ppo_selfplay
-from arena.common import siblings
+from arena.common import local_ranks
 from arena.common.user_code import import_as
-from arena.run import Script, configure
 from arena.run.cores import processes_for
 
 pytestmark = pytest.mark.usefixtures("no_figures")
+ITERATION = "            train_one_iteration(args, run, seated, turn.learners)\n"
 
 
 def members_of(run):
@@ -44,13 +43,12 @@ def test_members_get_a_process_each_where_they_divide_evenly(members, cores, sha
 def test_a_long_run_from_the_command_line_takes_processes_unless_threads_are_chosen(monkeypatch, flags, expected):
     for module in ("cores", "machine"):
         monkeypatch.setattr(f"arena.run.{module}.usable_cores", lambda: 2)
-    monkeypatch.setattr("arena.run.launch._lead", lambda script, setup: None)
+    monkeypatch.setattr("arena.run.launching._lead", lambda script, setup: None)
     monkeypatch.setattr("sys.argv", ["ppo_selfplay.py", *flags.split()])
-    script = Script(ppo_selfplay.__file__, ppo_selfplay.Args, ppo_selfplay.complete, "", members=lambda args: 3)
-    args = configure(script, None, "").args
+    args = settled("ppo_selfplay").args
     assert (args.num_processes, args.num_threads) == expected
     # A program that imports the script may have changed it, and copies would not know.
-    assert configure(script, flags.split(), "").args.num_processes == 1
+    assert settled("ppo_selfplay", flags).args.num_processes == 1
 
 
 @pytest.mark.parametrize(
@@ -68,12 +66,16 @@ def test_processes_that_could_not_work_are_refused(tmp_path, monkeypatch, refuse
 
 
 def test_all_copies_get_the_same_sum_of_an_array_larger_than_the_shared_memory(monkeypatch):
-    monkeypatch.setattr(siblings, "SLOT_BYTES", 64)
+    monkeypatch.setattr(local_ranks, "SLOT_BYTES", 64)
     memory, pipes = bytearray(2 * 3 * 64), [multiprocessing.Pipe() for _ in range(2)]
     lines = [[ours for ours, _ in pipes], [pipes[0][1]], [pipes[1][1]]]
     arrays = [np.arange(1000, dtype=np.float32) * 10**rank for rank in range(3)]
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda rank: siblings.Siblings(rank, 3, lines[rank], memory).add_up(arrays[rank]), range(3)))
+        list(
+            threads.map(
+                lambda rank: local_ranks.LocalRanks(rank, 3, lines[rank], memory).add_up(arrays[rank]), range(3)
+            )
+        )
     assert all(array.tolist() == [111 * number for number in range(1000)] for array in arrays)
 
 
@@ -102,8 +104,8 @@ def test_members_train_side_by_side_and_one_seed_gives_one_result(tmp_path):
 
 
 def test_processes_that_share_a_member_keep_the_same_weights(tmp_path):
-    report = "    print(sum(t.double().sum().item() for t in population.learners[0].agent.state_dict().values()))\n"
-    source = (ROOT / "ppo_selfplay.py").read_text().replace("    standings.conclude()\n", report)
+    report = "    print(sum(t.double().sum().item() for t in turn.learners[0].agent.state_dict().values()))\n"
+    source = (ROOT / "ppo_selfplay.py").read_text().replace(ITERATION, ITERATION + report)
     (tmp_path / "my_algo.py").write_text(source)
     process = launch(tmp_path / "my_algo", *TINY, "--num-processes 2 --total-iterations 6 --run-dir", tmp_path / "run")
     output = process.communicate(timeout=120)[0]
@@ -114,8 +116,7 @@ def test_processes_that_share_a_member_keep_the_same_weights(tmp_path):
 
 
 def test_a_copys_own_failure_is_said_once_by_the_first_process(tmp_path, refused):
-    fault = "        train_one_iteration(args, run, table, learners)\n"
-    source = (ROOT / "ppo_selfplay.py").read_text().replace(fault, f"{fault}        1 / (1 - ranks.rank())\n")
+    source = (ROOT / "ppo_selfplay.py").read_text().replace(ITERATION, f"{ITERATION}        1 / (1 - ranks.rank())\n")
     (tmp_path / "divides.py").write_text(source)
     flags = words(*TINY, "--size-population 2 --num-processes 2 --total-iterations 6 --run-dir", tmp_path / "run")
     message = refused(import_as("divides", tmp_path / "divides.py").main, flags, status=1)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.judge.ratings import bradley_terry, log_odds, nash_average
 from arena.judge.statistics import equality, wilson
 from arena.judge.tournament import cycles

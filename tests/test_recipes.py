@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from arena_utils import SnapshotId, SnapshotPool
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 PAGE = (ROOT / "docs/changing-the-algorithm.md").read_text()
-RECIPES = dict(re.findall(r"## ([^\n]*)\n.*?```diff\n(.*?)```", PAGE, re.DOTALL))
+RECIPES = dict(re.findall(r"## ([^\n]*)\n[^#]*?```diff\n(.*?)```", PAGE, re.DOTALL))
 
 
 @pytest.fixture
@@ -39,11 +40,6 @@ def patched(tmp_path):
 def run(script, folder, *flags):
     script.main([*TINY, "--run-dir", str(folder), *words(*flags)])
     return folder
-
-
-def test_there_are_five_recipes_of_under_25_lines():
-    sizes = [len(re.findall(r"(?m)^[+-]", patch)) for patch in RECIPES.values()]
-    assert len(sizes) == 5 and max(sizes) < 25
 
 
 def test_the_new_head_learns_the_opponents_reply(patched, tmp_path):
@@ -70,7 +66,10 @@ def test_opponents_are_drawn_by_the_nearness_of_their_rating(patched, tmp_path):
     pool.ratings[0, 0] = {0: 0.0, 2: 200.0}
     args = replace(script.Args(), selfplay_recent_prob=0, fixed_opponent_prob=0)
     learner = Member(0, 0, None, None)
-    drawn = Counter(script.draw_opponent(args, pool, rng, learner, (0,)).source.iteration for _ in range(4000))
+    drawn = Counter(
+        script.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0,)).source.iteration
+        for _ in range(4000)
+    )
     weights = np.exp([-2, -1, 0])
     assert [drawn[iteration] / 4000 for iteration in range(3)] == pytest.approx(weights / weights.sum(), abs=0.03)
 

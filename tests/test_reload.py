@@ -2,23 +2,23 @@
 
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from conftest import scalars, state_of, toy, train
+from conftest import resume, scalars, state_of, toy, train
 
 import ppo_selfplay
-from arena.games.host import Host, game_seeds
-from arena.games.probe import describe
-from arena.play.players import NetworkPlayer, RandomPlayer
-from arena.train.table import Draw, Table
+from arena.games.examining.probe import describe
+from arena.games.stepping.host import Host
+from arena.play.players import RandomPlayer
+from arena.train import Draw, SeatedGames, Seating
 from arena_utils import SnapshotId, SnapshotPool
-from ppo_selfplay import make_seating
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
-ARGS = ppo_selfplay.Args(fixed_opponent_prob=0.0)
+ARGS = ppo_selfplay.Args(fixed_opponent_prob=0.0, policy_sharing="none", opening_moves=0, num_opponents=2)
 
 
 def test_draws_follow_the_rule(tmp_path):
@@ -26,7 +26,7 @@ def test_draws_follow_the_rule(tmp_path):
     for index in np.ndindex(2, 3, 4):
         pool.add(SnapshotId(*index), {"weights": {}})
     args, rng = replace(ARGS, size_population=3, selfplay_recent_prob=0.6), np.random.default_rng(0)
-    draws = [ppo_selfplay.draw_opponent(args, pool, rng, None, (0, 1)) for _ in range(30_000)]
+    draws = [ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), None, (0, 1)) for _ in range(30_000)]
     shares = Counter(draw.source for draw in draws)
     for found in pool.ids():
         assert shares[found] / 30_000 == pytest.approx((0.4 / 4 + 0.6 * (found.iteration == 3)) / 6, rel=0.15)
@@ -35,65 +35,64 @@ def test_draws_follow_the_rule(tmp_path):
 
 def test_agents_are_dealt_evenly_and_teams_stay_whole():
     spec, rng = describe("tennis_2t2p"), np.random.default_rng(0)
-    dealt = make_seating(ARGS, spec).deal(24_000, rng)
+    dealt = Seating.of(ARGS, spec).deal(24_000, rng)
     assert len(orders := Counter(map(tuple, dealt))) == 24 and min(orders.values()) > 880
-    dealt = make_seating(replace(ARGS, policy_sharing="team"), spec).deal(100, rng)
+    dealt = Seating.of(replace(ARGS, policy_sharing="team"), spec).deal(100, rng)
     assert set(map(tuple, dealt)) == {(0, 0, 1, 1), (1, 1, 0, 0)}
     assert (
-        make_seating(replace(ARGS, shuffle_seats=False, num_learning_policies=3), spec).deal(9, rng) == range(4)
+        Seating.of(replace(ARGS, shuffle_seats=False, num_learning_policies=3), spec).deal(9, rng) == range(4)
     ).all()
 
 
 def test_with_fixed_seats_a_player_loads_only_its_role():
-    seating = make_seating(replace(ARGS, shuffle_seats=False, num_learning_policies=3), describe("tennis_2t2p"))
+    seating = Seating.of(replace(ARGS, shuffle_seats=False, num_learning_policies=3), describe("tennis_2t2p"))
     assert seating.policies_for(3) == (2,)
 
 
 def test_a_player_stays_until_its_game_ends_and_live_draws_are_capped():
     spec, rng = describe("connect_four"), np.random.default_rng(0)
-    games = Host(spec, 64).open(64)
-    games.reset(game_seeds(64, 0))
-    table, seen = Table(games, make_seating(ARGS, spec), rng, max_live=4), set()
+    seated, seen = SeatedGames(ARGS, Host(spec, 64), Seating.of(ARGS, spec), 0, rng), set()
+    games, seated.max_live = seated.games, 4
     for reload in range(200):
-        table.offer((0,), [(Draw("recent", f"{reload} {i}"), RandomPlayer()) for i in range(2)][: table.room()])
-        table.seat_learners([0])
-        before = table.controller.copy()
+        fixed = {f"{reload} {i}": RandomPlayer() for i in range(2)}
+        seated.offer({(0,): [(Draw("fixed", name), None) for name in fixed]}, fixed, None)
+        seated.seat_learners([0])
+        before = seated.controller.copy()
         games.actions[games.acting] = spec.layout.random_actions(games.mask[games.acting], rng)
         games.step()
-        table.deal_finished_games()
-        assert (table.controller == before)[~games.done].all()
-        assert len(table.live) <= 4 and set(table.controller.flat) <= {0, *table.live}
-        seen |= set(table.live)
+        seated.deal_finished_games()
+        assert (seated.controller == before)[~games.done].all()
+        assert len(seated.live) <= 4 and set(seated.controller.flat) <= {0, *seated.live}
+        seen |= set(seated.live)
     assert len(seen) > 12
 
 
 def test_only_whole_games_count_as_results():
     spec, rng = describe("connect_four"), np.random.default_rng(0)
-    games = Host(spec, 1).open(1)
-    games.reset(game_seeds(1, 0))
-    table = Table(games, make_seating(replace(ARGS, num_learning_policies="all", shuffle_seats=False), spec), rng, 4)
+    seating = Seating.of(replace(ARGS, num_learning_policies="all", shuffle_seats=False), spec)
+    games = (seated := SeatedGames(ARGS, Host(spec, 1), seating, 0, rng)).games
     for move, column in enumerate([0, 1, 0, 1, 0, 1, 0] * 2):
-        table.seat_learners([0, int(move > 2)])
+        seated.seat_learners([0, int(move > 2)])
         games.actions[:] = column
         games.step()
-        table.deal_finished_games()
-    assert [results.returns.tolist() for results in table.take_results()] == [[1], [-1]]
+        seated.deal_finished_games()
+    assert [results.returns.tolist() for results in seated.take_results()] == [[1], [-1]]
 
 
 @pytest.mark.parametrize("actions", ["argmax", "sample"])
 def test_players_take_the_argmax_unless_told_to_sample(tmp_path, monkeypatch, actions):
-    agreed, moving = [], Table.players_to_move
+    agreed, moving = [], SeatedGames.opponents_to_move
 
-    def watch(table):
-        for player, where in moving(table):
-            assert isinstance(player, NetworkPlayer)
+    def watch(seated):
+        for player, where in moving(seated):
+            assert isinstance(player, ppo_selfplay.SnapshotPlayer)
             yield player, where
-            games = table.games
+            games = seated.games
             outputs, _ = player.agent.outputs(*player.agent.tensors(games.obs[where], where[1]))
             logits = np.where(games.mask[where], outputs, -np.inf)
             agreed.extend(np.take_along_axis(logits, games.actions[where], 1)[:, 0] > logits.max(1) - 1e-5)
 
-    monkeypatch.setattr(Table, "players_to_move", watch)
+    monkeypatch.setattr(SeatedGames, "opponents_to_move", watch)
     train(tmp_path / "run", "--total-iterations 4 --opponent-actions", actions)
     assert all(agreed) if actions == "argmax" else np.mean(agreed) < 0.5
 
@@ -113,6 +112,12 @@ def test_members_take_turns_and_keep_their_own_weights_and_optimisers(tmp_path):
         torch.load(path)["weights"]["network.from_grid.weight"] for path in run.glob("pool/*/*/iteration_000000.pt")
     ]
     assert len({float(weights.sum()) for weights in first}) == 6
+
+
+def test_a_turn_that_a_limit_cut_short_goes_on_when_the_run_is_resumed(tmp_path):
+    run = train(tmp_path / "run", "--size-population 3 --iterations-per-reload 4 --total-iterations 5")
+    resume(run, "--total-iterations 9")
+    assert sorted(member["iterations"] for member in state_of(run)["parts"]["population"]["members"]) == [1, 4, 4]
 
 
 def test_player_flags_are_reported_as_unused_without_players(tmp_path, capsys):

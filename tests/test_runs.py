@@ -16,8 +16,9 @@ from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, toy, tr
 import ppo_selfplay
 from arena import load_policy
 from arena.errors import UserError
-from arena.games.host import Host
+from arena.games.stepping.host import Host
 from arena.judge.ladder import Ladder
+from arena.judge.measure import Measure
 from arena.play.loading import load_agents
 from arena.run.logger import LAYOUT
 from arena.train.history import History
@@ -72,7 +73,25 @@ def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(verdict, warned):
     history = History(SimpleNamespace(spec=SimpleNamespace(competitive=True, stakes_vary=False)), None)
     met = {"results": {"first": 0.9, "second": 0.3}, "verdicts": {"first": 1, "second": verdict}}
     history.entries = [{"name": "first"}, {"name": "second"}, {"name": "third", **met}]
-    assert ["second, clearly beats" in line for line in history.warnings()] == [True] * warned
+    assert ["second, clearly beats" in line for line in history.warnings(Measure("elo"))] == [True] * warned
+
+
+def test_a_run_starts_in_four_lines_and_its_folder_has_the_evidence(tmp_path, capsys, no_figures):
+    run = train(tmp_path / "run", "--size-population 3 --total-iterations 1")
+    start = capsys.readouterr().out.split("100%")[0].splitlines()
+    assert len(start) == 4 and "nothing is hidden" in start[1] and "3 members" in start[2] and "argmax" in start[2]
+    kept = (run / "description.txt").read_text()
+    assert "Chance: no; it is built in" in kept and "gae_lambda=0.6" in kept
+
+
+def test_a_run_names_the_traits_that_are_guesses_and_no_others(tmp_path, capsys, no_figures):
+    game, flags = f"{ROOT}/examples/matching_pairs.py:MatchingPairs", "--total-iterations 1 --num-workers 0"
+    (path := tmp_path / "undeclared.py").write_text(
+        f"from arena.common.user_code import load_object\n\ndef make():\n"
+        f"    game = load_object({game!r})()\n    game.metadata = {{}}\n    return game\n"
+    )
+    train(tmp_path / "run", "--env-id", One(f"{path}:make"), flags, "--moves-seen true")
+    assert re.findall(r"Unsure\. (.*?):", capsys.readouterr().out) == ["Perfect information"]
 
 
 def test_the_same_seed_gives_the_same_weights_and_args_yaml_repeats_a_run(tmp_path, no_figures, small_run):
@@ -183,7 +202,7 @@ def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
     monkeypatch.setattr(ladder, "_rung", lambda index: UctPlayer(budgets[index - 1]))
     for budget in budgets:
         monkeypatch.setattr("arena.judge.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
-        ratings.append(ladder.rate("a", agents))
+        ratings.append(ladder.rate("a", agents, ladder.cost, {}))
     assert ratings[0] > 350 and np.diff(ratings).min() > 100
     assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
 

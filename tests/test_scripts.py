@@ -1,7 +1,5 @@
-"""A script owns its algorithm, and a copy of it is as good as the original."""
+"""A copy of a script is as good as the original."""
 
-import ast
-import dataclasses
 import io
 import re
 import shutil
@@ -12,19 +10,11 @@ from conftest import ROOT, TINY, resume, state_of, words
 from arena.__main__ import main
 from arena.common.user_code import import_as
 from arena.judge.tables import read_csv
-from arena.run import CommonArgs
-from arena.tools.sweep.experiments import read_experiments
+from arena.tools.sweep.experiments import read_with_problems
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
-SCRIPTS = ("ppo_selfplay", "ppo_pbt", "alphazero", "brexit", "impala")
 NEW_FLAG = '    boldness: float = setting(1.0, above=0)\n    """a flag of its own"""\n\n    # PPO\n'
-
-
-def definitions(script):
-    source = (ROOT / f"{script}.py").read_text()
-    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    return {node.name: ast.get_source_segment(source, node) for node in nodes}
 
 
 def copy_of_the_script(folder):
@@ -35,40 +25,6 @@ def copy_of_the_script(folder):
 
 def load(path):
     return import_as(re.sub(r"\W", "_", str(path)), path)
-
-
-def test_the_ppo_scripts_differ_only_where_pbt_and_the_league_do():
-    plain, evolving = definitions("ppo_selfplay"), definitions("ppo_pbt")
-    different = {name for name in plain if plain[name] != evolving.get(name)}
-    assert different == {"Args", "long_run_recipe", "complete", "draw_opponent", "train_one_iteration", "train", "main"}
-
-
-def test_what_all_scripts_repeat_is_the_same():
-    assert len({definitions(script)["network_recipe"] for script in SCRIPTS}) == 1
-    for name in ("make_seating", "draw_from_pool"):
-        assert definitions("impala")[name] == definitions("ppo_selfplay")[name]
-    assert definitions("alphazero")["take_step"] == definitions("brexit")["take_step"]
-
-
-def test_the_main_script_has_few_imports_of_ours():
-    assert 0 < len(re.findall(r"(?m)^(?:from|import) arena", (ROOT / "ppo_selfplay.py").read_text())) <= 7
-
-
-@pytest.mark.parametrize("script", SCRIPTS)
-def test_a_script_imports_only_what_the_folders_offer(script):
-    imports = [node for node in ast.parse((ROOT / f"{script}.py").read_text()).body if isinstance(node, ast.ImportFrom)]
-    ours = [node.module for node in imports if node.module.startswith("arena.")]
-    assert ours and all((ROOT / module.replace(".", "/")).is_dir() for module in ours)
-
-
-def test_the_library_knows_no_scripts_name_or_flags():
-    own = {field.name for script in SCRIPTS for field in dataclasses.fields(__import__(script).Args)}
-    own -= {field.name for field in dataclasses.fields(CommonArgs)}
-    flags = [rf"args\.{name}\b|--{name.replace('_', '-')}\b" for name in own]
-    pattern = re.compile("|".join([*SCRIPTS, *flags]))
-    files = [path for path in ROOT.glob("arena/**/*.py") if not {"tools", "legacy"} & set(path.relative_to(ROOT).parts)]
-    assert len(files) > 50 and pattern.search("args.ent_coef")
-    assert not [(path.name, found) for path in files for found in pattern.findall(path.read_text())]
 
 
 def test_a_copy_resumes_its_own_runs_and_no_others(tmp_path, small_run, refused):
@@ -122,5 +78,5 @@ def test_a_copys_flag_is_not_taken_for_one_of_rllibs(tmp_path):
     path.write_text(path.read_text().replace("boldness", "epsilon"))
     config = "epsilon: {grid_search: [2, 3]}, decay: 1"
     (grid := tmp_path / "grid.yaml").write_text(f"trial:\n  run: my_algo.py\n  config: {{{config}}}\n")
-    points, ignored = read_experiments(str(grid))
+    points, ignored, _ = read_with_problems(str(grid))
     assert [list(point.varied) for point in points] == [["epsilon"]] * 2 and list(ignored) == ["decay"]

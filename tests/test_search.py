@@ -19,8 +19,8 @@ import brexit
 from arena import load_policy
 from arena.errors import UserError
 from arena.games import built_in_module
-from arena.games.host import Host, game_seeds
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
+from arena.games.stepping.host import Host, game_seeds
 from arena.judge.statistics import improvement
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design

@@ -14,10 +14,10 @@ from conftest import ROOT, TINY, One, resume, scalars, state_of, toy, train
 import ppo_selfplay
 from arena import load_policy
 from arena.errors import UserError
-from arena.games.host import Host, game_seeds
-from arena.games.probe import describe
-from arena.games.sources import make_adapter
-from arena.legacy.probe import with_overrides
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining.probe import describe
+from arena.games.stepping.host import Host, game_seeds
+from arena.games.traits import declared
 from arena.play.players import NetworkPlayer, find
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -52,7 +52,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
     kwargs, *traits = FAMILIES[env_id]
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr("arena.judge.ladder.LEAST_FINAL_EFFORT", 0)
-    monkeypatch.setattr("arena.games.probe.ATARI_FRAMES", 300)
+    monkeypatch.setattr("arena.games.examining.probe.ATARI_FRAMES", 300)
     run = train(
         tmp_path / "run",
         "--env-id",
@@ -91,7 +91,7 @@ def test_atari_frames_are_supersuits(monkeypatch):
     import ale_py
     import supersuit
 
-    monkeypatch.setattr("arena.games.probe.ATARI_FRAMES", 300)
+    monkeypatch.setattr("arena.games.examining.probe.ATARI_FRAMES", 300)
     theirs = pettingzoo.make("parallel", "atari/pong", auto_rom_install_path=ale_py.__path__[0])
     theirs = supersuit.frame_skip_v0(supersuit.max_observation_v0(theirs, 2), 4)
     theirs = supersuit.frame_stack_v1(supersuit.resize_v1(supersuit.color_reduction_v0(theirs, "full"), 84, 84), 4)
@@ -178,9 +178,9 @@ def test_a_game_that_cannot_be_learnt_correctly_is_refused(game, cause):
 def test_teams_can_be_overridden():
     spec = describe(toy("teams"))
     for given in (["0", "1", "0", "1"], ["red_0,blue_0", "red_1,blue_1"]):
-        assert with_overrides(spec, given, None).teams == [0, 1, 0, 1]
+        assert declared({"teams": given}, spec.seats, "")["teams"].value == [0, 1, 0, 1]
     with pytest.raises(UserError, match="blue_1 is on no team"):
-        with_overrides(spec, ["red", "blue_0"], None)
+        declared({"teams": ["red", "blue_0"]}, spec.seats, "")
 
 
 @pytest.mark.parametrize("env_id", ["envs/game.py:make", "envs.game:make"])

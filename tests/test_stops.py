@@ -16,8 +16,8 @@ from arena import check_game, stops
 from arena.__main__ import main
 from arena.common.user_code import load_object
 from arena.games import Host, game_seeds
-from arena.games.probe import describe
-from arena.games.watchdog import watchdog
+from arena.games.examining.probe import describe
+from arena.games.stepping.watchdog import watchdog
 from arena.play.matches import duels
 from arena.play.players import FunctionPlayer
 from arena.tools._scripts import check_settings
@@ -78,13 +78,13 @@ def test_a_signal_reaches_a_game_that_hangs(tmp_path, refused, monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_cuts_a_long_update_short(tmp_path, monkeypatch, capsys, number):
     monkeypatch.setattr(stops, "GRACE", 0)
-    step, calls = ppo_selfplay.take_step, []
+    step, calls = ppo_selfplay.ppo_loss, []
 
     def signal_first(*given):
         calls.append(signal.raise_signal(number))
         return step(*given)
 
-    monkeypatch.setattr(ppo_selfplay, "take_step", signal_first)
+    monkeypatch.setattr(ppo_selfplay, "ppo_loss", signal_first)
     earlier = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     with pytest.raises(SystemExit) as stopped:
         train(tmp_path / "run", "--update-epochs 1000")

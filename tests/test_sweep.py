@@ -13,10 +13,17 @@ from arena.__main__ import main
 from arena.errors import UserError
 from arena.judge.tables import read_csv
 from arena.tools.sweep import flags_for, plan
-from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_experiments
+from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_with_problems
 
 pytestmark = pytest.mark.usefixtures("checks_in_process")
 SMALL = "width: 32, num_envs: 32, num_steps: 8, num_threads: 1"
+
+
+def read_experiments(path):
+    points, ignored, problems = read_with_problems(path)
+    if problems:
+        raise UserError("\n".join(problems))
+    return points, ignored
 
 
 def write(tmp_path, config, rest="stop: {training_iteration: 2}"):

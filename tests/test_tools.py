@@ -15,7 +15,7 @@ from test_conventions import written
 from arena import load_policy
 from arena.__main__ import main
 from arena.games import Host, game_seeds
-from arena.games.probe import describe
+from arena.games.examining.probe import describe
 from arena.judge.exploitability import exact_exploitability
 from arena.judge.records import count_evidence
 from arena.judge.statistics import wilson

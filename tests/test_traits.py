@@ -17,7 +17,7 @@ from arena import check_game
 from arena.__main__ import main
 from arena.errors import UserError
 from arena.games import describe
-from arena.games.probe import ALL_MOVES, examine
+from arena.games.examining.probe import ALL_MOVES, examine
 from arena.games.spec import numbered
 from benchmarks.traits import disagreements
 
@@ -248,7 +248,7 @@ def test_overrides_agree_with_each_other_and_flags_beat_metadata():
 def test_a_run_prints_its_traits_and_keeps_them_when_resumed(tmp_path, capsys, refused):
     flags = "--env-id", toy("bait"), "--num-workers 0 --total-iterations 1 --perfect-information false"
     run = train(tmp_path / "run", *flags)
-    assert "Perfect information: no; a flag says so. [--perfect-information, " in capsys.readouterr().out
+    assert "Perfect information: no; a flag says so. [--perfect-information, " in (run / "description.txt").read_text()
     before = state_of(run)["game"]
     resume(run, "--total-iterations 2")
     assert state_of(run)["game"] == before and state_of(run)["args"]["opening_moves"] == 0
@@ -256,7 +256,7 @@ def test_a_run_prints_its_traits_and_keeps_them_when_resumed(tmp_path, capsys, r
 
 
 def test_a_slow_game_is_announced_with_what_would_skip_the_wait(monkeypatch, capsys):
-    monkeypatch.setattr("arena.games.meter.PATIENCE", 0)
+    monkeypatch.setattr("arena.games.examining.meter.PATIENCE", 0)
     describe(written("Coin"), {"pause": 1e-4})
     assert "as flags: chance, perfect_information, copyable" in capsys.readouterr().err
 

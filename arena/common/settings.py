@@ -1,7 +1,7 @@
 """What a field of `Args` may say about itself: its range, and how a resumed run treats it."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import MISSING, field, fields
+from dataclasses import field, fields
 from typing import Any
 
 from arena.errors import UserError
@@ -18,9 +18,7 @@ _RANGES: dict[str, tuple[str, Callable[[float, Any], bool]]] = {
 }
 
 
-def setting(
-    default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", kw_only: Any = MISSING, **bounds: Any
-) -> Any:
+def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str = "", **bounds: Any) -> Any:
     """A field whose numbers must be `at_least`, `above`, `at_most`, `below` or `between` their bounds.
 
     A resumed run cannot change a `fixed` one, and chooses an automatic one again if the setting that it `follows` is
@@ -30,12 +28,12 @@ def setting(
     if unknown := bounds.keys() - _RANGES.keys():
         raise TypeError(f"setting() has no {unknown.pop()}; a range is {', '.join(_RANGES)}")
     marks = {"fixed": fixed, "follows": follows, "counts": counts, "bounds": bounds}
-    return field(default=default, kw_only=kw_only, metadata=marks)
+    return field(default=default, metadata=marks)
 
 
 def switch() -> Any:
     """A field that is None unless `--name` or `--no-name` is given."""
-    return field(default=None, kw_only=True, metadata={"switch": True})
+    return field(default=None, metadata={"switch": True})
 
 
 def marked(cls: Any, mark: str) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from arena.games.adapters.masks import MASK_KEYS, held_by
 from arena.games.frames import Frames, frame_settings
-from arena.games.masks import MASK_KEYS, held_by
 from arena.games.spaces import Part, action_description, observation_parts
 
 SMALLEST_PICTURE = 36  # a side shorter than this belongs to a board

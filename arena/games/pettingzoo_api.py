@@ -9,10 +9,10 @@ from pettingzoo.utils.conversions import parallel_to_aec
 
 from arena.common.user_code import is_user_code
 from arena.errors import UserError, did_you_mean
+from arena.games.adapters.sources import BUILT_IN, make_built_in
 from arena.games.layout import make_layout
 from arena.games.rule_calls import RuleCalls
 from arena.games.rules import Rules
-from arena.games.sources import BUILT_IN, make_built_in
 
 
 def env(env_id: str, render_mode: str | None = None, **kwargs: Any) -> AECEnv:

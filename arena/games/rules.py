@@ -48,9 +48,6 @@ class Rules:
         return np.array(self.teams or range(len(self.seats)))
 
 
-BuiltIn = Rules  # its name in version 0.1
-
-
 def state_type(source: str, fields: list[tuple[Any, ...]]) -> np.dtype:
     """A game's own fields, after those that every game has. `source` is the game's `__file__`.
 

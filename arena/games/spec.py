@@ -46,15 +46,14 @@ class GameSpec:
     stake: float = 1.0  # what a win is usually worth
     symmetric: bool | None = None
     symmetries: list[list[list[int]]] = field(default_factory=list)  # see symmetries.py
-    counts: list[list[float]] = field(
-        default_factory=list
-    )  # entries of the vector that count: place, least, step, many
+    counts: list[list[float]] = field(default_factory=list)  # entries that count: place, least, step, many
     fair_copies: bool | None = None  # a copy with fresh chance holds nothing that a player does not know
     chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
+    step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning
 
     def __post_init__(self) -> None:
         if not self.api:  # version 0.1 went by these
@@ -73,6 +72,29 @@ class GameSpec:
     def fast(self) -> bool:
         """Whether a step costs next to nothing beside the network."""
         return self.compiled or self.small_tree
+
+    @property
+    def pace(self) -> str:
+        """What a step costs, as a row of a script's BATCHES. A duel is any competitive game of turns."""
+        duel = self.turn_based and self.competitive
+        if self.fast:
+            return "fast duel" if duel else "fast"
+        if self.layout.kind == "picture":
+            return "pictures, alone" if self.num_seats == 1 else "pictures"
+        if self.num_seats > 16:
+            return "crowd"
+        if duel:
+            return "OpenSpiel duel" if self.open_spiel else "Python duel"
+        return "Python rivals" if self.competitive else "Python team"
+
+    @property
+    def kind(self) -> str:
+        """What the game asks of a learner, as a row of a script's SCHEMES."""
+        if self.turn_based and self.competitive:
+            return "open duel" if self.perfect_information else "hidden duel"
+        if self.time_limited:
+            return "timed rivals" if self.competitive else "timed team"
+        return "other"
 
     @property
     def open_spiel(self) -> bool:
@@ -134,7 +156,7 @@ class GameSpec:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "step_seconds"}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "GameSpec":

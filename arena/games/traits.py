@@ -1,11 +1,12 @@
 """A game's traits as they are declared, overridden and put into words."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from arena.common.settings import setting
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 from arena.games.spec import GameSpec, numbered, role_of
@@ -25,12 +26,38 @@ TITLES = {
 OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
 
 
+@dataclass(kw_only=True)
+class TraitArgs:
+    # The flags that override a game's traits, in scripts and tools alike.
+    teams: tuple[str, ...] = setting((), fixed=True)
+    """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default found by play"""
+    competitive: bool | None = setting(None, fixed=True)
+    """whether one side's gain is another's loss; by default found by play, or true if --teams names two"""
+    stakes_vary: bool | None = setting(None, fixed=True)
+    """whether some wins are worth more, so that mean returns are judged and not wins; by default found by play"""
+    chance: bool | None = setting(None, fixed=True)
+    """whether the game has any; by default found by play"""
+    moves_seen: bool | None = setting(None, fixed=True)
+    """whether every seat sees the others' moves; by default found by play"""
+    perfect_information: bool | None = setting(None, fixed=True)
+    """whether nothing is hidden; by default, if there is no chance and moves are seen"""
+    copyable: bool | None = setting(None, fixed=True)
+    """whether a game under way can be copied; by default found by play"""
+    fair_copies: bool | None = setting(None, fixed=True)
+    """whether a copy with fresh chance holds no secret, such as a shuffled deck; by default found by play"""
+    symmetric: bool | None = setting(None, fixed=True)
+    """false keeps training from using the game's symmetries; by default they are found or checked by play"""
+    single_player: bool | None = setting(None, fixed=True)
+    """true for a Gymnasium game that only looks as if one step played several sides"""
+
+
 class Verdict(NamedTuple):
     value: Any
     why: str
+    sure: bool = True  # if not, it is the safer guess, and a run says so
 
 
-def overrides_in(args: Any) -> dict[str, Any]:
+def overrides_in(args: TraitArgs) -> dict[str, Any]:
     return {name: value for name in OVERRIDES if (value := getattr(args, name)) not in (None, ())}
 
 
@@ -73,14 +100,22 @@ def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
     return spec
 
 
-def explain(spec: GameSpec) -> list[str]:
+def in_a_line(spec: GameSpec) -> str:
+    if spec.num_seats == 1:
+        return "Game: one seat."
+    sides = f"{teams_in_words(spec)} compete" if spec.competitive else f"{spec.num_seats} seats that do not compete"
+    hidden = "nothing is hidden" if spec.perfect_information else "something may be hidden"
+    return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
+
+
+def explain(spec: GameSpec, only: Container[str] = (*TITLES, "mask")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
     for name, title in TITLES.items():
         value = getattr(spec, name)
-        if (value is None and name not in spec.evidence) or (
-            spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen")
-        ):
+        if name not in only or (value is None and name not in spec.evidence):
+            continue
+        if spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen"):
             continue
         if name == "stakes_vary" and not spec.competitive:
             continue
@@ -95,9 +130,9 @@ def explain(spec: GameSpec) -> list[str]:
         lines.append(
             f"No episode was seen to end, so a match is judged by its returns after {spec.typical_length:,} steps."
         )
-    if spec.mask_source:
+    if spec.mask_source and "mask" in only:
         lines.append(f"Mask: {spec.mask_source}.")
-    elif spec.layout.branches and spec.api:
+    elif spec.layout.branches and spec.api and "mask" in only:
         lines.append("Mask: none found, so every action counts as legal. One would go in info['action_mask'].")
     return lines
 

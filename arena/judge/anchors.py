@@ -7,7 +7,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Host, Where
-from arena.judge.ratings import performance
+from arena.judge.measure import Measure
 from arena.judge.records import Record, meet
 from arena.play.players import Player, RandomPlayer
 
@@ -29,15 +29,10 @@ class Habit:
         return np.where(masks, np.abs(np.arange(masks.shape[1]) - self.action), np.inf).argmin(1)[:, None]
 
 
-def rewards_bluffing(spec: GameSpec) -> bool:
-    """Whether a player is best judged by its worst return. Here what earns most from weak play is easily exploited."""
-    return bool(spec.competitive and spec.stakes_vary and not spec.perfect_information)
-
-
 def simple_players(spec: GameSpec, seed: int) -> dict[str, Player]:
     """Random play, and where a mixed strategy matters, the habits that punish a lopsided one."""
     players: dict[str, Player] = {"random": RandomPlayer(seed)}
-    if rewards_bluffing(spec) and spec.layout.discrete and spec.layout.choices <= MOST_HABITS:
+    if Measure.of(spec).worst_case and spec.layout.discrete and spec.layout.choices <= MOST_HABITS:
         players |= {f"always {action}": Habit(action) for action in range(spec.layout.choices)}
     return players
 
@@ -101,16 +96,14 @@ class SearchAnchors:
 
     def learn(self, rating: float, records: dict[int, Record]) -> None:
         """Place the anchors by an entrant with this rating."""
+        measure = Measure.of(self.spec)
         for simulations, record in records.items():
             met = self.met.setdefault(simulations, [])
-            met.append([rating, record.payoff(self.spec), record.evidence, record.score])
+            met.append([rating, measure.result(record), record.evidence, record.score])
             ratings, payoffs, games, scores = np.array(met).T
             if simulations not in self.ratings and min(games @ scores, games @ (1 - scores)) >= TELLING:
-                by_return = float(np.average(ratings - payoffs, weights=games))
-                self.ratings[simulations] = (
-                    by_return if self.spec.stakes_vary else performance(ratings, 1 - scores, games)
-                )
-            if simulations == self.strongest and record.cautious_score() >= 0.75 and record.verdict(self.spec) > 0:
+                self.ratings[simulations] = measure.rating(ratings, measure.opposite(payoffs), games)
+            if simulations == self.strongest and record.cautious_score() >= 0.75 and measure.verdict(record) > 0:
                 self.strongest *= 4
 
     def state_dict(self) -> dict[str, Any]:

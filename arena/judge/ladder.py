@@ -14,11 +14,13 @@ import numpy as np
 
 from arena import stops
 from arena.games import Host, game_seeds
-from arena.judge.anchors import SearchAnchors, rewards_bluffing, simple_players
+from arena.judge.anchors import SearchAnchors, simple_players
 from arena.judge.exploitability import Decisions, small_tree_of
-from arena.judge.ratings import ELO, log_odds, performance
+from arena.judge.measure import Measure
+from arena.judge.ratings import ELO, log_odds
 from arena.judge.records import Record, meet
-from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
+from arena.nn.agent import Agent
+from arena.nn.building import agents_from
 from arena.play.matches import match_opening, play
 from arena.play.players import Player, RandomPlayer, player_of
 
@@ -27,6 +29,12 @@ SHARE, FINAL_SHARE = 0.03, 0.0075  # of the run's timesteps
 LEAST_FINAL_EFFORT = 4000
 KEPT_EVIDENCE = 0.7  # of an entrant's earlier games, from one rating to the next
 RIVALS = 3  # the nearest rungs, which an entrant meets
+MEANINGS = {
+    "elo": "Elo; random play is 0",
+    "return": "in returns; random play is 0",
+    "worst_return": "its worst mean return, less random play's",
+    "exploitability": "random play's exploitability, less its own",
+}
 
 Met = list[tuple[float, Record]]  # rivals' ratings, and an entrant's records against them
 
@@ -34,7 +42,7 @@ Met = list[tuple[float, Record]]  # rivals' ratings, and an entrant's records ag
 class Ladder:
     """An entrant is one agent, or with fixed seats one for each learning policy."""
 
-    def __init__(self, host: Host, seed: int, network: NetworkClass | None, device: str) -> None:
+    def __init__(self, host: Host, seed: int, network: str | None, device: str) -> None:
         self.host, self.spec, self.seed, self.network, self.device = host, host.spec, seed, network, device
         self.rungs: list[dict[str, Any]] = [{"rating": 0.0, "snapshots": []}]
         self.ratings: dict[str, float] = {}
@@ -53,49 +61,29 @@ class Ladder:
     def decisions(self) -> Decisions | None:
         return small_tree_of(self.spec)
 
-    @property
-    def exact(self) -> bool:
-        """Whether a rating is how much less exploitable than random play the entrant is. Runs of 0.1 keep their Elo."""
-        return not self.spec.perfect_information and self.spec.stakes_vary is not None and bool(self.decisions)
-
-    @property
-    def in_elo(self) -> bool:
-        return self.spec.competitive and not (self.spec.stakes_vary or self.exact)
+    @cached_property
+    def measure(self) -> Measure:
+        """A run of version 0.1, which never tested the stakes, keeps its Elo."""
+        return Measure.of(self.spec, solved=self.spec.stakes_vary is not None and bool(self.decisions))
 
     def meaning(self) -> str:
-        if not self.spec.competitive:
-            return "mean return"
-        if self.exact:
-            return "rating (random play's exploitability, less its own)"
-        if rewards_bluffing(self.spec):
-            return "rating (its worst mean return, less random play's)"
-        return "rating (Elo; random play is 0)" if self.in_elo else "rating (in returns; random play is 0)"
-
-    def affordable(self, timesteps: int) -> bool:
-        return self.effort + self.cost <= SHARE * timesteps
+        return f"rating ({MEANINGS[self.measure.name]})" if self.spec.competitive else "mean return"
 
     def rate(
-        self,
-        name: str,
-        agents: Sequence[Agent],
-        max_effort: float = np.inf,
-        *,
-        effort: float | None = None,
-        searched: dict[int, Record] | None = None,
-        promote: bool = True,
+        self, name: str, agents: Sequence[Agent], effort: float, searched: dict[int, Record], promote: bool = True
     ) -> float | None:
-        """The entrant's new rating, from games that take about `effort`, or None if they outlasted `max_effort`.
+        """The entrant's new rating, from games that take about `effort`, or None if they took far more.
 
         `searched` holds its records against the search anchors.
         """
-        rounds = self.rounds if effort is None else self._rounds_for(effort)
-        limit = min(max_effort, 8 * self.cost * rounds / self.rounds)
+        rounds = self._rounds_for(effort)
+        limit = 8 * self.cost * rounds / self.rounds
         if not self.spec.competitive:
             rating = self._mean_returns([player_of(agents)], 2 * rounds, limit)[0]
-        elif self.exact:
+        elif self.measure.exact:
             rating = self._exact_rating(agents)
         else:
-            rating = self._climb(name, agents, rounds, limit, searched or {}, promote)
+            rating = self._climb(name, agents, rounds, limit, searched, promote)
         if np.isnan(rating):
             self.cost *= 1 if stops.wanted() else 4
             return None
@@ -108,7 +96,7 @@ class Ladder:
         least = LEAST_FINAL_EFFORT if self.spec.fast else min(LEAST_FINAL_EFFORT, timesteps / 10)
         budget = max(FINAL_SHARE * timesteps, least)
         rounds, line_ups = self._rounds_for(budget / len(entrants)), list(entrants.values())
-        if self.exact:
+        if self.measure.exact:
             found = [self._exact_rating(agents) for agents in line_ups]
         elif self.cost / self.rounds > budget:
             return
@@ -127,45 +115,37 @@ class Ladder:
         self.searches.load_state_dict(state.get("searches", {}))
         vars(self).update({name: value for name, value in state.items() if name != "searches"})
 
-    def anchors(self) -> list[Player]:
-        """Random play and the top rung."""
-        return [self._rung(index) for index in sorted({0, len(self.rungs) - 1})]
-
     def _climb(
         self, name: str, agents: Sequence[Agent], rounds: int, limit: float, searched: dict[int, Record], promote: bool
     ) -> float:
         anchored, top = self.searches.rated(searched), len(self.rungs) - 1
         met = self._meet_rungs(agents, self._nearest(self.ratings.get(name, np.inf)), rounds, limit)
         rating = self._fit(met + anchored)
-        gap = self.spec.stake / 2 if self.spec.stakes_vary else ELO * log_odds(np.array(PROMOTION))
+        gap = self.measure.stake / 2 if self.measure.in_returns else ELO * log_odds(np.array(PROMOTION))
         if promote and rating >= self.rungs[top]["rating"] + gap:
             # A second match, so that a lucky first one is not frozen into the scale.
             second = self._meet_rungs(agents, [top], rounds, limit)
             rating = self._fit(met + second + anchored)
-            if rating >= self.rungs[top]["rating"] + gap and all(self._is_clear(record) for _, record in second):
+            clear = all(self.measure.interval(record)[0] > self.measure.even for _, record in second)
+            if clear and rating >= self.rungs[top]["rating"] + gap:
                 self.rungs.append({"rating": rating, "snapshots": [agent.snapshot() for agent in agents]})
         if not np.isnan(rating):
             self.searches.learn(rating, searched)
-            if self.in_elo:
+            if self.measure.name == "elo":
                 rating = self._steadied(name, rating, sum(record.evidence for _, record in met + anchored))
         return rating
 
     def _steadied(self, name: str, rating: float, games: float) -> float:
         """A slow game affords few games for each rating, so earlier ones count too, unless these contradict them."""
         before, kept = self.ratings.get(name, rating), KEPT_EVIDENCE * self.evidence.get(name, 0.0)
-        error = (
-            2.5 * ELO * (1 / games + 1 / kept) ** 0.5 if kept else 0.0
-        )  # of the difference, in games of about 3 to 1
+        error = 2.5 * ELO * (1 / games + 1 / kept) ** 0.5 if kept else 0.0  # of the difference, at about 3 to 1
         kept *= abs(rating - before) < 2.5 * error
         self.evidence[name] = float(games + kept)
         return (games * rating + kept * before) / (games + kept)
 
-    def _is_clear(self, record: Record) -> bool:
-        return record.bounds(self.spec)[0] > (0 if self.spec.stakes_vary else 0.5)
-
     def _round_robin(self, line_ups: list[list[Agent]], rungs: list[int], rounds: int, limit: float) -> list[float]:
         # Where bluffing pays, what members take from each other says little of how exploitable they are.
-        pairs = [] if rewards_bluffing(self.spec) else list(itertools.combinations(range(len(line_ups)), 2))
+        pairs = [] if self.measure.worst_case else list(itertools.combinations(range(len(line_ups)), 2))
         rounds, seed = max(rounds // 2, 1) if pairs else rounds, self._next_seed()
         met = [self._meet_rungs(agents, rungs, rounds, limit / len(line_ups), seed) for agents in line_ups]
         ratings = [self._fit(own) for own in met]
@@ -184,7 +164,7 @@ class Ladder:
         """A rung far above or below says little. Where bluffing pays, the first always counts: it bounds the rating."""
         distances = [abs(rung["rating"] - min(rating, self.rungs[-1]["rating"])) for rung in self.rungs]
         nearest = np.argsort(distances, kind="stable").tolist()
-        return sorted({0, *nearest[: RIVALS - 1]} if rewards_bluffing(self.spec) else nearest[:RIVALS])
+        return sorted({0, *nearest[: RIVALS - 1]} if self.measure.worst_case else nearest[:RIVALS])
 
     def _meet_rungs(
         self, agents: Sequence[Agent], rungs: list[int], rounds: int, limit: float, seed: int | None = None
@@ -215,25 +195,16 @@ class Ladder:
         return self._floor or 0.0
 
     def _fit(self, met: Met) -> float:
-        rows = [(rating, record.payoff(self.spec), record.evidence) for rating, record in met if record.games]
-        if not rows:
-            return np.nan
-        ratings, payoffs, evidence = np.array(rows).T
-        if not self.spec.stakes_vary:
-            return performance(ratings, payoffs, evidence)
-        implied = ratings + payoffs
-        return float(implied.min() if rewards_bluffing(self.spec) else np.average(implied, weights=evidence))
+        rows = [(rating, self.measure.result(record), record.evidence) for rating, record in met if record.games]
+        return self.measure.rating(*np.array(rows).T) if rows else np.nan
 
     def _exact_rating(self, agents: Sequence[Agent]) -> float:
         assert self.decisions
         return self.decisions.exploitability(RandomPlayer()) - self.decisions.exploitability(player_of(agents))
 
     def _rung(self, index: int) -> Player:
-        if not index:
-            return RandomPlayer(self.matches)
         if index not in self._agents:
-            snapshots = self.rungs[index]["snapshots"]
-            self._agents[index] = [agent_from_snapshot(one, self.network).to(self.device) for one in snapshots]
+            self._agents[index] = agents_from(self.rungs[index]["snapshots"], self.network, self.device)
         return player_of(self._agents[index], self.samples)
 
     def _rounds_for(self, effort: float) -> int:
@@ -268,13 +239,3 @@ def self_play_returns(
     complete = played.finished.reshape(episodes, -1).all(1)
     returns = played.returns.mean(1).reshape(episodes, -1)[complete]
     return returns.mean(0) if complete.any() else np.full(len(players), np.nan), played.effort
-
-
-def tally(scores: np.ndarray, pairs: Sequence[tuple[int, int]], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Square tables of points and games, from `duels`' scores."""
-    points, games = np.zeros((2, count, count))
-    first, second = np.array(pairs).T
-    played, won = (~np.isnan(scores)).sum((0, 2)), np.nansum(scores, (0, 2))
-    games[first, second] = games[second, first] = played
-    points[first, second], points[second, first] = won, played - won
-    return points, games

@@ -4,53 +4,47 @@ from typing import Any
 
 import numpy as np
 
-from arena.games import GameSpec, Host
-from arena.judge.anchors import rewards_bluffing, simple_players
+from arena.games import Host
+from arena.judge.anchors import simple_players
 from arena.judge.exploitability import small_tree_of
+from arena.judge.measure import Measure
 from arena.judge.ratings import nash_average
 from arena.judge.records import Record, meet
-from arena.judge.tournament import Tournament, chance_of_leading
+from arena.judge.tournament import Tournament, chance_of_leading, rate
 
 RESAMPLES = 1000
-MEANINGS = {
-    "elo": "Elo",
-    "return": "mean return",
-    "worst_return": "worst mean return against any one rival",
-    "exploitability": "exact exploitability",
-}
 
 
-def rank(host: Host, held: Tournament, rows: list[dict[str, Any]], seed: int, deadline: float) -> list[dict[str, Any]]:
-    """Add to `rate`'s rows the figures that are made from returns, and sort them. `ranked_by` names the column."""
-    spec, by, columns = host.spec, "elo", {}
-    if spec.stakes_vary:
-        by = "worst_return" if rewards_bluffing(spec) else "return"
-        columns = _from_returns(held, _against_simple_players(host, held, seed, deadline), by, seed)
+def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Measure, list[dict[str, Any]]]:
+    """A row for each player, best first, with its Elo, the figures that are made from returns, and any exact one."""
     knowable = all(entry.agents or entry.source == "random" for entry in held.entries)
-    if knowable and not spec.perfect_information and (decisions := small_tree_of(spec)):
-        by, exact = "exploitability", np.array([decisions.exploitability(entry.player) for entry in held.entries])
-        columns |= {by: exact, "chance_best": chance_of_leading(-exact[None])}
+    decisions = small_tree_of(host.spec) if knowable else None
+    measure, rows, columns = Measure.of(host.spec, solved=bool(decisions)), rate(held, seed, deadline - 1), {}
+    if measure.in_returns:
+        extra = _against_simple_players(host, held, seed, deadline) if measure.worst_case else [[]] * len(rows)
+        columns = _from_returns(held, extra, "worst_return" if measure.worst_case else "return", seed)
+    if measure.exact and decisions:
+        exact = np.array([decisions.exploitability(entry.player) for entry in held.entries])
+        columns |= {measure.name: exact, "chance_best": chance_of_leading(-exact[None])}
     rows = [
         {"order": index} | row | {name: float(column[index]) for name, column in columns.items()}
         for index, row in enumerate(rows)
     ]
-    rows.sort(key=lambda row: row[by] if by == "exploitability" else -row[by])
-    return [row | {"rank": place, "ranked_by": by} for place, row in enumerate(rows, 1)]
+    rows = measure.best_first(rows, lambda row: row[measure.name])
+    return measure, [row | {"rank": place, "ranked_by": measure.name} for place, row in enumerate(rows, 1)]
 
 
-def clear_wins(spec: GameSpec, held: Tournament) -> np.ndarray:
+def clear_wins(measure: Measure, held: Tournament) -> np.ndarray:
     """Whether each row clearly beats each column. The more players, the more evidence that takes."""
     wins = np.zeros((len(held.entries),) * 2, bool)
     for pair, record in held.both_ways().items():
-        wins[pair] = record.verdict(spec, tests=len(held.entries) - 1) > 0
+        wins[pair] = measure.verdict(record, tests=len(held.entries) - 1) > 0
     return wins
 
 
 def _against_simple_players(host: Host, held: Tournament, seed: int, deadline: float) -> list[list[Record]]:
     """By player. A field of similar snapshots may hold nobody who punishes a habit that they share."""
     count = len(held.entries)
-    if not rewards_bluffing(host.spec):
-        return [[] for _ in range(count)]
     simple = list(simple_players(host.spec, seed).values())
     players = [entry.player for entry in held.entries] + simple
     pairs = [(index, count + rival) for index in range(count) for rival in range(len(simple))]

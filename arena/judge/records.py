@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import numpy as np
 from arena import stops
 from arena.games import GameSpec, Host
 from arena.judge.ratings import smoothed
-from arena.judge.statistics import t_bound, wilson
-from arena.play.matches import Played, duel_gains, duel_seats, duels, match_opening
+from arena.play.matches import Played, duel_gains, duel_seats, duels
 from arena.play.players import Player
 
 
@@ -36,35 +34,9 @@ class Record:
         """From the second player's side. What that one earned is not known."""
         return replace(self, score=1 - self.score, gain=-self.gain, earned=np.nan)
 
-    def payoff(self, spec: GameSpec) -> float:
-        return self.gain if spec.stakes_vary else self.score
-
     def cautious_score(self) -> float:
         """The score, drawn towards a half as far as evidence is lacking."""
         return float(smoothed(self.score * self.evidence, self.evidence))
-
-    def bounds(self, spec: GameSpec) -> tuple[float, float]:
-        """The payoff's 95% interval."""
-        return self._bounds(spec, self.evidence, 0.975)
-
-    def verdict(self, spec: GameSpec, tests: int = 1) -> int:
-        """1 for a clear lead, -1 for a clear loss, else 0. One of so many `tests` needs that much more evidence.
-
-        From a game's real start, repeats count: they show what always happens.
-        """
-        games = self.evidence if match_opening(spec)[1] else self.games
-        low, high = self._bounds(spec, games, 1 - 0.025 / tests)
-        even = 0 if spec.stakes_vary else 0.5
-        return int(low > even) - int(high < even)
-
-    def _bounds(self, spec: GameSpec, games: float, level: float) -> tuple[float, float]:
-        if not games:
-            return np.nan, np.nan
-        if spec.stakes_vary:
-            error = t_bound(games, level) * self.spread / games**0.5
-            return self.gain - error, self.gain + error
-        low, high = wilson(self.score, games, NormalDist().inv_cdf(level))
-        return float(low), float(high)
 
 
 def count_evidence(lines: np.ndarray, seated: np.ndarray) -> tuple[int, float]:

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ import numpy as np
 from arena import stops
 from arena.errors import RunError
 from arena.games import Host
-from arena.judge.ladder import tally
 from arena.judge.ratings import bradley_terry, log_odds, nash_average, smoothed
 from arena.judge.records import Record, meet, records_of
-from arena.judge.statistics import mean_interval, wilson
+from arena.judge.statistics import mean_interval
 from arena.nn import Agent
 from arena.play import Player, duels
 from arena.play.matches import Played
@@ -41,23 +40,14 @@ class Tournament:
     scores: np.ndarray  # [round, pair, 2], NaN where unfinished
     seated: np.ndarray  # [game, seat], finished games only
     returns: np.ndarray  # [game, seat]
-    distinct: np.ndarray  # [player, player]: games that were not repeats of one another
-    effective: np.ndarray | None = None  # the same, less what is lost by counting some more often than others
-    records: list[Record] = field(default_factory=list)  # by pair
+    records: list[Record]  # by pair
 
-    @property
-    def evidence(self) -> np.ndarray:
-        """[player, player]: the number of games that intervals and ratings rest on."""
-        return self.distinct if self.effective is None else self.effective
-
-    def table(self) -> np.ndarray:
-        points, games = tally(self.scores, self.pairs, len(self.entries))
-        with np.errstate(invalid="ignore"):
-            return points / games
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        with np.errstate(invalid="ignore"):
-            return wilson(self.table(), self.evidence)
+    def table(self, column: str = "score") -> np.ndarray:
+        """[player, player]: one field of their records, or NaN where they have not met."""
+        table = np.full((len(self.entries),) * 2, np.nan)
+        for pair, record in self.both_ways().items():
+            table[pair] = getattr(record, column)
+        return table
 
     def both_ways(self) -> dict[tuple[int, int], Record]:
         """The record of each player against each that it met."""
@@ -96,12 +86,8 @@ def hold(
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
     columns = [np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "finished", "lines")]
     played, finished = Played(columns[0], columns[1], columns[2], columns[3], 0), ~np.isnan(scores).ravel()
-    records = records_of(spec, scores, played)
-    distinct, effective = np.zeros((2, len(players), len(players)))
-    for (i, j), record in zip(pairs, records, strict=True):
-        distinct[i, j], effective[i, j] = distinct[j, i], effective[j, i] = record.distinct, record.evidence
     return Tournament(
-        entries, pairs, scores, played.seated[finished], played.returns[finished], distinct, effective, records
+        entries, pairs, scores, played.seated[finished], played.returns[finished], records_of(spec, scores, played)
     )
 
 
@@ -116,7 +102,7 @@ def lacks_variety(host: Host, entries: Sequence[Entry], seed: int, deadline: flo
 
 def rate(tournament: Tournament, seed: int, deadline: float) -> list[dict[str, Any]]:
     """Elo and Nash figures for each player, with their spread when the games are resampled."""
-    games = np.rint(tournament.evidence)
+    games = np.rint(np.nan_to_num(tournament.table("evidence")))
 
     def figures(table: np.ndarray) -> tuple[np.ndarray, ...]:
         points = np.nan_to_num(table) * games

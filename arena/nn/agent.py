@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.common.user_code import load_object, their_traceback
-from arena.errors import UserError
-from arena.games import Games, GameSpec, Where
+from arena.common.user_code import load_object
+from arena.games import Games, GameSpec, Where, find_global_state
 from arena.games.symmetries import group_of
 from arena.nn import networks
+from arena.nn.critic import Critic
 from arena.nn.distributions import ActionDistribution, Mixture
 from arena.nn.fast import run_fast
 from arena.nn.forecast import Forecast
-from arena.nn.onlooker import Onlooker
 from arena.nn.recurrent import Core, flags_in, marked_entries
 from arena.nn.scale import Moments, Scale, moments
 from arena.nn.tying import follow_weights, tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
-_FOR_TRAINING = "onlooker.", "forecast."
+_CRITIC = "onlooker"  # its name in stored weights
+_FOR_TRAINING = f"{_CRITIC}.", "forecast."
 
 
 @dataclass
@@ -47,8 +47,7 @@ class Agent(nn.Module):
     """Maps rows of observations, masks and seats to actions and values, for any seat of one game."""
 
     identity: Tensor
-    onlooker: Onlooker  # if a script gives it one
-    forecast: Forecast  # likewise
+    forecast: Forecast  # after `add_forecast`
 
     def __init__(
         self, spec: GameSpec, design: Design, network: str | NetworkClass | None = None, tie_mirror_images: bool = True
@@ -81,7 +80,7 @@ class Agent(nn.Module):
             features = design.width if network else layout.choices * -(-design.width // layout.choices)
             self.sequel = networks.Network((), features, num_outputs, kind="", width=design.width, depth=design.depth)
             sizes = *sizes[:2], features
-        self._network_outputs = sizes[2]
+        self.network_outputs = sizes[2]
         if own_class := load_network_class(network):
             self.network = own_class(*sizes)
         elif layout.kind == "relations":
@@ -104,6 +103,21 @@ class Agent(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.identity.device
+
+    @property
+    def critic(self) -> Any:
+        return self._modules.get(_CRITIC)
+
+    def add_critic(self, critic: Critic | None = None) -> None:
+        """A network of its own that sees the whole game, so that nothing which it sees can reach the policy.
+
+        By default it gives values, from the global state and from what the seat knows, which decides how that plays on.
+        """
+        width, depth, own = self.design.width, max(self.design.depth, 1), self.layout.vector_size + self.memory_size
+        self.add_module(_CRITIC, critic or Critic(self.spec, find_global_state(self.spec), width, depth, beside=own))
+
+    def add_forecast(self) -> None:
+        self.forecast = Forecast(self.layout, self.design.width)
 
     def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
         """The network's raw outputs, and values in the game's own units. Any memory is blank."""
@@ -131,7 +145,7 @@ class Agent(nn.Module):
         features = self._encode(obs, seat)
         memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
         features, memory = self.core(features, flags_in(self.layout, obs), memory)
-        return *self._decide(features), memory
+        return *self._decode(features), memory
 
     def _run_network(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
         rounds, compiles = self.precision == "bfloat16", self.compiles and torch.is_grad_enabled()
@@ -144,10 +158,10 @@ class Agent(nn.Module):
         body: Any = self.sequel or self.network
         grid, vector = self._inputs(obs, seat)
         if self.sequel:
-            grid, vector = None, nn.functional.layer_norm(self.network(grid, vector)[0], [self._network_outputs])
+            grid, vector = None, nn.functional.layer_norm(self.network(grid, vector)[0], [self.network_outputs])
         return body.encode(grid, vector)
 
-    def _decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def _decode(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The layers after it."""
         body: Any = self.sequel or self.network
         outputs, value = body.decide(features)
@@ -162,10 +176,10 @@ class Agent(nn.Module):
         mixture = Mixture(options, each[..., -2].log_softmax(1), self.in_returns(each[..., -1]))
         return mixture, (mixture.log_weights.exp() * mixture.values).sum(1)
 
-    def own_vector(self, obs: Tensor) -> Tensor:
-        """The observations without their grid, standardised."""
+    def _central_values(self, global_states: Tensor, obs: Tensor, seats: Tensor, memories: Tensor | None) -> Tensor:
         vector = obs[:, self.layout.grid_size :].float()
-        return self.vector_scale(vector) if self.vector_scale else vector
+        own = [self.vector_scale(vector) if self.vector_scale else vector] + ([] if memories is None else [memories])
+        return self.in_returns(self.critic(global_states, seats, *own)[1])
 
     def in_returns(self, standard: Tensor) -> Tensor:
         """Values as a network gives them, in the game's own units."""
@@ -181,33 +195,48 @@ class Agent(nn.Module):
         outputs, value, memory = self._outputs(obs, seat, memory)
         return *self._answers(outputs, value, mask), memory
 
-    def unroll(
-        self, obs: Tensor, mask: Tensor, seat: Tensor, memories: Tensor, tracks: Tensor
-    ) -> tuple[ActionDistribution, Tensor, Tensor]:
-        """As a plain call, through time, and also gives the features that leave the memory.
-
-        Each run of rows from one track starts from its first row's memory.
-        """
-        assert self.core
-        features = self.core.unroll(self._encode(obs, seat), flags_in(self.layout, obs), memories, tracks)
-        return *self._answers(*self._decide(features), mask), features
-
     def recall(self, games: Games, where: Where, final: bool = False) -> Any:
         """Its memory in these seats, if it has one. `final` is for episodes that the last step cut short."""
         return self.tensors(games.memories.read(self, where, self.memory_size, final))[0] if self.core else None
 
-    def remember(self, games: Games, where: Where, memory: Tensor | None) -> None:
-        if memory is not None:
-            games.memories.write(self, where, memory.cpu().numpy())
+    def decide(self, games: Games, where: Where, final: bool = False) -> tuple[ActionDistribution, dict[str, Tensor]]:
+        """Look at these acting seats and remember it, once for each decision. Also gives the columns to record:
+        `obs`, `masks`, `seats`, `values`, and any `memories` and `global_states`.
 
-    def take_turn(self, games: Games, where: Where) -> tuple[ActionDistribution, Tensor]:
-        """Look at these acting seats, and remember it. Once for each decision."""
-        seen = self.tensors(games.obs[where], games.mask[where], where[1])
-        if not self.core:
-            return self(*seen)
-        distribution, value, memory = self.step(seen[0], seen[1], seen[2], self.recall(games, where))
-        self.remember(games, where, memory)
-        return distribution, value
+        With `final` it looks instead at the last observations of seats that were cut short, and remembers nothing.
+        """
+        obs, masks, seats = self.tensors((games.final_obs if final else games.obs)[where], games.mask[where], where[1])
+        memories = self.recall(games, where, final)
+        distribution, values, next_memories = self.step(obs, masks, seats, memories)
+        columns = {"obs": obs, "masks": masks, "seats": seats, "values": values}
+        if self.core:
+            columns["memories"] = memories
+            if not final:
+                games.memories.write(self, where, next_memories.cpu().numpy())
+        if self.critic and games.global_state:
+            (states,) = self.tensors((games.final_global_states if final else games.global_states)[where[0]])
+            columns |= {"global_states": states, "values": self._central_values(states, obs, seats, memories)}
+        return distribution, columns
+
+    def evaluate(self, batch: Any) -> tuple[ActionDistribution, Tensor]:
+        """Recorded decisions again, by the present weights. With a critic, values are [2, row]: its own first."""
+        if self.core:
+            distribution, values = self.unroll(batch)
+        else:
+            distribution, values = self.turned(batch.obs, batch.masks, batch.seats)
+        if self.critic:  # its own value still learns, for players and for search
+            memories = batch.memories if self.core else None
+            values = torch.stack([values, self._central_values(batch.global_states, batch.obs, batch.seats, memories)])
+        return distribution, values
+
+    def unroll(self, batch: Any) -> tuple[ActionDistribution, Tensor]:
+        """Through time: each run of rows from one track starts from its first row's memory."""
+        assert self.core
+        encoded, flags = self._encode(batch.obs, batch.seats), flags_in(self.layout, batch.obs)
+        features = self.core.unroll(encoded, flags, batch.memories, batch.tracks)
+        distribution, values = self._answers(*self._decode(features), batch.masks)
+        distribution.features = features
+        return distribution, values
 
     def turned(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
         """As a plain call, but the network sees each row through a random one of the game's symmetries.
@@ -235,7 +264,11 @@ class Agent(nn.Module):
             return [torch.from_numpy(array).pin_memory().to(device, non_blocking=True) for array in arrays]
         return [torch.from_numpy(array).to(device) for array in arrays]
 
-    def track_observations(self, obs: Tensor, moments: Moments = moments) -> None:
+    def track_inputs(self, batch: Any, moments: Moments = moments) -> None:
+        """Count these rows towards the means and spreads by which inputs are standardised."""
+        obs = batch.obs
+        if self.critic:
+            self.critic.track(batch.global_states, batch.seats, moments)
         if self.grid_scale:
             cells = obs[:, : self.layout.grid_size].reshape(-1, self.layout.grid_shape[2])
             self.grid_scale.update(*moments(cells.float()))
@@ -243,8 +276,10 @@ class Agent(nn.Module):
             self.vector_scale.update(*moments(obs[:, self.layout.grid_size :]))
 
     def move_towards(self, other: "Agent", share: float) -> None:
-        for own, theirs in zip(self.state_dict().values(), other.state_dict().values(), strict=True):
-            own.copy_(own.lerp(theirs, share) if own.is_floating_point() else theirs)
+        """Go this share of the way to the other's weights."""
+        theirs = other.state_dict()
+        for name, own in self.state_dict().items():
+            own.copy_(own.lerp(theirs[name], share) if own.is_floating_point() else theirs[name])
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """Take another agent's weights. An opponent model's rows of the head are kept or left out, as needed."""
@@ -259,7 +294,20 @@ class Agent(nn.Module):
             theirs = {name: tensor.shape for name, tensor in weights.items() if name.startswith(prefix)}
             if theirs != {name: tensor.shape for name, tensor in fresh.items()}:
                 weights = {name: tensor for name, tensor in weights.items() if name not in theirs} | fresh
-        self.load_state_dict(_for_playing(self, weights))
+        self.load_own_parts(weights)
+
+    def load_own_parts(self, weights: dict[str, Tensor]) -> None:
+        """Leave out the modules that it lacks, such as those that a script hung on its agent to train with."""
+        self.load_state_dict({name: x for name, x in weights.items() if hasattr(self, name.partition(".")[0])})
+
+    def frozen_copy(self, weights: dict[str, Tensor] | None = None) -> "Agent":
+        """A copy that does not learn, with its own weights or these. It has no critic and no forecast."""
+        twin = copy.deepcopy(self).requires_grad_(False)
+        for name in _FOR_TRAINING:
+            twin._modules.pop(name.removesuffix("."), None)
+        if weights:
+            twin.load_own_parts(weights)
+        return twin
 
     @torch.no_grad()
     def is_finite(self) -> bool:
@@ -283,52 +331,10 @@ def load_network_class(network: str | NetworkClass | None) -> NetworkClass | Non
     return load_object(network) if isinstance(network, str) else network
 
 
-def agent_from_snapshot(snapshot: Snapshot, network: str | NetworkClass | None = None, name: str = "It") -> Agent:
-    """A frozen agent on the CPU."""
-    try:
-        spec, design = GameSpec.from_dict(snapshot["game"]), Design(**snapshot["design"])
-        if design.network and not network:
-            raise UserError(
-                f"{name} was trained with the network {design.network}, and loading never runs code that a file "
-                "names. Pass the class again: --network file.py:Class, or load_policy(path, network=...)."
-            )
-        with torch.random.fork_rng(devices=[]):
-            agent = Agent(spec, design, network if design.network else None, tie_mirror_images=False)
-        agent.load_state_dict(_for_playing(agent, snapshot["weights"]))
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise UserError(f"{name} does not fit its network: {str(error)[:300]}") from None
-    return agent.requires_grad_(False).eval()
-
-
-def try_network(spec: GameSpec, design: Design) -> Agent:
-    """Build an agent, and check that a user's network keeps to the interface."""
-    network, layout = load_network_class(design.network), spec.layout
-    try:
-        with torch.random.fork_rng(devices=[]):
-            agent = Agent(spec, design, network)
-            grid = torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None
-            vector_size = layout.vector_size + spec.num_identities + (agent.counts.size if agent.counts else 0)
-            found = agent.network(grid, torch.zeros(2, vector_size))
-        shapes = [tuple(tensor.shape) for tensor in found]
-    except Exception as error:
-        raise UserError(
-            f"The network {design.network} failed. It is built as Class(grid_shape, vector_size, num_outputs) and "
-            f"called with (grid, vector):\n{their_traceback(error)}"
-        ) from None
-    if shapes != (wanted := [(2, agent._network_outputs), (2,)]):
-        raise UserError(f"For a batch of 2, {design.network} must return shapes {wanted}, but it returned {shapes}.")
-    return agent
-
-
 def _check_ties(agent: Any, _: Any) -> None:
     if (tied := follow_weights(agent.network)) != agent._tied:
         agent._tied = tied
         vars(agent).pop("_turns", None)
-
-
-def _for_playing(agent: Agent, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Without the modules that a script hung on its agent to train with."""
-    return {name: tensor for name, tensor in weights.items() if hasattr(agent, name.partition(".")[0])}
 
 
 def _wide(parts_by_seat: list[list[dict[str, Any]]]) -> bool:

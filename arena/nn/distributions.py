@@ -15,6 +15,8 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 class ActionDistribution:
     """Actions are [batch, branches + dimensions]; log-probabilities and entropies are [batch]."""
 
+    features: Tensor  # after `Agent.unroll`: what left the memory
+
     def __init__(self, layout: Layout, outputs: Tensor, mask: Tensor, log_std: Tensor) -> None:
         self.branches, self.continuous = layout.branches, layout.dimensions > 0
         self._layout, self._outputs = layout, outputs
@@ -54,6 +56,14 @@ class ActionDistribution:
         if self.continuous:
             z = (action[:, self.branches :] - self.mean) / self.log_std.exp()
             total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+        return total
+
+    def kl(self, other: "ActionDistribution") -> Tensor:
+        """KL(self || other), for each row."""
+        total = (self.logits.exp() * (self.logits - other.logits)).sum((1, 2))
+        if self.continuous:
+            wider, z = self.log_std - other.log_std, (self.mean - other.mean) / other.log_std.exp()
+            total = total + ((((2 * wider).exp() + z**2 - 1) / 2 - wider) * self.real).sum(1)
         return total
 
     def entropy(self) -> Tensor:

@@ -1,5 +1,7 @@
 """A head that foretells a seat's next observation. It serves training alone, and players load without it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -24,6 +26,10 @@ class Forecast(nn.Module):
         action = torch.cat([chosen.flatten(1).float(), reals.float()], 1)
         return self.head((self.from_features(self.norm(features)) + self.from_action(action)).relu())
 
-    def flags(self, obs: Tensor) -> Tensor:
-        """What it foretells of these observations."""
-        return flags_in(self.layout, obs)
+    def loss(self, features: Tensor, batch: Any) -> Tensor:
+        """The cross-entropy of each row's forecast with its track's next observation."""
+        logits, shown = self(features[:-1], batch.actions[:-1]), flags_in(self.layout, batch.obs[1:])
+        errors = nn.functional.binary_cross_entropy_with_logits(logits, shown, reduction="none")[
+            batch.tracks.diff() == 0
+        ]
+        return errors.sum() / max(errors.numel(), 1)

@@ -4,16 +4,14 @@
 the observation has none, and `vector` [batch, vector_size]. It returns outputs [batch, num_outputs] and values [batch].
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from math import prod
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from arena.games.symmetries import mirror_group
-from arena.nn.tying import tie
+from arena.games import GameSpec
 
 
 class Block(nn.Module):
@@ -171,6 +169,11 @@ class RelationNetwork(nn.Module):
         return out[..., :-1].transpose(1, 2).flatten(1), (out[..., -1:] * attention).sum((1, 2))
 
 
-def tie_mirror_images(network: Network, shape: Sequence[int]) -> None:
-    """Make a network answer a flipped board with flipped actions and the same value, and keep it so as it learns."""
-    tie(network, mirror_group(shape), prod(shape))
+def network_size(game: GameSpec, sizes: Mapping[int, tuple[int, int]], budget: float) -> dict[str, int]:
+    """The width and depth that `sizes` gives a run of this length, fitted to the game's kind of network."""
+    width, depth = sizes[max(least for least in sizes if least <= budget)]
+    if game.small_tree:  # there is little to remember, and every sample counts
+        width, depth = 64, 1
+    if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
+        return dict(width=width * 3 // 8, depth=depth + 2)
+    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)

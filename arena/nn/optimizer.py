@@ -53,7 +53,7 @@ class Muon:
         self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         # Processes that hold the same gradients may divide the matrices: (this one's rank, their number, their sum).
-        self._team: tuple[int, int, Callable[[Tensor], Tensor]] | None = None
+        self.team: tuple[int, int, Callable[[Tensor], Tensor]] | None = None
         self.by_side: dict[int, list[nn.Parameter]] = {}
         for matrix in matrices:
             self.state[matrix] = {"momentum": torch.zeros_like(matrix)}
@@ -88,7 +88,7 @@ class Muon:
                 tensor.copy_(saved["state"][index][name])
 
     def _directions(self, momenta: list[Tensor]) -> list[Tensor]:
-        rank, size, add_up = self._team or (0, 1, None)
+        rank, size, add_up = self.team or (0, 1, None)
         loads, own = [0] * size, defaultdict(list)  # by the shorter side
         costs = [min(one.shape) ** 2 * (2 * max(one.shape) + 17 * min(one.shape)) for one in momenta]
         for index in sorted(range(len(momenta)), key=lambda index: -costs[index]):

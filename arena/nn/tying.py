@@ -6,21 +6,18 @@ pass. On 6×6 Othello that needs half the games that showing the network turned 
 """
 
 import copy
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from arena.games.symmetries import Symmetry
-
-if TYPE_CHECKING:
-    from arena.nn.networks import Counts, Network
+from arena.nn.networks import Counts, Network
 
 MOST_TIED = 16  # more would leave too few units free
 
 
-def tie(network: "Network", group: Symmetry, grid_size: int, counts: "Counts | None" = None) -> bool:
+def tie(network: Network, group: Symmetry, grid_size: int, counts: Counts | None = None) -> bool:
     """`group` holds every symmetry, one to a row. Returns False, and changes nothing, if one fits no layer."""
     if len(group.cells) > MOST_TIED:
         return False
@@ -35,7 +32,7 @@ def tie(network: "Network", group: Symmetry, grid_size: int, counts: "Counts | N
     return True
 
 
-def follow_weights(network: "Network") -> bool:
+def follow_weights(network: Network) -> bool:
     """Share gradients only if the weights are tied, and say whether they are. Those from another run may not be."""
     head = network.head.weight.detach()
     mean = network.shares["head.weight"].mean_of_twins(head)
@@ -46,7 +43,7 @@ def follow_weights(network: "Network") -> bool:
 
 
 def _twins(
-    network: "Network", group: Symmetry, index: int, grid_size: int, counts: "Counts | None"
+    network: Network, group: Symmetry, index: int, grid_size: int, counts: Counts | None
 ) -> dict[str, np.ndarray]:
     """For each weight, the place of its twin under one symmetry; nothing if there is none."""
     cells, actions = group.cells[index], group.actions[index]
@@ -94,7 +91,7 @@ def _turned_windows(windows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray,
     return (np.array(images), inside) if np.array_equal(cells[windows], windows[images][:, inside]) else None
 
 
-def _turned_vector(entries: np.ndarray, counts: "Counts | None") -> np.ndarray | None:
+def _turned_vector(entries: np.ndarray, counts: Counts | None) -> np.ndarray | None:
     """The vector's entries and then its flags, unless some flag has no twin."""
     flags = list(zip(counts.places.tolist(), counts.values.tolist(), strict=True)) if counts else []
     numbers = {flag: len(entries) + number for number, flag in enumerate(flags)}

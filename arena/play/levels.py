@@ -8,7 +8,7 @@ import numpy as np
 
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Where
-from arena.games.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_search
 from arena.nn import Agent
 from arena.play.players import Player, as_one, player_that
 

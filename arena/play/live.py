@@ -8,13 +8,13 @@ from pettingzoo import AECEnv
 
 from arena.errors import UserError
 from arena.games import GameSpec, describe
-from arena.games.copies import Position, copy_of
-from arena.games.gym_adapters import Keyed
-from arena.games.masks import is_a_list
-from arena.games.pettingzoo_adapters import TurnBased
+from arena.games.adapters.copies import Position, copy_of
+from arena.games.adapters.gym import Keyed
+from arena.games.adapters.masks import is_a_list
+from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
+from arena.games.adapters.zoo import TurnBased
+from arena.games.examining.probe import examine
 from arena.games.pettingzoo_api import CompiledGame
-from arena.games.probe import examine
-from arena.games.sources import BUILT_IN, game_name, make_built_in
 from arena.search import Found, Search, check_searchable
 from arena.search.cache import Evaluate
 

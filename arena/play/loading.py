@@ -8,8 +8,9 @@ from typing import Any
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
 from arena.games import GameSpec
-from arena.games.sources import game_name, make_built_in
-from arena.nn.agent import Agent, NetworkClass, agent_from_snapshot
+from arena.games.adapters.sources import game_name, make_built_in
+from arena.nn.agent import Agent, NetworkClass
+from arena.nn.building import agent_from_snapshot
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
 from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
 

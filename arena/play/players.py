@@ -31,7 +31,7 @@ class NetworkPlayer:
 
     @torch.inference_mode()
     def act(self, games: Games, where: Where) -> np.ndarray:
-        distribution, _ = self.agent.take_turn(games, where)
+        distribution, _ = self.agent.decide(games, where)
         return (distribution.mode() if self.deterministic else distribution.sample()).cpu().numpy()
 
 

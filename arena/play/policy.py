@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from arena.games.conventions import bridge_old_selector
+from arena.games.adapters.conventions import bridge_old_selector
+from arena.games.adapters.gym import Tuples
+from arena.games.adapters.masks import LIST_KEYS, held_by, is_a_list, mask_from_list, own_info
 from arena.games.frames import Frames
-from arena.games.gym_adapters import Tuples
 from arena.games.layout import find_mask
-from arena.games.masks import LIST_KEYS, held_by, is_a_list, mask_from_list, own_info
 from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
 from arena.play.levels import level_of

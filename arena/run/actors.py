@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
+from types import SimpleNamespace
 from typing import Any
 
 from arena import stops
@@ -31,7 +32,7 @@ class Line:
 
 
 class Mailbox:
-    """A colleague's end. A thread keeps reading, so the trainer never waits for a colleague that is waiting for it."""
+    """An actor's end. A thread keeps reading, so the trainer never waits for an actor that is waiting for it."""
 
     def __init__(self, connection: Any) -> None:
         self._line, self._arrived = Line(connection), queue.SimpleQueue[Any]()
@@ -63,26 +64,22 @@ class Mailbox:
                 self._arrived.put(self._line.receive())
 
 
-class Colleagues:
-    """Each runs `work(args, spec, mailbox, seed)` on one thread."""
+class Actors:
+    """Each runs `work(args, spec, mailbox, seed)` on one thread, and ends with the run."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self._lines: dict[str, Line] = {}
         self._processes: dict[str, Any] = {}
+        run.exits.callback(lambda: processes.stop(list(self._processes.values()), grace=0))
 
-    def __enter__(self) -> "Colleagues":
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        processes.stop(list(self._processes.values()), grace=0)
-
-    def start(self, name: str, work: Callable[..., None]) -> None:
-        self._start(name, work, self.run.args, self.run.new_seed())
-
-    def _start(self, name: str, work: Callable[..., None], args: Any, seed: int) -> None:
+    def start(self, name: str, work: Callable[..., None], seed: int | None = None) -> None:
         ours, theirs = processes.CONTEXT.Pipe()
-        arguments = work, args, self.run.spec, theirs, seed
+        run, of_the_library = self.run, work.__module__.startswith("arena.")
+        args = (
+            SimpleNamespace(**vars(run.args)) if of_the_library else run.args
+        )  # so that it need not import the script
+        arguments = work, args, run.spec, theirs, run.new_seed() if seed is None else seed
         self._processes[name] = processes.spawn(name, _work, *arguments, with_script=work.__module__ == "__main__")
         self._lines[name] = Line(ours)
         theirs.close()

@@ -1,8 +1,8 @@
 """What would most help a game, from its traits."""
 
 from arena.games import GameSpec
-from arena.games.copies import obstacle_to_search
-from arena.games.probe import UNDECLARED
+from arena.games.adapters.copies import obstacle_to_search
+from arena.games.examining.probe import UNDECLARED
 
 
 def advice(game: GameSpec, own: str = "", memory: bool = False) -> list[str]:

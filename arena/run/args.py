@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from arena.common.settings import AUTO, setting
 from arena.games import GameSpec
+from arena.games.traits import TraitArgs
 
 
 @dataclass
-class CommonArgs:
+class CommonArgs(TraitArgs):
     env_id: str = setting("connect_four", fixed=True)
     """a built-in game, a PettingZoo id (classic/tictactoe), openspiel/NAME, a Gymnasium id, or file.py:factory"""
     env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"fixed": True})
@@ -33,13 +34,13 @@ class CommonArgs:
     """cpu, cuda, cuda:1 or mps; auto takes a GPU only for a network large enough to gain from it"""
     num_envs: int = setting(AUTO, at_least=1, at_most=2**22)
     """games played at once"""
-    num_processes: int = setting(AUTO, at_least=1, at_most=256, kw_only=True)
+    num_processes: int = setting(AUTO, at_least=1, at_most=256)
     """copies of the script that train side by side; by default 1 if --num-threads or --num-workers is given"""
     num_workers: int = setting(AUTO, at_least=0, at_most=1024)
     """processes that step Python games, or threads that step compiled ones; with 0, the trainer steps them"""
     num_threads: int = setting(AUTO, at_least=1, at_most=1024)
     """threads for the network's arithmetic, in each process"""
-    precision: Literal["auto", "float32", "bfloat16"] = setting("auto", kw_only=True)
+    precision: Literal["auto", "float32", "bfloat16"] = setting("auto")
     """of the hidden layers' arithmetic in training; auto takes bfloat16 for a board, where the hardware has it"""
     game_timeout: float = setting(60, above=0, at_most=10**9)
     """seconds after which a Python game counts as hung"""
@@ -53,26 +54,6 @@ class CommonArgs:
     """a snapshot or run whose weights to start from"""
     opening_moves: int = setting(AUTO, at_least=0, at_most=10_000)
     """each game opens with up to this many random moves, which are not trained on"""
-    teams: tuple[str, ...] = setting((), fixed=True)
-    """a team for each seat (0 1 0 1), or the seats of each team (a,c b,d); by default found by play"""
-    competitive: bool | None = setting(None, fixed=True)
-    """whether one side's gain is another's loss; by default found by play, or true if --teams names two"""
-    stakes_vary: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether some wins are worth more, so that mean returns are judged and not wins; by default found by play"""
-    chance: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether the game has any; by default found by play"""
-    moves_seen: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether every seat sees the others' moves; by default found by play"""
-    perfect_information: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether nothing is hidden; by default, if there is no chance and moves are seen"""
-    copyable: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether a game under way can be copied; by default found by play"""
-    fair_copies: bool | None = setting(None, fixed=True, kw_only=True)
-    """whether a copy with fresh chance holds no secret, such as a shuffled deck; by default found by play"""
-    symmetric: bool | None = setting(None, fixed=True, kw_only=True)
-    """false keeps training from using the game's symmetries; by default they are found or checked by play"""
-    single_player: bool | None = setting(None, fixed=True, kw_only=True)
-    """true for a Gymnasium game that only looks as if one step played several sides"""
     max_snapshots: int = setting(64, at_least=0)
     """snapshots kept for each member, evenly spread over the run; 0 keeps all"""
     cache_megabytes: int = setting(128, at_least=0)

@@ -65,7 +65,7 @@ def _without_followers(
 def _completed(script: Script, spec: GameSpec, settings: dict[str, Any]) -> dict[str, Any] | None:
     args = script.settings(**settings)
     try:
-        script.complete(args, spec, set(settings))
+        script.complete(args, spec)
     except UserError:
         return None
     return vars(args)

@@ -37,9 +37,8 @@ def processes_for(members: int, cores: int, shares_members: bool) -> int:
 
 
 def _choose_processes(script: Script, args: Any, spec: GameSpec) -> int:
-    if not script.members or _is_short(args):
+    if not (members := script.members(args)) or _is_short(args):
         return 1
-    members = script.members(args)
     count = processes_for(members, usable_cores(), script.shares_members)
     if members % count and script.shares_members:
         # Threads share a picture's convolutions well, and a few games are not worth dividing.
@@ -55,11 +54,10 @@ def _is_short(args: Any) -> bool:
 
 def _check(script: Script, args: Any) -> None:
     count, given = args.num_processes, f"--num-processes is {args.num_processes}"
-    if not script.members:
+    if not (members := script.members(args)):
         raise UserError(f"{given}, but {script.name} does not train in copies of itself. Drop it.")
     if ranks.size() > 1:
         raise UserError(f"{given}, but torchrun starts the processes. Give 1, and raise --nproc-per-node.")
-    members = script.members(args)
     if not script.shares_members and count > members:
         raise UserError(f"{given}, but there are only {members} members to train. Give at most that.")
     if script.shares_members and members % count and args.num_envs < count:

@@ -11,9 +11,9 @@ import filelock
 
 from arena.common.config import settings_of, to_yaml
 from arena.errors import _NO_ROOM, RunError, UserError
-from arena.games.sources import game_name
-from arena.run.launch import Setup
+from arena.games.adapters.sources import game_name
 from arena.run.resume import holds_a_run, state_stamp
+from arena.run.setup import Setup
 from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, write_whole
 
 

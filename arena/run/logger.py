@@ -77,11 +77,6 @@ class Board:
     def log(self, tag: str, value: float) -> None:
         self._pending[tag].append(value)
 
-    def write(self, step: int, now: bool = False) -> None:
-        self.write_at([step])
-        if now:
-            self.send()
-
     def write_at(self, steps: list[int]) -> None:
         """Make points of all that has been logged since the last ones."""
         if steps:

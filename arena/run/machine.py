@@ -13,7 +13,8 @@ import torch
 from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.nn.agent import Design, try_network
+from arena.nn.agent import Design
+from arena.nn.building import try_network
 
 atexit.register(gc.freeze)  # or leaving would spend half a second collecting torch's objects
 

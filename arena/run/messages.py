@@ -6,7 +6,8 @@ from pathlib import Path
 from arena import stops
 from arena.common.config import command_line
 from arena.common.settings import flag
-from arena.run.launch import Setup
+from arena.games.traits import explain
+from arena.run.setup import Setup
 
 NEVER_TRAINED = (
     "Warning: this run never trained, so its player is the one that it started with. Give it a higher limit."
@@ -18,9 +19,15 @@ CUT_SHORT = (
 
 def starting(setup: Setup, path: Path) -> str:
     args = setup.args
+    processes = f", {args.num_processes} processes" if args.num_processes > 1 else ""
+    return f"Training on {args.env_id} ({args.device}{processes}) in {path}"
+
+
+def description(setup: Setup) -> str:
+    args = setup.args
     changed = [name for name, default in vars(type(args)()).items() if getattr(args, name) != default]
-    chosen = [f"{name}={getattr(args, name)}" for name in changed if name not in setup.given and name != "device"]
-    return f"Training on {args.env_id} ({args.device}) in {path}\nChosen for this game: {', '.join(chosen)}"
+    chosen = [f"{name}={getattr(args, name)}" for name in changed if name not in setup.given]
+    return "\n".join([*setup.notices, "", *explain(setup.spec), "", "Chosen for this game:", *chosen, ""])
 
 
 def limit_in_words(setup: Setup, name: str) -> str:

@@ -3,6 +3,7 @@
 Alone, every function here does the obvious nothing.
 """
 
+import io
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -15,68 +16,77 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from arena import stops
+from arena.common.local_ranks import LocalRanks
 from arena.common.processes import usable_cores
-from arena.common.siblings import Siblings
 from arena.errors import RunError
-from arena.nn import agent
+from arena.nn import scale
 
 T = TypeVar("T")
 PATIENCE = timedelta(minutes=10)  # for a machine that vanishes; a process that dies is noticed at once
 
 
-_siblings: Siblings | None = None
+_local: LocalRanks | None = None
 _apart = False
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Tensors travel as arrays, which is many times faster."""
-        if type(value) is Tensor and value.is_cpu and not value.requires_grad and value.dtype != torch.bfloat16:
-            return torch.from_numpy, (value.numpy(),)
+        """Tensors travel as arrays, which is many times faster, and names no device that the other rank may lack."""
+        if type(value) is Tensor and not value.requires_grad and value.dtype != torch.bfloat16:
+            return torch.from_numpy, (value.cpu().numpy(),)
         return NotImplemented
 
 
-def _join_siblings(siblings: Siblings, apart: bool) -> None:
-    global _siblings, _apart
-    siblings.pickler = _Pickler
-    _siblings, _apart = siblings, siblings.share(apart)
+def _packed(value: Any) -> bytes:
+    _Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return buffer.getvalue()
 
 
-def _part_from_siblings(error: BaseException | None) -> None:
+def join_local(local: LocalRanks, apart: bool = False) -> None:
+    """The first one's `apart` holds for all."""
+    global _local, _apart
+    local.pack = _packed
+    _local, _apart = local, local.share(apart)
+
+
+def leave_local(error: BaseException | None) -> None:
     """All but the first exit here."""
-    global _siblings, _apart
-    siblings, _siblings, _apart = _siblings, None, False
-    if siblings and siblings.rank:
+    global _local, _apart
+    local, _local, _apart = _local, None, False
+    if local and local.rank:
         if error and not isinstance(error, SystemExit):
-            siblings.report(error)
+            local.report(error)
         raise SystemExit(0)
-    if siblings:
-        siblings.close()
+    if local:
+        local.close()
 
 
-def join() -> None:
+def join(apart: bool = False) -> None:
+    """Under torchrun."""
+    global _apart
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and size() == 1:
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         own_gpu = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # NCCL will not share one
         with _together():
             dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=PATIENCE)
+        _apart = apart
 
 
 def leave() -> None:
-    if size() > 1 and not _siblings:
+    if size() > 1 and not _local:
         dist.destroy_process_group()
 
 
 def size() -> int:
-    if _siblings:
-        return _siblings.size
+    if _local:
+        return _local.size
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def rank() -> int:
-    if _siblings:
-        return _siblings.rank
+    if _local:
+        return _local.rank
     return dist.get_rank() if size() > 1 else 0
 
 
@@ -85,8 +95,13 @@ def leads() -> bool:
     return rank() == 0
 
 
+def are_local() -> bool:
+    """Whether the run has started copies of its script."""
+    return _local is not None
+
+
 def apart() -> bool:
-    """Whether the run's own processes each train other members. If not, they share one member's games."""
+    """Whether the ranks each train other members. If not, they share one member's games."""
     return _apart
 
 
@@ -95,50 +110,50 @@ def own_games(count: int) -> int:
     return count if _apart else len(range(rank(), count, size()))
 
 
-def share(value: T, source: int = 0) -> T:
-    """The value that one rank holds, on every rank."""
+def share(value: T) -> T:
+    """The leading rank's value, on every rank."""
     if size() == 1:
         return value
-    if _siblings:
-        return gather(value)[source] if source else _siblings.share(value)
-    box = [value]
+    if _local:
+        return _local.share(value)
+    box = [_packed(value)]
     with _together():
-        dist.broadcast_object_list(box, source, device=torch.device("cpu"))
-    return box[0]
+        dist.broadcast_object_list(box, 0, device=torch.device("cpu"))
+    return value if leads() else pickle.loads(box[0])
 
 
 def gather(value: T) -> list[T]:
     """Every rank's value, on every rank."""
     if size() == 1:
         return [value]
-    if _siblings:
-        return _siblings.share(_siblings.collect(value))
+    if _local:
+        return _local.share(_local.collect(value))
     values: list[Any] = [None] * size()
     with _together():
-        dist.all_gather_object(values, value)
-    return values
+        dist.all_gather_object(values, _packed(value))
+    return list(map(pickle.loads, values))
 
 
 def collect(value: T) -> list[T]:
     """Every rank's value on the leading rank, and nothing on the others."""
-    if _siblings:
-        return _siblings.collect(value)
+    if _local:
+        return _local.collect(value)
     values = gather(value)
     return values if leads() else []
 
 
 def cores() -> int:
     """The cores that every rank can count on. It is the same on all, so that what follows from it is too."""
-    if _siblings:
+    if _local:
         return max(usable_cores() // size(), 1)
     return min(gather(max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)))
 
 
 def total(tensor: Tensor) -> Tensor:
     """Sum a tensor over the ranks, in place."""
-    if _siblings:
+    if _local:
         flat = tensor.detach().cpu().flatten()  # the tensor's own memory, if it lies on the CPU in one piece
-        _siblings.add_up(flat.numpy())
+        _local.add_up(flat.numpy())
         tensor.copy_(flat.view_as(tensor))
     elif size() > 1:
         with _together():
@@ -149,7 +164,7 @@ def total(tensor: Tensor) -> Tensor:
 def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The count, mean and variance of all ranks' rows together."""
     if size() == 1 or _apart:
-        return agent.moments(rows)
+        return scale.moments(rows)
     count = total(rows.new_full((), len(rows)))
     mean = total(rows.sum(0)) / count.clamp_min(1)
     return count, mean, total((rows - mean).square().sum(0)) / count.clamp_min(1)
@@ -167,15 +182,7 @@ def average_gradients(parameters: Iterable[nn.Parameter], rows: int) -> None:
         weight.grad = gradient.view_as(weight)
 
 
-class Peers:
-    """Who trains a member together: all ranks (unless they are `apart`), or this one alone."""
-
-    def __init__(self, all_ranks: bool) -> None:
-        self.moments = moments if all_ranks else agent.moments
-        self.average_gradients = average_gradients if all_ranks else lambda parameters, rows: None
-
-
-class _Relay:
+class Relay:
     """Where ranks are `apart`, what the others report is written by the leading one."""
 
     def __init__(self) -> None:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -17,18 +16,19 @@ from arena import stops
 from arena.common.config import settings_of
 from arena.common.processes import PARENT
 from arena.errors import GameError, RunError
-from arena.games import Host, Overview, find_overview, game_seeds
-from arena.games.host import useful_workers
+from arena.games import Host, game_seeds
+from arena.games.stepping.host import useful_workers
+from arena.nn import Agent
 from arena.run import messages, ranks
 from arena.run.advice import advice
 from arena.run.args import LIMITS
 from arena.run.folder import RunFolder
-from arena.run.launch import Setup
 from arena.run.logger import Board
 from arena.run.machine import tune_process
 from arena.run.marks import Marks
 from arena.run.progress import Progress
-from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool
+from arena.run.setup import Setup
+from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool, write_whole
 
 # Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
 CLOSING_SHARE, OVERTIME = 0.025, 3.0
@@ -48,7 +48,7 @@ class Diverged(RunError):
 
 
 class Run:
-    """Use as `with Run(setup) as run: while run.continues(): ...; run.advance(timesteps)`.
+    """A loop of one's own is `while run.continues(): ...; run.advance(timesteps)`.
 
     Where a script runs as several processes, every rank has one, and only the leading rank's writes anything.
     """
@@ -73,17 +73,18 @@ class Run:
         self._parts: dict[str, Stateful] = {}
         self._saved_at = -np.inf
         self._saved_iteration = -1
-        self._display, self._exits = Progress(), ExitStack()
+        self._display, self.exits = Progress(), ExitStack()
         self.has_trained = True  # a script may play for some iterations before it learns anything
         self._streams = 0
+        self._said: set[str] = set()
         self._error: BaseException | None = None
-        self._relay = ranks._Relay()
-        self._log = self._relay.to_leader(self._write_log)
+        self.relay = ranks.Relay()
+        self._log = self.relay.to_leader(self._write_log)
 
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
         with ExitStack() as exits:
-            exits.push(lambda kind, error, traceback: ranks._part_from_siblings(error or self._error))
+            exits.push(lambda kind, error, traceback: ranks.leave_local(error or self._error))
             exits.enter_context(stops.noting())
             if self.leads:
                 self.folder = RunFolder(self.setup)
@@ -93,7 +94,7 @@ class Run:
                 self.board = Board(self.path, args, settings_of(args), state and state["board"], self.timesteps)
                 exits.callback(self.board.close)
             self.pool = SnapshotPool(
-                self.path / POOL_FOLDER, args.max_snapshots, args.cache_megabytes * 2**20, args.device, self.say
+                self.path / POOL_FOLDER, args.max_snapshots, args.cache_megabytes * 2**20, notify=self.say
             )
             self._parts["pool"] = self.pool
             if state:
@@ -104,10 +105,10 @@ class Run:
             self.pool.tidy(self.iteration)
             tune_process(args.num_threads, self.new_seed())
             self.rng = np.random.default_rng(self.new_seed())
-            self._exits = exits.pop_all()
+            self.exits = exits.pop_all()
         self._began, self._first_timestep = time.monotonic(), self.timesteps
         self._first_progress = self.fraction_done()
-        if args.max_seconds and (self.leads or not ranks._siblings):  # the first of those ends the others
+        if args.max_seconds and (self.leads or not ranks.are_local()):  # the first of those ends the others
             stops.requests.deadline = self._began + max(args.max_seconds - self._earlier_seconds, 0) + OVERTIME
         if args.resume:
             self.say(f"Resuming {self.path} at iteration {self.iteration}, timestep {self.timesteps:,}.")
@@ -115,8 +116,10 @@ class Run:
                 self.say(messages.no_further(self.setup, self._limit_reached()))
         else:
             self.say(messages.starting(self.setup, self.path))
-        for notice in self.setup.notices:
-            self.say(notice)
+        self.say("\n".join(self.setup.notices))
+        if self.leads and not (about := self.path / "description.txt").exists():
+            write_whole(about, messages.description(self.setup).encode())
+            self.say("The evidence for each trait, and the settings chosen, are in the run's description.txt.")
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
@@ -126,7 +129,7 @@ class Run:
             stops.ask(signal.SIGINT)
         elif isinstance(error, stops.Stopped):
             stops.ask(error.number)
-        with self._exits:
+        with self.exits:
             self._display.close()
             finished = (error is None or cut_short) and not self.signal
             if error is None or cut_short or (isinstance(error, GameError) and self._saved_iteration >= 0):
@@ -146,12 +149,11 @@ class Run:
         return cut_short
 
     def _closing_lines(self, cut_short: bool) -> list[str]:
+        lines = [*self.summary, *advice(self.spec, self.setup.advice, self.setup.design.memory > 0)]
         if not (self.iteration and self.has_trained):
             lines = [messages.NEVER_TRAINED]
         elif cut_short or time.monotonic() > stops.requests.deadline:
-            lines = [*self.summary, messages.CUT_SHORT]
-        else:
-            lines = self.summary
+            lines.append(messages.CUT_SHORT)
         limit = messages.limit_in_words(self.setup, self._limit_reached())
         return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit)]
 
@@ -178,14 +180,13 @@ class Run:
         """What a snapshot records of where it came from."""
         return {"script": self.setup.script, "iteration": self.iteration, "timesteps": self.timesteps}
 
-    @cached_property
-    def overview(self) -> Overview:
-        """The most that training can see of the game."""
-        return find_overview(self.spec)
-
-    def advise(self, own: str = "", memory: bool = False) -> None:
-        """End the summary with what would most help this game. `own` is the script's piece of advice."""
-        self.summary += advice(self.spec, own, memory)
+    def prepare(self, agent: Agent) -> Agent:
+        """Load any --init-from, and put the agent on --device at --precision."""
+        if initial := self.setup.initial:  # with fixed seats, the weights that trained in this agent's
+            fitting = [snapshot for snapshot in initial if snapshot["design"]["seats"] == agent.design.seats]
+            agent.start_from((fitting or initial)[0]["weights"])
+        agent.precision = self.args.precision
+        return agent.to(self.args.device).eval()  # dropout and batch statistics would make play and learning differ
 
     def new_seed(self) -> int:
         """The seed of a stream that no other rank, launch or caller has."""
@@ -196,8 +197,8 @@ class Run:
         """Somewhere to run games, closed with the run."""
         workers = self.args.num_workers
         if workers is None and ranks.size() > 1:
-            workers = useful_workers(self.spec, capacity, ranks.cores()) if ranks._siblings else 0
-        return self._exits.enter_context(Host(self.spec, capacity, workers, self.args.game_timeout))
+            workers = useful_workers(self.spec, capacity, ranks.cores()) if ranks.are_local() else 0
+        return self.exits.enter_context(Host(self.spec, capacity, workers, self.args.game_timeout))
 
     def keep(self, name: str, part: Part) -> Part:
         """Save `part` with the run from now on, and restore it if this run is a resumed one."""
@@ -209,6 +210,11 @@ class Run:
     def say(self, message: str) -> None:
         if self.leads:
             self._display.say(message)
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(message)
 
     def log(self, tag: str, value: float) -> None:
         self._log(tag, float(value))
@@ -272,7 +278,7 @@ class Run:
         if not (self.folder and self.board):
             return
         if final:
-            self.board.write(self.marks.last(self.timesteps))
+            self.board.write_at([self.marks.last(self.timesteps)])
         self.folder.save_state(
             {
                 **self.origin,

@@ -4,10 +4,11 @@ import filecmp
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from arena import stops
 from arena.common.processes import HOME
+from arena.common.settings import fill
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.nn import Design
@@ -15,18 +16,35 @@ from arena.nn import Design
 
 @dataclass
 class Script:
-    """`complete(args, game, stated)` fills in automatic settings and checks the whole. `stated` names the settings
-    that a flag, a file or a resumed run gave. It returns those without effect, each with the reason.
-    """
+    """A subclass checks the flags of one of our scripts, and of its copies. This one only applies the recipe."""
 
-    file: str | None
+    file: str
+    help: str | None
     settings: type
-    complete: Callable[[Any, GameSpec, set[str]], dict[str, str]]
-    copy_of: str  # runs of version 0.1 recorded this name, whichever copy made them
-    design: Callable[[Any], Design] | None = None  # of its agents, where the common flags do not say it all
-    # Without this, it runs as one process. With it: how many members could train at once, each in its own.
-    members: Callable[[Any], int] | None = None
-    shares_members: bool = True  # whether several processes can also train one member together
+    recipe: Callable[..., dict[str, Any]]
+
+    original: ClassVar[str] = ""  # runs of version 0.1 recorded this name, whichever copy made them
+    shares_members: ClassVar[bool] = True  # whether several processes can train one member together
+
+    def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
+        """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
+        fill(args, self.recipe(args, game))
+        return {}
+
+    def design(self, args: Any) -> Design:
+        return Design(args.width, args.depth, args.network)
+
+    def members(self, args: Any) -> int:
+        """How many could train at once, each in its own process; 0 for a script that runs as one."""
+        return 0
+
+    def scheme(self, args: Any, game: GameSpec) -> list[str]:
+        """What a run says about how it will learn."""
+        return []
+
+    def advice(self, args: Any, game: GameSpec) -> str:
+        """A flag that would help this game, if there is one."""
+        return ""
 
     @property
     def is_the_program(self) -> bool:
@@ -35,23 +53,21 @@ class Script:
 
     @property
     def name(self) -> str:
-        return Path(self.file).stem if self.file else self.copy_of
+        return Path(self.file).stem
 
     @property
-    def recorded_file(self) -> str | None:
-        if not self.file:
-            return None
+    def recorded_file(self) -> str:
         path = Path(self.file).resolve()
         return path.name if path.parent == HOME else str(path)
 
     def require_own(self, run: Path, state: dict[str, Any]) -> None:
         """A script may be edited or moved between launches, but a namesake that differs from it is another."""
         maker = state.get("script_file")
-        if maker and self.file:
+        if maker:
             path = HOME / maker
             own = state["script"] == self.name and (not path.exists() or filecmp.cmp(path, self.file, shallow=False))
             maker = path if state["script"] == self.name else maker
         else:
-            own = state["script"] == self.copy_of
+            own = state["script"] == self.original
         if not own:
             raise UserError(f"{run} was made by {maker or state['script'] + '.py'}. Resume it with that script.")

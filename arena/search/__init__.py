@@ -4,7 +4,3 @@ It imports numba, so other folders import it only when they search."""
 from arena.search.cache import cached
 from arena.search.positions import check_searchable
 from arena.search.puct import Found, Roots, Search, SearchPlayer, Trees, draw_moves, network_evaluator, value_units
-
-# isort: split
-from arena.search.puct import FULL_BATCH, LARGEST_FOREST  # only because they were released here
-from arena.search.tree import UNTRIED_PENALTY

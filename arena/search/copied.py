@@ -10,11 +10,11 @@ import numpy as np
 
 from arena.common.user_code import failure
 from arena.games import GameSpec
-from arena.games.adapters import Adapter
-from arena.games.copies import Mould, Position
-from arena.games.generators import Generators
-from arena.games.open_spiel import OpenSpiel
-from arena.games.watchdog import watchdog
+from arena.games.adapters.base import Adapter
+from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.generators import Generators
+from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.stepping.watchdog import watchdog
 from arena.search.positions import Leaves, Positions, is_a_plain_duel
 
 MOST_REPLAYED = 8  # moves, to reach a node that has no mould

@@ -12,7 +12,7 @@ from numba import njit
 
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_search
 from arena.games.rules import _earned, allow, observe, play
 
 UNKNOWN = 2  # beside the exact results -1, 0 and 1
@@ -38,18 +38,10 @@ def is_a_plain_duel(spec: GameSpec) -> bool:
 
 
 class Positions:
-    """`Positions(spec)` gives the kind that suits the game.
-
-    After each call, `earned[leaf, seat]` has the rewards since the root.
-    """
+    """After each call, `earned[leaf, seat]` has the rewards since the root."""
 
     earned: np.ndarray
     most_states = np.inf  # to hold at once
-
-    def __new__(cls, spec: GameSpec) -> "Positions":
-        from arena.search.copied import Copied
-
-        return super().__new__(cls if cls is not Positions else Compiled if spec.compiled else Copied)
 
     def __init__(self, spec: GameSpec) -> None:
         self.spec, self.layout, self.teams = spec, spec.layout, np.array(spec.teams)

@@ -73,7 +73,7 @@ class Search:
         check_searchable(spec)
         self._timeout = timeout
         self.spec, self.simulations, self.c_puct, self.rng = spec, simulations, c_puct, np.random.default_rng(seed)
-        self.positions = Positions(spec)
+        self.positions: Positions = Compiled(spec) if spec.compiled else Copied(spec)
         self._last: tuple[tree.Forest, dict[int, Any]] | None = None
 
     def run(

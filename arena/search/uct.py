@@ -11,9 +11,9 @@ from arena.common.processes import usable_cores
 from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_search
 from arena.games.rules import _earned, _has_bits, _legal_bits, _random_move, allow, play, random_below, random_bit
-from arena.games.workers import PythonGames
+from arena.games.stepping.workers import PythonGames
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000

@@ -12,15 +12,14 @@ from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
-from arena.games.probe import AS_SAVED, UNDECLARED, examine
-from arena.games.traits import overrides_in, traits_of
+from arena.games.examining.probe import AS_SAVED, UNDECLARED, examine
+from arena.games.traits import TraitArgs, overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.levels import Level, player_at
 from arena.play.loading import check_same_game, is_trained, load_agents, load_player, load_snapshots
 from arena.play.players import Player, player_of, player_that
-from arena.tools._games import TraitArgs
 from arena_utils import POOL_FOLDER, DamagedFile, SnapshotId, listed_snapshots, load_file, load_state
 
 MOST_COMPARED = 100  # of a member's snapshots

@@ -11,9 +11,9 @@ from arena.common.config import parse_tool
 from arena.common.user_code import their_traceback
 from arena.errors import RunError, UserError
 from arena.games import Games, GameSpec, Host, game_seeds
-from arena.games.probe import examine
+from arena.games.adapters.sources import make_built_in
+from arena.games.examining.probe import examine
 from arena.games.rule_calls import RuleCalls
-from arena.games.sources import make_built_in
 from arena.run import setting
 
 LONGEST_GAME = 10_000

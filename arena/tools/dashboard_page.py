@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 from arena.errors import UserError
 from arena.judge import plots
 from arena.judge.anchors import usual_search
-from arena.judge.ranking import MEANINGS
+from arena.judge.measure import Measure
 from arena.play.loading import is_trained
 from arena.tools._results import RunFacts, is_run, python_command, read_run, read_table, run_of, stale_runs
 from arena.tools._scripts import script_command
@@ -44,10 +44,6 @@ def result(folder: Path, name: str) -> list[dict[str, str]]:
 def missing(what: str, *command: Any) -> None:
     st.info(f"There is no {what} here yet. This makes it:")
     _offer(*command)
-
-
-def player_in(folder: Path) -> Any:
-    return folder if is_run(folder) else "RUN"
 
 
 def best_player(folder: Path) -> None:
@@ -120,7 +116,9 @@ def ratings_over_time(folder: Path) -> None:
         lines.setdefault(row["history"], []).append(list(map(float, point)))
     if lines:
         _mark_if_stale(folder, ratings)
-        st.pyplot(plots.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", f"snapshots' {MEANINGS[by]}"))
+        st.pyplot(
+            plots.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", f"snapshots' {Measure(by).words}")
+        )
     elif facts and facts.spec.competitive:
         missing("comparison of its snapshots", *_evaluate(folder))
 
@@ -226,7 +224,7 @@ def _is_ours(folder: Path) -> bool:
 def _best_in_evaluation(folder: Path, ratings: list[dict[str, str]]) -> None:
     best, by = ratings[0], ratings[0].get("ranked_by", "elo")
     sure = f"Its interval runs from {float(best['elo_low']):.0f} to {float(best['elo_high']):.0f}."
-    if by == "exploitability":
+    if Measure(by).exact:
         sure = "That figure is exact, so the order is certain."
     elif "chance_best" in best:
         chance, rival = float(best["chance_best"]), max(ratings[1:], key=lambda row: float(row["chance_best"]))
@@ -234,7 +232,9 @@ def _best_in_evaluation(folder: Path, ratings: list[dict[str, str]]) -> None:
         sure += (
             ": a clear lead." if chance >= SURE else f", and {rival['player']} in {float(rival['chance_best']):.0%}."
         )
-    _headline("Best", best["player"], f"Of {len(ratings)} players, by {MEANINGS[by]}: {float(best[by]):.4g}. {sure}")
+    _headline(
+        "Best", best["player"], f"Of {len(ratings)} players, by {Measure(by).words}: {float(best[by]):.4g}. {sure}"
+    )
     source = Path(best["source"])
     if is_run(folder) and "pool" in source.parts:  # the run may have moved since
         source = folder.joinpath(*source.parts[-4:])

@@ -15,11 +15,10 @@ from arena.common.processes import usable_cores
 from arena.common.settings import setting
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.host import WORTH_SHARING
-from arena.games.probe import STEP_SECONDS, Examination, examine
+from arena.games.examining.probe import Examination, examine
+from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
-from arena.games.traits import TITLES, explain, overrides_in
-from arena.tools._games import TraitArgs
+from arena.games.traits import TITLES, TraitArgs, explain, overrides_in
 from arena.tools._scripts import check_settings
 
 SHOWN = """total_timesteps num_envs num_steps num_minibatches update_epochs learning_rate gamma gae_lambda ent_coef
@@ -63,7 +62,7 @@ def spaces_in_words(found: Examination) -> list[str]:
 
 def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) -> float:
     """A rough length of a default run: the games' steps, acting, and updates, which cost three times as much a row."""
-    step = 0.0 if spec.fast else STEP_SECONDS[spec.env_id]
+    step = 0.0 if spec.fast else spec.step_seconds
     cores = usable_cores() if step * settings["num_envs"] > WORTH_SHARING else 1
     movers = 1 if spec.turn_based else spec.num_seats
     network = row_seconds * movers * (1 + 3 * settings["update_epochs"] / spec.num_seats)
@@ -93,7 +92,7 @@ def main(argv: Sequence[str]) -> None:
         *explain(spec),
         sep="\n",
     )
-    speed = "compiled" if spec.fast else f"{1 / STEP_SECONDS[spec.env_id]:,.0f} steps a second on one core"
+    speed = "compiled" if spec.fast else f"{1 / spec.step_seconds:,.0f} steps a second on one core"
     print(f"\nSpeed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
     print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
     (verdict,) = asked.result()

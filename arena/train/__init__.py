@@ -1,5 +1,5 @@
-"""Containers that scripts fill: members, seats, trajectories, replay and curricula, and the record of how they fare.
-They decide nothing about what is learnt."""
+"""What scripts fill: members, seats, trajectories, replay and curricula; and the record of how they fare.
+Nothing here decides what is learnt."""
 
 from arena.train.apprentice import Apprentice
 from arena.train.curricula import (
@@ -9,14 +9,12 @@ from arena.train.curricula import (
     SelfPlay,
     with_opponents,
 )
-from arena.train.fitness import cross_play, score_against
 from arena.train.generations import Generations
-from arena.train.population import Member, Population
+from arena.train.member import Member
+from arena.train.population import Population
 from arena.train.replay import Examples, ReplayBuffer
 from arena.train.results import Draw
 from arena.train.rollout import Batch, Rollout
-from arena.train.scoreboard import Scoreboard
+from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
-from arena.train.standings import Standings
 from arena.train.streams import Streams
-from arena.train.table import Table, Tables

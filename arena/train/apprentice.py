@@ -6,18 +6,15 @@ from typing import Any
 import torch
 
 from arena.games import game_seeds
-from arena.nn.agent import Agent, agent_from_snapshot, load_network_class
-from arena.play import NetworkPlayer
+from arena.nn import Agent, agent_from_snapshot
 from arena.run import Run
-from arena.train.camera import Camera
-from arena.train.jury import Jury
+from arena.train.evaluator import Evaluator
+from arena.train.member import Member
 from arena_utils import Snapshot, SnapshotId
-
-NAME = "policy_0/member_0"
 
 
 class Apprentice:
-    """`make()` gives the agent and its optimiser. A timestep of the run costs as much as `cost` plain moves.
+    """`make(args, run)` gives the agent and its optimiser. A timestep of the run costs as much as `cost` plain moves.
 
     `opponents` names outside players to measure it against. An iteration has `games` games, or by default one batch.
     """
@@ -25,7 +22,7 @@ class Apprentice:
     def __init__(
         self,
         run: Run,
-        make: Callable[[], tuple[Agent, Any]],
+        make: Callable[..., tuple[Agent, Any]],
         cost: float,
         opponents: Sequence[str] = (),
         games: int | None = None,
@@ -34,16 +31,14 @@ class Apprentice:
         # Iterations differ in length, so curves get their points at multiples of a typical one.
         length = max(run.spec.typical_length - args.opening_moves // 2, 1)
         run.marks.unit, run.marks.nominal = (games or args.num_envs) * length, True
-        self.network = load_network_class(args.network)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(game_seeds(1, args.seed)[0]))
-            self.agent, self.optimizer = make()
+            self.agent, self.optimizer = make(args, run)
         self.number = -1  # of the newest snapshot
         self.notes: dict[str, Any] = {}  # plain values that the script wants saved
         self.host = run.host(args.num_envs)
-        self.jury = Jury(run, self.host, opponents, cost)
-        self.ladder = self.jury.ladder
-        self.camera = Camera(run, self.host) if args.capture_video else None
+        self._rated, self._rated_number = Member(0, 0, self.agent, None), -1  # it stands for the newest snapshot
+        self._evaluator = Evaluator(run, self.host, {self._rated.name: [self._rated]}, opponents=opponents, cost=cost)
         run.keep("apprentice", self)
         run.before_stopping.append(lambda: run.require_finite(self.agent.is_finite()))
         self.newest()
@@ -68,28 +63,16 @@ class Apprentice:
         return snapshot
 
     def rate(self, last: bool = False) -> None:
-        """Judge the newest snapshot's bare network, if the run has passed a mark. Film a game if one is due."""
-        run, jury = self.run, self.jury
-        if self.camera and not run.signal and (last or self.camera.due()):
-            self.camera.film(NetworkPlayer(self.agent))
-        jury.look_back()
-        steps = [run.marks.last(run.timesteps)] if last else jury.due()
-        if run.signal or not steps:
-            return
-        agents = [agent_from_snapshot(self.newest(), self.network).to(run.args.device)]
+        """Judge the newest snapshot's bare network, if the run has passed a mark or has ended."""
+        run, rated = self.run, self._rated
+        if self._rated_number != self.number:
+            rated.agent = agent_from_snapshot(self.newest(), run.args.network).to(run.args.device)
+        rated.timesteps, self._rated_number = run.timesteps, self.number
         if last:
-            jury.settle({NAME: agents})
+            run.summary.append(f"Snapshot {self.number} is rated without search.")
+            self._evaluator.conclude()
         else:
-            jury.rate(steps, {NAME: agents}, NAME)
-        if (rating := self.ladder.ratings.get(NAME)) is not None:
-            jury.log(steps, {f"rating/{NAME}": rating, "at_a_glance/1_best_rating": rating})
-            run.standing = f"rating {jury.shown(rating)}"
-            if last:
-                run.summary.append(
-                    f"Snapshot {self.number} is rated {jury.shown(rating)} without search (random play is 0)."
-                )
-        if last:
-            run.summary += jury.conclude(NAME, agents)
+            self._evaluator.rate()
 
     def state_dict(self) -> dict[str, Any]:
         trained = {"agent": self.agent.state_dict(), "optimizer": self.optimizer.state_dict()}

@@ -1,73 +1,62 @@
-"""The bookkeeping of generations: whose turn it is on which rank, and the record of who came from whom."""
+"""Measuring a population after each round of turns, and the record of who came from whom."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from arena.judge import write_csv
+from arena.judge.measure import Measure
+from arena.nn.building import agents_from
 from arena.run import ranks
-from arena.train.fitness import CrossPlay
-from arena.train.population import Member
-from arena.train.standings import Standings
-from arena.train.table import Tables
+from arena.train.fitness import CrossPlay, cross_play, score_against
+from arena.train.member import Member
+from arena.train.population import Population
 
 FIGURE_SECONDS = 45  # drawing takes about a second
 
 
 class Generations:
-    """Member `index` trains on rank `index % ranks`. After each iteration, all ranks hold all members."""
+    """The leading rank plays the games. Every rank gets the results, and the same `rng`, and so selects alike."""
 
-    def __init__(self, standings: Standings, tables: Tables, iterations: int) -> None:
-        self.standings, self.population, self.run = standings, standings.population, standings.run
-        self._tables, self._iterations = tables, iterations  # that each member trains for in a generation
+    def __init__(self, population: Population) -> None:
+        self.population, self.run = population, population.run
+        self.rng = np.random.default_rng(ranks.share(self.run.new_seed()))
         self.number = 0
-        self.trained = [0] * len(self.population.members[0])  # iterations in this generation, by table
         self.lineage: list[dict[str, Any]] = []
-        self._started: set[int] = set()
         self._latest: CrossPlay | None = None
         self._drawn_at = -np.inf
         self.run.keep("generations", self)
         self.run.before_stopping.append(self._draw)
         self._write()
 
-    @property
-    def complete(self) -> bool:
-        return min(self.trained) >= self._iterations
+    def measure_fitness(self, games: int) -> np.ndarray:
+        """[policy, main member], from about so many games each. From here on, every rank holds every member."""
+        run, everyone = self.run, self.population.everyone
+        if ranks.apart():
+            states = ranks.share([member.state_dict() for member in everyone])
+            for member, state in zip(everyone, () if run.leads else states, strict=False):
+                member.load_state_dict(state)
+        self._latest = ranks.share(cross_play(self.population, games, run.new_seed()) if run.leads else None)
+        assert self._latest
+        for (policy, index), fitness in np.ndenumerate(self._latest.fitness):
+            self._log(f"fitness/{self.population.members[policy][index].name}", fitness)
+        return self._latest.fitness
 
-    def turns(self) -> dict[int, list[Member]]:
-        """By rank, the learners that train in the next iteration: one member of each policy."""
-        turns, count = {}, len(self.trained)
-        for rank in range(min(ranks.size(), count)):
-            own = range(rank, count, ranks.size())
-            waiting = [index for index in own if self.trained[index] < self._iterations]
-            if waiting:  # later policies rotate, so that line-ups change
-                members, at = enumerate(self.population.members), own.index(waiting[0])
-                turns[rank] = [row[own[(at + policy * self.number) % len(own)]] for policy, row in members]
-        return turns
-
-    def starts(self, learners: list[Member]) -> bool:
-        """Whether their turn starts now, or starts again after a resume."""
-        starting = learners[0].index not in self._started
-        self._started.add(learners[0].index)
-        return starting
-
-    def finish_iteration(self, turns: dict[int, list[Member]], timesteps: int) -> None:
-        if ranks.size() > 1:
-            states = ranks.gather([member.state_dict() for member in turns.get(ranks.rank(), ())])
-            for rank in set(turns) - {ranks.rank()}:
-                for member, state in zip(turns[rank], states[rank], strict=True):
-                    member.load_state_dict(state)
-        self.run._relay.deliver()
-        for learners in turns.values():
-            self.trained[learners[0].index] += 1
-            self.population.count_iteration(learners, timesteps)
-            self.run.advance(timesteps)
-
-    def overwrite(self, member: Member, source: Member) -> None:
-        """A member takes another's weights and optimiser state, and drops the decisions that its own weights made."""
-        self.population.overwrite(member, source)
-        self._tables.forget(member)
+    def score(self, member: Member, rivals: Sequence[Member], games: int, from_pool: int = 0) -> float:
+        """Against these members, or instead against so many snapshots drawn evenly from the pool. 0.5 is even."""
+        run, score = self.run, 0.0
+        if run.leads:
+            ids = run.pool.ids()
+            snapshots = (
+                [run.pool.get(ids[index]) for index in run.rng.permutation(len(ids))[:from_pool]] if from_pool else []
+            )
+            agents = agents_from(filter(None, snapshots), run.args.network, run.args.device)
+            agents = agents or [rival.player for rival in rivals]
+            score = score_against(self.population, member.player, agents, games, self.number)
+            run.log(f"exploiter_score/{member.name}", score)
+        return ranks.share(score)
 
     def note(self, event: str, member: Member, **details: Any) -> None:
         """Add a row to lineage.csv."""
@@ -76,23 +65,27 @@ class Generations:
         who = {"event": event, "policy": member.policy, "member": member.index}
         self.lineage.append(when | who | details | member.notes["hyperparameters"])
 
-    def begin_next(self, results: CrossPlay) -> None:
-        self.number, self.trained, self._started = self.number + 1, [0] * len(self.trained), set()
-        self._latest = results
+    def begin_next(self) -> None:
+        self.number += 1
         for member in self.population.everyone:
-            if member.index < self.population.ranked:
-                self.run.log(f"fitness/{member.name}", results.fitness[member.policy, member.index])
             for name, value in member.notes["hyperparameters"].items():
-                self.run.log(f"{name}/{member.name}", value)
+                self._log(f"{name}/{member.name}", value)
         self._write()
         if time.monotonic() - self._drawn_at > FIGURE_SECONDS:
             self._draw()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"number": self.number, "trained": self.trained, "lineage": self.lineage}
+        return {"number": self.number, "lineage": self.lineage}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.number, self.trained, self.lineage = state["number"], state["trained"], state["lineage"]
+        self.number, self.lineage = state["number"], state["lineage"]
+        if trained := state.get("trained"):  # earlier releases kept a schedule here; a turn under way starts again
+            waiting = [index for index, done in enumerate(trained) if done < self.run.args.iterations_per_reload]
+            self.population.schedule.waiting = [waiting[::-1] for _ in self.population.members]
+
+    def _log(self, tag: str, value: float) -> None:
+        if self.run.leads:
+            self.run.log(tag, value)
 
     def _write(self) -> None:
         if self.run.leads:
@@ -101,11 +94,11 @@ class Generations:
 
     def _draw(self) -> None:
         self._write()
-        if self.run.board and self._latest:
+        if self.run.board and (latest := self._latest):
             from arena.judge import plots
 
             self.run.board.figure("population/family_tree", plots.family_tree(self.lineage), self.run.timesteps)
-            if self._latest.table is not None:
-                table = plots.heat_map(self._latest.names, self._latest.table, returns=self._latest.in_returns)
+            if latest.table is not None:
+                table = plots.heat_map(latest.names, latest.table, returns=Measure.of(self.run.spec).in_returns)
                 self.run.board.figure("population/cross_play", table, self.run.timesteps)
             self._latest, self._drawn_at = None, time.monotonic()

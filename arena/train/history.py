@@ -7,11 +7,12 @@ import numpy as np
 
 from arena import stops
 from arena.games import Host
-from arena.judge.exploitability import Decisions, is_clearly_less
+from arena.judge.ladder import Ladder
+from arena.judge.measure import Measure
 from arena.judge.records import records_of
 from arena.judge.tournament import cycles
 from arena.judge.variety import UNLIKE, Positions, can_compare, difference
-from arena.nn import agent_from_snapshot
+from arena.nn.building import agents_from
 from arena.play import duels
 from arena.play.players import Player, player_of
 from arena.run import Run
@@ -34,9 +35,9 @@ class History:
         self._positions: Positions | None = None
         self._styles: dict[str, np.ndarray] = {}  # by name, of the entries and of the newest snapshot
 
-    def update(self, last: bool = False, decisions: Decisions | None = None) -> None:
+    def update(self, ladder: Ladder, last: bool = False) -> None:
         """Add the newest snapshot at each tenth of the run, and sooner while the run's length keeps doubling or if it
-        plays like none before it. With `decisions`, entries are compared by their exploitability."""
+        plays like none before it."""
         run = self.run
         if not run.board or stops.wanted() or run.spec.num_seats == 1:
             return
@@ -49,31 +50,29 @@ class History:
             for entry in self._entry(-1) if due else ():
                 if entry["timesteps"] > self.entries[-1]["timesteps"]:
                     self._add(entry, max(rounds, FEWEST_ROUNDS))
-        for entry in self.entries if last and decisions else ():
-            entry["exploitability"] = decisions and decisions.exploitability(self._player(entry))
-        if (
-            len(self.entries) > 1
-            and not run.signal
-            and (last or (not self._drawn and time.monotonic() > self._draw_after))
-        ):
+        if last and ladder.measure.exact and ladder.decisions:
+            for entry in self.entries:
+                entry["exploitability"] = ladder.decisions.exploitability(self._player(entry))
+        is_due = last or (not self._drawn and time.monotonic() > self._draw_after)
+        if is_due and len(self.entries) > 1 and not run.signal:
             self._draw()
 
-    def warnings(self) -> list[str]:
+    def warnings(self, measure: Measure) -> list[str]:
         """What the history says against the newest snapshot, and whether it goes round in circles."""
         spec, lines = self.run.spec, []
         if len(self.entries) < 2 or not spec.competitive:
             return []
         newest, names = self.entries[-1], [entry["name"] for entry in self.entries]
         if "exploitability" in newest:
-            best = min(self.entries, key=lambda entry: entry["exploitability"])
-            if is_clearly_less(best["exploitability"], newest["exploitability"], spec):
+            best = measure.best_first(self.entries, lambda entry: entry["exploitability"])[0]
+            if measure.clearly_better(best["exploitability"], newest["exploitability"]):
                 figures = f"its exploitability is {best['exploitability']:.4f}, against {newest['exploitability']:.4f}"
                 lines.append(
                     f"Warning: an earlier snapshot, {best['name']}, is clearly better than the last: {figures}."
                 )
         elif beaten_by := [name for name, verdict in newest.get("verdicts", {}).items() if verdict < 0]:
             name = min(beaten_by, key=newest["results"].get)
-            result = f"{'earns' if spec.stakes_vary else 'scores'} {newest['results'][name]:.2g}"
+            result = f"{'earns' if measure.in_returns else 'scores'} {newest['results'][name]:.2g}"
             lines.append(f"Warning: an earlier snapshot, {name}, clearly beats the last, which {result} against it.")
         verdicts = np.array([[entry.get("verdicts", {}).get(name, 0) for name in names] for entry in self.entries])
         if circles := cycles(verdicts - verdicts.T > 0):
@@ -98,8 +97,7 @@ class History:
         return [{"name": name, "timesteps": snapshots[0]["timesteps"], "snapshots": snapshots, "results": {}}]
 
     def _player(self, entry: dict[str, Any]) -> Player:
-        args = self.run.args
-        return player_of([agent_from_snapshot(one, args.network).to(args.device) for one in entry["snapshots"]])
+        return player_of(agents_from(entry["snapshots"], self.run.args.network, self.run.args.device))
 
     def _is_novel(self) -> bool:
         """Whether the newest snapshot plays unlike every entry. Even steps in time can miss a phase of a cycle."""
@@ -129,11 +127,11 @@ class History:
             return
         names, results = [old["name"] for old in earlier], played.returns.mean(1).reshape(scores.shape).mean((0, 2))
         if spec.competitive:
-            records = records_of(spec, scores, played)
-            results = np.array([record.payoff(spec) for record in records])
-            verdicts = [record.verdict(spec, MOST_ENTRIES) for record in records]
-            entry["verdicts"], kind = dict(zip(names, verdicts, strict=True)), "return" if spec.stakes_vary else "score"
-            figures = {f"history/mean_{kind}": results.mean(), f"history/worst_{kind}": results.min()}
+            records, measure = records_of(spec, scores, played), Measure.of(spec)
+            results = np.array(list(map(measure.result, records)))
+            verdicts = [measure.verdict(record, MOST_ENTRIES) for record in records]
+            entry["verdicts"] = dict(zip(names, verdicts, strict=True))
+            figures = {f"history/mean_{measure.unit}": results.mean(), f"history/worst_{measure.unit}": results.min()}
             figures["at_a_glance/4_past_snapshots_that_clearly_beat_it"] = verdicts.count(-1)
             for tag, figure in figures.items():
                 run.log(tag, figure)
@@ -148,13 +146,13 @@ class History:
 
         run, began, names = self.run, time.monotonic(), [entry["name"] for entry in self.entries]
         later = np.array([[entry["results"].get(name, np.nan) for name in names] for entry in self.entries])
-        mirrored = later.T if not run.spec.competitive else -later.T if run.spec.stakes_vary else 1 - later.T
-        table = np.where(np.isnan(later), mirrored, later)
+        measure = Measure.of(run.spec)
+        table = np.where(np.isnan(later), measure.opposite(later.T) if run.spec.competitive else later.T, later)
         note = f"\n{min(entry['games'] for entry in self.entries[1:])} games or more a pair"
         if run.spec.competitive:
             note += "; red below the diagonal is a step back"
         assert run.board
-        figure = plots.heat_map(names, table, None, bool(run.spec.stakes_vary) or not run.spec.competitive, note)
+        figure = plots.heat_map(names, table, None, measure.in_returns, note)
         run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
         if run.pool.ratings:  # TensorBoard's own charts give all of a run's curves one colour
             run.board.figure("at_a_glance/2_members", plots.members(run.pool.ratings), run.timesteps)

@@ -1,207 +1,227 @@
-"""The members of every learning policy, and whose turn it is to learn."""
+"""The members of every learning policy, and their turns to train."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from arena.games import game_seeds
-from arena.nn import Agent, agent_from_snapshot
+from arena.games import find_global_state, game_seeds
 from arena.nn.optimizer import Muon
+from arena.play import Player
 from arena.run import Run, ranks
-from arena.train.curricula import PrioritizedFictitiousSelfPlay
-from arena.train.rollout import Batch
+from arena.train.evaluator import Evaluator
+from arena.train.member import Member
+from arena.train.results import Draw, Drawn, Results, TrainingLog
+from arena.train.schedule import Schedule
+from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
-from arena_utils import SnapshotId
-
-
-@dataclass(eq=False)
-class Member:
-    policy: int
-    index: int
-    agent: Agent
-    optimizer: Any  # ours, or one of torch's
-    curriculum: PrioritizedFictitiousSelfPlay = field(default_factory=PrioritizedFictitiousSelfPlay)  # its scores
-    average: Agent | None = None  # of its recent weights; if there is one, it plays in the agent's place
-    iterations: int = 0
-    timesteps: int = 0
-    notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
-    experience: list[Batch] = field(default_factory=list)  # closed decisions, waiting for its next update
-
-    @property
-    def name(self) -> str:
-        return f"policy_{self.policy}/member_{self.index}"
-
-    @property
-    def player(self) -> Agent:
-        """The weights that are saved and judged."""
-        return self.average or self.agent
-
-    def take_experience(self) -> Batch:
-        if not self.experience:  # none of its seats moved
-            layout = self.agent.layout
-            empty = np.zeros((0, layout.observation_size), layout.dtype), np.zeros((0, layout.mask_size), bool)
-            actions: np.ndarray = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
-            batch = Batch(*self.agent.tensors(*empty, np.zeros(0, np.int64), actions, *np.zeros((3, 0), np.float32)))
-            batch.tracks, batch.memories = batch.seats, batch.returns.view(0, self.agent.memory_size)
-            batch.watched = batch.seats.bool()
-            if hasattr(self.agent, "onlooker"):
-                batch.overviews = batch.returns.view(0, self.agent.onlooker.overview.size)
-            return batch
-        batch, self.experience = Batch.join(self.experience), []
-        return batch
-
-    def state_dict(self) -> dict[str, Any]:
-        scores = [[*opponent, *tally] for opponent, tally in self.curriculum.record.items()]
-        return {
-            "agent": self.agent.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scores": torch.tensor(scores, dtype=torch.float64),
-            "average": self.average and self.average.state_dict(),
-            "iterations": self.iterations,
-            "timesteps": self.timesteps,
-            "notes": self.notes,
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.agent.load_state_dict(state["agent"])
-        if self.average:
-            self.average.load_state_dict(state["average"])
-        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # torch's own would share the tensors
-        self.curriculum.record = {SnapshotId(*map(int, row[:3])): (row[3], row[4]) for row in state["scores"].tolist()}
-        self.iterations, self.timesteps = state["iterations"], state["timesteps"]
-        self.notes = copy.deepcopy(state["notes"])
+from arena_utils import Snapshot, SnapshotId
 
 
 class Population:
-    """`members[policy][index]`, each made by `make_member(policy, index)`. All are in the pool from the start.
+    """`members[policy][index]`, each made by `make_member(args, run, design, policy, index)`, and in the pool at once.
 
-    Where ranks are `apart`, member `index` trains on rank `index % ranks`, and the leading rank gets a copy.
+    `make_opponent(args, member, snapshot)` gives a snapshot's player. Members beyond --size-population are
+    `exploiters`, which only serve the others. The numbers under `info_keys` in a game's `info` go to `games.info`.
     """
 
     def __init__(
-        self, run: Run, seating: Seating, make_member: Callable[[int, int], Member], size: int, helpers: int = 0
+        self,
+        run: Run,
+        make_member: Callable[..., Member],
+        make_opponent: Callable[..., Player] | None = None,
+        exploiters: int = 0,
+        info_keys: Sequence[str] = (),
     ) -> None:
-        self.run, self.seating, self._make_member = run, seating, make_member
-        policies = range(seating.num_learners)
-        self.members = [[self.new_member(policy, index) for index in range(size + helpers)] for policy in policies]
-        self.ranked = size  # members beyond this many only serve the others
-        self.current: list[int] = []  # the member that each learner has taken up
-        self.abreast = ranks.size() if ranks.apart() else 1  # line-ups that train at once
-        self._line_ups: list[list[int]] = []  # `current` of each
-        self._turns: list[list[int]] = [[] for _ in policies]
+        self.run, args = run, run.args
+        self._make_member, self._make_opponent, self._info_keys = make_member, make_opponent, info_keys
+        self.seating, self.host = Seating.of(args, run.spec), run.host(ranks.own_games(args.num_envs))
+        policies, size = range(self.seating.num_learners), args.size_population + exploiters
+        self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
+        self.schedule = Schedule(run, len(policies), size)
+        self._seated: dict[int, SeatedGames] = {}  # for each member of the first policy; they pause while it rests
+        run.pool.in_use = lambda: {draw.source for seated in self._seated.values() for draw, _ in seated.live.values()}
         run.keep("population", self)
-        run.before_stopping.append(self.snapshot_all)
+        run.before_stopping.append(self._save_everyone)
         self.fill_pool()
+        self.log = TrainingLog(run)
+        self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents)
+        self._fixed = load_fixed_opponents(args, run.spec, run.new_seed, args.device) if make_opponent else {}
 
     @property
     def everyone(self) -> list[Member]:
         return [member for members in self.members for member in members]
 
-    @property
-    def learners(self) -> list[Member]:
-        return [self.members[policy][index] for policy, index in enumerate(self.current)]
+    def turns(self) -> Iterator["Turn"]:
+        """Each learner takes up its next member, until the run ends. Then the members are ranked."""
+        while self.run.continues():
+            finished = [member for indices in self.schedule.under_way for member in self.at(indices)]
+            is_new = self.schedule.begin()  # a resumed run keeps its learners, but its games are new
+            yield Turn(self, self.unsaved(finished) if is_new else [])
+            self.schedule.end()
+        self.evaluator.conclude(self._save_everyone)
 
-    @property
-    def line_ups(self) -> list[list[Member]]:
-        """The `learners` of each process that trains its own."""
-        taken = self._line_ups if self.abreast > 1 else [self.current]
-        return [[self.members[policy][index] for policy, index in enumerate(own)] for own in taken]
+    def at(self, indices: Sequence[int]) -> list[Member]:
+        """One member of each policy."""
+        return [self.members[policy][index] for policy, index in enumerate(indices)]
 
     def new_member(self, policy: int, index: int, generation: int = 0) -> Member:
         """A member with its own initial weights, the same on every rank."""
+        run = self.run
+        design = replace(run.setup.design, seats=self.seating.trained_seats(policy))
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(game_seeds(1, self.run.args.seed, policy, index, generation, 0)[0]))
-            member = self._make_member(policy, index)
-        if isinstance(member.optimizer, Muon) and ranks._siblings and not ranks.apart():
-            member.optimizer._team = ranks.rank(), ranks.size(), ranks.total
+            torch.default_generator.manual_seed(int(game_seeds(1, run.args.seed, policy, index, generation, 0)[0]))
+            member = self._make_member(run.args, run, design, policy, index)
+        if isinstance(member.optimizer, Muon) and ranks.are_local() and not ranks.apart():
+            member.optimizer.team = ranks.rank(), ranks.size(), ranks.total
         return member
 
     def overwrite(self, member: Member, source: Member) -> None:
-        """Give a member another's weights, optimiser state and scores. It keeps its name, counters and history."""
+        """Give a member another's weights, optimiser state, parts and scores. It keeps its counters and history."""
         own = {"iterations": member.iterations, "timesteps": member.timesteps, "notes": member.notes}
         member.load_state_dict(source.state_dict() | own)
         member.experience.clear()  # made with weights that it no longer has
+        for seated in self._seated.values():
+            seated.forget(member)
 
-    def take_turns(self) -> None:
-        """Each learner takes up its next member. Members go in shuffled rounds, so none starves."""
-        for turns, members in zip(self._turns, self.members, strict=True):
-            if len({index % self.abreast for index in turns}) < self.abreast:
-                turns[:] = ranks.share(self.run.rng.permutation(len(members)).tolist())
-        self._line_ups = [[] for _ in range(self.abreast)]
-        for rank, line_up in enumerate(self._line_ups):
-            for turns in self._turns:
-                line_up.append([index for index in turns if index % self.abreast == rank][-1])
-                turns.remove(line_up[-1])
-        self.current = self._line_ups[ranks.rank() % self.abreast]
+    def seat(self, learners: list[Member], drawn: Drawn) -> SeatedGames:
+        """The learners' games, with these opponents for the episodes to come."""
+        run, first, make_opponent = self.run, learners[0], self._make_opponent
+        assert make_opponent
+        if first.index not in self._seated:
+            state = find_global_state(run.spec) if first.agent.critic else None
+            seed, rng = run.new_seed(), np.random.default_rng(run.new_seed())
+            self._seated[first.index] = SeatedGames(
+                run.args, self.host, self.seating, seed, rng, state, self._info_keys
+            )
+        seated = self._seated[first.index]
+        draws = seated.offer(drawn, self._fixed, lambda policy, saved: make_opponent(run.args, learners[policy], saved))
+        seated.seat_learners([member.index for member in learners])
+        self.log.draws(draws)
+        return seated
 
-    def gather_learners(self, timesteps: int) -> None:
-        """Count the other line-ups' iterations too, and bring the leading rank what they have learnt and logged."""
-        if self.abreast == 1:
-            return
-        self.run._relay.deliver()
-        states = ranks.collect([member.state_dict() for member in self.learners])
-        for line_up, saved in zip(self.line_ups[1:], states[1:], strict=False):
-            for member, state in zip(line_up, saved, strict=True):
-                member.load_state_dict(state)
-        for _ in range(self.abreast - 1):
-            self.run.advance(timesteps)
-
-    def count_iteration(self, learners: list[Member], timesteps: int) -> None:
-        for member in learners:
-            self.run.require_finite(member.agent.is_finite())
-            member.iterations += 1
-            member.timesteps += timesteps
-
-    def is_unsaved(self, member: Member) -> bool:
-        """Whether the pool lacks the member's present weights. Only the leading rank has a pool."""
-        history = self.run.pool.history(member.policy, member.index)
-        if not self.run.leads or (history and history[-1].iteration == self.run.iteration):
-            return False
-        if not (history and (newest := self.run.pool.get(history[-1]))):
-            return True
-        return not all(map(torch.equal, newest["weights"].values(), member.player.state_dict().values()))
-
-    def snapshot(self, member: Member) -> None:
-        if self.is_unsaved(member):
-            snapshot_id = SnapshotId(member.policy, member.index, self.run.iteration)
-            self.run.pool.add(snapshot_id, member.player.snapshot(**self.run.origin))
-
-    def snapshot_all(self) -> None:
-        for member in self.everyone:
-            self.run.require_finite(member.agent.is_finite())  # the run may have stopped in the middle of an update
-        for member in self.everyone:
-            if member.index < self.ranked:
-                self.snapshot(member)
+    def unsaved(self, members: Sequence[Member]) -> list[Member]:
+        """Those whose present weights the pool lacks. Only the leading rank has a pool."""
+        return [member for member in members if self.run.leads and self._has_changed(member)]
 
     def fill_pool(self) -> None:
         """Save whoever has no snapshot: at the start, or once all its files have been lost."""
-        for member in self.everyone:
-            if not self.run.pool.history(member.policy, member.index):
-                self.snapshot(member)
-
-    def sample_history(self, count: int) -> list[Agent]:
-        """Up to `count` agents, drawn evenly from the whole pool."""
-        run, ids = self.run, self.run.pool.ids()
-        snapshots = [run.pool.get(ids[index]) for index in run.rng.permutation(len(ids))[:count]]
-        return [agent_from_snapshot(found, run.args.network).to(run.args.device) for found in snapshots if found]
+        self._save([member for member in self.everyone if not self.run.pool.history(member.policy, member.index)])
 
     def state_dict(self) -> dict[str, Any]:
         kept = set(self.run.pool.ids())
         for member in self.everyone:  # scores against thinned snapshots would pile up
             member.curriculum.record = {key: tally for key, tally in member.curriculum.record.items() if key in kept}
-        members = [member.state_dict() for member in self.everyone]
-        return {"members": members, "current": self.current, "turns": self._turns, "line_ups": self._line_ups}
+        return {"members": [member.state_dict() for member in self.everyone], **self.schedule.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member, saved in zip(self.everyone, state["members"], strict=True):
             member.load_state_dict(saved)
-        self.current, self._turns = state["current"], state["turns"]
-        if self.current and self.abreast > 1:
-            self._line_ups = state.get("line_ups", [])
-            if len(self._line_ups) != self.abreast:  # it was saved by another number of processes
-                self._line_ups = [[rank] * len(self.members) for rank in range(self.abreast)]
-            self.current = self._line_ups[ranks.rank()]
+        self.schedule.load_state_dict(state)
+
+    def _entrants(self) -> dict[str, list[Member]]:
+        """What gets a rating: each member, or with fixed seats the members of one number together."""
+        if self.seating.trained_seats(0) is None:
+            return {member.name: [member] for member in self.everyone}
+        return {f"member_{index}": list(own) for index, own in enumerate(zip(*self.members, strict=True))}
+
+    def _has_changed(self, member: Member) -> bool:
+        history = self.run.pool.history(member.policy, member.index)
+        if history and history[-1].iteration == self.run.iteration:
+            return False
+        if not (history and (newest := self.run.pool.get(history[-1]))):
+            return True
+        return not all(torch.equal(newest["weights"][name], x.cpu()) for name, x in member.player.state_dict().items())
+
+    def _save(self, members: list[Member]) -> None:
+        run = self.run
+        for member in self.unsaved(members):
+            run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**run.origin))
+
+    def _save_everyone(self) -> None:
+        for member in self.everyone:
+            self.run.require_finite(member.agent.is_finite())  # the run may have stopped in the middle of an update
+        self._save([member for member in self.everyone if member.index < self.run.args.size_population])
+
+
+class Turn:
+    """From one reload to the next. `learners` has this process's member of each policy, or none if it must wait.
+
+    Only the leading process has the pool, so elsewhere nobody is `unsaved`, and there are no `vacancies`.
+    """
+
+    def __init__(self, population: Population, unsaved: list[Member]) -> None:
+        self.unsaved, self._population, self._run, self._schedule = (
+            unsaved,
+            population,
+            population.run,
+            population.schedule,
+        )
+        self._by_rank = {rank: population.at(indices) for rank, indices in self._schedule.by_rank().items()}
+        self._own_rank = ranks.rank() if ranks.apart() else 0
+        self.learners = self._by_rank.get(self._own_rank, [])
+        self._drawn: dict[int, Drawn] = {
+            rank: {key: [] for key in population.seating.pools()} for rank in self._by_rank
+        }
+        self._has_begun = False
+
+    @property
+    def ends_round(self) -> bool:
+        """Whether every member has now had a whole turn."""
+        return self._schedule.turn_is_over and self._schedule.round_is_over
+
+    def vacancies(self) -> Iterator[tuple[Member, tuple[int, ...]]]:
+        """For each opponent that is wanted: a learner, and the policies that it may be drawn from. `fill` each."""
+        for rank, drawn in self._drawn.items():
+            for policies, self._filling in drawn.items():
+                while self._run.leads and len(self._filling) < self._run.args.num_opponents:
+                    yield self._by_rank[rank][0], policies
+
+    def fill(self, draw: Draw, snapshot: Snapshot | None) -> None:
+        """A fixed opponent has no snapshot. If another's file was damaged, the vacancy comes again."""
+        if snapshot or not isinstance(draw.source, SnapshotId):
+            self._filling.append((draw, snapshot))
+        else:
+            self._population.fill_pool()
+
+    def opponents(self) -> Drawn:
+        """What was drawn for this process's learners. Every process must ask, once."""
+        return ranks.share(self._drawn).get(self._own_rank, {})
+
+    def iterations(self) -> Iterator[SeatedGames]:
+        """The learners' games, once for each iteration. Between two, the run is scored, rated and saved."""
+        drawn = self.opponents()
+        seated = self._population.seat(self.learners, drawn) if self.learners else None
+        while self.continues():
+            if seated:
+                yield seated
+            self.finish_iteration(self.learners, seated.take_results() if seated else [])
+
+    def continues(self) -> bool:
+        just_asked, self._has_begun = not self._has_begun, True
+        return not self._schedule.turn_is_over and (just_asked or self._run.continues())
+
+    def finish_iteration(self, learners: list[Member], results: list[Results]) -> None:
+        run, timesteps = self._run, self._run.args.num_envs * self._run.args.num_steps
+        for member in learners:
+            run.require_finite(member.agent.is_finite())
+            member.iterations += 1
+            member.timesteps += timesteps
+        for member, own in zip(learners, results, strict=False):
+            self._population.log.results(member, own)
+            for draw, payoffs in own.payoffs.items():
+                if isinstance(draw.source, SnapshotId):
+                    member.curriculum.update_payoff(draw.source, payoffs)
+        self._schedule.count_iteration()
+        if learners:  # at once, so that the counters agree even if another rank has died
+            run.advance(timesteps)
+        if ranks.apart():  # the leading rank gets what the others have learnt and logged
+            run.relay.deliver()
+            for rank, states in enumerate(ranks.collect([member.state_dict() for member in learners])[1:], 1):
+                for member, state in zip(self._by_rank.get(rank, ()), states, strict=True):
+                    member.load_state_dict(state)
+            for _ in self._by_rank.keys() - {self._own_rank}:
+                run.advance(timesteps)
+        self._population.evaluator.rate()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from arena.games import GameSpec
-from arena.games.sources import make_built_in
+from arena.games.adapters.sources import make_built_in
 from arena.games.symmetries import group_of
 
 
@@ -36,6 +36,12 @@ class ReplayBuffer:
         rows = (layout.observation_size,), (layout.choices,), (), (layout.choices,), ()
         dtypes = layout.dtype, bool, np.int8, np.float16, np.float32
         self.columns = [np.zeros((capacity, *row), dtype) for row, dtype in zip(rows, dtypes, strict=True)]
+
+    @staticmethod
+    def quick_to_save(spec: GameSpec) -> int:
+        """The positions that fit in 64 MB, since a buffer is written whole at every save."""
+        layout = spec.layout
+        return 64 * 2**20 // (layout.observation_size * np.dtype(layout.dtype).itemsize + 3 * layout.choices)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)

@@ -1,11 +1,16 @@
-"""How a learner's finished games came out, against each opponent."""
+"""Whom the learners were given to play, how those games came out, and the curves of both."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
+from arena.games import GameSpec
+from arena.judge.measure import Measure
 from arena.play.matches import outcome
-from arena_utils import SnapshotId
+from arena.run import Run
+from arena.train.member import Member
+from arena_utils import Snapshot, SnapshotId
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,9 @@ class Draw:
     source: SnapshotId | str
 
 
+Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that they may load
+
+
 @dataclass
 class Results:
     """Whole games, as one learner saw them."""
@@ -23,23 +31,19 @@ class Results:
     returns: np.ndarray
     lengths: np.ndarray
     scores: dict[Draw, np.ndarray]  # against each opponent: 1 for a win, 0.5 for a tie, 0 for a loss
-    # The same, but where stakes vary, a half plus its lead in usual stakes: 1 for a usual win, more for a large one.
-    payoffs: dict[Draw, np.ndarray] = field(default_factory=dict)
+    payoffs: dict[Draw, np.ndarray]  # the same, but where stakes vary, more than 1 for a large win
 
 
 def results_of(
+    spec: GameSpec,
     policy: int,
     draws: dict[int, Draw],
-    teams: np.ndarray,
     controller: np.ndarray,
     returns: np.ndarray,
     lengths: np.ndarray,
-    stake: float | None = None,
 ) -> Results:
-    """`controller` and `returns` are [game, seat], and `draws` says what each player's key had loaded.
-
-    `stake` is what a win is usually worth, where stakes vary.
-    """
+    """`controller` and `returns` are [game, seat], and `draws` says what each opponent's key had loaded."""
+    teams, measure = np.array(spec.teams), Measure.of(spec)
     own = controller == policy
     earned = (returns * own).sum(1) / own.sum(1)
     rivals = teams != teams[own.argmax(1), None]
@@ -51,6 +55,47 @@ def results_of(
             rival_earned = (returns * theirs)[met].sum(1) / theirs[met].sum(1)
             fresh = outcome(earned[met], rival_earned)
             scores[draw] = np.append(scores.get(draw, []), fresh)
-            paid = 0.5 + (earned[met] - rival_earned) / (4 * stake) if stake else fresh
+            paid = measure.as_score((earned[met] - rival_earned) / 2) if measure.in_returns else fresh
             payoffs[draw] = np.append(payoffs.get(draw, []), paid)
     return Results(earned, lengths, scores, payoffs)
+
+
+class TrainingLog:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.kinds = {"recent": 0, "historical": 0, "fixed": 0}  # draws over the whole run
+        self._members: Counter[str] = Counter()  # since this launch
+        self.draws = run.relay.to_leader(self._write_draws)
+        run.keep("opponents", self)
+
+    def _write_draws(self, draws: list[Draw]) -> None:
+        run = self.run
+        for draw in draws:
+            self.kinds[draw.kind] = self.kinds.get(draw.kind, 0) + 1
+            if isinstance(source := draw.source, SnapshotId):
+                self._members[f"policy_{source.policy}/member_{source.member}"] += 1
+                for tag in (f"opponent_age/{draw.kind}", "opponent_age/all", "at_a_glance/3_age_of_opponents"):
+                    run.log(tag, run.iteration - source.iteration)
+        for counts in (self.kinds, self._members):
+            for name in filter(counts.get, counts):
+                run.log(f"opponent_share/{name}", counts[name] / sum(counts.values()))
+        if from_pool := self.kinds["recent"] + self.kinds["historical"]:
+            run.log("selfplay/recent_share", self.kinds["recent"] / from_pool)
+
+    def results(self, member: Member, results: Results) -> None:
+        run = self.run
+        run.log(f"timesteps/{member.name}", member.timesteps)
+        if not len(results.returns):
+            return
+        run.log("charts/episodic_return", results.returns.mean())
+        run.log("charts/episodic_length", results.lengths.mean())
+        run.log(f"episodic_return/{member.name}", results.returns.mean())
+        for kind in {draw.kind for draw in results.scores} if run.spec.competitive else ():
+            scores = np.concatenate([scores for draw, scores in results.scores.items() if draw.kind == kind])
+            run.log(f"selfplay/score_vs_{kind}", scores.mean())
+
+    def state_dict(self) -> dict[str, int]:
+        return self.kinds
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.kinds = state

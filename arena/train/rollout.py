@@ -1,5 +1,6 @@
 """Trajectories as named columns. The scripts fill them and do the arithmetic."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,26 +11,15 @@ from torch import Tensor
 from arena.errors import UserError
 from arena.games import Games, Where
 
-_ACTING = ("obs", "masks", "seats", "actions", "logprobs")
 
-
-@dataclass(init=False, repr=False, eq=False)
 class Batch:
-    """Decisions to learn from, one to a row. Every column is an attribute: these usual ones, and any others.
+    """Decisions to learn from, one to a row. Every column is an attribute.
 
     In a batch from a rollout, rows with the same `tracks` are one seat's decisions in one episode, in order.
     """
 
-    obs: Tensor
-    masks: Tensor
-    seats: Tensor
-    actions: Tensor
-    logprobs: Tensor
-    advantages: Tensor
-    returns: Tensor
-
-    def __init__(self, *usual: Tensor, **named: Tensor) -> None:
-        vars(self).update(zip(Batch.__annotations__, usual, strict=False), **named)
+    def __init__(self, **columns: Tensor) -> None:
+        vars(self).update(columns)
 
     def __getattr__(self, name: str) -> Tensor:
         raise AttributeError(f"no column {name!r} was recorded; there are {', '.join(vars(self))}")
@@ -48,6 +38,14 @@ class Batch:
         """A random order of the rows in which each track's stay together, and in their order."""
         tracks, numbers = self.tracks.unique(return_inverse=True)
         return torch.randperm(len(tracks), device=tracks.device)[numbers].argsort(stable=True)
+
+    def minibatches(self, count: int) -> Iterator["Batch"]:
+        """The rows in a random order, in so many parts. Where there is a memory, a track's rows stay in order."""
+        if "memories" in vars(self):
+            order = self.shuffled_tracks()
+        else:
+            order = torch.randperm(len(self), device=self.obs.device)
+        return (self[rows] for rows in order.tensor_split(count))
 
     def sequences(self, length: int) -> "Batch":
         """The tracks cut into pieces, as columns of [sequence, time]. The new column `valid` is False in padding."""
@@ -102,15 +100,10 @@ class Rollout:
             for decisions in carried.decisions:
                 self.decided[tuple(decisions.index)] = True
 
-    def record(self, step: int, where: Where, owner: Any, columns: Any = None, value: Any = None, **named: Any) -> None:
-        """Store a member's decisions, with a row for each in every named column. One of those must be `values`.
-
-        Columns that are None are left out. `columns` and `value` give the usual ones by position.
-        """
-        if columns is not None:
-            named = dict(zip(_ACTING, columns, strict=True), values=value, **named)
-        device, named = named["values"].device, {name: x for name, x in named.items() if x is not None}
-        stored = {name: x if torch.is_tensor(x) else torch.tensor(x, device=device) for name, x in named.items()}
+    def record(self, step: int, where: Where, owner: Any, **columns: Any) -> None:
+        """Store a member's decisions. A column is a tensor, an array or one number for all; one must be `values`."""
+        values = columns["values"]
+        stored = {name: _column(x, len(values), values.device) for name, x in columns.items()}
         if odd := stored.keys() ^ self._names.setdefault(id(owner), set(stored)):
             raise UserError(f"Only some calls of `rollout.record` give the column {min(odd)!r}. Give it in each.")
         self.decided[step][where], self.values[step][where] = True, stored["values"].cpu().numpy()
@@ -164,3 +157,9 @@ class Rollout:
                 kept = {name: column.index_select(0, rows) for name, column in columns.items()}
                 carried.decisions.append(_Decisions(owner, index, kept))
         return carried
+
+
+def _column(given: Any, rows: int, device: torch.device) -> Tensor:
+    if np.isscalar(given):
+        return torch.full((rows,), given, device=device)  # type: ignore[arg-type]
+    return given if torch.is_tensor(given) else torch.tensor(given, device=device)

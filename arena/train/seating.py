@@ -1,6 +1,7 @@
 """Who sits where: agents, the seats that each one fills, and how they are dealt."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,13 @@ class Seating:
     place_of_seat: np.ndarray
     num_learners: int
     shuffled: bool
+
+    @classmethod
+    def of(cls, args: Any, spec: GameSpec) -> "Seating":
+        """By --policy-sharing, --num-learning-policies and --shuffle-seats."""
+        places = {"none": range(spec.num_seats), "team": spec.teams, "all": [0] * spec.num_seats}[args.policy_sharing]
+        learners = max(places) + 1 if args.num_learning_policies == "all" else args.num_learning_policies
+        return cls(spec, np.array(places), learners, args.shuffle_seats)
 
     @property
     def num_agents(self) -> int:
@@ -71,14 +79,10 @@ class Seating:
     def names(self, place: int) -> str:
         return listed([self.spec.seats[seat] for seat in self.seats_of(place)])
 
-    def explain(self) -> list[str]:
+    def explain(self) -> str:
         """Who learns, in words."""
         if self.num_agents == 1:
-            return ["One learner takes every seat."]
-        who = f"Of {self.num_agents} agents, {self.num_learners} {'learns' if self.num_learners == 1 else 'learn'}"
-        if self.num_players:
-            who += f" and {self.num_players} only {'plays' if self.num_players == 1 else 'play'}"
-        if self.shuffled:
-            return [f"{who}; seats are dealt at random each episode."]
+            return "one learner takes every seat"
+        who = f"{self.num_learners} of {self.num_agents} agents {'learns' if self.num_learners == 1 else 'learn'}"
         places = listed([f"policy_{p} is {self.names(p)}" for p in range(self.num_learners)], "; ")
-        return [f"{who}; seats are fixed: {places}."]
+        return f"{who}, in {'random seats' if self.shuffled else f'fixed seats ({places})'}"

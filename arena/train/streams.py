@@ -1,5 +1,7 @@
 """Each seat's rows in order, cut into batches that can be sent to another process."""
 
+from typing import Any
+
 import numpy as np
 
 from arena.games import Games, Where
@@ -24,14 +26,14 @@ class Streams:
                 self._rows.pop(policy, None)
         self._members = members
 
-    def record(self, policy: int, where: Where, *, last: bool = False, **columns: np.ndarray | None) -> None:
+    def record(self, policy: int, where: Where, *, last: bool = False, **columns: Any) -> None:
         """Add a row to each of these seats' tracks. `last` ends them. Columns that are None are left out."""
         tracks = self._tracks[where]
         (new,) = np.nonzero(tracks == NO_TRACK)
         tracks[new] = self._next_track + np.arange(len(new))
         self._next_track += len(new)
         self._tracks[where] = NO_TRACK if last else tracks
-        kept = {name: column for name, column in columns.items() if column is not None}
+        kept = {name: np.asarray(column) for name, column in columns.items() if column is not None}
         self._rows.setdefault(policy, []).append(kept | {"tracks": tracks})
 
     def take(self) -> dict[int, Columns]:

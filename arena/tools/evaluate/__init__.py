@@ -21,7 +21,7 @@ from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import Host
 from arena.judge import plots, ranking, tournament
-from arena.judge.exploitability import is_clearly_less
+from arena.judge.measure import Measure
 from arena.judge.tables import aligned, write_csv
 from arena.play import is_trained
 from arena.play.matches import match_opening
@@ -134,20 +134,18 @@ def round_robin(args: Args, host: Host, entries: list[Entry], report: Report, de
 
 
 def report_ranking(args: Args, host: Host, held: tournament.Tournament, report: Report, deadline: float) -> None:
-    spec, names = host.spec, [entry.name for entry in held.entries]
-    (low, high), cells, gains = held.bounds(), [], np.full((len(names),) * 2, np.nan)
+    measure, ranked = ranking.rank(host, held, args.seed, deadline - 2)
+    names, by, cells = [entry.name for entry in held.entries], measure.name, []
     for (i, j), record in held.both_ways().items():
-        cell = {"player": names[i], "opponent": names[j], "score": record.score, "low": low[i, j], "high": high[i, j]}
-        cell["distinct_games"], gains[i, j] = record.distinct, record.gain
-        if spec.stakes_vary:
-            cell["return"], (cell["return_low"], cell["return_high"]) = record.gain, record.bounds(spec)
+        cell = {"player": names[i], "opponent": names[j], "score": record.score}
+        (cell["low"], cell["high"]), cell["distinct_games"] = Measure("score").interval(record), record.distinct
+        if measure.in_returns:
+            cell["return"], (cell["return_low"], cell["return_high"]) = record.gain, measure.interval(record)
         cells.append(cell)
     report.table("win_rates", cells)
 
-    ranked = ranking.rank(host, held, tournament.rate(held, args.seed, deadline - 3), args.seed, deadline - 2)
-    by, nash = ranked[0]["ranked_by"], "return_nash" if spec.stakes_vary else "nash"
-    shown = {"player": "{player}"} | ({by: "{exploitability:.4f}"} if by == "exploitability" else {})
-    if spec.stakes_vary:
+    shown = {"player": "{player}"} | ({by: "{exploitability:.4f}"} if measure.exact else {})
+    if measure.in_returns:
         shown |= {
             "worst_return": "{worst_return:.3f}",
             "return": "{return:.3f} ({return_low:.3f} to {return_high:.3f})",
@@ -158,30 +156,23 @@ def report_ranking(args: Args, host: Host, held: tournament.Tournament, report: 
         shown |= {"nash_weight": "{nash_weight:.2f}", "nash_average": "{nash_average:.2f}"}
         shown["in_support"] = "{in_support:.0%}"
     report.table("ratings", ranked, shown)
-    print(f"\nBest by {ranking.MEANINGS[by]}: {ranked[0]['source']}")
-    if by != "exploitability":
+    print(f"\nBest by {measure.words}: {ranked[0]['source']}")
+    if not measure.exact:
         print(f"It comes first in {ranked[0]['chance_best']:.0%} of resamples of the games.")
 
     in_order, best_first = sorted(ranked, key=lambda row: row["order"]), [row["player"] for row in ranked]
-    weights = np.array([row[f"{nash}_weight"] for row in in_order])
-    report.figure(
-        "win_rates", plots.heat_map(names, gains if spec.stakes_vary else held.table(), weights, bool(spec.stakes_vary))
-    )
+    weights = np.array([row["return_nash_weight" if measure.in_returns else "nash_weight"] for row in in_order])
+    table = held.table("gain" if measure.in_returns else "score")
+    report.figure("win_rates", plots.heat_map(names, table, weights, measure.in_returns))
     bars = np.array([[row.get(by + end, row[by]) for end in ("", "_low", "_high")] for row in ranked])
-    report.figure(
-        by, plots.intervals(best_first, {by: bars}, ranking.MEANINGS[by] + " (95% interval)" * (by != "exploitability"))
-    )
-    clearly_beats = ranking.clear_wins(spec, held)
-    exact = np.array([row.get("exploitability", np.nan) for row in in_order])
-    better = is_clearly_less(exact[:, None], exact, spec) if by == "exploitability" else None
+    report.figure(by, plots.intervals(best_first, {by: bars}, measure.words + " (95% interval)" * (not measure.exact)))
+    clearly_beats, figures = ranking.clear_wins(measure, held), np.array([row[by] for row in in_order])
+    better = measure.clearly_better(figures[:, None], figures) if measure.exact else clearly_beats
     tell_trend(list(held.entries), clearly_beats, report, better)
 
 
-def tell_trend(
-    entries: list[Entry], clearly_beats: np.ndarray, report: Report, better: np.ndarray | None = None
-) -> None:
-    """Progress is judged by `better`, where that is known more surely than by who beats whom."""
-    better = clearly_beats if better is None else better
+def tell_trend(entries: list[Entry], clearly_beats: np.ndarray, report: Report, better: np.ndarray) -> None:
+    """Progress is judged by `better`, which may be known more surely than by who beats whom."""
     upsets, cycles = tournament.upsets(entries, better), tournament.cycles(clearly_beats)
     pairs = itertools.product(enumerate(entries), repeat=2)
     if steps := [(i, j) for (i, a), (j, b) in pairs if a.line == b.line and a.timesteps > b.timesteps]:

@@ -12,7 +12,7 @@ from tyro.conf import Positional
 from arena.common.config import parse_tool, report_unused
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Host, game_seeds
-from arena.games.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, level_of, player_at, why_no_search
 from arena.play.loading import is_trained

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena.games import Games, game_seeds
+from arena.games.examining.symmetries import actions_on, boards_in
 from arena.games.layout import Layout
-from arena.games.symmetries import actions_on, boards_in
 
 MOVES, LONGEST_GAME = 600, 120  # that are watched
 CLEARLY, ALWAYS = 0.3, 0.95

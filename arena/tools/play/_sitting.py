@@ -12,7 +12,7 @@ from PIL import Image
 
 from arena.errors import UserError
 from arena.games import Games, Host, game_seeds
-from arena.games.sources import game_name
+from arena.games.adapters.sources import game_name
 from arena.nn import ActionDistribution, Agent
 from arena.play.players import Player, agent_of_seat, find
 from arena.search import value_units
@@ -49,7 +49,7 @@ def consider(agents: list[Agent], games: Games, seat: int) -> tuple[ActionDistri
 def witness(agents: list[Agent], games: Games, seat: int) -> None:
     """Let a bot with a memory see this seat's turn. Each seat has its own, so nothing passes between them."""
     if agents and agents[0].core:
-        agents[agent_of_seat(agents)[seat]].take_turn(games, (np.zeros(1, int), np.array([seat])))
+        agents[agent_of_seat(agents)[seat]].decide(games, (np.zeros(1, int), np.array([seat])))
 
 
 class Sitting:

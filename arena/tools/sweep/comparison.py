@@ -13,9 +13,10 @@ from arena.errors import UserError
 from arena.games import GameSpec, Host
 from arena.games.traits import OVERRIDES
 from arena.judge import plots
-from arena.judge.anchors import rewards_bluffing, search_cost, simple_players, usual_search
+from arena.judge.anchors import search_cost, simple_players, usual_search
 from arena.judge.exploitability import small_tree_of
 from arena.judge.ladder import self_play_returns
+from arena.judge.measure import Measure
 from arena.judge.records import meet
 from arena.judge.statistics import FEWEST_SEEDS, interquartile_mean, mean_interval
 from arena.judge.tables import aligned, write_csv
@@ -70,7 +71,7 @@ def summarise(rows: Sequence[Row]) -> list[Row]:
     groups: dict[tuple[str, str], dict[str, list[Row]]] = {}
     for row in rows:
         groups.setdefault((row["group"], row["measure"]), {}).setdefault(row["run"], []).append(row)
-    summary = []
+    summary: dict[str, list[Row]] = {}
     for (group, measure), runs in groups.items():
         line: Row = {"group": group, "measure": measure, "seeds": len(runs)}
         for kind in ("best", "mean"):
@@ -82,9 +83,9 @@ def summarise(rows: Sequence[Row]) -> list[Row]:
         figures = {name: _figure_of([row for row in run if row["best"]]) for name, run in runs.items()}
         line["ranked_by"] = next(iter(runs.values()))[0].get("ranked_by", measure)
         line |= dict(zip(("iqm", "iqm_low", "iqm_high"), interquartile_mean(list(figures.values())), strict=True))
-        line["best_run"] = max(figures, key=lambda name: _sign(line) * figures[name])
-        summary.append(line)
-    return sorted(summary, key=lambda line: (line["ranked_by"], -_sign(line) * line["iqm"]))
+        line["best_run"] = Measure(line["ranked_by"]).best_first(figures, figures.__getitem__)[0]
+        summary.setdefault(line["ranked_by"], []).append(line)
+    return [line for by in sorted(summary) for line in Measure(by).best_first(summary[by], lambda line: line["iqm"])]
 
 
 def summary_figure(summary: Sequence[Row]) -> Any:
@@ -100,10 +101,6 @@ def summary_figure(summary: Sequence[Row]) -> Any:
     middle = "interquartile mean" if "iqm" in kinds else "mean"
     label = f"{measures}: {middle} over seeds (95% interval, given {FEWEST_SEEDS} seeds)"
     return plots.intervals([row["group"] for row in summary], series, label)
-
-
-def _sign(line: Row) -> int:
-    return -1 if line["ranked_by"] == "exploitability" else 1
 
 
 def _figure_of(rows: list[Row]) -> float:
@@ -133,14 +130,15 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row
         spec = GameSpec.from_dict(state["game"] | {name: point.resolved[name] for name in ("env_id", "env_kwargs")})
     if not found:
         return [], []
-    if rewards_bluffing(spec) and spec.typical_length <= 10:  # the worst of several noisy returns needs more games
+    decisions = small_tree_of(spec)
+    measure = Measure.of(spec, solved=bool(decisions))
+    if measure.worst_case and spec.typical_length <= 10:  # the worst of several noisy returns needs more games
         games *= 10
     if not spec.compiled:
         games = min(games, max(MOST_EFFORT // spec.typical_length // (10 if spec.layout.frames else 1), 2))
     bests = {about["run"]: player_of(agents) for about, members in found for agents, best in members.values() if best}
     panel = _panel(spec, bests) if spec.competitive else {}
-    decisions = None if spec.perfect_information else small_tree_of(spec)
-    by = "worst_return" if rewards_bluffing(spec) else "score" if panel and not spec.stakes_vary else "return"
+    by = "score" if measure.name == "elo" else measure.name  # against one panel, scores need no scale
     rows = []
     with Host(spec, min(games, 64)) as host:
         for about, members in found:
@@ -148,8 +146,8 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row
                 player = player_of(agents)
                 member = {"member": name, "best": best, "measure": "score" if panel else "return"}
                 more: Row = {"actions": "argmax" if player.deterministic else "sample", "ranked_by": by}
-                if decisions:
-                    more |= {"ranked_by": "exploitability", "exploitability": decisions.exploitability(player)}
+                if measure.exact and decisions:
+                    more[by] = decisions.exploitability(player)
                 rows += [about | member | result | more for result in _score(host, player, panel, games)]
     return rows, learning
 
@@ -175,5 +173,5 @@ def _score(host: Host, player: Player, panel: dict[str, Player], games: int) -> 
         affordable = 10 * MOST_EFFORT / search_cost(spec, rival.simulations) if isinstance(rival, UctPlayer) else games
         (record,), _ = meet(host, [player, rival], [(0, 1)], math.ceil(min(games, affordable) / 2), 0, max_effort=limit)
         row = {"opponent": name, "value": record.score, "distinct_games": record.distinct}
-        rows.append(row | {"return": record.gain} if spec.stakes_vary else row)
+        rows.append(row | {"return": record.gain} if Measure.of(spec).in_returns else row)
     return rows

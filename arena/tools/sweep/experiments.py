@@ -39,14 +39,6 @@ class Point:
         return " ".join([self.experiment, *choices])
 
 
-def read_experiments(path: str) -> tuple[list[Point], dict[str, bool]]:
-    """Every grid point, and the ignored keys with whether each would have changed learning."""
-    points, ignored, problems = read_with_problems(path)
-    if problems:
-        raise UserError("\n".join(problems))
-    return points, ignored
-
-
 def read_with_problems(path: str) -> tuple[list[Point], dict[str, bool], list[str]]:
     """A faulty key is left out of its points, so that the rest can be checked too."""
     document = read_document(path)

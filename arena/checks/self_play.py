@@ -1,0 +1,217 @@
+"""The flags of the scripts that train a population against its pool."""
+
+from typing import Any
+
+from arena.common.settings import AUTO, fill, flag
+from arena.errors import UserError
+from arena.games import GameSpec, all_observations, find_global_state
+from arena.nn import Design
+from arena.nn.recurrent import marked_entries
+from arena.play import checked_players
+from arena.run import Script, ranks
+from arena.run.room import require_room
+from arena.train import Seating
+
+OF_THE_POOL = "selfplay_recent_prob", "curriculum", "pfsp_power"
+OF_OPPONENTS = *OF_THE_POOL, "opponent_actions", "num_opponents", "fixed_opponents", "fixed_opponent_prob"
+
+
+class SelfPlayScript(Script):
+    """`recipe(args, game, share)` is told how many decisions a learner makes in one step of one game.
+
+    The `minibatch` that it gives is in such decisions, and sets --num-minibatches.
+    """
+
+    def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
+        fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
+        if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
+            fill(args, dict(final_ent_coef=args.ent_coef))
+        seating = _checked_seating(args, game)
+        unused = self.settle(args, seating)
+        chosen = self.recipe(args, game, seating.learning_share)
+        minibatch = chosen.pop("minibatch")
+        fill(args, chosen)
+        decisions = int(args.num_envs * args.num_steps * seating.learning_share)
+        fill(args, dict(num_minibatches=max(round(decisions / minibatch), 1)))
+        args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
+        if args.fixed_opponent_prob and not args.fixed_opponents:
+            raise UserError(
+                "--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function."
+            )
+        self.check(args, seating, decisions)
+
+        if self.design(args).samples and not args.fixed_opponents:
+            unused["opponent_actions"] = "the snapshots of a mixed strategy always sample"
+        if args.fixed_opponent_prob == 1:
+            unused |= dict.fromkeys(OF_THE_POOL, "no snapshots play")
+        if not seating.num_players:
+            unused |= dict.fromkeys(OF_OPPONENTS, "every agent learns and there are no players")
+        return {name: why for name, why in unused.items() if name in vars(args)}
+
+    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
+        """Before the recipe: switch off what cannot work. Returns the settings that have no effect, and why."""
+        raise NotImplementedError
+
+    def check(self, args: Any, seating: Seating, decisions: int) -> None:
+        """After it. A learner makes about so many `decisions` in a rollout."""
+        raise NotImplementedError
+
+    def scheme(self, args: Any, game: GameSpec) -> list[str]:
+        seating = Seating.of(args, game)
+        line = f"Scheme: {seating.explain()}" + f", with {args.size_population} members" * (args.size_population > 1)
+        if seating.num_players and args.fixed_opponent_prob < 1:
+            samples = args.opponent_actions == "sample" or self.design(args).samples
+            line += f"; opponents are snapshots that {'sample' if samples else 'take their argmax'}"
+            line += ", and their moves teach too" if getattr(args, "learn_from_opponents", False) else ""
+        if args.fixed_opponents and seating.num_players:
+            share = args.fixed_opponent_prob
+            line += f"; fixed opponents {f'get {share:.0%} of the draws' if share else 'only measure the run'}"
+        return [f"{line}."]
+
+
+class PPOScript(SelfPlayScript):
+    original = "ppo_selfplay"
+
+    def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
+        fill(args, dict(policy_sharing="all" if args.hidden_information and not args.fixed_opponents else "none"))
+        return super().complete(args, game)
+
+    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
+        unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+        if args.network and not (args.memory or args.central_critic):
+            unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
+        if args.memory:
+            unused["compile"] = "a memory is not compiled"
+        if args.memory and not marked_entries(seating.spec.layout):
+            args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
+        if obstacle := _obstacle_to_watching(args, seating):
+            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
+        return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
+
+    def check(self, args: Any, seating: Seating, decisions: int) -> None:
+        game = seating.spec
+        _check_minibatches(args, decisions, fewest=2)
+        if args.central_critic:
+            inputs = 3 * decisions * find_global_state(game).bytes
+            require_room(inputs, "--central-critic's inputs (--num-envs, --num-steps)")
+        if args.curriculum != "uniform" and seating.num_players and not game.competitive:
+            raise UserError(
+                f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
+            )
+
+    def design(self, args: Any) -> Design:
+        memory = args.memory_units if args.memory else 0
+        return Design(args.width, args.depth, args.network, args.hidden_information, memory=memory)
+
+    def members(self, args: Any) -> int:
+        return args.size_population
+
+    def scheme(self, args: Any, game: GameSpec) -> list[str]:
+        lines = super().scheme(args, game)
+        if args.central_critic:
+            lines.append(f"The central critic sees {find_global_state(game).meaning}.")
+        if Seating.of(args, game).has_frozen_partners:
+            better = "team" if any(game.teams) else "all"
+            lines.append(
+                f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together."
+            )
+        if game.kind == "hidden duel" and not args.hidden_information:
+            lines.append("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
+        return lines
+
+    def advice(self, args: Any, game: GameSpec) -> str:
+        seating = Seating.of(args, game)
+        if not (game.turn_based and seating.num_players) or args.fixed_opponents or args.learn_from_opponents:
+            return ""
+        return (
+            f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
+        )
+
+
+class PBTScript(PPOScript):
+    original, shares_members = "ppo_pbt", False
+
+    def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
+        unused, exploiters = super().complete(args, game), self.members(args) - args.size_population
+        seating = Seating.of(args, game)
+        if exploiters and not (
+            game.competitive and seating.num_learners == 1 and seating.num_players and seating.shuffled
+        ):
+            raise UserError(
+                "A league needs a competitive game in which one learning policy meets players, with seats dealt at "
+                "random. Use --num-learning-policies 1 and --policy-sharing none or team, or drop the exploiters."
+            )
+        if args.num_league_exploiters and args.curriculum != "pfsp-variance":
+            unused.pop("pfsp_power", None)  # they draw by it in any case
+        if not exploiters:
+            unused |= dict.fromkeys(["exploiter_target", "exploiter_generations"], "there are no exploiters")
+        if args.size_population < 2:
+            unused |= dict.fromkeys(["selection", "resample_prob"], "a lone member has nobody to copy")
+        elif not args.selection:
+            unused["resample_prob"] = "there is no --selection"
+        for name in [name for name in vars(args) if f"{name}_range" in vars(args)]:  # those that evolve
+            if (bounds := getattr(args, f"{name}_range")) and bounds[0] > bounds[1]:
+                raise UserError(f"{flag(name)}-range is {bounds}, but it must be LOW HIGH with LOW <= HIGH.")
+            if name in unused:
+                unused[f"{name}_range"] = unused[name]
+            elif bounds and not exploiters and name != "ent_coef":  # which also sets the fading
+                unused[name] = "a range is given for it"
+        return unused
+
+    def members(self, args: Any) -> int:
+        return args.size_population + args.num_main_exploiters + args.num_league_exploiters
+
+
+class ImpalaScript(SelfPlayScript):
+    original = "impala"
+
+    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
+        names = () if args.agent == "opre" else ("num_options", "kl_coef", "option_coef")
+        return dict.fromkeys(names, "the agent is not opre")
+
+    def check(self, args: Any, seating: Seating, decisions: int) -> None:
+        _check_minibatches(args, decisions, fewest=4 * ranks.size())
+        if args.agent == "opre":
+            waiting = decisions * seating.num_learners * args.num_actors * (args.queue_size + 1)
+            inputs = waiting * all_observations(seating.spec).bytes
+            require_room(inputs, "the co-players' observations (--num-envs, --num-steps)")
+
+    def design(self, args: Any) -> Design:
+        options = args.num_options if args.agent == "opre" else 0
+        return Design(
+            args.width, args.depth, args.network, args.mixed_strategy, memory=args.memory_units, options=options
+        )
+
+
+def _checked_seating(args: Any, game: GameSpec) -> Seating:
+    seating = Seating.of(args, game)
+    if seating.num_players < 0:
+        raise UserError(
+            f"--num-learning-policies is {seating.num_learners}, but {game.env_id} has {seating.num_agents} agents "
+            f"with --policy-sharing {args.policy_sharing}. Give at most that, or all."
+        )
+    if seating.unfilled and args.fixed_opponent_prob < 1:
+        raise UserError(
+            f"With fixed seats, no learner trains in the role of {seating.unfilled}, so that seat has "
+            "nothing to load. Use --num-learning-policies all, or drop --no-shuffle-seats."
+        )
+    return seating
+
+
+def _check_minibatches(args: Any, decisions: int, fewest: int) -> None:
+    if decisions < fewest * args.num_minibatches:
+        raise UserError(
+            f"A rollout gives a learner about {decisions} decisions, too few for {args.num_minibatches} minibatches. "
+            "Raise --num-envs or --num-steps, or lower --num-minibatches."
+        )
+
+
+def _obstacle_to_watching(args: Any, seating: Seating) -> str:
+    """Why a learner cannot train on its opponents' moves, if it cannot."""
+    if not seating.num_players or args.fixed_opponent_prob == 1:
+        return "no snapshots play"
+    if args.opponent_actions != "argmax" or args.hidden_information or not seating.spec.layout.discrete:
+        return "it takes opponents that make single choices by their argmax"
+    if args.memory or args.central_critic:
+        return "opponents have memories of their own, and no central critic"
+    return "" if args.shuffle_seats else "a learner never has its opponents' seats"

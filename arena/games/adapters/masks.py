@@ -1,0 +1,108 @@
+"""Finding which actions are legal, wherever a game keeps that."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from arena.games.adapters.base import Adapter, layers
+
+MASK_KEYS = ("action_mask", "action_masks")
+LIST_KEYS = ("legal_actions", "valid_actions", "legal_moves")
+
+
+def held_by(holder: Any, keys: tuple[str, ...]) -> str | None:
+    """The first of these keys under which an observation or an `info` holds something."""
+    if type(holder) is dict or (type(holder) is not np.ndarray and isinstance(holder, Mapping)):  # the last is slow
+        for key in keys:
+            if holder.get(key) is not None:
+                return key
+    return None
+
+
+def is_a_list(mask_source: str) -> bool:
+    return any(repr(key) in mask_source for key in LIST_KEYS)
+
+
+def mask_from_list(listed: Any, count: int, start: int) -> np.ndarray | None:
+    """A mask from the numbers of the legal actions, or from flags that go by that name. None if it is neither."""
+    if not isinstance(listed, Collection) or not all(isinstance(item, int | float | np.generic) for item in listed):
+        return None
+    values = np.array(list(listed))
+    flags = len(values) == count and np.isin(values, (0, 1)).all()
+    if flags and (values.dtype == bool or len(set(values)) < count):  # a list of actions repeats none
+        return values.astype(bool)
+    if values.dtype.kind not in "iuf" or not ((values >= start) & (values < start + count) & (values % 1 == 0)).all():
+        return None
+    if not len(values):  # it must wait, and its action is ignored
+        return np.ones(count, bool)
+    mask = np.zeros(count, bool)
+    mask[values.astype(int) - start] = True
+    return mask
+
+
+def share_of(masks: Any, seat: int, seats: int, size: int) -> Any:
+    """One seat's part of what may be a mask for each seat, in rows or joined. Its own has `size` flags."""
+    if np.ndim(masks[0]):
+        return masks[seat] if len(masks) == seats and sum(map(np.size, masks)) > size else masks
+    return masks[seat * size : (seat + 1) * size] if len(masks) == seats * size else masks
+
+
+def own_info(info: Any, seat: int, seats: int, size: int) -> Any:
+    """One seat's part of an `info` that all seats share."""
+    if not isinstance(info, Mapping):
+        return info[seat] if info else None
+    own = {key: share_of(info[key], seat, seats, size) for key in MASK_KEYS if info.get(key) is not None}
+    for key in LIST_KEYS:
+        if isinstance(info.get(key), Collection) and all(isinstance(row, Collection) for row in info[key]):
+            own[key] = info[key][seat] if len(info[key]) == seats else info[key]
+    return {**info, **own}
+
+
+def flags_in(space: spaces.Space) -> int:
+    return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0))))
+
+
+class MaskFinder:
+    """Looks in the observation, then in `info`, then for sb3-contrib's method. It tells the adapter what it found."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter, self._in_observation = adapter, ""
+        methods = [getattr(layer, "action_masks", None) for layer in layers(adapter.env)]
+        self._method: Any = next(filter(callable, methods), None)
+        parameters = inspect.signature(self._method).parameters.values() if self._method else ()
+        self._takes_agent = any(
+            one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters
+        )
+
+    def find(self, agent: Any, space: spaces.Space, observation: Any, info: Any, row: int | None = None) -> Any:
+        """The mask of an agent that must act, or None. `row` is its place where one answer covers all agents."""
+        adapter, mask = self._adapter, None
+        if self._in_observation and type(observation) is dict and self._in_observation in observation:
+            return observation[self._in_observation]  # the usual case, at a fifth of the cost
+        if key := held_by(observation, MASK_KEYS):
+            mask, source = observation[key], f"observation[{key!r}]"
+            self._in_observation = key
+        elif info and (key := held_by(info, MASK_KEYS)):
+            mask, source = info[key], f"info[{key!r}]"
+        elif self._method:
+            mask, source = self._method(agent) if self._takes_agent else self._method(), "action_masks()"
+            if isinstance(mask, Mapping):
+                mask = mask[agent]
+            elif row is not None and not self._takes_agent:
+                mask = share_of(mask, row, len(adapter.seats), flags_in(space))
+        elif info and adapter.reads_lists and (key := held_by(info, LIST_KEYS)):
+            source = f"info[{key!r}]"
+            if isinstance(space, spaces.Discrete):
+                mask = mask_from_list(info[key], int(space.n), int(space.start))
+            if mask is None:
+                adapter.reads_lists, adapter.mask_source = False, ""
+                adapter.notes.add(
+                    f"{source} is not a list of Discrete actions' numbers, so it is not used. "
+                    "List the numbers, or put 0 or 1 for each action in info['action_mask']."
+                )
+        if mask is not None:
+            adapter.mask_source = source
+        return mask

@@ -1,0 +1,177 @@
+"""OpenSpiel's games, called directly."""
+
+import contextlib
+import importlib
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from arena.errors import UserError, import_extra
+from arena.games.adapters.base import Adapter, Step
+
+_SEED_PARAMETERS = ("rng_seed", "seed")
+
+
+class OpenSpiel(Adapter):
+    api = "OpenSpiel"
+
+    def __init__(self, game: Any) -> None:
+        super().__init__()
+        self.mask_source = "the state's legal_actions_mask()"
+        self.env, self._rng, self._actions = game, random.Random(), game.num_distinct_actions()
+        kind = game.get_type()
+        if kind.dynamics.name == "MEAN_FIELD":
+            raise UserError("Mean-field games are not supported. Choose a sequential or simultaneous game.")
+        if kind.provides_information_state_tensor:
+            self._tensor, shape = "information_state_tensor", game.information_state_tensor_shape()
+        elif kind.provides_observation_tensor:
+            self._tensor, shape = "observation_tensor", game.observation_tensor_shape()
+        else:
+            raise UserError(
+                f"OpenSpiel's {kind.short_name} gives no tensor for a network to read. Choose another game."
+            )
+        self.seats = [f"player_{seat}" for seat in range(game.num_players())]
+        self.turn_based = kind.dynamics.name == "SEQUENTIAL"
+        self.traits = {
+            "perfect_information": kind.information.name == "PERFECT_INFORMATION",
+            "chance": kind.chance_mode.name != "DETERMINISTIC",
+            "copyable": True,
+            "starts_alike": kind.chance_mode.name == "DETERMINISTIC",
+            "planes": shape if len(shape) == 3 and min(shape[1:]) >= 3 else None,
+        }
+        if self.traits["chance"] and self.traits["perfect_information"]:  # or it keeps a generator out of our reach
+            self.traits["fair_copies"] = kind.chance_mode.name == "EXPLICIT_STOCHASTIC"
+        if kind.utility.name != "GENERAL_SUM":
+            self.traits["competitive"] = kind.utility.name != "IDENTICAL" and len(self.seats) > 1
+        if kind.utility.name == "IDENTICAL":
+            self.traits["teams"] = [0] * len(self.seats)
+        # A game that samples its own chance takes its seed as a parameter, so it is loaded again for each episode.
+        self._parameters = game.get_parameters()
+        seeded = _with_seed(self._parameters, 1) != self._parameters
+        self._reloads = seeded and kind.chance_mode.name == "SAMPLED_STOCHASTIC"
+        self.observation_spaces = [spaces.Box(-np.inf, np.inf, (int(np.prod(shape)),), np.float32)] * len(self.seats)
+        self.action_spaces = [spaces.Discrete(game.num_distinct_actions())] * len(self.seats)
+
+    def reset(self, seed: int) -> Step:
+        self._rng.seed(seed)
+        if self._reloads:
+            load_game = importlib.import_module("pyspiel").load_game
+            self.env = load_game(self.env.get_type().short_name, _with_seed(self._parameters, seed))
+        self.state = self.env.new_initial_state()
+        self._returns = [0.0] * len(self.seats)
+        return self._find_movers()
+
+    def step(self, actions: dict[int, Any]) -> Step:
+        if self.state.is_simultaneous_node():
+            self.state.apply_actions([actions.get(seat, 0) for seat in range(len(self.seats))])
+        else:
+            self.state.apply_action(*actions.values())
+        return self._find_movers()
+
+    def estimated_histories(self) -> float:
+        """Knuth's estimate of the size of the game's tree; infinite where it cannot be walked."""
+        if not self.turn_based or self.env.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+            return np.inf
+        rng, total, walks = random.Random(0), 0.0, 200
+        for _ in range(walks):
+            state, width = self.env.new_initial_state(), 1.0
+            while actions := state.legal_actions():
+                width *= len(actions)
+                total += width
+                if total > 1e12 or state.move_number() > 200:
+                    return np.inf
+                state.apply_action(rng.choice(actions))
+        return total / walks
+
+    def is_smaller_than(self, most: int) -> bool:
+        """Whether the game's tree has no more than so many histories."""
+        if self.estimated_histories() > 2 * most:
+            return False
+        stack = [self.env.new_initial_state()]
+        for _ in range(most):  # the estimate can miss a rare, deep branch
+            state = stack.pop()
+            stack += [state.child(action) for action in state.legal_actions()]
+            if not stack:
+                return True
+        return False
+
+    def look(self, state: Any, seat: int) -> tuple[np.ndarray, np.ndarray]:
+        """The observation and mask of a seat in any state of this game."""
+        mask = np.zeros(self._actions, np.int8)
+        mask.put(state.legal_actions(seat), 1)
+        return np.array(getattr(state, self._tensor)(seat), np.float32), mask
+
+    def _find_movers(self) -> Step:
+        state = self.state
+        while state.is_chance_node():
+            chance = self._rng.random()
+            for outcome, probability in state.chance_outcomes():  # noqa: B007 (rounding leaves the last outcome)
+                chance -= probability
+                if chance < 0:
+                    break
+            state.apply_action(outcome)
+        before, self._returns = self._returns, state.returns()
+        step = Step(rewards={seat: now - before[seat] for seat, now in enumerate(self._returns) if now != before[seat]})
+        if state.is_terminal():
+            step.terminated = list(range(len(self.seats)))
+        elif state.is_simultaneous_node():
+            step.views = {seat: self.look(state, seat) for seat in range(len(self.seats)) if state.legal_actions(seat)}
+        else:
+            step.views = {state.current_player(): self.look(state, state.current_player())}
+        return step
+
+    def text(self, seat: int) -> str:
+        kind = self.env.get_type()
+        if self.traits["perfect_information"]:
+            return str(self.state).rstrip()
+        if kind.provides_information_state_string:
+            return self.state.information_state_string(seat)
+        if kind.provides_observation_string:
+            return self.state.observation_string(seat)
+        return str(self.look(self.state, seat)[0])
+
+    def move_names(self, seat: int, actions: list[int]) -> list[str]:
+        return [self.state.action_to_string(seat, action) for action in actions]
+
+    def observe(self, seat: int) -> np.ndarray:
+        return np.array(getattr(self.state, self._tensor)(seat), np.float32)
+
+    def at(self, state: Any) -> "OpenSpiel":
+        """An adapter that goes on from this state, and shares our generator."""
+        twin = object.__new__(OpenSpiel)
+        vars(twin).update(vars(self), state=state, _returns=state.returns())
+        return twin
+
+    def position(self) -> Any:
+        return self.state.clone()
+
+    def close(self) -> None:
+        """OpenSpiel holds nothing to release."""
+
+
+def find_open_spiel(name: str) -> Callable[..., Any] | None:
+    """The factory for `go` or `go(board_size=5)`. Its arguments are the game's parameters."""
+    pyspiel, short_name = import_extra("pyspiel", "open_spiel", f"openspiel/{name}"), name.partition("(")[0]
+    if short_name not in pyspiel.registered_names():
+        with contextlib.suppress(ImportError):
+            importlib.import_module("open_spiel.python.games")  # which registers those written in Python
+    kinds = [kind for kind in pyspiel.registered_games() if kind.short_name == short_name]
+
+    def load(**kwargs: Any) -> Any:
+        parameters = pyspiel.game_parameters_from_string(name) | kwargs
+        for key, default in kinds[0].parameter_specification.items():
+            if type(default) is float and type(parameters.get(key)) is int:
+                parameters[key] = float(parameters[key])
+        return pyspiel.load_game(parameters.pop("name"), parameters)
+
+    return load if kinds else None
+
+
+def _with_seed(parameters: dict[str, Any], seed: int) -> dict[str, Any]:
+    """The parameters of a game, and of any game inside it, with `seed` added to each seed."""
+    inner = {key: _with_seed(value, seed) for key, value in parameters.items() if isinstance(value, dict)}
+    seeds = {key: (parameters[key] + seed) % 2**31 for key in _SEED_PARAMETERS if key in parameters}
+    return parameters | inner | seeds

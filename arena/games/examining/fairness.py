@@ -1,0 +1,90 @@
+"""The experiment on whether a copy gives away what is to come.
+
+Two games that look alike are given the same fresh chance and the same moves. If they then go differently, the
+difference was in them already: a shuffled deck, a coin that has been tossed, or a generator that was not found.
+"""
+
+import itertools
+import random
+from collections.abc import Iterator
+
+import numpy as np
+
+from arena.games.adapters.generators import Generators
+from arena.games.examining.trial import Trial
+from arena.games.traits import Verdict
+
+STARTS, START_PAIRS, MOVES_AFTER_START = 400, 12, 100
+MOVES_LATER, TRIES = 300, 6
+
+
+def judge_copies(trial: Trial) -> Verdict:
+    trial.reset(0)
+    if any(_future(trial, seed, MOVES_AFTER_START) != _future(trial, seed, MOVES_AFTER_START) for seed in range(3)):
+        return Verdict(False, "some of its chance comes from no generator that could be found and reseeded")
+    starts = list(_alike_at_the_start(trial))
+    if not starts:
+        return Verdict(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
+    for seed, (one, other) in enumerate(starts):
+        if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
+            return Verdict(False, "its start hides something, such as a shuffled deck")
+    if not _keep_in_step(starts):
+        return Verdict(False, "it draws something that is shown only later, such as a shuffled deck")
+    return Verdict(
+        True, f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
+    )
+
+
+def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
+    """A copy after so many moves, and all that it showed and paid. The seed decides both chance and moves."""
+    twin = trial.twin()
+    twin.rng, twin.slot.rng = np.random.default_rng(seed), random.Random(seed)
+    seen: list[object] = []
+    with Generators(twin.slot.game) as generators:
+        generators.reseed(1000 * seed)
+        while twin.views and len(seen) < moves:
+            turn = twin.step(twin.random_actions() if first is None else first)
+            seen.append((twin.views, turn.rewards.tolist()))
+    return twin, seen
+
+
+def _future(trial: Trial, seed: int, moves: int) -> list[object]:
+    return _play_on(trial, seed, moves)[1]
+
+
+def _alike_at_the_start(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
+    first: dict[tuple, Trial] = {}
+    pairs = 0
+    for seed in range(STARTS):
+        trial.reset(seed)
+        twin = trial.twin()
+        if (earlier := first.setdefault(tuple(trial.views.items()), twin)) is not twin:
+            yield earlier, twin
+            if (pairs := pairs + 1) == START_PAIRS:
+                return
+
+
+def _keep_in_step(starts: list[tuple[Trial, Trial]]) -> bool:
+    """Play pairs to their ends with different chance that looks alike, so that whatever it hides piles up in them.
+
+    Returns whether the same chance would still have shown both the same, at every move.
+    """
+    seeds, pairs = itertools.count(), itertools.cycle(starts)
+    one, other = next(pairs)
+    for _ in range(MOVES_LATER):
+        if not one.views:
+            one, other = next(pairs)
+        one.rng = np.random.default_rng(seed := next(seeds))
+        actions = one.random_actions()
+        (ours, seen), (theirs, seen_too) = (_play_on(trial, seed, 1, actions) for trial in (one, other))
+        if seen != seen_too:
+            return False
+        found: tuple[dict[str, Trial], ...] = {repr(seen): ours}, {}
+        for side in (1, 0) * TRIES:
+            twin, seen = _play_on((one, other)[side], next(seeds), 1, actions)
+            found[side][repr(seen)] = twin
+            if repr(seen) in found[1 - side]:
+                ours, theirs = (outcomes[repr(seen)] for outcomes in found)
+                break
+        one, other = ours, theirs
+    return True

@@ -1,0 +1,181 @@
+"""Finding a game's symmetries. None is used until play confirms it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import isqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.common.user_code import their_traceback
+from arena.errors import UserError
+from arena.games.examining.trial import Episode, Trial
+from arena.games.layout import Layout
+from arena.games.symmetries import Symmetry, combinations_of, key_of, mirror_group
+from arena.games.traits import Verdict
+
+ENOUGH_MOVES = 250
+TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "a quarter turn": np.rot90,
+    "a flip from left to right": np.fliplr,
+    "a flip from top to bottom": np.flipud,
+    "a flip about one diagonal": lambda grid: grid.swapaxes(0, 1),
+    "a flip about the other diagonal": lambda grid: np.rot90(grid, 2).swapaxes(0, 1),
+    "a half turn": lambda grid: np.rot90(grid, 2),
+}
+USAGE = "Each symmetry is a pair: a function that rearranges the observed array, and a list or function of actions."
+
+
+class _Seen(NamedTuple):
+    """One move of a game that was played."""
+
+    mover: int
+    obs: np.ndarray
+    mask: np.ndarray
+
+    def equals(self, other: "_Seen") -> bool:
+        return (
+            self.mover == other.mover and np.array_equal(self.obs, other.obs) and np.array_equal(self.mask, other.mask)
+        )
+
+
+def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Verdict, list[Symmetry]]:
+    """Those that the game declares; or else those of a board's turns and flips that hold."""
+    layout = trial.layout
+    alike = all(parts == layout.parts[0] for parts in layout.parts) and layout.kind != "picture"
+    if not (alike and layout.discrete and trial.slot.game.turn_based):
+        if declared:
+            raise UserError("Symmetries need a turn-based game with discrete actions, whose seats see alike.")
+        return Verdict(None, ""), []
+    candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
+    games = _record(trial, episodes) if candidates else []
+    kept: dict[str, Symmetry] = {}
+    unchecked = []
+    for name, symmetry in candidates:
+        if key_of(symmetry) in combinations_of(list(kept.values())):
+            continue
+        move = _departs(trial, games, symmetry)
+        if move is None:
+            kept[name] = symmetry
+        elif declared and move:
+            raise UserError(
+                f"The game does not keep to its {name}: played through it, a game went otherwise after move {move}. "
+                "Mend it, or pass --symmetric false."
+            )
+        elif declared:
+            unchecked.append(name)
+    left_out = f"; left out, as play cannot check what changes the start: {', '.join(unchecked)}" * bool(unchecked)
+    if not kept:
+        why = "no turn or flip of its board plays the same" if candidates else "it declares none, and shows no board"
+        return Verdict(False, left_out[2:] or why), []
+    count = len(combinations_of(list(kept.values())))
+    why = f"{count} forms of each position, since games went alike through {' and '.join(kept)}{left_out}"
+    return Verdict(True, why), list(kept.values())
+
+
+def is_a_mirror(layout: Layout, symmetries: Sequence[Symmetry]) -> bool:
+    """Whether they are just the flip of a board whose actions are its columns."""
+    if len(symmetries) != 1 or layout.kind != "board" or layout.vector_size or layout.choices != layout.grid_shape[1]:
+        return False
+    cells, actions = mirror_group(layout.grid_shape)
+    return key_of(symmetries[0]) == key_of(Symmetry(cells[1], actions[1]))
+
+
+def _main_array(layout: Layout) -> np.ndarray | None:
+    """The observation's grid or else its largest array, in its own shape, holding each number's place in a row."""
+    parts = layout.parts[0]
+    if layout.grid_shape:
+        places = np.arange(layout.grid_size).reshape(layout.grid_shape)
+        return (places.transpose(2, 0, 1) if parts[0]["channels_first"] else places).reshape(parts[0]["shape"])
+    index = int(np.argmax([part["size"] for part in parts]))
+    first = sum(part["size"] for part in parts[:index])
+    return first + np.arange(parts[index]["size"]).reshape(parts[index]["shape"]) if "low" in parts[index] else None
+
+
+def _moved(size: int, places: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    order = np.arange(size)
+    order[places] = turned
+    return order
+
+
+def _declared(layout: Layout, declared: Any) -> Iterator[tuple[str, Symmetry]]:
+    places, start = _main_array(layout), layout.actions[0]["starts"][0]
+    if places is None or not isinstance(declared, list | tuple):
+        raise UserError(f"`symmetries` must be a list, for a game whose observation has a Box. {USAGE}")
+    for number, pair in enumerate(declared, 1):
+        name = f"symmetry {number}"
+        try:
+            turn, moves = pair
+            turned = np.asarray(turn(places.copy()))
+            actions = np.array([moves(start + n) for n in range(layout.choices)] if callable(moves) else moves) - start
+        except Exception as error:
+            raise UserError(f"The game's {name} failed. {USAGE}\n{their_traceback(error)}") from None
+        if turned.shape != places.shape or sorted(turned.flat) != sorted(places.flat):
+            raise UserError(f"The game's {name} must only rearrange an array of shape {places.shape}.")
+        if sorted(actions.flat) != list(range(layout.choices)):
+            raise UserError(f"The game's {name} must send the {layout.choices} actions to each other, one to one.")
+        yield name, Symmetry(_moved(layout.observation_size, places, turned), actions.argsort(None))
+
+
+def boards_in(layout: Layout) -> list[np.ndarray]:
+    """The ways to read an observation as a board: each gives places in a row, by [row, column, plane]."""
+    if layout.kind == "board":
+        return [np.arange(layout.grid_size).reshape(layout.grid_shape)]
+    places, side = _main_array(layout) if layout.kind == "vector" else None, isqrt(layout.choices)
+    if places is None or side < 3 or layout.choices > side**2 + 2 or places.size < side**2:
+        return []
+    places = places.ravel()[: places.size // side**2 * side**2]
+    return [places.reshape(-1, side, side).transpose(1, 2, 0), places.reshape(side, side, -1)]
+
+
+def actions_on(board: np.ndarray, choices: int) -> list[np.ndarray]:
+    """The ways in which actions may stand for its cells or columns, by [row, column]. A pass or two may follow."""
+    height, width = board.shape[:2]
+    cells = np.arange(height * width)
+    if 0 <= choices - len(cells) <= 2:
+        return [cells.reshape(height, width), cells.reshape(width, height).T]
+    return [np.arange(width)[None]] if choices == width else []
+
+
+def _of_a_board(layout: Layout) -> Iterator[tuple[str, Symmetry]]:
+    for board in boards_in(layout):
+        for actions in actions_on(board, layout.choices):
+            for name, turn in TURNS.items():
+                if turn(board).shape == board.shape and turn(actions).shape == actions.shape:
+                    cells = _moved(layout.observation_size, board, turn(board))
+                    yield name, Symmetry(cells, _moved(layout.choices, actions, turn(actions)))
+
+
+def _look(trial: Trial) -> _Seen:
+    (mover,) = trial.views
+    return _Seen(mover, trial.arrays.obs[0, mover].copy(), trial.masks[0])
+
+
+def _record(trial: Trial, episodes: Sequence[Episode]) -> list[tuple[Episode, list[_Seen]]]:
+    """Games to their ends, if that is affordable: a board can look symmetric while its goals are not."""
+    games: list[tuple[Episode, list[_Seen]]] = []
+    moves = 0
+    for episode in episodes:
+        trial.reset(episode.seed)
+        games.append((episode, []))
+        for turn in episode.turns[: 2 * ENOUGH_MOVES]:
+            games[-1][1].append(_look(trial))
+            trial.step(turn.actions)
+        if (moves := moves + len(episode.turns)) >= ENOUGH_MOVES:
+            break
+    return games
+
+
+def _departs(trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: Symmetry) -> int | None:
+    """The number of moves after which a game that is played through the symmetry first goes otherwise."""
+    turned = symmetry.actions.argsort()
+    if any((line[0].obs[symmetry.cells] != line[0].obs).any() for _, line in games):
+        return 0
+    for episode, line in games:
+        trial.reset(episode.seed)
+        for number, (turn, seen) in enumerate(zip(episode.turns, line, strict=False)):
+            wanted = _Seen(seen.mover, seen.obs[symmetry.cells], seen.mask[symmetry.actions])
+            if not (trial.views and _look(trial).equals(wanted)):
+                return number
+            if not trial.step(turned[turn.actions]).went_like(turn):
+                return number + 1
+    return None

@@ -1,0 +1,126 @@
+"""The one interface behind which every game runs."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena import stops
+from arena.games.layout import Layout
+from arena.games.spec import GameSpec
+from arena.games.stepping.global_state import GlobalState
+from arena.games.stepping.memories import Memories
+
+Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
+
+
+class Arrays(NamedTuple):
+    """What a batch of games reads and writes at each step."""
+
+    obs: np.ndarray  # [game, seat, observation], valid where `acting`
+    mask: np.ndarray  # [game, seat, mask], valid where `acting`
+    acting: np.ndarray  # [game, seat]: who must decide now
+    rewards: np.ndarray  # [game, seat], paid by the last step, times the spec's `reward_gain`
+    terminated: np.ndarray  # [game, seat]: the seat's episode ended for good on the last step
+    truncated: np.ndarray  # [game, seat]: it was cut short; never set together with `terminated`
+    final_obs: np.ndarray  # [game, seat, observation], valid where `truncated`
+    done: np.ndarray  # [game]: the episode ended, and `obs`, `mask` and `acting` belong to the next one
+    actions: np.ndarray  # [game, seat, action], filled by the caller where `acting`
+
+
+def array_shapes(layout: Layout, games: int, seats: int) -> list[tuple[tuple[int, ...], Any]]:
+    """The shape and dtype of each field of `Arrays`."""
+    observations = (games, seats, layout.observation_size), layout.dtype
+    flags = (games, seats), bool
+    masks = (games, seats, layout.mask_size), bool
+    actions = (games, seats, layout.branches + layout.dimensions), layout.action_dtype
+    rewards = (games, seats), np.float32
+    return [observations, masks, flags, rewards, flags, flags, observations, ((games,), bool), actions]
+
+
+def new_arrays(layout: Layout, games: int, seats: int) -> Arrays:
+    return Arrays(*(np.zeros(shape, dtype) for shape, dtype in array_shapes(layout, games, seats)))
+
+
+class Games(ABC):
+    """A batch of games that restart by themselves. Each draws all its chance from its own seed."""
+
+    def __init__(self, spec: GameSpec, size: int) -> None:
+        self.spec, self.size = spec, size
+        self.arrays = arrays = new_arrays(spec.layout, size, spec.num_seats)
+        self.obs, self.mask, self.acting, self.rewards = arrays[:4]
+        self.terminated, self.truncated, self.final_obs, self.done, self.actions = arrays[4:]
+        self.returns = np.zeros((size, spec.num_seats))  # of the episode so far; whole where `done`
+        self.lengths = np.zeros(size, np.int64)
+        self.info: dict[str, np.ndarray] = {}  # on request: [game, seat] for each key, as the last step's movers got it
+        self.restarts = True  # if not, a finished game stays as it ended, and must not be stepped again
+        self.memories = Memories(size, spec.num_seats)
+        self.global_state: GlobalState | None = None
+        self._everything = np.ones(size, bool)
+
+    def keep_global_state(self, global_state: GlobalState) -> None:
+        """From the next reset, fill `global_states` [game, row], and after a truncation `final_global_states`."""
+        self.global_state = global_state
+        self.global_states, self.final_global_states = np.zeros((2, self.size, global_state.size), global_state.dtype)
+
+    def reset(self, seeds: np.ndarray, opening: tuple[int, int] = (0, 0)) -> None:
+        """Start afresh. Every episode opens with between `opening[0]` and `opening[1]` random moves."""
+        for array in (self.rewards, self.terminated, self.truncated, self.done, self.returns, self.lengths):
+            array[:] = 0
+        self._reset(np.asarray(seeds, np.uint64), opening)
+        self.memories.end(self._everything)
+        if self.global_state:
+            self._fill_global_states()
+
+    def step(self, live: np.ndarray | None = None) -> None:
+        """Play `actions` in every game, or only in those where `live` is set."""
+        stops.check()
+        live = self._everything if live is None else live
+        (finished,) = self.done.nonzero()
+        self.returns[finished] = self.lengths[finished] = 0
+        for array in (self.rewards, self.terminated, self.truncated, self.done):
+            array.fill(0)
+        self._step(live)
+        self.memories.end(self.done)
+        if self.global_state:
+            self._fill_global_states()
+        gain = self.spec.reward_gain
+        self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
+        self.lengths += live
+
+    def _fill_global_states(self) -> None:
+        raise NotImplementedError(f"{type(self).__name__} gives no global state")
+
+    @abstractmethod
+    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None: ...
+
+    @abstractmethod
+    def _step(self, live: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def view(self, game: int, seat: int) -> tuple[Any, Any]:
+        """An acting seat's observation and mask as the game itself gave them."""
+
+    @abstractmethod
+    def text(self, game: int, seat: int) -> str:
+        """What a person in this seat may see."""
+
+    def own_text(self, game: int, seat: int) -> str | None:
+        """That, if it is the game's own work and not just an observation."""
+        return self.text(game, seat)
+
+    def look(self, game: int, seat: int) -> np.ndarray | None:
+        """The seat's observation as a row, whether or not it acts; None where the game gives none."""
+        return self.obs[game, seat].copy() if self.acting[game, seat] else None
+
+    @abstractmethod
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        """The name of each legal action of an acting seat."""
+
+    @abstractmethod
+    def positions(self, games: np.ndarray) -> Any:
+        """These games' states, for search. They hold until the games are stepped."""
+
+    @abstractmethod
+    def render(self, game: int) -> np.ndarray | None:
+        """A picture of the game, if it can draw one."""

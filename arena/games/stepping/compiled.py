@@ -1,0 +1,189 @@
+"""A batch of games whose rules are compiled."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from arena.games.rules import Rules, State, _begin, _earned, _random_move, allow, observe, play, random_below
+from arena.games.spec import GameSpec
+from arena.games.stepping.batch import Arrays, Games
+
+
+class CompiledGames(Games):
+    def __init__(
+        self, spec: GameSpec, game: Rules, size: int, threads: ThreadPoolExecutor | None = None, shares: int = 1
+    ) -> None:
+        """`threads` step the batch in so many `shares`."""
+        super().__init__(spec, size)
+        self._threads, self._shares = threads, min(shares, size)
+        self.game = game
+        self.states = np.repeat(game.blank, size)
+        self._teams = game.sides
+        self._opening = (0, 0)
+
+    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
+        self.states[:] = self.game.blank
+        self.states["rng"] = seeds
+        self._opening = int(opening[0]), int(opening[1])
+        self._advance(self._everything, fresh=True)
+
+    def _step(self, live: np.ndarray) -> None:
+        self._advance(live, fresh=False)
+
+    def _advance(self, live: np.ndarray, fresh: bool) -> None:
+        advance = _take_turns if self.game.turn_based else _move_together
+
+        def advance_share(share: int) -> None:
+            rows = slice(self.size * share // self._shares, self.size * (share + 1) // self._shares)
+            arrays = Arrays(*(array[rows] for array in self.arrays))
+            advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self._teams, arrays)
+
+        if self._threads:
+            list(self._threads.map(advance_share, range(self._shares)))
+        else:
+            advance(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
+
+    def _fill_global_states(self) -> None:
+        self.global_states.fill(0)
+        _observe_all(self.states, self.global_states.reshape(self.obs.shape))
+
+    def view(self, game: int, seat: int) -> tuple[Any, Any]:
+        observation = self.spec.layout.raw_observation(self.obs[game, seat])
+        if not self.game.turn_based:
+            return observation, None
+        mask = self.mask[game, seat].astype(np.int8)
+        return {"observation": observation, "action_mask": mask}, mask
+
+    def text(self, game: int, seat: int) -> str:
+        return self.own_text(game, seat) or str(self.spec.layout.raw_observation(self.look(game, seat)))
+
+    def own_text(self, game: int, seat: int) -> str | None:
+        return self.game.show(self.states[game]) if self.game.show and self.spec.may_show_all else None
+
+    def look(self, game: int, seat: int) -> np.ndarray:
+        row = np.zeros_like(self.obs[game, seat])
+        _observe(self.states, game, seat, row)
+        return row
+
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        names = self.game.action_names or range(self.game.num_actions)
+        return {int(action): str(names[action]) for action in np.flatnonzero(self.mask[game, seat])}
+
+    def positions(self, games: np.ndarray) -> np.ndarray:
+        return self.states[games]
+
+    def render(self, game: int) -> np.ndarray | None:
+        return self.game.draw(self.states[game]) if self.game.draw else None
+
+
+@njit(cache=True)
+def _observe(states: np.ndarray, game: int, seat: int, out: np.ndarray) -> None:
+    observe(states[game], seat, out)
+
+
+@njit(cache=True)
+def _observe_all(states: np.ndarray, out: np.ndarray) -> None:
+    for game in range(len(states)):
+        for seat in range(out.shape[1]):
+            observe(states[game], seat, out[game, seat])
+
+
+@njit(cache=True)
+def _open_at_random(state: State, fewest: int, most: int, scratch: np.ndarray) -> None:
+    """Start an episode with some random moves, drawing again if they end it."""
+    while True:
+        _begin(state)
+        for _ in range(fewest + random_below(state, most - fewest + 1)):
+            if not state.over:
+                play(state, _random_move(state, scratch))
+        if not state.over:
+            return
+        fewest = max(fewest - 1, 0)  # so that an opening longer than any game cannot loop for ever
+
+
+@njit(cache=True, inline="always")
+def _play_and_pay(state: State, action: Any, teams: np.ndarray, arrays: Arrays, game: int) -> None:
+    for seat in range(len(teams)):
+        arrays.rewards[game, seat] = -_earned(state, seat, teams)
+    play(state, action)
+    arrays.done[game] = state.over
+    for seat in range(len(teams)):
+        arrays.rewards[game, seat] += _earned(state, seat, teams)
+        arrays.terminated[game, seat] = state.over
+
+
+@njit(cache=True, nogil=True)
+def _take_turns(
+    states: np.ndarray,
+    live: np.ndarray,
+    fresh: bool,
+    restarts: bool,
+    opening: tuple[int, int],
+    teams: np.ndarray,
+    arrays: Arrays,
+) -> None:
+    obs, mask, acting, actions = arrays.obs, arrays.mask, arrays.acting, arrays.actions
+    scratch = np.zeros(mask.shape[2], np.bool_)
+    for game in range(len(states)):
+        if not live[game]:
+            continue
+        state = states[game]
+        if not fresh:
+            action = actions[game, state.mover, 0]
+            if not (0 <= action < mask.shape[2] and mask[game, state.mover, action]):
+                raise ValueError("an illegal action was played")
+            _play_and_pay(state, action, teams, arrays, game)
+        if fresh or (state.over and restarts):
+            _open_at_random(state, opening[0], opening[1], scratch)
+        for seat in range(len(teams)):
+            acting[game, seat] = seat == state.mover
+        row, flags = obs[game, state.mover], mask[game, state.mover]
+        row[:], flags[:] = 0, False
+        observe(state, state.mover, row)
+        allow(state, flags)
+
+
+@njit(cache=True)
+def _open_together(state: State, fewest: int, most: int, seats: int, choices: int) -> None:
+    """As `_open_at_random`, where all seats move at once."""
+    _begin(state)
+    while most:
+        actions = np.zeros((seats, 2), np.int64)[:, 0]  # strided, as in a step, so that `play` is compiled once
+        for _ in range(fewest + random_below(state, most - fewest + 1)):
+            for seat in range(seats):
+                actions[seat] = random_below(state, choices)
+            if not state.over:
+                play(state, actions)
+        if not state.over:
+            return
+        fewest = max(fewest - 1, 0)
+        _begin(state)
+
+
+@njit(cache=True, nogil=True)
+def _move_together(
+    states: np.ndarray,
+    live: np.ndarray,
+    fresh: bool,
+    restarts: bool,
+    opening: tuple[int, int],
+    teams: np.ndarray,
+    arrays: Arrays,
+) -> None:
+    obs, mask, acting, actions = arrays.obs, arrays.mask, arrays.acting, arrays.actions
+    if fresh:
+        acting[:] = True
+        mask[:] = True
+    for game in range(len(states)):
+        if not live[game]:
+            continue
+        state = states[game]
+        if not fresh:
+            _play_and_pay(state, actions[game, :, 0], teams, arrays, game)
+        if fresh or (state.over and restarts):
+            _open_together(state, opening[0], opening[1], len(teams), mask.shape[2])
+        obs[game] = 0
+        for seat in range(len(teams)):
+            observe(state, seat, obs[game, seat])

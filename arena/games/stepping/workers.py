@@ -1,0 +1,268 @@
+"""Stepping Python games, in this process or shared among worker processes.
+
+A `Shard` owns some rows of every open batch. All batches pass through one set of arrays, in shared memory where
+there are workers, so thirty members' games need no more processes than one member's.
+"""
+
+import atexit
+import contextlib
+import time
+import warnings
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arena import stops
+from arena.common import processes
+from arena.errors import GameError, UserError
+from arena.games.adapters.copies import Position
+from arena.games.adapters.generators import seeded_globals
+from arena.games.adapters.sources import make_adapter
+from arena.games.spec import GameSpec
+from arena.games.stepping import rollouts
+from arena.games.stepping.batch import Arrays, Games, array_shapes, new_arrays
+from arena.games.stepping.global_state import GlobalState
+from arena.games.stepping.slot import Slot
+from arena.games.stepping.watchdog import watchdog
+from arena.games.text import name_moves, observation_text
+
+CLOSING_SECONDS = 2
+MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
+
+
+class Shard:
+    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float, pulse: Any = None) -> None:
+        self.spec, self.arrays, self.rows, self.timeout = spec, arrays, rows, timeout
+        self.pulse = [0] if pulse is None else pulse
+        self.batches: dict[int, dict[int, Slot]] = {}
+
+    def reset(
+        self,
+        batch: int,
+        seeds: list[int],
+        opening: tuple[int, int],
+        kwargs: dict[str, Any],
+        global_state: GlobalState | None = None,
+    ) -> None:
+        slots, spec = self.batches.setdefault(batch, {}), self.spec
+        for row in self.rows:
+            if row < len(seeds):
+                stops.check()
+                if row not in slots:
+                    with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
+                        game = make_adapter(spec.env_id, kwargs, spec)
+                    quirks: dict[str, Any] = {"global_random": spec.global_random, "reward_gain": spec.reward_gain}
+                    slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, **quirks)
+                    slots[row].pulse = self.pulse
+                slots[row].global_state = global_state
+                with watchdog(self.timeout, self.pulse):
+                    slots[row].reset(seeds[row], opening)
+
+    def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str] = ()) -> list[tuple]:
+        """Returns (key, row, seat, number) for each of these keys that a mover's `info` holds."""
+        found: list[Any] = []
+        with watchdog(self.timeout, self.pulse):
+            for row, slot in self.batches[batch].items():
+                if live[row]:
+                    slot.info_keys, slot.info = info_keys, found
+                    slot.step(restart)
+        return found
+
+    def global_states(self, batch: int) -> dict[int, list[np.ndarray]]:
+        return {row: slot.global_states for row, slot in self.batches[batch].items()}
+
+    def search(
+        self, batch: int, starts: dict[int, tuple[np.ndarray, int]], simulations: int, c: float
+    ) -> dict[int, int]:
+        """A move by plain UCT for each of these rows that is ours, from its returns so far and a seed."""
+        moves = {}
+        for row in filter(self.rows.__contains__, starts):
+            slot, (earned, seed) = self.batches[batch][row], starts[row]
+            with watchdog(self.timeout, self.pulse), slot.blame():
+                moves[row] = rollouts.search(slot, self.spec, earned, simulations, c, seed)
+        return moves
+
+    def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
+        if row not in self.rows:
+            return None
+        slot = self.batches[batch][row]
+        with watchdog(self.timeout), slot.blame():
+            return slot.views if question == "views" else getattr(slot.game, question)(*arguments)
+
+    def close(self) -> None:
+        """A game that has failed may not close either."""
+        give_up = time.monotonic() + (CLOSING_SECONDS if stops.wanted() else self.timeout)
+        for slots in self.batches.values():
+            for slot in slots.values():
+                if time.monotonic() < give_up:
+                    with contextlib.suppress(Exception, SystemExit), watchdog(CLOSING_SECONDS, heeds_stops=False):
+                        slot.game.close()
+
+
+class Crew:
+    """The shards of one game. With no workers there is one, in this process."""
+
+    def __init__(self, spec: GameSpec, capacity: int, num_workers: int, timeout: float) -> None:
+        self.spec, self.timeout = spec, timeout
+        self.workers: list[Any] = []
+        self.pipes: list[Any] = []
+        self.pulses: list[Any] = []
+        self.local: Shard | None = None
+        self.batches = 0
+        if not num_workers:
+            self.arrays = new_arrays(spec.layout, capacity, spec.num_seats)
+            self.local = Shard(spec, self.arrays, range(capacity), timeout)
+            return
+        shapes = array_shapes(spec.layout, capacity, spec.num_seats)
+        memory = [processes.CONTEXT.RawArray("b", max(1, int(np.prod(s)) * np.dtype(t).itemsize)) for s, t in shapes]
+        self.arrays = _as_arrays(memory, shapes)
+        atexit.register(self.close)
+        for index in range(num_workers):
+            ours, theirs = processes.CONTEXT.Pipe()
+            rows = range(index, capacity, num_workers)
+            self.pulses.append(processes.CONTEXT.RawArray("q", 1))
+            arguments = theirs, spec, memory, shapes, rows, timeout, self.pulses[-1]
+            self.workers.append(processes.spawn(f"worker {index}", _serve, *arguments))
+            self.pipes.append(ours)
+            theirs.close()
+
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        """Call a method of every shard."""
+        if self.local:
+            return [getattr(self.local, method)(*arguments)]
+        for pipe in self.pipes:
+            with contextlib.suppress(OSError):  # a dead worker is reported below
+                pipe.send((method, arguments))
+        # A worker reports a hang by itself, unless it is stuck in compiled code.
+        patience = 1.25 * self.timeout + 5 if method != "reset" else self.timeout + 2 * MAKING_SECONDS
+        answers = [self._receive(*line, patience) for line in zip(self.workers, self.pipes, self.pulses, strict=True)]
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
+        return answers
+
+    def _receive(self, worker: Any, pipe: Any, pulse: Any, patience: float) -> Any:
+        try:
+            last = None
+            while pulse[0] != last:
+                last = pulse[0]
+                if processes.answers(pipe, patience):
+                    return pipe.recv()
+            processes.stop([worker], grace=0)
+            cause = f"hung: no answer in {self.timeout:g} s (--game-timeout raises the limit)"
+        except (EOFError, OSError):
+            cause = processes.cause_of_death(worker)
+        return GameError(f"The game {self.spec.env_id} failed: its {worker.name} {cause}.")
+
+    def close(self) -> None:
+        if self.local:
+            self.local.close()
+        for pipe in self.pipes:
+            pipe.close()
+        processes.stop(self.workers)
+        atexit.unregister(self.close)
+
+
+class PythonGames(Games):
+    def __init__(self, crew: Crew, size: int, kwargs: dict[str, Any], info_keys: Sequence[str] = ()) -> None:
+        super().__init__(crew.spec, size)
+        self.crew, self.batch, self.kwargs = crew, crew.batches, kwargs
+        crew.batches += 1
+        self.info = {key: np.zeros_like(self.rewards) for key in info_keys}
+        self._unseen_keys, self._steps = set(info_keys), 0
+        self._shared = Arrays(*(array[:size] for array in crew.arrays))
+
+    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
+        self.crew.call("reset", self.batch, seeds.tolist(), opening, self.kwargs, self.global_state)
+        self._collect(slice(None))
+
+    def _step(self, live: np.ndarray) -> None:
+        shared = self._shared
+        shared.actions[:] = self.actions
+        for array in (shared.rewards, shared.terminated, shared.truncated, shared.done, *self.info.values()):
+            array.fill(0)
+        for found in self.crew.call("step", self.batch, live.tolist(), self.restarts, list(self.info)):
+            for key, game, seat, number in found:
+                self.info[key][game, seat] += number
+                self._unseen_keys.discard(key)
+        self._steps += 1
+        if self._unseen_keys and self._steps == 2 * self.spec.typical_length:
+            warnings.warn(f"No info of {self.spec.env_id} has held {self._unseen_keys}, so it reads 0.", stacklevel=1)
+        self._collect(slice(None) if live.all() else live)
+        self.rewards[:], self.done[:] = shared.rewards, shared.done
+        self.terminated[:], self.truncated[:] = shared.terminated, shared.truncated
+        self.final_obs[self.truncated] = shared.final_obs[self.truncated]
+
+    def _collect(self, rows: slice | np.ndarray) -> None:
+        for ours, shared in zip(self.arrays[:3], self._shared[:3], strict=True):  # obs, mask and acting
+            ours[rows] = shared[rows]
+
+    def _fill_global_states(self) -> None:
+        for game, rows in ChainMap(*self.crew.call("global_states", self.batch)).items():
+            self.final_global_states[game], self.global_states[game] = rows[0], rows[-1]
+
+    def _ask(self, game: int, question: str, *arguments: Any) -> Any:
+        answers = self.crew.call("ask", self.batch, int(game), question, *arguments)
+        return answers[game % len(answers)]
+
+    def view(self, game: int, seat: int) -> tuple[Any, Any]:
+        return self._ask(game, "views")[seat]
+
+    def text(self, game: int, seat: int) -> str:
+        if own := self.own_text(game, seat):
+            return own
+        observation = self._ask(game, "observe", int(seat))
+        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
+
+    def own_text(self, game: int, seat: int) -> str | None:
+        own = self._ask(game, "text", int(seat))
+        if not own and self.spec.may_show_all and self.kwargs.get("render_mode") == "ansi":
+            own = self._ask(game, "render")
+        return own if isinstance(own, str) else None
+
+    def look(self, game: int, seat: int) -> np.ndarray | None:
+        if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
+            return super().look(game, seat)
+        self.spec.layout.write_observation(seat, observation, row := np.zeros_like(self.obs[game, seat]))
+        return row
+
+    def move_names(self, game: int, seat: int) -> dict[int, str]:
+        legal = np.flatnonzero(self.mask[game, seat]).tolist()
+        names = self._ask(game, "move_names", int(seat), legal)
+        return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
+
+    def positions(self, games: np.ndarray) -> list[Any]:
+        if self.spec.open_spiel:
+            return [self._ask(game, "position") for game in games]
+        if not self.crew.local:
+            raise UserError("Search copies Python games in its own process. Pass --num-workers 0.")
+        slots = [self.crew.local.batches[self.batch][game] for game in games]
+        return [Position(slot.game, slot.views) for slot in slots]
+
+    def search(self, games: np.ndarray, seeds: np.ndarray, simulations: int, exploration: float) -> np.ndarray:
+        """The move that plain UCT finds in each of these games. Workers search side by side."""
+        earned = np.where(self.done[:, None], 0, self.returns)  # a game that has restarted still shows its last returns
+        starts = {int(game): (earned[game], int(seed)) for game, seed in zip(games, seeds, strict=True)}
+        moves = ChainMap(*self.crew.call("search", self.batch, starts, simulations, exploration))
+        return np.array([moves[game] for game in starts])
+
+    def render(self, game: int) -> np.ndarray | None:
+        picture = self._ask(game, "render")
+        return picture if isinstance(picture, np.ndarray) else None
+
+
+def _as_arrays(memory: list[Any], shapes: list[tuple[tuple[int, ...], Any]]) -> Arrays:
+    return Arrays(*(np.ndarray(shape, dtype, block) for block, (shape, dtype) in zip(memory, shapes, strict=True)))
+
+
+def _serve(pipe: Any, spec: GameSpec, memory: list, shapes: list, rows: range, timeout: float, pulse: Any) -> None:
+    shard = Shard(spec, _as_arrays(memory, shapes), rows, timeout, pulse)
+    with contextlib.suppress(EOFError, OSError), contextlib.closing(shard):
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                pipe.send(getattr(shard, method)(*arguments))
+            except (GameError, UserError) as error:
+                pipe.send(error)

@@ -1,0 +1,127 @@
+"""From the settings that were given to checked, complete ones. Nothing is created until they are."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from arena.common.settings import check_ranges, flag, unused_notices
+from arena.common.user_code import anchored
+from arena.errors import UserError, import_extra
+from arena.games import GameSpec, traits
+from arena.games.adapters.sources import with_factory
+from arena.games.examining.probe import Examination, examine
+from arena.nn.agent import Agent, Design
+from arena.nn.building import try_network
+from arena.play.loading import load_snapshots
+from arena.run import automatic, cores, machine, ranks, room
+from arena.run.args import without_effect
+from arena.run.resume import Sources
+from arena.run.script import Script
+from arena_utils import Snapshot
+
+
+@dataclass
+class Setup:
+    script: str
+    script_file: str
+    args: Any
+    spec: GameSpec
+    design: Design
+    given: set[str]  # the settings that the user chose
+    unused: list[str]
+    initial: list[Snapshot]  # from --init-from
+    state: dict[str, Any] | None = None  # to resume from, on the leading rank
+    advice: str = ""  # the script's own piece, for the end of the run
+    notices: list[str] = field(default_factory=list)  # said when the run begins
+    changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
+
+
+def resolve(script: Script, sources: Sources, from_command_line: bool = False) -> Setup:
+    args, saved_game = script.settings(**(sources.earlier | sources.chosen)), sources.game
+    check_ranges(args)
+    if args.max_snapshots == 1:
+        raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
+    anchors = {"env_id": anchored(with_factory(args.env_id)), "network": args.network and anchored(args.network)}
+    vars(args).update(anchors)
+    if args.track:
+        import_extra("wandb", "wandb", "--track")
+    found = _examine(args, GameSpec.from_dict(saved_game) if saved_game else None)
+    spec = found.spec
+    settings, given, followed = automatic.merge(script, spec, sources)
+    args = script.settings(**(settings | anchors))
+
+    initial = []
+    if args.init_from and not saved_game:
+        args.init_from = str(Path(args.init_from).resolve())
+        initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
+        for name in {"width", "depth"} - given:
+            setattr(args, name, initial[0]["design"][name])
+        spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
+    if args.device != "auto":  # a recipe may follow it
+        args.device = machine.choose_device(args.device, 0)
+    unused = script.complete(args, spec) | without_effect(args, spec)
+    design = script.design(args)
+    setup = Setup(script.name, script.recorded_file, args, spec, design, given, list(unused), initial)
+    setup.advice = script.advice(args, spec)
+    setup.notices += [traits.in_a_line(spec), *script.scheme(args, spec)]
+    setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=found.doubts)]
+    setup.notices += [f"Check the game: {finding}" for finding in found.findings]
+    setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
+    if followed:
+        setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
+    if args.resume:
+        setup.changed = {name for name, value in sources.earlier.items() if vars(args)[name] != value} - set(unused)
+
+    room.check_design(spec, design)
+    agent = try_network(spec, design)
+    if design.memory and (spec.mirrored or spec.symmetries):
+        setup.notices.append("The game's symmetries are not used, since a memory cannot be turned with the board.")
+    for snapshot in initial:
+        _check_start(snapshot, agent, args.init_from)
+    weights = sum(weight.numel() for weight in agent.parameters())
+    args.device = machine.choose_device(args.device, weights)
+    args.precision = machine.choose_precision(args, spec, design)
+    if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
+        setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
+    cores.share_out(script, args, spec, from_command_line)
+    room.check_memory(args, spec, weights, agent.memory_size)
+    if args.num_envs < ranks.size():
+        raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
+    return setup
+
+
+_examined: dict[str, Examination] = {}  # a sweep asks about one game for each of its points
+
+
+def _examine(args: Any, saved: GameSpec | None) -> Examination:
+    """The game's description, and what its author should check. A resumed run keeps the one that it was saved with."""
+    # Declaring a trait skips its experiment, and it does not matter what an older run is declared to be.
+    flags = {} if saved else traits.overrides_in(args)
+    kept = {"chance": True, "copyable": False, "symmetric": False} | traits.traits_of(saved) if saved else {}
+    asked = args.env_id, args.env_kwargs, args.game_timeout, flags, kept
+    if repr(asked) not in _examined:
+        _examined[repr(asked)] = examine(*asked)
+    if not saved:
+        return _examined[repr(asked)]
+    spec = _examined[repr(asked)].spec
+    if difference := spec.encoded_like(saved).difference(saved):
+        raise UserError(f"{args.env_id} has changed since this run began: now {difference}. Start a new run.")
+    how_it_is_read = ("env_id", "api", "mask_source", "needs_mask", "global_random", "old_selector", "step_seconds")
+    return Examination(replace(saved, **{name: getattr(spec, name) for name in how_it_is_read}))
+
+
+def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
+    theirs = GameSpec.from_dict(snapshot["game"])
+    if difference := theirs.difference(agent.spec):
+        games = f"{theirs.env_id}, which is not like {agent.spec.env_id}"
+        raise UserError(f"--init-from {name} was trained on {games}: there, {difference}.")
+    for key, words in {"memory": "units of memory", "options": "options"}.items():
+        if (found := snapshot["design"].get(key, 0)) != (own := getattr(agent.design, key)):
+            raise UserError(f"--init-from {name} has {found} {words}, and this run has {own}. Make them the same.")
+    try:
+        agent.start_from(snapshot["weights"])
+    except RuntimeError:
+        design = snapshot["design"]
+        keys = ["network"] if design["network"] else ["width", "depth"]
+        cure = " ".join(f"{flag(key)} {design[key]}" for key in keys)
+        raise UserError(f"--init-from {name} has another network than this run. It was trained with {cure}.") from None

@@ -1,0 +1,204 @@
+"""Judging a run as it trains: when, whom, and where the figures go. It never touches what training draws from."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from arena import stops
+from arena.errors import GameError, UserError
+from arena.games import Host, game_seeds
+from arena.games.adapters.generators import seeded_globals
+from arena.judge.films import record
+from arena.nn import Agent
+from arena.play.players import player_of
+from arena.run import Actors, Run, ranks, usable_cores
+from arena.train.history import History
+from arena.train.member import Member
+from arena.train.outside import Outside, Request, serve
+
+SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
+PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
+HELPER = "rating process"
+
+
+class Evaluator:
+    """Rates the entrants, and makes the best of the first `ranked` members the one that `load_policy` takes.
+
+    The best is also measured from outside, against `opponents` too. A timestep costs as much as `cost` plain moves.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        host: Host,
+        entrants: dict[str, list[Member]],
+        ranked: int = 1,
+        opponents: Sequence[str] = (),
+        cost: float = 1,
+    ) -> None:
+        self.run, self.entrants, self._cost = run, entrants, cost * (1 if run.spec.fast else PYTHON_THRIFT)
+        self.outside = Outside(run.args, host, opponents)
+        self.ladder, self.history = run.keep("ladder", self.outside.ladder), run.keep("history", History(run, host))
+        self.curves: dict[str, dict[int, float]] = {}  # each outside measure, by step
+        self._judged_at = self._looked_at = run.timesteps
+        run.keep("jury", self)
+        self._contenders = [name for name, members in entrants.items() if members[0].index < ranked]
+        run.members = list(map(self._numbers, self._contenders))
+        run.best = run.best if run.best in run.members else run.members[0]
+        self._request: Request | None = None  # that has not been answered yet
+        self._rated_at: int | None = None  # the iteration whose ratings are yet to be adopted
+        self._studio = host.open(1, render=True) if run.args.capture_video and run.leads else None
+        self._fifths = int(5 * run.fraction_done())  # a film is due five times in a run
+        # Without a process for this, the others wait while the first judges. Where they already outnumber the cores,
+        # that costs a few percent, and saves 400 MB.
+        self._helper = None
+        if run.leads and ranks.are_local() and ranks.size() <= max(usable_cores(), 2):
+            self._helper = Actors(run)
+            self._helper.start(HELPER, serve, seed=0)
+            self._helper.send([HELPER], (host.capacity, list(opponents)))
+
+    def rate(self) -> None:
+        """Rate everyone, if the run has passed one of its marks for that. Its end is left to `conclude`."""
+        run = self.run
+        if int(5 * run.progress) > self._fifths:
+            self._film()
+        with self._aside():
+            self.history.update(self.ladder)
+        apart = 2 * run.spec.typical_length / SHARE_OF_A_POINT / self._cost
+        steps, self._looked_at = run.marks.judged(self._looked_at, run.timesteps, apart), run.timesteps
+        steps = [step for step in steps if run.fraction_done() < 1 or step != run.marks.last(run.timesteps)]
+        self._hear(wait=bool(steps))
+        if not (steps and run.leads) or stops.wanted():
+            return
+        request = self._new_request(steps, steps[-1] - self._judged_at)
+        self._judged_at, self._rated_at, agents = steps[-1], run.iteration, self._agents(self.entrants)
+        if self._helper:
+            snapshots = {name: [agent.snapshot() for agent in own] for name, own in agents.items()}
+            self._helper.send([HELPER], (request, snapshots, self.ladder.state_dict()))
+            self._request = request
+        else:
+            with self._aside():
+                self.outside.rate(request, agents)
+            self._show(request)
+            self._adopt(self.entrants)
+
+    def conclude(self, save: Callable[[], None] = lambda: None) -> None:
+        """End a finished run with a round robin, rank the members, `save` them, and measure the best from outside."""
+        run, agents = self.run, self._agents(self._contenders)
+        self._hear(wait=True)
+        if run.leads and not run.signal:
+            with self._aside():
+                self.ladder.conclude(agents, int(run.timesteps * self._cost))
+        if run.signal or not run.leads:
+            return
+        self._rated_at = run.iteration
+        self._adopt(self._contenders)
+        self._film()
+        save()
+        run.summary.append(f"Members, by {self.ladder.meaning()}:")
+        for place, name in enumerate(self._ranking(), 1):
+            rating = self._shown(name) if name in self.ladder.ratings else "too short a run to rate"
+            run.summary.append(f"{place:3}. {name}  {rating}  ({self.entrants[name][0].timesteps:,} timesteps)")
+        request = self._new_request([run.marks.last(run.timesteps)], run.timesteps)
+        with self._aside():
+            run.summary += self.outside.conclude(request, player_of(agents[request.leader]))
+            self.history.update(self.ladder, last=True)
+        self._show(request, self._contenders)
+        run.summary += self.history.warnings(self.ladder.measure)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"judged_at": self._judged_at, "curves": self.curves, "headline": self.outside.headline()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._judged_at, self.curves = state["judged_at"], state["curves"]
+
+    def _new_request(self, steps: list[int], timesteps: int) -> Request:
+        run = self.run
+        return Request(steps, self._ranking()[0], timesteps * self._cost, self._seed(), run.timesteps, run.seconds)
+
+    def _hear(self, wait: bool) -> None:
+        """The helper's ratings are shown at once, but used only from the next mark, which no clock decides."""
+        if self._helper and self._request:
+            began = time.monotonic()
+            answer = self._helper.receive([HELPER], lambda: wait and not stops.wanted())
+            self.ladder.seconds += time.monotonic() - began  # only what training has waited
+            if answer:
+                self.ladder.load_state_dict(answer[0] | {"seconds": self.ladder.seconds})
+                self.outside.figures = answer[1]
+                self._show(self._request)
+                self._request = None
+        if wait and not self._request:
+            self._adopt(self.entrants)
+
+    def _show(self, request: Request, names: Sequence[str] = ()) -> None:
+        run, ratings, best = self.run, self.ladder.ratings, self._ranking()[0]
+        figures, headline = dict(self.outside.figures), self.outside.headline()
+        if headline == "return" and request.leader in ratings:
+            figures["return"] = ratings[request.leader]
+        for name, value in figures.items():
+            self.curves.setdefault(name, {}).update(dict.fromkeys(request.steps, float(value)))
+        values = {f"outside/{name}": value for name, value in figures.items()}
+        values["charts/rating_time_share"] = self.ladder.seconds / run.seconds
+        if headline in figures:
+            values[f"at_a_glance/1_outside_{headline}"] = figures[headline]
+        for name in filter(ratings.__contains__, names or self.entrants):
+            values |= {f"rating/{member.name}": ratings[name] for member in self.entrants[name]}
+        if best in ratings:
+            values["at_a_glance/1_best_rating"] = ratings[best]
+            run.standing = f"{'rating' if run.spec.competitive else 'return'} {self._shown(best)}"
+        if run.board:
+            run.board.put(request.steps, values)
+        if self.ladder.samples:
+            run.say_once("Games between its networks repeat, so they sample their moves when rated against each other.")
+
+    def _adopt(self, names: Iterable[str]) -> None:
+        run, ratings = self.run, self.ladder.ratings
+        if self._rated_at is None:
+            return
+        for name in filter(ratings.__contains__, names):
+            for member in self._numbers(name):
+                start = {0: 0.0} if run.spec.competitive and not run.args.init_from else {}  # as random play
+                run.pool.ratings.setdefault(member, start)[self._rated_at] = ratings[name]
+        run.best, self._rated_at = self._numbers(self._ranking()[0]), None
+
+    def _film(self) -> None:
+        run, self._fifths = self.run, int(5 * self.run.progress)
+        if not (self._studio and run.board) or run.signal:
+            return
+        best = player_of(self._agents(self._contenders)[self._ranking()[0]])
+        try:
+            frames, cause = record(self._studio, [best] * run.spec.num_seats, run.iteration), ""
+        except (UserError, GameError) as error:
+            frames, cause = [], f"\n{error}"
+        if frames:
+            run.board.animation("video/self_play", frames, run.timesteps)
+        else:
+            self._studio = None
+            run.say(f"--capture-video is unused: the game draws no picture with render_mode='rgb_array'.{cause}")
+
+    def _ranking(self) -> list[str]:
+        ratings, entrants = self.ladder.ratings, self.entrants
+        return sorted(self._contenders, key=lambda name: (-ratings.get(name, -np.inf), -entrants[name][0].timesteps))
+
+    def _agents(self, names: Iterable[str]) -> dict[str, list[Agent]]:
+        return {name: [member.player for member in self.entrants[name]] for name in names}
+
+    def _numbers(self, name: str) -> list[tuple[int, int]]:
+        return [(member.policy, member.index) for member in self.entrants[name]]
+
+    def _shown(self, name: str) -> str:
+        return f"{self.ladder.ratings[name]:{'.0f' if self.ladder.measure.name == 'elo' else '.4g'}}"
+
+    def _seed(self) -> int:
+        return int(game_seeds(1, self.run.args.seed, self.run.timesteps, 1)[0] >> 33)
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Count the time, and keep users' players off training's random streams."""
+        began = time.monotonic()
+        with seeded_globals(self._seed()):
+            yield
+        self.ladder.seconds += time.monotonic() - began

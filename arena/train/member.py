@@ -1,0 +1,76 @@
+"""One learner of a population, with all that is saved with it."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from arena.nn import Agent
+from arena.train.curricula import PrioritizedFictitiousSelfPlay
+from arena.train.rollout import Batch
+from arena_utils import SnapshotId
+
+
+@dataclass(eq=False)
+class Member:
+    policy: int
+    index: int
+    agent: Agent
+    optimizer: Any  # ours, or one of torch's
+    curriculum: PrioritizedFictitiousSelfPlay = field(default_factory=PrioritizedFictitiousSelfPlay)  # its scores
+    average: Agent | None = None  # of its recent weights; if there is one, it plays in the agent's place
+    iterations: int = 0
+    timesteps: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
+    parts: dict[str, Any] = field(default_factory=dict)  # the same for anything with a `state_dict`, such as a network
+    experience: list[Batch] = field(default_factory=list)  # closed decisions, waiting for its next update
+
+    @property
+    def name(self) -> str:
+        return f"policy_{self.policy}/member_{self.index}"
+
+    @property
+    def player(self) -> Agent:
+        """The weights that are saved and judged."""
+        return self.average or self.agent
+
+    def take_experience(self) -> Batch:
+        if not self.experience:  # none of its seats moved
+            layout = self.agent.layout
+            empty = np.zeros((0, layout.observation_size), layout.dtype), np.zeros((0, layout.mask_size), bool)
+            rows: np.ndarray = np.zeros((0, layout.branches + layout.dimensions), layout.action_dtype)
+            obs, masks, seats, actions = self.agent.tensors(*empty, np.zeros(0, np.int64), rows)
+            batch = Batch(obs=obs, masks=masks, seats=seats, actions=actions, tracks=seats, watched=seats.bool())
+            batch.logprobs = batch.advantages = batch.returns = seats.float()
+            batch.memories = batch.returns.view(0, self.agent.memory_size)
+            if self.agent.critic:
+                batch.global_states = batch.returns.view(0, self.agent.critic.global_state.size)
+            return batch
+        batch, self.experience = Batch.join(self.experience), []
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        scores = [[*opponent, *tally] for opponent, tally in self.curriculum.record.items()]
+        return {
+            "agent": self.agent.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scores": torch.tensor(scores, dtype=torch.float64),
+            "average": self.average and self.average.state_dict(),
+            "iterations": self.iterations,
+            "timesteps": self.timesteps,
+            "notes": self.notes,
+            "parts": {name: part.state_dict() for name, part in self.parts.items()},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.agent.load_state_dict(state["agent"])
+        if self.average:
+            self.average.load_state_dict(state["average"])
+        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # torch's own would share the tensors
+        self.curriculum.record = {SnapshotId(*map(int, row[:3])): (row[3], row[4]) for row in state["scores"].tolist()}
+        self.iterations, self.timesteps = state["iterations"], state["timesteps"]
+        self.notes = copy.deepcopy(state["notes"])
+        for name in self.parts.keys() & state.get("parts", {}).keys():
+            self.parts[name].load_state_dict(copy.deepcopy(state["parts"][name]))
