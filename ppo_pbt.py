@@ -475,7 +475,7 @@ def train(args: Args, run: Run) -> None:
             generations.note("reset", member)
 
     for turn in population.turns():  # members go in shuffled rounds, and a round is a generation
-        for learner, policies in turn.vacancies():  # `num_opponents` of them; each new game picks among these
+        for learner, policies in turn.vacancies():  # `num_opponents` places to fill; each new game picks one
             draw = draw_opponent(args, run, learner, policies)
             turn.fill(draw, run.pool.get(draw.source) if isinstance(draw.source, SnapshotId) else None)
         for seated in turn.iterations():  # `iterations_per_reload` of them, whose results go to `learner.curriculum`
@@ -495,6 +495,8 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, BATCHES[game.pace] + SCHEMES[game.kind], strict=True))
     chosen |= dict(momentum=0.9, opening_moves=0, clip_rewards=game.atari and bool(game.layout.frames))
     chosen["learn_from_opponents"] = game.kind == "open duel"
+
+    # The game
     if game.pace in ("Python rivals", "Python team"):  # a step of the optimiser is the cost, so more seats add none
         chosen["minibatch"] = round(chosen["minibatch"] * max(share, 1))
         chosen["update_epochs"] = 4 if share > 2 and not game.competitive else 6
@@ -506,32 +508,33 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
     if game.kind == "hidden duel" and game.time_limited:
         chosen["gae_lambda"] = 0.95
     if game.kind == "open duel":
-        chosen |= (
-            dict(ent_coef=0.12, final_ent_coef=0.06) if game.layout.choices >= 16 else {}
-        )  # they hold more entropy
-        chosen |= dict(gae_lambda=0.8) if length >= 40 else {}
+        if game.layout.choices >= 16:  # more actions hold more entropy, and need less weight
+            chosen |= dict(ent_coef=0.12, final_ent_coef=0.06)
+        if length >= 40:
+            chosen["gae_lambda"] = 0.8
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             chosen["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
+
+    # The flags
     if args.hidden_information:  # slowly fading entropy damps cycles; momentum, small batches and large steps feed them
-        chosen |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9, minibatch=1024)
-        chosen |= dict(minibatch=4096, num_steps=min(2 * length, 16)) if game.fast else {}
+        chosen |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9)
+        chosen |= dict(minibatch=4096, num_steps=min(2 * length, 16)) if game.fast else dict(minibatch=1024)
         chosen["learning_rate"] = min(5e-5 * length**3, 3e-3)
     elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
         chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
     if args.memory:  # gradients flow back within one rollout, so it needs fewer games and longer rollouts
-        steps, fewest = (
-            max(min(2 * length, 32), chosen["num_steps"]),
-            min(chosen["num_envs"], 512 if game.fast else 128),
-        )
-        chosen |= dict(num_steps=steps, num_envs=max(chosen["num_envs"] * chosen["num_steps"] // steps, fewest))
+        num_steps = max(min(2 * length, 32), chosen["num_steps"])
+        fewest_envs = min(chosen["num_envs"], 512 if game.fast else 128)  # with fewer, acting would take the time
+        chosen["num_envs"] = max(chosen["num_envs"] * chosen["num_steps"] // num_steps, fewest_envs)
         hides_cards = game.turn_based and not (game.perfect_information or args.hidden_information)
-        chosen |= dict(memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
+        chosen |= dict(num_steps=num_steps, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
         if hides_cards and game.competitive:  # noise would drown what remembering pays, and epochs learn luck by heart
             chosen |= dict(update_epochs=1, gae_lambda=0.5, ent_coef=0.01, final_ent_coef=0.01)
             chosen["gamma"] = round(max(1 - 3 / length, 0.9), 3) if game.win_or_lose else 1.0
     if args.optimizer == "adam":  # the table's steps are Muon's
         chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
 
+    # The machine, and the run's length
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(2.1 * scale * chosen.pop("timesteps")))  # more members need more steps
     chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])

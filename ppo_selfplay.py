@@ -325,6 +325,7 @@ def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: lis
     """Play, give each closed decision to the member that made it, and learn. Learners share no weights or data."""
     rollout = play_rollout(args, seated, learners)
     advantages, closed = estimate_advantages(rollout, args.gamma, args.gae_lambda)
+    # Closed decisions join their makers' `experience`, and open ones are carried into the next rollout.
     seated.carried = rollout.hand_out(advantages, closed, returns=advantages + rollout.values)
 
     for member in learners:
@@ -339,9 +340,9 @@ def train(args: Args, run: Run) -> None:
     population = Population(run, make_member, SnapshotPlayer)  # every member is in the pool from the start
     for turn in population.turns():  # members go in shuffled rounds, until the run's limit
         # The reload. The pool is on disk, behind a cache; `member.player` is the agent, or its average.
-        for member in turn.unsaved:
+        for member in turn.unsaved:  # the last turn's learners
             run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**run.origin))
-        for learner, policies in turn.vacancies():  # `num_opponents` of them; each new game picks among these
+        for learner, policies in turn.vacancies():  # `num_opponents` places to fill; each new game picks one
             draw = draw_opponent(args, run, learner, policies)
             turn.fill(draw, run.pool.get(draw.source) if isinstance(draw.source, SnapshotId) else None)
 
@@ -354,7 +355,9 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
     length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, BATCHES[game.pace] + SCHEMES[game.kind], strict=True))
     chosen |= dict(momentum=0.9, opening_moves=0, clip_rewards=game.atari and bool(game.layout.frames))
-    chosen["learn_from_opponents"] = watches = game.kind == "open duel" and args.learn_from_opponents is not False
+    chosen["learn_from_opponents"] = game.kind == "open duel"
+
+    # The game
     if game.pace in ("Python rivals", "Python team"):  # a step of the optimiser is the cost, so more seats add none
         chosen["minibatch"] = round(chosen["minibatch"] * max(share, 1))
         chosen["update_epochs"] = 4 if share > 2 and not game.competitive else 6
@@ -366,41 +369,43 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
     if game.kind == "hidden duel" and game.time_limited:
         chosen["gae_lambda"] = 0.95
     if game.kind == "open duel":
-        chosen |= (
-            dict(ent_coef=0.12, final_ent_coef=0.06) if game.layout.choices >= 16 else {}
-        )  # they hold more entropy
-        chosen |= dict(gae_lambda=0.8) if length >= 40 else {}
+        if game.layout.choices >= 16:  # more actions hold more entropy, and need less weight
+            chosen |= dict(ent_coef=0.12, final_ent_coef=0.06)
+        if length >= 40:
+            chosen["gae_lambda"] = 0.8
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             chosen["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
+
+    # The flags
     if args.hidden_information:  # slowly fading entropy damps cycles; momentum, small batches and large steps feed them
-        chosen |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9, minibatch=1024)
-        chosen |= dict(minibatch=4096, num_steps=min(2 * length, 16)) if game.fast else {}
+        chosen |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9)
+        chosen |= dict(minibatch=4096, num_steps=min(2 * length, 16)) if game.fast else dict(minibatch=1024)
         chosen["learning_rate"] = min(5e-5 * length**3, 3e-3)
     elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
         chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
     if args.memory:  # gradients flow back within one rollout, so it needs fewer games and longer rollouts
-        steps, fewest = (
-            max(min(2 * length, 32), chosen["num_steps"]),
-            min(chosen["num_envs"], 512 if game.fast else 128),
-        )
-        chosen |= dict(num_steps=steps, num_envs=max(chosen["num_envs"] * chosen["num_steps"] // steps, fewest))
+        num_steps = max(min(2 * length, 32), chosen["num_steps"])
+        fewest_envs = min(chosen["num_envs"], 512 if game.fast else 128)  # with fewer, acting would take the time
+        chosen["num_envs"] = max(chosen["num_envs"] * chosen["num_steps"] // num_steps, fewest_envs)
         hides_cards = game.turn_based and not (game.perfect_information or args.hidden_information)
-        chosen |= dict(memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
+        chosen |= dict(num_steps=num_steps, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
         if hides_cards and game.competitive:  # noise would drown what remembering pays, and epochs learn luck by heart
             chosen |= dict(update_epochs=1, gae_lambda=0.5, ent_coef=0.01, final_ent_coef=0.01)
             chosen["gamma"] = round(max(1 - 3 / length, 0.9), 3) if game.win_or_lose else 1.0
     if args.optimizer == "adam":  # the table's steps are Muon's
         chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
 
+    # The machine, and the run's length
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
-    budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))  # the run's length, in default runs
+    budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))  # in default runs
+    watches = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
     alone = watches and args.size_population == 1
-    if alone and game.compiled and length < 40 and budget >= 0.5 and not args.total_iterations:  # updates to spare
+    chosen["iterations_per_reload"] = 2 if alone else 8  # values that it takes from its own snapshots soon go stale
+    is_long = budget >= 0.5 and not args.total_iterations
+    if alone and is_long and game.compiled and game.kind == "open duel" and length < 40:
+        chosen |= dict(num_envs=2 * chosen["num_envs"], minibatch=2 * chosen["minibatch"])  # it has updates to spare
         chosen |= dict(ent_coef=round(0.72 * chosen["ent_coef"], 3), final_ent_coef=round(0.24 * chosen["ent_coef"], 3))
-        chosen |= dict(num_envs=2 * chosen["num_envs"], minibatch=2 * chosen["minibatch"])
     chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])
-    # Values that a lone learner takes from its own snapshots go stale within a few updates.
-    chosen["iterations_per_reload"] = 2 if (watches or args.learn_from_opponents) and args.size_population == 1 else 8
     return chosen | network_size(game, NETWORKS, budget * scale)
 
 

@@ -18,7 +18,6 @@ from arena.common.processes import usable_cores
 from arena.games import built_in_module
 from arena.games.stepping.compiled import CompiledGames
 from arena.games.stepping.host import Host, game_seeds
-from arena.judge.statistics import improvement
 from arena.judge.tables import aligned, read_csv, write_csv
 from arena.nn.agent import Agent
 from arena.play.loading import load_agents
@@ -28,6 +27,24 @@ from benchmarks.common import train
 
 VARIANTS = ("exit", "exit-omfs", "brexit-oms", "brexit")
 UPSET = built_in_module("upset_downset")
+
+
+def improvement(ours: np.ndarray, theirs: np.ndarray, resamples: int = 2000) -> tuple[float, float, float]:
+    """The chance that one of our runs beats one of theirs on the same task, from [task, seed], a tie counting half.
+
+    The bounds come from resampling seeds within each task (Agarwal et al., 2021).
+    """
+
+    def chance(a: np.ndarray, b: np.ndarray) -> float:
+        return float(((a[:, :, None] > b[:, None]) + 0.5 * (a[:, :, None] == b[:, None])).mean())
+
+    rng = np.random.default_rng(0)
+
+    def resampled(runs: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(runs, rng.integers(runs.shape[1], size=runs.shape), 1)
+
+    low, high = np.percentile([chance(resampled(ours), resampled(theirs)) for _ in range(resamples)], [2.5, 97.5])
+    return chance(ours, theirs), float(low), float(high)
 
 
 def fresh_games(agent: Agent, count: int) -> CompiledGames:

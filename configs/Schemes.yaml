@@ -1,4 +1,4 @@
-# Which opponents to train against, on Connect Four at equal steps. docs/schemes.md has the results.
+# Which opponents to train against, on Connect Four at equal steps. See docs/schemes.md.
 newest-only: &experiment
   run: PPO
   env: connect_four

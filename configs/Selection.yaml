@@ -1,4 +1,4 @@
-# What selection is worth when the starting values are guesses. docs/schemes.md has the results.
+# What selection is worth when the starting values are guesses. See docs/schemes.md.
 selection:
   run: ppo_pbt
   env: connect_four

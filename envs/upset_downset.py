@@ -8,6 +8,9 @@ with everything below it. Whoever cannot move loses. Sets of nodes are bits.
       1   3                                   colour is 1 where both nodes remain and i <= j.
        \\ /
         0
+
+Starts come from a Markov chain over acyclic graphs that makes labelled partial orders equally likely. It runs 20n²
+steps before its first game, and n^`markov_exp` for each. Three games in four are all green, and a coin picks who starts.
 """
 
 import numpy as np

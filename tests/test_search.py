@@ -21,7 +21,6 @@ from arena.errors import UserError
 from arena.games import built_in_module
 from arena.games.examining.probe import describe
 from arena.games.stepping.host import Host, game_seeds
-from arena.judge.statistics import improvement
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design
 from arena.play.loading import load_agents
@@ -29,6 +28,7 @@ from arena.play.players import RandomPlayer
 from arena.search import cache
 from arena.search.puct import Search, draw_moves, network_evaluator
 from arena.train.replay import Examples, ReplayBuffer
+from benchmarks.search import improvement
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

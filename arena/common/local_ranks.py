@@ -3,7 +3,6 @@
 They wait by blocking, never by spinning, so a core that another program wants is not wasted.
 """
 
-import contextlib
 import os
 import pickle
 import sys
@@ -79,17 +78,17 @@ class LocalRanks:
             self.share(None)
             slots.sum(0, out=piece)
 
-    def report(self, error: BaseException) -> None:
-        """Have the first copy raise this one's error, so that a run says it once."""
-        if not isinstance(error, RunError | UserError | KeyboardInterrupt):
-            error = RunError(f"Training process {self.rank} failed:\n{''.join(traceback.format_exception(error))}")
-        with contextlib.suppress(SystemExit):
+    def leave(self, error: BaseException | None) -> None:
+        """The first copy ends the others. Another exits, and has the first raise its error, so that it is said once."""
+        if not self.rank:
+            for line in self._lines:
+                line.close()
+            return processes.stop(self._processes, grace=1)
+        if error and not isinstance(error, SystemExit):
+            if not isinstance(error, RunError | UserError | KeyboardInterrupt):
+                error = RunError(f"Training process {self.rank} failed:\n{''.join(traceback.format_exception(error))}")
             self._send(_Failure(error))
-
-    def close(self) -> None:
-        for line in self._lines:
-            line.close()
-        processes.stop(self._processes, grace=1)
+        raise SystemExit(0)
 
     def _send(self, message: Any) -> None:
         packed = self.pack(message)

@@ -95,16 +95,16 @@ class Ladder:
         # A short run gets a larger share, but in a slow game the floor alone could outlast its training.
         least = LEAST_FINAL_EFFORT if self.spec.fast else min(LEAST_FINAL_EFFORT, timesteps / 10)
         budget = max(FINAL_SHARE * timesteps, least)
-        rounds, line_ups = self._rounds_for(budget / len(entrants)), list(entrants.values())
+        rounds, entered = self._rounds_for(budget / len(entrants)), list(entrants.values())
         if self.measure.exact:
-            found = [self._exact_rating(agents) for agents in line_ups]
+            found = [self._exact_rating(agents) for agents in entered]
         elif self.cost / self.rounds > budget:
             return
         elif not self.spec.competitive:
-            found = list(self._mean_returns([player_of(agents) for agents in line_ups], 2 * rounds, 3 * budget))
+            found = list(self._mean_returns([player_of(agents) for agents in entered], 2 * rounds, 3 * budget))
         else:
             level = max((self.ratings[name] for name in entrants if name in self.ratings), default=np.inf)
-            found = self._round_robin(line_ups, self._nearest(level), rounds, 3 * budget)
+            found = self._round_robin(entered, self._nearest(level), rounds, 3 * budget)
         self.ratings |= {name: float(x) for name, x in zip(entrants, found, strict=True) if not np.isnan(x)}
 
     def state_dict(self) -> dict[str, Any]:
@@ -143,21 +143,21 @@ class Ladder:
         self.evidence[name] = float(games + kept)
         return (games * rating + kept * before) / (games + kept)
 
-    def _round_robin(self, line_ups: list[list[Agent]], rungs: list[int], rounds: int, limit: float) -> list[float]:
+    def _round_robin(self, entered: list[list[Agent]], rungs: list[int], rounds: int, limit: float) -> list[float]:
         # Where bluffing pays, what members take from each other says little of how exploitable they are.
-        pairs = [] if self.measure.worst_case else list(itertools.combinations(range(len(line_ups)), 2))
+        pairs = [] if self.measure.worst_case else list(itertools.combinations(range(len(entered)), 2))
         rounds, seed = max(rounds // 2, 1) if pairs else rounds, self._next_seed()
-        met = [self._meet_rungs(agents, rungs, rounds, limit / len(line_ups), seed) for agents in line_ups]
+        met = [self._meet_rungs(agents, rungs, rounds, limit / len(entered), seed) for agents in entered]
         ratings = [self._fit(own) for own in met]
         if not pairs or np.isnan(ratings).any():
             return ratings
-        players = [player_of(agents, self.samples) for agents in line_ups]
-        records = self._play(players, pairs, max(rounds * len(line_ups) // len(pairs), 1), seed, limit)
+        players = [player_of(agents, self.samples) for agents in entered]
+        records = self._play(players, pairs, max(rounds * len(entered) // len(pairs), 1), seed, limit)
         between = dict(zip(pairs, records, strict=True))
         between |= {(j, i): record.reversed() for (i, j), record in between.items()}
         for _, index in itertools.product(range(20), range(len(ratings))):
-            peers = [(ratings[j], record) for (i, j), record in between.items() if i == index]
-            ratings[index] = self._fit(met[index] + peers)
+            others = [(ratings[j], record) for (i, j), record in between.items() if i == index]
+            ratings[index] = self._fit(met[index] + others)
         return ratings
 
     def _nearest(self, rating: float) -> list[int]:

@@ -48,21 +48,3 @@ def equality(returns: np.ndarray) -> np.ndarray:
     gaps = np.abs(returns[..., :, None] - returns[..., None, :]).sum((-1, -2))
     size = 2 * returns.shape[-1] * np.abs(returns).sum(-1)
     return 1 - gaps / np.where(size > 0, size, 1)
-
-
-def improvement(ours: np.ndarray, theirs: np.ndarray, resamples: int = 2000) -> tuple[float, float, float]:
-    """The chance that one of our runs beats one of theirs on the same task, from [task, seed], a tie counting half.
-
-    The bounds come from resampling seeds within each task (Agarwal et al., 2021).
-    """
-
-    def chance(a: np.ndarray, b: np.ndarray) -> float:
-        return float(((a[:, :, None] > b[:, None]) + 0.5 * (a[:, :, None] == b[:, None])).mean())
-
-    rng = np.random.default_rng(0)
-
-    def resampled(runs: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(runs, rng.integers(runs.shape[1], size=runs.shape), 1)
-
-    low, high = np.percentile([chance(resampled(ours), resampled(theirs)) for _ in range(resamples)], [2.5, 97.5])
-    return chance(ours, theirs), float(low), float(high)

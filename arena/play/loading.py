@@ -57,10 +57,10 @@ def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[
     """The newest weights of each of a run's members, and whether it is the best-rated."""
     state, _ = load_state(run)
     members = {}
-    for line_up in state["members"]:
-        agents = [agent_from_snapshot(_newest_readable(run, state, member), network, str(run)) for member in line_up]
-        name = f"policy_{line_up[0][0]}/" * (len(line_up) == 1) + f"member_{line_up[0][1]}"
-        members[name] = agents, line_up == state["best"]
+    for entrant in state["members"]:
+        agents = [agent_from_snapshot(_newest_readable(run, state, member), network, str(run)) for member in entrant]
+        name = f"policy_{entrant[0][0]}/" * (len(entrant) == 1) + f"member_{entrant[0][1]}"
+        members[name] = agents, entrant == state["best"]
     return members
 
 

@@ -78,7 +78,7 @@ class FunctionPlayer:
         return actions
 
 
-class LineUp:
+class BySeat:
     """Policies that trained in fixed seats, playing as one. Each player has an `agent`."""
 
     def __init__(self, players: Sequence[Any]) -> None:
@@ -102,7 +102,7 @@ def move_probabilities(
 
     `earlier` holds the row of that seat's decision before, or -1. Without it, any memory is blank.
     """
-    if isinstance(player, LineUp):
+    if isinstance(player, BySeat):
         every = np.stack([move_probabilities(one, obs, masks, seats, earlier) for one in player.players])
         return every[player.player_of_seat[seats], np.arange(len(seats))]
     if not isinstance(player, NetworkPlayer):
@@ -130,7 +130,7 @@ def _remembering(
 
 
 def remembers(player: Player) -> bool:
-    players = player.players if isinstance(player, LineUp) else [player]
+    players = player.players if isinstance(player, BySeat) else [player]
     return any(isinstance(one, NetworkPlayer) and one.agent.core for one in players)
 
 
@@ -146,7 +146,7 @@ def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
 
 
 def as_one(players: Sequence[Player]) -> Player:
-    return players[0] if len(players) == 1 else LineUp(players)
+    return players[0] if len(players) == 1 else BySeat(players)
 
 
 def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:

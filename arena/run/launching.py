@@ -56,7 +56,7 @@ def _lead(script: Script, setup: Setup) -> None:
         ranks.share(replace(setup, args=vars(setup.args)))
         ranks.collect("ready")
     except BaseException as error:
-        ranks.leave_local(error)
+        ranks.leave(error)
         raise
 
 

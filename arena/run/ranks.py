@@ -25,7 +25,26 @@ T = TypeVar("T")
 PATIENCE = timedelta(minutes=10)  # for a machine that vanishes; a process that dies is noticed at once
 
 
-_local: LocalRanks | None = None
+class _Torchrun:
+    """What `LocalRanks` offers, through torch.distributed."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+
+    def share(self, value: Any) -> Any:
+        box = [_packed(value)]
+        with _together():
+            dist.broadcast_object_list(box, 0, device=torch.device("cpu"))
+        return pickle.loads(box[0]) if self.rank else value
+
+    def collect(self, value: Any) -> list[Any]:
+        values: list[Any] = [] if self.rank else [None] * self.size
+        with _together():
+            dist.gather_object(_packed(value), values or None)
+        return list(map(pickle.loads, values))
+
+
+_group: LocalRanks | _Torchrun | None = None
 _apart = False
 
 
@@ -42,52 +61,41 @@ def _packed(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def join_local(local: LocalRanks, apart: bool = False) -> None:
+def join_local(others: LocalRanks, apart: bool = False) -> None:
     """The first one's `apart` holds for all."""
-    global _local, _apart
-    local.pack = _packed
-    _local, _apart = local, local.share(apart)
-
-
-def leave_local(error: BaseException | None) -> None:
-    """All but the first exit here."""
-    global _local, _apart
-    local, _local, _apart = _local, None, False
-    if local and local.rank:
-        if error and not isinstance(error, SystemExit):
-            local.report(error)
-        raise SystemExit(0)
-    if local:
-        local.close()
+    global _group, _apart
+    others.pack = _packed
+    _group, _apart = others, others.share(apart)
 
 
 def join(apart: bool = False) -> None:
     """Under torchrun."""
-    global _apart
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and size() == 1:
+    global _group, _apart
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and not _group:
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         own_gpu = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # NCCL will not share one
         with _together():
             dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=PATIENCE)
-        _apart = apart
+        _group, _apart = _Torchrun(), apart
 
 
-def leave() -> None:
-    if size() > 1 and not _local:
+def leave(error: BaseException | None) -> None:
+    """Of the copies that a run has started, all but the first exit here."""
+    global _group, _apart
+    group, _group, _apart = _group, None, False
+    if isinstance(group, LocalRanks):
+        group.leave(error)
+    elif group and not error:
         dist.destroy_process_group()
 
 
 def size() -> int:
-    if _local:
-        return _local.size
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return _group.size if _group else 1
 
 
 def rank() -> int:
-    if _local:
-        return _local.rank
-    return dist.get_rank() if size() > 1 else 0
+    return _group.rank if _group else 0
 
 
 def leads() -> bool:
@@ -97,7 +105,7 @@ def leads() -> bool:
 
 def are_local() -> bool:
     """Whether the run has started copies of its script."""
-    return _local is not None
+    return isinstance(_group, LocalRanks)
 
 
 def apart() -> bool:
@@ -112,50 +120,33 @@ def own_games(count: int) -> int:
 
 def share(value: T) -> T:
     """The leading rank's value, on every rank."""
-    if size() == 1:
-        return value
-    if _local:
-        return _local.share(value)
-    box = [_packed(value)]
-    with _together():
-        dist.broadcast_object_list(box, 0, device=torch.device("cpu"))
-    return value if leads() else pickle.loads(box[0])
-
-
-def gather(value: T) -> list[T]:
-    """Every rank's value, on every rank."""
-    if size() == 1:
-        return [value]
-    if _local:
-        return _local.share(_local.collect(value))
-    values: list[Any] = [None] * size()
-    with _together():
-        dist.all_gather_object(values, _packed(value))
-    return list(map(pickle.loads, values))
+    return _group.share(value) if _group else value
 
 
 def collect(value: T) -> list[T]:
     """Every rank's value on the leading rank, and nothing on the others."""
-    if _local:
-        return _local.collect(value)
-    values = gather(value)
-    return values if leads() else []
+    return _group.collect(value) if _group else [value]
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's value, on every rank."""
+    return share(collect(value))
 
 
 def cores() -> int:
     """The cores that every rank can count on. It is the same on all, so that what follows from it is too."""
-    if _local:
+    if are_local():
         return max(usable_cores() // size(), 1)
     return min(gather(max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)))
 
 
 def total(tensor: Tensor) -> Tensor:
     """Sum a tensor over the ranks, in place."""
-    if _local:
+    if isinstance(_group, LocalRanks):
         flat = tensor.detach().cpu().flatten()  # the tensor's own memory, if it lies on the CPU in one piece
-        _local.add_up(flat.numpy())
+        _group.add_up(flat.numpy())
         tensor.copy_(flat.view_as(tensor))
-    elif size() > 1:
+    elif _group:
         with _together():
             dist.all_reduce(tensor)
     return tensor

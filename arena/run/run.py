@@ -84,7 +84,7 @@ class Run:
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
         with ExitStack() as exits:
-            exits.push(lambda kind, error, traceback: ranks.leave_local(error or self._error))
+            exits.push(lambda kind, error, traceback: ranks.leave(error or self._error))
             exits.enter_context(stops.noting())
             if self.leads:
                 self.folder = RunFolder(self.setup)
@@ -142,8 +142,6 @@ class Run:
             elif isinstance(error, RunError | KeyboardInterrupt | None):
                 self.say(messages.stopped(self.path, self.signal))
             number = self.signal
-        if error is None:
-            ranks.leave()
         if number and isinstance(error, KeyboardInterrupt | None):
             sys.exit(128 + number)
         return cut_short

@@ -97,15 +97,15 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
     """About `count` snapshots, spread over the histories of the best member and as many others as fit."""
     state, _ = load_state(run)
     listed = listed_snapshots(state["parts"]["pool"])
-    line_ups = sorted(state["members"], key=lambda line_up: line_up != state["best"])[: max(count // 4, 1)]
+    entrants = sorted(state["members"], key=lambda entrant: entrant != state["best"])[: max(count // 4, 1)]
     entries = []
-    for number, line_up in enumerate(line_ups):
-        histories = [[found for found in listed if found[:2] == tuple(member)] for member in line_up]
-        wanted = len(range(number, count, len(line_ups)))
+    for number, entrant in enumerate(entrants):
+        histories = [[found for found in listed if found[:2] == tuple(member)] for member in entrant]
+        wanted = len(range(number, count, len(entrants)))
         # Even steps through a history that goes round in circles can miss a phase, so more are looked at.
         looked_at = MOST_COMPARED if can_compare(spec) and not spec.suits_openings else 0
         loaded = [
-            _load_line_up(args, run, histories, index) for index in _spread(len(histories[0]), max(wanted, looked_at))
+            _load_entrant(args, run, histories, index) for index in _spread(len(histories[0]), max(wanted, looked_at))
         ]
         found = [one for one in loaded if one]
         chosen = _spread(len(found), wanted)
@@ -128,7 +128,7 @@ def _spread(length: int, count: int) -> list[int]:
     return np.linspace(length - 1, 0, min(count, length)).round().astype(int)[::-1].tolist()
 
 
-def _load_line_up(
+def _load_entrant(
     args: GameArgs, run: Path, histories: list[list[SnapshotId]], index: int
 ) -> tuple[SnapshotId, list[Agent], int] | None:
     """The first policy's snapshot, the agents of all policies from about then, and their timesteps."""

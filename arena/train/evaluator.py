@@ -44,7 +44,7 @@ class Evaluator:
         self.ladder, self.history = run.keep("ladder", self.outside.ladder), run.keep("history", History(run, host))
         self.curves: dict[str, dict[int, float]] = {}  # each outside measure, by step
         self._judged_at = self._looked_at = run.timesteps
-        run.keep("jury", self)
+        run.keep("jury", self)  # its name in stored states
         self._contenders = [name for name, members in entrants.items() if members[0].index < ranked]
         run.members = list(map(self._numbers, self._contenders))
         run.best = run.best if run.best in run.members else run.members[0]
