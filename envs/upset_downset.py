@@ -10,7 +10,7 @@ with everything below it. Whoever cannot move loses. Sets of nodes are bits.
         0
 
 Starts come from a Markov chain over acyclic graphs that makes labelled partial orders equally likely. It runs 20n²
-steps before its first game, and n^`markov_exp` for each. Three games in four are all green, and a coin picks who starts.
+steps before its first game, and n^`markov_exp` for each. Three in four are all green, and a coin picks who starts.
 """
 
 import numpy as np
