@@ -3,7 +3,7 @@ import pettingzoo
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
-from arena.games.adapters.sources import BUILT_IN
+from arena.games.adapters.sources import BUILT_IN, make_adapter
 from arena.games.examining.probe import describe
 from arena.games.pettingzoo_api import env, parallel_env
 from arena.games.stepping.host import Host, game_seeds
@@ -80,3 +80,17 @@ def test_tennis_is_mirrored_and_pays_only_for_the_point():
         seen, rewards, *_ = game.step({"left_0": 1, "right_0": 2})
         assert sorted(rewards.values()) == ([0, 0] if game.agents else [-1, 1])
     assert rewards["left_0"] == np.sign(seen["left_0"][0])  # the ball passed the far baseline
+
+
+@pytest.mark.parametrize("name", ["euchre", "gin_rummy", "goofspiel", "pig", "python_liars_poker"])
+def test_an_open_spiel_game_is_observed_as_its_own_states_would_show_it(name):
+    game, rng = make_adapter(f"openspiel/{name}", {}), np.random.default_rng(0)
+    has_history = game.env.get_type().provides_information_state_tensor
+    step, compared = game.reset(0), 0
+    while step.views and compared < 40:
+        for seat, (observation, _) in step.views.items():
+            own = game.state.information_state_tensor if has_history else game.state.observation_tensor
+            assert observation.tolist() == np.float32(own(seat)).tolist()
+            compared += 1
+        step = game.step({seat: rng.choice(np.flatnonzero(mask)) for seat, (_, mask) in step.views.items()})
+    assert compared > 2

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from arena import stops
-from arena.games import GameSpec, Host, game_seeds
+from arena.games import GameSpec, Host, Where, game_seeds
 from arena.play.players import Player, find
 
 LARGEST_BATCH = 16_384
@@ -53,12 +53,15 @@ def play(
     played = Played(seated, np.zeros(seated.shape), np.zeros(count, bool), np.zeros(count, np.uint64), 0)
     games = host.spare(min(count, LARGEST_BATCH))
     games.restarts = False
-    weights = game_seeds(max(games.obs[0].size, games.actions[0].size), 0) | np.uint64(1)
+    weights = game_seeds(max(games.obs.shape[2], games.actions.shape[2]), 0) | np.uint64(1)
     by_seat = game_seeds(seated.shape[1], 1) | np.uint64(1)
 
-    def digest(rows: np.ndarray, acting: np.ndarray) -> np.ndarray:
-        rows = (rows * acting[..., None] * 4096.0).astype(np.int64).reshape(len(rows), -1).view(np.uint64)
-        return rows @ weights[: rows.shape[1]]
+    def digest(rows: np.ndarray, where: Where) -> np.ndarray:
+        """For each game, a number that tells these seats' rows from others."""
+        numbers = (rows[where] * 4096.0).astype(np.int64).view(np.uint64) @ weights[: rows.shape[2]]
+        sums = np.zeros(len(rows), np.uint64)
+        np.add.at(sums, where[0], (numbers + np.uint64(1)) * by_seat[where[1]])
+        return sums
 
     def must_stop() -> bool:
         return played.effort > max_effort or time.monotonic() > deadline or stops.wanted()
@@ -73,16 +76,16 @@ def play(
             # A Python game's start may cost many moves, so rows that will stay idle get none.
             starts = seeds[rows] if host.spec.fast else seeds[rows[live]]
             games.reset(starts, match_opening(host.spec) if opening is None else opening)
-            lines, at_table, size = digest(games.obs, games.acting), seated[rows], int(live.sum())
+            lines, at_table, size = digest(games.obs, find(games.acting)), seated[rows], int(live.sum())
             while live.any() and not must_stop():
                 moving = find(games.acting & live[:, None])
                 movers = at_table[moving]
                 for index in np.unique(movers):
                     where = moving[0][movers == index], moving[1][movers == index]
                     games.actions[where] = players[index].act(games, where)
-                lines = lines * np.uint64(1_000_003) + digest(games.actions + 1, games.acting)
+                lines = lines * np.uint64(1_000_003) + digest(games.actions, moving)
                 if host.spec.chance_in_play or not host.spec.compiled:
-                    lines += digest(games.obs, games.acting)
+                    lines += digest(games.obs, moving)
                 played.effort += max(int(live.sum()), size // 2)
                 games.step(live)
                 over = games.done | (live & (games.lengths >= horizon))

@@ -26,13 +26,14 @@ class OpenSpiel(Adapter):
         if kind.dynamics.name == "MEAN_FIELD":
             raise UserError("Mean-field games are not supported. Choose a sequential or simultaneous game.")
         if kind.provides_information_state_tensor:
-            self._tensor, shape = "information_state_tensor", game.information_state_tensor_shape()
+            self._method, shape = "information_state_tensor", game.information_state_tensor_shape()
         elif kind.provides_observation_tensor:
-            self._tensor, shape = "observation_tensor", game.observation_tensor_shape()
+            self._method, shape = "observation_tensor", game.observation_tensor_shape()
         else:
             raise UserError(
                 f"OpenSpiel's {kind.short_name} gives no tensor for a network to read. Choose another game."
             )
+        self._observer = _observer_of(game, kind.provides_information_state_tensor)
         self.seats = [f"player_{seat}" for seat in range(game.num_players())]
         self.turn_based = kind.dynamics.name == "SEQUENTIAL"
         self.traits = {
@@ -102,7 +103,13 @@ class OpenSpiel(Adapter):
         """The observation and mask of a seat in any state of this game."""
         mask = np.zeros(self._actions, np.int8)
         mask.put(state.legal_actions(seat), 1)
-        return np.array(getattr(state, self._tensor)(seat), np.float32), mask
+        return self._tensor(state, seat), mask
+
+    def _tensor(self, state: Any, seat: int) -> np.ndarray:
+        if not self._observer:
+            return np.array(getattr(state, self._method)(seat), np.float32)
+        self._observer.set_from(state, seat)
+        return self._observer.tensor.copy()
 
     def _find_movers(self) -> Step:
         state = self.state
@@ -137,7 +144,7 @@ class OpenSpiel(Adapter):
         return [self.state.action_to_string(seat, action) for action in actions]
 
     def observe(self, seat: int) -> np.ndarray:
-        return np.array(getattr(self.state, self._tensor)(seat), np.float32)
+        return self._tensor(self.state, seat)
 
     def at(self, state: Any) -> "OpenSpiel":
         """An adapter that goes on from this state, and shares our generator."""
@@ -168,6 +175,14 @@ def find_open_spiel(name: str) -> Callable[..., Any] | None:
         return pyspiel.load_game(parameters.pop("name"), parameters)
 
     return load if kinds else None
+
+
+def _observer_of(game: Any, perfect_recall: bool) -> Any:
+    """It writes into an array. A state's own methods give the same numbers as a list, up to 80 times as slowly."""
+    if hasattr(game, "make_py_observer"):  # written in Python, where an observer may keep what it saw before
+        return None
+    kind = importlib.import_module("pyspiel").IIGObservationType(perfect_recall=True) if perfect_recall else None
+    return importlib.import_module("open_spiel.python.observation").make_observation(game, kind)
 
 
 def _with_seed(parameters: dict[str, Any], seed: int) -> dict[str, Any]:
