@@ -99,6 +99,11 @@ def test_flags_without_effect_are_named_on_resume_too(small_run, tmp_path, capsy
     assert sorted(said) == ["--init-from", "--pfsp-power", "--wandb-entity"]
 
 
+def test_none_is_a_choice_where_a_setting_has_it(tmp_path):
+    resume(run := train(tmp_path / "run", "--env-id tennis_2t2p --policy-sharing None --total-iterations 1"))
+    assert state_of(run)["args"]["policy_sharing"] == "none"
+
+
 def test_a_tool_names_its_flags_without_effect(tmp_path, capsys):
     main(words("evaluate random random --games 2 --threshold 0.6 --out", tmp_path))
     assert "Unused, because there is no --mcts-strength: --threshold\n" in capsys.readouterr().out

@@ -44,7 +44,9 @@ def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict
             raise UserError(f"{place}there is no setting {key}.{did_you_mean(name, kinds)}")
         if name in settings:
             raise UserError(f"{place}{key} is repeated. Keep one.")
-        automatic = value is None or (isinstance(value, str) and value.strip().lower() in (*NULL, "auto"))
+        word = value.strip().lower() if isinstance(value, str) else None
+        is_a_choice = word in typing.get_args(kinds[name])  # as `none` may be
+        automatic = value is None or (word in (*NULL, "auto") and not is_a_choice)
         try:
             settings[name] = None if automatic and defaults[name] is AUTO else coerce(value, kinds[name])
         except ValueError as error:

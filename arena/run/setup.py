@@ -30,6 +30,7 @@ class Setup:
     given: set[str]  # the settings that the user chose
     unused: list[str]
     initial: list[Snapshot]  # from --init-from
+    shares_members: bool  # as its `Script` says
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
     advice: str = ""  # the script's own piece, for the end of the run
     notices: list[str] = field(default_factory=list)  # said when the run begins
@@ -61,7 +62,9 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         args.device = machine.choose_device(args.device, 0)
     unused = script.complete(args, spec) | without_effect(args, spec)
     design = script.design(args)
-    setup = Setup(script.name, script.recorded_file, args, spec, design, given, list(unused), initial)
+    setup = Setup(
+        script.name, script.recorded_file, args, spec, design, given, list(unused), initial, script.shares_members
+    )
     setup.advice = script.advice(args, spec)
     setup.notices += [traits.in_a_line(spec), *script.scheme(args, spec)]
     setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=found.doubts)]

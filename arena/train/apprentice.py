@@ -38,7 +38,8 @@ class Apprentice:
         self.notes: dict[str, Any] = {}  # plain values that the script wants saved
         self.host = run.host(args.num_envs)
         self._rated, self._rated_number = Member(0, 0, self.agent, None), -1  # it stands for the newest snapshot
-        self._evaluator = Evaluator(run, self.host, {self._rated.name: [self._rated]}, opponents=opponents, cost=cost)
+        entrants = {self._rated.name: [self._rated]}
+        self._evaluator = Evaluator(run, self.host, entrants, 1, opponents, cost, lambda: self.number)
         run.keep("apprentice", self)
         run.before_stopping.append(lambda: run.require_finite(self.agent.is_finite()))
         self.newest()
@@ -69,7 +70,7 @@ class Apprentice:
             rated.agent = agent_from_snapshot(self.newest(), run.args.network).to(run.args.device)
         rated.timesteps, self._rated_number = run.timesteps, self.number
         if last:
-            run.summary.append(f"Snapshot {self.number} is rated without search.")
+            run.summary.append(f"Snapshot {self.number} is rated by its bare network, without search:")
             self._evaluator.conclude()
         else:
             self._evaluator.rate()

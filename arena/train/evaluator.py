@@ -28,6 +28,7 @@ class Evaluator:
     """Rates the entrants, and makes the best of the first `ranked` members the one that `load_policy` takes.
 
     The best is also measured from outside, against `opponents` too. A timestep costs as much as `cost` plain moves.
+    `iteration()` numbers the snapshots, where the run's own count does not.
     """
 
     def __init__(
@@ -38,8 +39,10 @@ class Evaluator:
         ranked: int = 1,
         opponents: Sequence[str] = (),
         cost: float = 1,
+        iteration: Callable[[], int] | None = None,
     ) -> None:
         self.run, self.entrants, self._cost = run, entrants, cost * (1 if run.spec.fast else PYTHON_THRIFT)
+        self._iteration = iteration or (lambda: run.iteration)
         self.outside = Outside(run.args, host, opponents)
         self.ladder, self.history = run.keep("ladder", self.outside.ladder), run.keep("history", History(run, host))
         self.curves: dict[str, dict[int, float]] = {}  # each outside measure, by step
@@ -74,7 +77,7 @@ class Evaluator:
         if not (steps and run.leads) or stops.wanted():
             return
         request = self._new_request(steps, steps[-1] - self._judged_at)
-        self._judged_at, self._rated_at, agents = steps[-1], run.iteration, self._agents(self.entrants)
+        self._judged_at, self._rated_at, agents = steps[-1], self._iteration(), self._agents(self.entrants)
         if self._helper:
             snapshots = {name: [agent.snapshot() for agent in own] for name, own in agents.items()}
             self._helper.send([HELPER], (request, snapshots, self.ladder.state_dict()))
@@ -94,8 +97,9 @@ class Evaluator:
                 self.ladder.conclude(agents, int(run.timesteps * self._cost))
         if run.signal or not run.leads:
             return
-        self._rated_at = run.iteration
+        self._rated_at = self._iteration()
         self._adopt(self._contenders)
+        self._show_ratings([run.marks.last(run.timesteps)], self._contenders)
         self._film()
         save()
         run.summary.append(f"Members, by {self.ladder.meaning()}:")
@@ -106,7 +110,7 @@ class Evaluator:
         with self._aside():
             run.summary += self.outside.conclude(request, player_of(agents[request.leader]))
             self.history.update(self.ladder, last=True)
-        self._show(request, self._contenders)
+        self._show_outside(request)
         run.summary += self.history.warnings(self.ladder.measure)
 
     def state_dict(self) -> dict[str, Any]:
@@ -133,8 +137,22 @@ class Evaluator:
         if wait and not self._request:
             self._adopt(self.entrants)
 
-    def _show(self, request: Request, names: Sequence[str] = ()) -> None:
-        run, ratings, best = self.run, self.ladder.ratings, self._ranking()[0]
+    def _show(self, request: Request) -> None:
+        self._show_ratings(request.steps, self.entrants)
+        self._show_outside(request)
+
+    def _show_ratings(self, steps: list[int], names: Iterable[str]) -> None:
+        run, ratings, best, values = self.run, self.ladder.ratings, self._ranking()[0], {}
+        for name in filter(ratings.__contains__, names):
+            values |= {f"rating/{member.name}": ratings[name] for member in self.entrants[name]}
+        if best in ratings:
+            values["at_a_glance/1_best_rating"] = ratings[best]
+            run.standing = f"{'rating' if run.spec.competitive else 'return'} {self._shown(best)}"
+        if run.board:
+            run.board.put(steps, values)
+
+    def _show_outside(self, request: Request) -> None:
+        run, ratings = self.run, self.ladder.ratings
         figures, headline = dict(self.outside.figures), self.outside.headline()
         if headline == "return" and request.leader in ratings:
             figures["return"] = ratings[request.leader]
@@ -144,11 +162,6 @@ class Evaluator:
         values["charts/rating_time_share"] = self.ladder.seconds / run.seconds
         if headline in figures:
             values[f"at_a_glance/1_outside_{headline}"] = figures[headline]
-        for name in filter(ratings.__contains__, names or self.entrants):
-            values |= {f"rating/{member.name}": ratings[name] for member in self.entrants[name]}
-        if best in ratings:
-            values["at_a_glance/1_best_rating"] = ratings[best]
-            run.standing = f"{'rating' if run.spec.competitive else 'return'} {self._shown(best)}"
         if run.board:
             run.board.put(request.steps, values)
         if self.ladder.samples:

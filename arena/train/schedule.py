@@ -59,9 +59,16 @@ class Schedule:
         self.under_way = state.get("line_ups") or ([state["current"]] if state.get("current") else [])
         counted = self.run.iteration // max(len(self.under_way), 1) % self.run.args.iterations_per_reload
         self.done = state.get("done", counted or None) if self.under_way else None  # earlier releases did not store it
+        # The rest is for a state that another number of processes saved.
         own_ranks = [{index % self.ranks for index in indices} for indices in self.under_way]
-        if len(self.by_rank()) < len(self.under_way) or any(len(own) > 1 for own in own_ranks):
-            self.done = None  # it was saved by another number of processes, and these cannot go on with it
+        fits = len(self.by_rank()) == len(self.under_way) and all(len(own) == 1 for own in own_ranks)
+        if self.done is not None and not fits:  # those members' turns start again
+            self.waiting = [[*waiting, *own] for waiting, *own in zip(self.waiting, *self.under_way, strict=True)]
+            self.done = None
+        left = {len(own) for rank in range(self.ranks) for own in self._waiting_on(rank)}
+        some_would_wait = len(left) > 1 or (self.done is not None and len(self.under_way) < self.ranks)
+        if some_would_wait and self.run.setup.shares_members:  # whose ranks all take part in every iteration
+            self.waiting, self.done = [[] for _ in self.waiting], None
 
     def _waiting_on(self, rank: int) -> list[list[int]]:
         return [[index for index in waiting if index % self.ranks == rank] for waiting in self.waiting]
