@@ -168,7 +168,7 @@ def test_a_failing_game_is_named_and_the_run_is_saved(tmp_path, monkeypatch, ref
 
 @pytest.mark.parametrize(
     ("game", "cause"),
-    [("paid_when_dead", "after the seat had finished"), ("words_seen", "not supported"), ("nothing", "defines no")],
+    [("words_seen", "not supported"), ("nothing", "defines no")],
 )
 def test_a_game_that_cannot_be_learnt_correctly_is_refused(game, cause):
     with pytest.raises(UserError, match=cause):

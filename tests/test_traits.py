@@ -217,8 +217,14 @@ def test_a_fixed_length_is_a_time_limit_unless_it_ends_in_a_result(result, time_
 
 
 def test_a_copy_must_neither_start_afresh_nor_share_its_board():
+    boards = {}
+
     class Shared(Auction):
-        bids = []
+        bids = property(lambda self: boards.setdefault(self.number, []))
+
+        def __init__(self, **rules):
+            super().__init__(**rules)
+            self.number = len(boards)
 
         def reset(self, seed=None, options=None):
             Script.reset(self)
@@ -230,9 +236,12 @@ def test_a_copy_must_neither_start_afresh_nor_share_its_board():
 
 def test_overrides_agree_with_each_other_and_flags_beat_metadata():
     def judged(metadata, **flags):
-        game = Auction(["a", "b"], [0, 0], "points")
-        game.metadata = metadata | {"copyable": False}
-        spec = examine(lambda: game, {}, flags=flags).spec
+        def make():
+            game = Auction(["a", "b"], [0, 0], "points")
+            game.metadata = metadata | {"copyable": False}
+            return game
+
+        spec = examine(make, {}, flags=flags).spec
         return spec.teams, spec.competitive, spec.perfect_information
 
     assert judged({"perfect_information": False}, teams=("a", "b")) == ([0, 1], True, False)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from arena.common.documents import plain, same_key
+from arena.common.user_code import is_user_code
 
 STOP = {
     "timesteps_total": "total_timesteps",
@@ -74,6 +75,14 @@ CURES = {
 
 def translated(key: str) -> str:
     return (STOP | TRANSLATED).get(same_key(key), same_key(key))
+
+
+def is_for_arena(key: str, value: Any, game: str) -> bool:
+    """Whether a key of env_config is Arena-Baselines' own. Its files give Unity's options to every game, Atari too."""
+    name = same_key(key)
+    if name == "obs_type" and not str(plain(value)).startswith(("visual", "vector")):  # Atari has one of its own
+        return game.startswith(("Arena-", "tennis_"))
+    return name in ("is_shuffle_agents", *CURES) or (name in UNITY_OPTIONS and not is_user_code(game))
 
 
 def changes_learning(name: str, value: Any) -> bool | None:

@@ -1,16 +1,24 @@
 """Importing a game, network or player that the user names as `file.py:name` or `package.module:name`."""
 
+import ast
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
 import zlib
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from arena.errors import GameError, UserError, _GameExited, did_you_mean
+
+IN_A_PACKAGE = (
+    "\nInstall what is missing. If it is your own, run from the folder that holds your package, "
+    "and write package.module:NAME in place of the file's path."
+)
 
 
 def is_user_code(name: str) -> bool:
@@ -41,7 +49,8 @@ def load_module(source: str) -> ModuleType:
     except SystemExit as error:
         raise failure(f"Importing {source} failed", error) from None
     except Exception as error:
-        raise UserError(f"Importing {source} failed:\n{their_traceback(error)}") from None
+        cure = IN_A_PACKAGE if isinstance(error, ImportError) and source.endswith(".py") else ""
+        raise UserError(f"Importing {source} failed:\n{their_traceback(error)}{cure}") from None
 
 
 def failure(what: str, error: BaseException) -> GameError:
@@ -73,6 +82,11 @@ def _import_file(path: Path) -> ModuleType:
         raise UserError(f"There is no file {path}. Give its path from the current folder, or an absolute one.")
     path = path.resolve()
     root = path.parent
+    for folder, is_inside in list(_folders_imported_from(path)):
+        if is_inside:
+            root = min(root, folder)
+        else:
+            _search_in(folder)
     while (root / "__init__.py").exists():
         root = root.parent
     # The file's neighbours, whether it calls them `rules` or `envs.rules`.
@@ -80,13 +94,36 @@ def _import_file(path: Path) -> ModuleType:
         _search_in(folder)
     if root != path.parent:
         parts = path.relative_to(root).with_suffix("").parts
-        if sys.path[0] != str(root) and parts[0] not in sys.modules:
-            sys.path.insert(0, str(root))  # or a file named like its package would be found in the package's place
+        if parts[0] not in sys.modules:  # or a file named like its package would be found in the package's place
+            sys.path.insert(0, str(root))
+            if (spec := PathFinder.find_spec(parts[0], [str(root)])) and not spec.origin:  # it has no __init__.py
+                sys.modules[parts[0]] = importlib.util.module_from_spec(spec)
         module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
         if Path(module.__file__ or "").resolve() != path:
             raise UserError(f"{path} is in a package named like another, {module.__file__}. Rename one of them.")
         return module
     return import_as(f"{path.stem}_{zlib.crc32(bytes(path)):08x}", path)  # two files called game.py stay apart
+
+
+def _folders_imported_from(path: Path) -> Iterator[tuple[Path, bool]]:
+    """The folders above a file that hold a package which it imports from, and whether the file is in that package.
+
+    Without `__init__.py` files, nothing else shows where a package begins.
+    """
+    for node in ast.walk(tree := ast.parse(path.read_bytes(), path)):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            if node in tree.body and node.level < len(path.parents):  # one under `try` has another to fall back on
+                yield path.parents[node.level], True
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            package, *rest = f"{getattr(node, 'module', '')}.{node.names[0].name}".strip(".").split(".")
+            installed = None if package in sys.modules else importlib.util.find_spec(package)
+            file = installed.origin if installed else getattr(sys.modules.get(package), "__file__", None)
+            if not rest or package in sys.stdlib_module_names or (file and Path(file).parent != path.parent):
+                continue
+            for folder in path.parents:
+                if (inner := folder / package / rest[0]).is_dir() or inner.with_suffix(".py").is_file():
+                    yield folder, path.is_relative_to(folder / package)
+                    break
 
 
 def import_as(name: str, path: Path) -> ModuleType:

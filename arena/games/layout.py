@@ -133,12 +133,19 @@ class Layout:
             centre, radius = box_scale(space)
             action = centre + radius * row[self.branches : self.branches + len(centre)]
             action = np.clip(action if "float" in space["dtype"] else np.rint(action), space["low"], space["high"])
-        return action.astype(space["dtype"]).reshape(space["shape"])
+        if "entries" not in space:
+            return action.astype(space["dtype"]).reshape(space["shape"])
+        pieces = np.split(action, np.cumsum([prod(entry["shape"]) for entry in space["entries"]])[:-1])
+        return tuple(
+            int(piece[0]) if entry["type"] == "discrete" else piece.astype(entry["dtype"]).reshape(entry["shape"])
+            for piece, entry in zip(pieces, space["entries"], strict=True)
+        )
 
     def write_action(self, seat: int, action: Any, mask: np.ndarray, out: np.ndarray) -> None:
         """The inverse of `read_action`. Raises ValueError for an illegal action."""
         space = self.actions[seat]
-        values = np.asarray(action, float).ravel()
+        pieces = action if "entries" in space and isinstance(action, tuple | list) else [action]
+        values = np.concatenate([np.asarray(piece, float).ravel() for piece in pieces])
         if len(values) != prod(space["shape"]) or not np.isfinite(values).all():
             raise ValueError(f"{action!r} is not an action of shape {tuple(space['shape'])}")
         if space["type"] == "box":
@@ -175,7 +182,7 @@ def make_layout(
 ) -> Layout:
     parts = [observation_parts(space) for space in observation_spaces]
     actions = [action_description(space) for space in action_spaces]
-    grids = [_take_grid(seat_parts, traits.get("planes")) for seat_parts in parts]
+    grids = [[] if traits.get("flat") else _take_grid(seat_parts, traits.get("planes")) for seat_parts in parts]
     kind, dtype = "vector", "float32"
     shape: list[int] = []
     frames: dict[str, Any] = {}
@@ -244,6 +251,10 @@ def _split_mask(mask: Any, counts: Sequence[int]) -> list[Any]:
     """One mask for each branch, from a list of them or from their concatenation."""
     if mask is None or not counts:
         return [True] * len(counts)
+    if len(counts) > 1 and set(counts) == {2} and len(flags := np.hstack(list(mask))) == len(counts):
+        if not np.isin(flags, (0, 1)).all():
+            raise ValueError("a mask with one flag for each switch must hold only 0 (stays off) and 1 (may be on)")
+        return [[True, flag] for flag in flags]
     if len(mask) and np.ndim(mask[0]):
         branches = [np.asarray(branch) for branch in mask]
     elif len(counts) == 1:
@@ -251,12 +262,16 @@ def _split_mask(mask: Any, counts: Sequence[int]) -> list[Any]:
     else:
         branches = np.split(np.asarray(mask), np.cumsum(counts)[:-1])
     if [branch.shape for branch in branches] != [(count,) for count in counts]:
-        raise ValueError(f"the action mask has sizes {[b.size for b in branches]}, but the action space has {counts}")
+        given = [branch.size for branch in branches] if len(mask) and np.ndim(mask[0]) else len(mask)
+        raise ValueError(
+            f"the action mask has {given} flags, but the action space has {' + '.join(map(str, counts))} choices; "
+            "give one flag for each"
+        )
     for branch in branches:
         if branch.dtype.kind == "f" and not np.isin(branch, (0, 1)).all():
             raise ValueError("the action mask must hold only 0 (illegal) and 1 (legal)")
         if not np.count_nonzero(branch):
-            raise ValueError("the action mask allows nothing; give a seat that must wait a 'pass' action")
+            raise ValueError("the action mask allows nothing; skip the seat's turn, or give it a 'pass' action")
     return branches
 
 

@@ -10,6 +10,7 @@ from arena.errors import UserError
 Part = dict[str, Any]
 MASK_KEY = "action_mask"
 MOST_CHOICES = 2**20  # each takes an input or an output of the network
+ACTION_SPACES = "Use Discrete, MultiDiscrete, MultiBinary or a Tuple of those, or else Boxes of one dtype."
 
 
 def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:
@@ -36,6 +37,8 @@ def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> 
 
 def action_description(space: spaces.Space) -> Part:
     """An action space as flat lists: `counts` and `starts` of its choices, or `low` and `high` of its dimensions."""
+    if isinstance(space, spaces.Tuple):
+        return _joined(space)
     common = {"shape": [int(n) for n in space.shape or ()], "dtype": str(space.dtype)}
     choices = space.n if isinstance(space, spaces.Discrete) else np.sum(getattr(space, "nvec", 0), dtype=float)
     if choices > MOST_CHOICES:
@@ -53,4 +56,16 @@ def action_description(space: spaces.Space) -> Part:
     if isinstance(space, spaces.Box):
         low, high = (bound.astype(float).ravel().tolist() for bound in (space.low, space.high))
         return {"type": "box", "low": low, "high": high, **common}
-    raise UserError(f"The action space {space} is not supported. Use Discrete, MultiDiscrete, MultiBinary or Box.")
+    raise UserError(f"The action space {space} is not supported. {ACTION_SPACES}")
+
+
+def _joined(space: spaces.Tuple) -> Part:
+    """A Tuple of actions as one flat action, with the `entries` that it is split into for the game."""
+    entries = [action_description(entry) for entry in space]
+    kinds = {entry["dtype"] if entry["type"] == "box" else "int64" for entry in entries}
+    if len(kinds) != 1 or len({"low" in entry for entry in entries}) != 1 or any("entries" in one for one in entries):
+        raise UserError(f"The action space {space} is not supported. {ACTION_SPACES}")
+    kind, keys = ("box", ("low", "high")) if "low" in entries[0] else ("multi", ("counts", "starts"))
+    lists = {key: [number for entry in entries for number in entry[key]] for key in keys}
+    shapes = [{key: entry[key] for key in ("type", "shape", "dtype")} for entry in entries]
+    return {"type": kind, **lists, "shape": [len(lists[keys[0]])], "dtype": kinds.pop(), "entries": shapes}

@@ -53,6 +53,7 @@ class GameSpec:
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
+    pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
     step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning
 
     def __post_init__(self) -> None:

@@ -23,6 +23,8 @@ TITLES = {
     "fair_copies": "Copies are fair",
     "symmetric": "Symmetric",
 }
+UNSEEN = "moves are not seen"
+ONE_REWARD = "each entry of its Tuple spaces is taken for a seat, but with one reward for all, play cannot tell"
 OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
 
 
@@ -48,7 +50,7 @@ class TraitArgs:
     symmetric: bool | None = setting(None, fixed=True)
     """false keeps training from using the game's symmetries; by default they are found or checked by play"""
     single_player: bool | None = setting(None, fixed=True)
-    """true for a Gymnasium game that only looks as if one step played several sides"""
+    """true for a Gymnasium game that only looks like several players, by its turns or its Tuple spaces"""
 
 
 class Verdict(NamedTuple):
@@ -63,7 +65,8 @@ def overrides_in(args: TraitArgs) -> dict[str, Any]:
 
 def traits_of(spec: GameSpec) -> dict[str, Any]:
     """Its traits as declarations. It has been accepted once, so it is not suspected of playing several sides again."""
-    return {name: value for name in TITLES if (value := getattr(spec, name)) is not None} | {"single_player": True}
+    traits = {name: value for name in TITLES if (value := getattr(spec, name)) is not None}
+    return traits | {"single_player": spec.num_seats == 1}
 
 
 def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Verdict]:
@@ -86,7 +89,7 @@ def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, 
             raise UserError("Perfect information needs moves that are seen. Drop one of those two declarations.")
         verdicts.setdefault("moves_seen", Verdict(True, "that follows from perfect information"))
     if values.get("moves_seen") is False:
-        verdicts.setdefault("perfect_information", Verdict(False, "moves are not seen"))
+        verdicts.setdefault("perfect_information", Verdict(False, UNSEEN))
     return verdicts
 
 
@@ -104,15 +107,24 @@ def in_a_line(spec: GameSpec) -> str:
     if spec.num_seats == 1:
         return "Game: one seat."
     sides = f"{teams_in_words(spec)} compete" if spec.competitive else f"{spec.num_seats} seats that do not compete"
+    if hides_only_choices(spec):
+        return f"Game: {sides}; they move at once, so each chooses without seeing the others' choices."
     hidden = "nothing is hidden" if spec.perfect_information else "something may be hidden"
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
 
 
-def explain(spec: GameSpec, only: Container[str] = (*TITLES, "mask")) -> list[str]:
+def hides_only_choices(spec: GameSpec) -> bool:
+    """Whether the one reason known for its imperfect information is that moves are made at once."""
+    return not spec.turn_based and spec.num_seats > 1 and spec.evidence.get("perfect_information", "").endswith(UNSEEN)
+
+
+def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "mask")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
-    for name, title in TITLES.items():
+    for name, title in ({"single_player": "One player"} | TITLES).items():
         value = getattr(spec, name)
+        if name == "single_player" and spec.evidence.get(name) != ONE_REWARD:
+            continue
         if name not in only or (value is None and name not in spec.evidence):
             continue
         if spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen"):

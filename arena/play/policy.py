@@ -10,7 +10,7 @@ import torch
 
 from arena.games.adapters.conventions import bridge_old_selector
 from arena.games.adapters.gym import Tuples
-from arena.games.adapters.masks import LIST_KEYS, held_by, is_a_list, mask_from_list, own_info
+from arena.games.adapters.masks import LIST_KEYS, allows_nothing, held_by, is_a_list, mask_from_list, own_info
 from arena.games.frames import Frames
 from arena.games.layout import find_mask
 from arena.nn import ILLEGAL, ActionDistribution
@@ -62,6 +62,9 @@ class Policy:
         """
         seat = self._seat(agent)
         action_mask = self._find_mask(seat, observation, action_mask, info)
+        if self.spec.num_seats > 1 and "counts" in self.layout.actions[seat] and allows_nothing(action_mask):
+            # The seat sits this step out, and the game ignores its action.
+            return self.layout.read_action(seat, np.zeros(self.layout.branches + self.layout.dimensions, np.int64))
         memory = self._memories.setdefault(seat, _Memory(self.layout.new_frames()))
         memory.calls += 1
         if memory.frames and not self.spec.turn_based and (memory.calls - 1) % memory.frames.settings["skip"]:
@@ -118,8 +121,9 @@ class Policy:
         as_listed = is_a_list(source)
         if given is None and (given := find_mask(observation, info)) is not None:
             return given
-        if given is None and (key := held_by(info, LIST_KEYS)) and as_listed:
-            given = info[key]
+        holder = observation if source.startswith("observation") else info
+        if given is None and (key := held_by(holder, LIST_KEYS)) and as_listed:
+            given = holder[key]
         elif as_listed and isinstance(given, np.ndarray) and given.dtype == np.int8 and [len(given)] == space["counts"]:
             return given  # the caller has made the list into a mask
         if given is None and self._needs_mask and "counts" in space:

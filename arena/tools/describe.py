@@ -18,7 +18,7 @@ from arena.games import GameSpec
 from arena.games.examining.probe import Examination, examine
 from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
-from arena.games.traits import TITLES, TraitArgs, explain, overrides_in
+from arena.games.traits import TITLES, TraitArgs, explain, hides_only_choices, overrides_in
 from arena.tools._scripts import check_settings
 
 SHOWN = """total_timesteps num_envs num_steps num_minibatches update_epochs learning_rate gamma gae_lambda ent_coef
@@ -104,4 +104,5 @@ def main(argv: Sequence[str]) -> None:
     length = f"{minutes:.0f} min" if minutes > 2.5 else f"{max(round(6 * minutes), 1) * 10} s"
     print(f"A default run would take about {length} here.")
     if not spec.perfect_information and (spec.num_seats > 1 or spec.typical_length > 1):
-        print("It may hide things. If an observation leaves out what its seat saw earlier, train with --memory.")
+        cause = "Moves are made at once" if hides_only_choices(spec) else "It may hide things"
+        print(f"{cause}. If an observation leaves out what its seat saw earlier, train with --memory.")

@@ -39,6 +39,7 @@ class Adapter(ABC):
     api = ""
     mask_source = ""  # where a mask has been found, in words
     reads_lists = True  # until a list of legal moves proves not to be of actions
+    seats_wait = False  # a seat has been asked with the others, but had no legal action
 
     def __init__(self) -> None:
         self.notes: set[str] = set()  # what has been seen that the game's author should change

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from arena.errors import UserError
 from arena.games.adapters.base import Adapter, Step, pays, read_traits
-from arena.games.adapters.masks import MaskFinder, flags_in, own_info
+from arena.games.adapters.masks import Bench, MaskFinder, flags_in, own_info
 
 SCOUTING_EPISODES, SCOUTING_STEPS = 4, 50
 
@@ -20,7 +20,7 @@ class _Gym(Adapter):
     def __init__(self, env: Any) -> None:
         super().__init__()
         self.env, self.traits = env, read_traits(env)
-        self._masks = MaskFinder(self)
+        self._masks, self._bench = MaskFinder(self), Bench(self)
 
 
 class Gymnasium(_Gym):
@@ -57,16 +57,20 @@ class Tuples(_Gym):
         self.seats = [f"player_{seat}" for seat in range(len(self.action_spaces))]
         self._idle = [_any_action(space) for space in self.action_spaces]  # for agents that have finished
         self._mask_sizes = [flags_in(space) for space in self.action_spaces]
+        self.answers_each = False  # it has given a reward or a flag for each agent, which one player would not get
 
     def reset(self, seed: int) -> Step:
         observations, info = start(self.env, seed)
-        return Step({seat: self._view(seat, observations, info) for seat in range(len(self.seats))})
+        views = {seat: self._view(seat, observations, info) for seat in range(len(self.seats))}
+        return self._bench.without_waiting(Step(views))
 
     def step(self, actions: dict[int, Any]) -> Step:
+        actions = self._bench.with_waiting(actions)
         joint = tuple(actions.get(seat, idle) for seat, idle in enumerate(self._idle))
         observations, *results, info = self.env.step(joint)
         if len(results) != 3:
             raise ValueError(f"not enough values to unpack (expected 5, got {len(results) + 2})")
+        self.answers_each = self.answers_each or any(map(np.ndim, results))
         rewards, terminated, truncated = map(self._for_each_seat, results)
         # One reward for all is no news to an agent that has left.
         paid = range(len(self.seats)) if np.ndim(results[0]) else actions
@@ -79,7 +83,7 @@ class Tuples(_Gym):
                 step.truncated[seat] = observations[seat]
             else:
                 step.views[seat] = self._view(seat, observations, info)
-        return step
+        return self._bench.without_waiting(step)
 
     def _for_each_seat(self, result: Any) -> Sequence[Any]:
         entries = result if np.ndim(result) else [result] * len(self.seats)
@@ -120,6 +124,7 @@ class Keyed(_Gym):
         return self._find_movers(Step(), observations, infos)
 
     def step(self, actions: dict[int, Any]) -> Step:
+        actions = self._bench.with_waiting(actions)
         named = {self._agents[self.seats[seat]]: action for seat, action in actions.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(named)
         step = Step(rewards={self._seat(agent): reward for agent, reward in rewards.items() if pays(reward)})
@@ -155,7 +160,7 @@ class Keyed(_Gym):
                 step.views[seat] = observation, self._masks.find(agent, space, observation, (infos or {}).get(agent))
                 self._last_seen[seat] = observation
         step.views = dict(sorted(step.views.items()))
-        return step
+        return step if self._scouting else self._bench.without_waiting(step)
 
     def _seat(self, agent: Any) -> int:
         self._agents[name := str(agent)] = agent

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from arena.games.adapters.base import Adapter, layers
+from arena.games.adapters.base import Adapter, Step, layers
 
 MASK_KEYS = ("action_mask", "action_masks")
 LIST_KEYS = ("legal_actions", "valid_actions", "legal_moves")
@@ -61,8 +61,36 @@ def own_info(info: Any, seat: int, seats: int, size: int) -> Any:
     return {**info, **own}
 
 
+def allows_nothing(mask: Any) -> bool:
+    if type(mask) is np.ndarray and mask.dtype != object:
+        return not np.count_nonzero(mask)
+    return mask is not None and not any(map(np.any, mask))
+
+
 def flags_in(space: spaces.Space) -> int:
     return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0))))
+
+
+class Bench:
+    """Where all seats are asked at once, one whose mask allows nothing sits the step out, if another can act."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+        self._idle: dict[int, Any] = {}  # for each seat that waits, an action that the game will ignore
+
+    def without_waiting(self, step: Step) -> Step:
+        self._idle = {}
+        waiting = [seat for seat, (_, mask) in step.views.items() if mask is not None and allows_nothing(mask)]
+        for seat in waiting if len(waiting) < len(step.views) else ():
+            space = self._adapter.action_spaces[seat]
+            if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+                self._idle[seat] = np.zeros(space.shape or (), space.dtype) + getattr(space, "start", 0)
+                self._adapter.seats_wait = True
+                del step.views[seat]
+        return step
+
+    def with_waiting(self, actions: dict[int, Any]) -> dict[int, Any]:
+        return dict(sorted((self._idle | actions).items())) if self._idle else actions
 
 
 class MaskFinder:

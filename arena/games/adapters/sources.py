@@ -66,7 +66,12 @@ def with_factory(env_id: str) -> str:
     return f"{env_id}:make" if env_id.endswith(".py") and hasattr(load_module(env_id), "make") else env_id
 
 
-def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like: GameSpec | None = None) -> Adapter:
+def make_adapter(
+    env_id: str | Callable[..., Any],
+    kwargs: dict[str, Any],
+    like: GameSpec | None = None,
+    single_player: bool | None = None,
+) -> Adapter:
     """One instance of a Python game, from its id or its factory."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # pygame would swallow SIGTERM
@@ -80,7 +85,7 @@ def make_adapter(env_id: str | Callable[..., Any], kwargs: dict[str, Any], like:
             game = adapt(made)
             game.api, game.traits = "compiled", made.rules.traits | game.traits
             return game
-        game = adapt(made, like)
+        game = adapt(made, like, single_player)
         if like and like.evidence:  # the experiments have seen whether its lists are of actions
             game.reads_lists = is_a_list(like.mask_source)
         return game

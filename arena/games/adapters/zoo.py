@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from arena.errors import UserError
 from arena.games.adapters.base import Adapter, Step, layers, pays, read_traits
-from arena.games.adapters.masks import MaskFinder
+from arena.games.adapters.masks import Bench, MaskFinder
 
 
 class _PettingZoo(Adapter):
@@ -17,12 +18,21 @@ class _PettingZoo(Adapter):
         if not self.agents:
             raise UserError("The game has no `possible_agents`. List there every agent that can ever take part.")
         self.seats = [str(agent) for agent in self.agents]
-        self.observation_spaces = [env.observation_space(agent) for agent in self.agents]
-        self.action_spaces = [env.action_space(agent) for agent in self.agents]
+        self.observation_spaces, self.action_spaces = self._spaces("observation"), self._spaces("action")
         self.traits = read_traits(env)
         self._seat_of = {agent: seat for seat, agent in enumerate(self.agents)}
-        self._masks = MaskFinder(self)
+        self._masks, self._bench = MaskFinder(self), Bench(self)
         self._last_seen: dict[int, Any] = {}  # stands in for a last observation that the game does not give
+
+    def _spaces(self, kind: str) -> list[spaces.Space]:
+        ask = getattr(self.env, f"{kind}_space")
+        try:
+            if callable(ask):
+                return [ask(agent) for agent in self.agents]
+        except AttributeError as error:
+            if f"'{kind}_spaces'" not in str(error):  # which PettingZoo's own method falls back on
+                raise
+        raise UserError(f"The game needs a method `{kind}_space(self, agent)` that returns a Gymnasium space. Add it.")
 
     def seat(self, agent: Any) -> int:
         try:
@@ -32,7 +42,7 @@ class _PettingZoo(Adapter):
 
     def _show(self, step: Step, agent: Any, observation: Any, info: Any) -> None:
         seat = self.seat(agent)
-        row = None if self.turn_based else seat
+        row = seat if isinstance(self, Simultaneous) else None
         step.views[seat] = observation, self._masks.find(agent, self.action_spaces[seat], observation, info, row)
         self._last_seen[seat] = observation
 
@@ -189,6 +199,7 @@ class Simultaneous(_PettingZoo):
         return self._find_movers(Step(), *result)
 
     def step(self, actions: dict[int, Any]) -> Step:
+        actions = self._bench.with_waiting(actions)
         named = {self.agents[seat]: action for seat, action in actions.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(named)
         step = Step(rewards={self.seat(agent): reward for agent, reward in rewards.items() if pays(reward)})
@@ -212,7 +223,7 @@ class Simultaneous(_PettingZoo):
                 if agent not in observations:
                     raise ValueError(f"{agent} is in `agents` but got no observation")
                 self._show(step, agent, observations[agent], (infos or {}).get(agent))
-        return step
+        return self._bench.without_waiting(step)
 
 
 def _amount(reward: Any) -> float:

@@ -1,5 +1,6 @@
 """What training relies on, checked against a survey. Each finding says what to change."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,13 +8,54 @@ import numpy as np
 from arena.games.examining.survey import Survey
 
 BOTH_SIDES = """{name} looks like a game of several players behind Gymnasium's one-seat API:
-`{attribute}` goes round at each step. Trained as one seat, it would play for all sides at once.
+{sign}. Trained as one seat, it would play for all sides at once.
 Write it as a PettingZoo game, or answer by agent:
     possible_agents = ["player_0", "player_1"]
     def reset(...):  return {{mover: observation}}, {{}}
     def step(self, actions):  # actions is {{mover: action}}
         return {{next_mover: observation}}, {{winner: 1, loser: -1}}, {{"__all__": over}}, {{"__all__": False}}, {{}}
 If it has one player, or a built-in opponent, say so: --single-player true, or metadata["single_player"] = True."""
+
+SHARED = """The games that {name} makes share their state: {sign}.
+Training plays many at once, so each must be its own. Make a new game in each call of the factory, and keep its state in
+attributes that are set anew in `reset`: not in a class attribute, a global or a default argument."""
+
+
+def sign_of_both_sides(survey: Survey) -> str:
+    """What suggests that a game with one seat lets that seat move for several sides; or nothing."""
+    if survey.whose_turn:
+        return f"`{survey.whose_turn}` goes round at each step"
+    games = [np.array(rows) for rows in survey.first_rows.values() if len(rows) > 4]  # [step, entry]
+    if not games:
+        return ""
+    # An entry that changes at every step is a clock or a phase, which one player may have too.
+    board = ~np.concatenate([np.diff(rows, axis=0) != 0 for rows in games]).all(0)
+    games = [rows[:, board] for rows in games]
+    if _views_alternate(games):
+        return "its observation turns to another side's view at each step, and back at the next"
+    return "its steps place one side's mark and another's in turn" if _marks_alternate(games) else ""
+
+
+def _views_alternate(games: list[np.ndarray]) -> bool:
+    """Whether nearly every step changes much that the next one changes back. The first two have too little to show."""
+    moved = np.concatenate([rows[4:] != rows[2:-2] for rows in games])
+    swung = np.concatenate([rows[3:-1] != rows[2:-2] for rows in games]) & ~moved
+    by_play = len(np.unique(swung, axis=0)) > 8  # and not by a fixed pattern
+    return bool(by_play and (swung.sum(1) >= 2).mean() > 0.9 and swung.sum() > moved.sum())
+
+
+def _marks_alternate(games: list[np.ndarray]) -> bool:
+    """Whether each step makes one mark that stays, and even steps never make the marks that odd ones do."""
+    marks: dict[int, set[tuple[int, float]]] = defaultdict(set)  # by the step's number, modulo 4
+    for rows in games:
+        changed = np.diff(rows, axis=0) != 0
+        steps, entries = np.nonzero(changed & (rows[1:] != 0))
+        if changed.sum(0).max(initial=0) > 1 or steps.tolist() != list(range(len(changed))):
+            return False
+        for step, entry in zip(steps, entries, strict=True):
+            marks[step % 4].add((entry, rows[step + 1, entry]))
+    recur = min(len(marks[0] & marks[2]), len(marks[1] & marks[3])) > 2  # or any two sets might be apart by luck
+    return recur and (marks[0] | marks[2]).isdisjoint(marks[1] | marks[3])
 
 
 def findings(survey: Survey, repeats: bool) -> Iterator[str]:

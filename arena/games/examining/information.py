@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from arena.errors import GameError
 from arena.games.adapters.generators import Generators
 from arena.games.examining.trial import MOST_OBJECTS, Episode, Trial, Turn
 from arena.games.traits import Verdict
@@ -38,6 +40,25 @@ def repeats_itself(trial: Trial, episodes: Sequence[Episode], steps: int) -> boo
         if (steps := steps - len(episode.turns) - 1) <= 0:
             break
     return True
+
+
+def is_disturbed(trial: Trial, other: Trial, episodes: Sequence[Episode], steps: int) -> bool:
+    """Whether a game that repeats itself stops doing so while another is played between its moves, as in a batch."""
+    generators, seeds = Generators(trial.slot.game), itertools.count(10**6)
+    for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
+        trial.reset(episode.seed)
+        for number, turn in enumerate(episode.turns[:steps]):
+            with generators, suppress(GameError):  # to share only chance does no harm
+                if not (number and other.views):
+                    other.reset(next(seeds))
+                other.step(other.random_actions())
+            with suppress(GameError):
+                if _first_difference(trial, [turn]) is None:
+                    continue
+            return departs(trial, episode, episode.seed, number + 1) is None
+        if (steps := steps - len(episode.turns)) <= 0:
+            break
+    return False
 
 
 def find_chance(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from gymnasium import spaces
 
 from arena.common.user_code import failure
 from arena.errors import GameError, UserError, _GameExited
-from arena.games.adapters.base import Adapter
+from arena.games.adapters.base import Adapter, layers
 from arena.games.adapters.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
 from arena.games.adapters.generators import seeded_globals
+from arena.games.adapters.gym import Tuples
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.examining import checks, fairness, information, scales, symmetries
 from arena.games.examining.meter import Meter
-from arena.games.examining.sides import Payments, judge_sides
+from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
 from arena.games.examining.stakes import judge_returns, judge_stakes
 from arena.games.examining.survey import FIRST_SAMPLES, Survey
 from arena.games.examining.trial import Episode, Trial
@@ -31,10 +34,11 @@ from arena.games.layout import make_layout
 from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
-from arena.games.traits import TITLES, Verdict, declared, with_verdicts
+from arena.games.traits import ONE_REWARD, TITLES, UNSEEN, Verdict, declared, with_verdicts
 
 AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
+AT_ONCE = Verdict(False, "seats choose at the same time")
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 ALL_MOVES = 7000  # for all experiments together: 1.4 s of a game that does 5,000 a second
@@ -86,11 +90,13 @@ def examine(
         return replace(found, spec=with_verdicts(found.spec, overrides(found.spec.seats)))
     name = with_factory(source) if isinstance(source, str) else getattr(source, "__name__", "the game")
     selector_calls = bridge_old_selector()
+    single_player = {**(saved or {}), **(flags or {})}.get("single_player")
     for extra in ({}, {"render_mode": "rgb_array"}):  # some games leave their pictures blank unless asked to render
-        with _opened(name, source, kwargs | extra, timeout) as (game, meter):
+        make = partial(make_adapter, source, kwargs | extra, single_player=single_player)
+        with _opened(name, make, timeout) as (game, meter):
             says = "OpenSpiel says so" if isinstance(game, OpenSpiel) else "its metadata says so"
             verdicts = declared(game.traits, game.seats, says) | overrides(game.seats)
-            if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra):
+            if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra, make):
                 if bridge_old_selector() > selector_calls:
                     examined.spec.old_selector = True
                     examined.findings.append(OLD_SELECTOR)
@@ -101,11 +107,11 @@ def examine(
 
 
 @contextmanager
-def _opened(name: str, source: Any, kwargs: dict[str, Any], timeout: float) -> Iterator[tuple[Adapter, Meter]]:
+def _opened(name: str, make: Callable[[], Adapter], timeout: float) -> Iterator[tuple[Adapter, Meter]]:
     with warnings.catch_warnings(action="ignore"), seeded_globals(0), Meter(name) as meter:
         try:
             with watchdog(timeout + MAKING_SECONDS):
-                game = make_adapter(source, kwargs)
+                game = make()
             with closing(game):
                 yield game, meter
         except _GameExited:
@@ -126,7 +132,7 @@ class _Examiner:
         self.pictures = self.trial.layout.kind == "picture"
         self.ale = getattr(getattr(game.env, "unwrapped", None), "ale", None)
 
-    def run(self, kwargs: dict[str, Any], extra: dict[str, Any]) -> Examination | None:
+    def run(self, kwargs: dict[str, Any], extra: dict[str, Any], make: Callable[..., Adapter]) -> Examination | None:
         """None if the game's pictures never change."""
         game, survey, verdicts = self.game, self.survey, self.verdicts
         self._settle_the_obvious()
@@ -142,8 +148,7 @@ class _Examiner:
             if self.pictures and not survey.ever_changes and len(survey.finished) < survey.steps:
                 return None
             self._play(USUAL_SURVEY, until=lambda: survey.episodes[0].finished)
-        if survey.whose_turn and not verdicts.get("single_player", Verdict(False, "")).value:
-            raise UserError(checks.BOTH_SIDES.format(name=self.name, attribute=survey.whose_turn))
+            self._find_movers()
         if "teams" not in verdicts:
             self._find_sides()
         with self._watched():
@@ -163,6 +168,8 @@ class _Examiner:
         if spec.competitive:
             stakes, spec.stake = judge_stakes(survey.episodes, spec.teams)
             spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
+        if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
+            self._check_independence(partial(make, spec), repeats)
         findings = list(checks.findings(survey, repeats))
         doubts = [name for name, verdict in verdicts.items() if not verdict.sure]
         doubts += ["mask"] if game.turn_based and len(game.seats) > 1 and not game.mask_source else []
@@ -175,7 +182,7 @@ class _Examiner:
             verdicts.setdefault("competitive", Verdict(False, "there is one seat"))
             verdicts.setdefault("moves_seen", Verdict(True, "there is one seat"))
         elif not game.turn_based:
-            verdicts.setdefault("moves_seen", Verdict(False, "seats choose at the same time"))
+            verdicts.setdefault("moves_seen", AT_ONCE)
         if game.api == "compiled":
             verdicts.setdefault("copyable", Verdict(True, "its state is one record"))
         if len(game.seats) == 2 and "competitive" in verdicts and verdicts["competitive"].value:
@@ -197,6 +204,32 @@ class _Examiner:
                 break
             survey.step()
 
+    def _find_movers(self) -> None:
+        """An API may ask all seats at once in a game of turns, or hide how many players there are."""
+        game, survey, verdicts = self.game, self.survey, self.verdicts
+        if game.seats_wait and not game.turn_based:
+            self._play(USUAL_SURVEY)
+            game.turn_based = all(len(turn.views) == 1 for episode in survey.episodes for turn in episode.turns)
+            if game.turn_based and verdicts["moves_seen"] is AT_ONCE:
+                del verdicts["moves_seen"]
+        if isinstance(game, Tuples) and len(game.seats) > 1 and not game.answers_each:
+            verdicts.setdefault("single_player", Verdict(False, ONE_REWARD, sure=False))
+        if not verdicts.get("single_player", Verdict(False, "")).value and (sign := checks.sign_of_both_sides(survey)):
+            raise UserError(checks.BOTH_SIDES.format(name=self.name, sign=sign))
+
+    def _check_independence(self, make: Callable[[], Adapter], repeats: bool) -> None:
+        with watchdog(self.timeout + MAKING_SECONDS):
+            second = make()
+        if [*layers(second.env)][-1] is [*layers(self.game.env)][-1]:
+            raise UserError(checks.SHARED.format(name=self.name, sign="it returns the same object each time"))
+        with closing(second), self._watched():
+            other = Trial(self.name, second, self.meter.tick)
+            other.slot.pulse, other.slot.global_random = self.trial.slot.pulse, self.trial.slot.global_random
+            steps = PICTURE_STEPS // 8 if self.pictures else max(SHORT_SURVEY // 2 // len(self.game.seats), 20)
+            if repeats and information.is_disturbed(self.trial, other, self._settled_episodes(), steps):
+                sign = "the same seed and moves went otherwise while a second game was played"
+                raise UserError(checks.SHARED.format(name=self.name, sign=sign))
+
     def _find_sides(self) -> None:
         game, verdicts = self.game, self.verdicts
         may_be_parallel = bool(getattr(game.env, "metadata", {}).get("is_parallelizable"))
@@ -205,6 +238,9 @@ class _Examiner:
                 self._play(moves, until=lambda: len(self.survey.episodes) > MOST_GAMES)
             if (sides := judge_sides(self.survey.episodes, game.seats, game.turn_based, may_be_parallel)).firm:
                 break
+        if sides.no_win and "competitive" not in verdicts and not self.pictures:
+            with self._watched():
+                sides = seek_shared_win(self.trial, self.survey.finished, LONG_SURVEY) or sides
         verdicts["teams"] = sides.teams
         competitive = verdicts.setdefault("competitive", sides.competitive).value
         if not competitive and len(set(sides.teams.value)) == len(game.seats):
@@ -235,7 +271,7 @@ class _Examiner:
             )
             verdicts["moves_seen"] = information.find_hidden_moves(trial, episodes, steps, copy_cost)
         if verdicts["moves_seen"].value is False:
-            perfect = Verdict(False, "moves are not seen")
+            perfect = Verdict(False, UNSEEN)
         elif verdicts["chance"].value:
             perfect = Verdict(False, UNDECLARED, sure=len(self.game.seats) == 1)
         elif not survey.finished:
@@ -301,13 +337,14 @@ class _Examiner:
             api=game.api,
             mask_source=game.mask_source,
             needs_mask=bool(game.mask_source) and (survey.mask_forbids or not isinstance(game, OpenSpiel)),
-            prescaled=(compiled or isinstance(game, OpenSpiel)) and scales.largest_observation(survey) <= 1,
+            prescaled=(compiled or isinstance(game, OpenSpiel | RLCard)) and scales.largest_observation(survey) <= 1,
             reward_gain=1.0 if compiled else scales.reward_gain(survey),
             global_random=self.trial.slot.global_random,
             atari=self.ale is not None,
             counts=scales.find_counts(layout, survey) if game.turn_based else [],
             chance_in_play=bool(self.verdicts["chance"].value),
             ends=bool(finished),
+            pays_late=bool(self.trial.slot.pays_late),
             views_recur=not finished or any(map(_recurs, survey.episodes)),
         )
 

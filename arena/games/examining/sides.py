@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from arena.games.examining.trial import Episode
+from arena.games.examining.trial import Episode, Trial
 from arena.games.spec import numbered, role_of
 from arena.games.traits import Verdict
 
@@ -17,12 +18,14 @@ SIDE_WORDS = re.compile(
 )
 CONTROLLERS = {"player", "agent", "human", "user", "cpu", "computer", "bot", "ai"}  # these say who plays, not for whom
 ENOUGH_GAMES = 30
+FEWEST_SWEEPS = 6  # fewer may all have fallen to one seat by luck
 
 
 class Sides(NamedTuple):
     teams: Verdict
     competitive: Verdict
     firm: bool = False  # more play would not change it
+    no_win: bool = False  # none was seen, so it may yet be one that all seats share
 
 
 class Payments:
@@ -66,7 +69,7 @@ class Payments:
 
 
 def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool, may_be_parallel: bool) -> Sides:
-    """Partners' payments move together. Sides are rivals unless play shows otherwise, which is the error that shows."""
+    """Partners' payments move together. Seats that are paid apart are rivals unless play shows otherwise."""
     paid, count = Payments(episodes, len(seats)), len(seats)
     simultaneous = not turn_based or (may_be_parallel and not paid.paid_in_mid_round)
     finale = paid.has_finale
@@ -75,29 +78,39 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     sample = f"final payments in {len(table)} games" if by_result else f"rewards in {len(table):,} rounds"
     enough = by_result and len(table) >= ENOUGH_GAMES
 
-    def one_team(why: str, firm: bool = False, sure: bool = True) -> Sides:
-        return Sides(
-            Verdict([0] * count, why, sure), Verdict(False, "no seat was seen to gain by another's loss"), firm
-        )
+    named, are_sides = _named_sides(seats)
+    one_team = partial(_one_team, count)
 
     amounts = np.unique(paid.rounds[:, 0])
     if _all_equal(paid.rounds) and (np.count_nonzero(amounts) > 1 or _varies(table).any()):
         return one_team(f"all seats were paid alike in {len(paid.rounds):,} rounds", len(amounts) > 5 or enough)
+    # Rivals who play at random soon have a winner, though in a game of turns they may always draw.
+    lost_together = (finale and paid.endings.any()) or (simultaneous and not any(named))
+    if _all_equal(paid.rounds) and paid.rounds.max() <= 0 and lost_together and not are_sides:
+        return one_team(f"play cannot tell: no seat got ahead of another in {len(paid.rounds):,} rounds", sure=False)
     correlation = _correlation(table)
     # Rivals' scores all grow with a game's length, so after several rounds results must agree almost exactly.
     least = 0.9999 if by_result and len(paid.along_the_way) else 0.99
     teams = _partners(table, correlation, least, paid.tip if by_result else None)
+    by_windfall = False
+    if max(teams) + 1 < count and (usual := _without_windfalls(table, teams, paid.rounds)) is not None:
+        others = _partners(usual, _correlation(usual), least, paid.tip if by_result else None)
+        if by_windfall := max(others) > max(teams):
+            teams, enough = others, False
     if not any(teams):
         return one_team(f"all seats' {sample} moved together", enough)
 
-    named, are_sides = _named_sides(seats)
     apart = np.not_equal.outer(teams, teams)
     results = paid.endings if finale else table
     clashes = int(((results.max(1) > 0) & (results.min(1) < 0)).sum())
-    opposed = 2 * clashes > results.any(1).sum() or _opposed(correlation, apart, len(table))
+    mostly_clash = 2 * clashes > results.any(1).sum()
+    opposed = mostly_clash or _opposed(correlation, apart, len(table))
     if simultaneous and _is_a_dilemma(paid.rounds, paid.choices):
         mixed = Verdict(False, "some outcomes are far better for everyone than others, so the motives are mixed")
         return Sides(Verdict([0] * count, "nobody is a rival"), mixed, enough)
+    wins = paid.endings[(paid.endings > paid.tip).any(1)]
+    if finale and len(wins) and _is_shared(wins, paid.tip) and paid.endings.min() < -paid.tip:
+        return one_team(f"each of {len(wins)} wins in {len(paid.endings)} games paid all seats alike", enough)
     if simultaneous and not (finale or opposed or are_sides) and table.any():
         if table.any(1).mean() > 0.8 and correlation.min() > 0.25 and correlation[apart].mean() > 0.5:
             return one_team(f"all seats' {sample} rose and fell together")
@@ -105,9 +118,11 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
             why = f"play cannot tell: seats earned for themselves in {len(table):,} rounds, at nobody's cost"
             return one_team(why, sure=False)
 
-    sure = opposed or bool(_varies(table).any())
+    sure = (opposed or bool(_varies(table).any())) and not by_windfall
     if max(teams) + 1 < count:
         why = f"partners' {sample} moved together"
+    elif by_windfall:
+        why = f"seats' {sample} moved together only where all, or all but one, were paid alike"
     elif _varies(table).any():
         why = f"no two seats' {sample} moved together"
     else:
@@ -125,12 +140,67 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     joined = _groups(to_join | ~apart)
     if any(joined) and to_join.any() and not found_all and not _opposed(correlation, to_join, len(table)):
         teams, why, enough, sure = joined, "play cannot tell who are partners, so the seats' names decide", False, False
-    if opposed:
-        rivalry = f"one side gained when another lost, in {len(results):,} {'games' if finale else 'rounds'}"
+    seen = f"{len(results):,} {'games' if finale else 'rounds'}"
+    only_fines = finale and not (len(wins) or mostly_clash)
+    if only_fines:
+        rivalry = f"play cannot tell: nobody won any of {seen}, and a fine may mark a loser or a partner at fault"
+    elif opposed and results.max() > 0:
+        rivalry = f"one side gained when another lost, in {seen}"
+    elif opposed:
+        rivalry = f"the more one side was paid, the less another was, in {seen}"
     else:
         rivalry = "the evidence is thin, and rivals are the safer guess"
     firm = enough or (count == 2 and opposed and clashes > 1)
-    return Sides(Verdict(teams, why, sure), Verdict(True, rivalry, opposed), firm)
+    competitive = Verdict(True, rivalry, opposed and not only_fines)
+    return Sides(Verdict(teams, why, sure), competitive, firm, only_fines or not paid.rounds.any())
+
+
+def seek_shared_win(trial: Trial, episodes: Sequence[Episode], moves: int) -> Sides | None:
+    """Random play may never win a cooperative game. Where a mistake ends it, retrying the last moves gets further."""
+    if len({len(episode.turns) for episode in episodes}) < 2:
+        return None
+    best, rng = max(episodes, key=lambda episode: len(episode.turns)), np.random.default_rng(0)
+    while moves > 0:
+        trial.reset(best.seed)
+        turns = []
+        for turn in best.turns[: -int(rng.geometric(0.2))]:
+            if trial.views != turn.views:
+                return None
+            turns.append(trial.step(turn.actions))
+        while trial.views and len(turns) < moves:
+            turns.append(trial.step(trial.layout.random_actions(trial.masks, rng)))
+        moves -= len(turns) + 1
+        paid = Payments([line := Episode(best.seed, turns, not trial.views)], len(turns[0].rewards))
+        if (paid.endings > paid.tip).any():
+            why = "random play never won, but a game that was won by retrying moves paid all seats alike"
+            return _one_team(paid.endings.shape[1], why) if _is_shared(paid.endings, paid.tip) else None
+        best = line if len(turns) >= len(best.turns) else best
+    return None
+
+
+def _one_team(count: int, why: str, firm: bool = False, sure: bool = True) -> Sides:
+    rivalry = Verdict(False, "no seat was seen to gain by another's loss", sure)
+    return Sides(Verdict([0] * count, why, sure), rivalry, firm)
+
+
+def _is_shared(wins: np.ndarray, tip: float) -> bool:
+    return bool(wins.min() > tip and np.ptp(wins, axis=1).max() <= tip + 1e-6 * wins.max())
+
+
+def _without_windfalls(table: np.ndarray, teams: list[int], rounds: np.ndarray) -> np.ndarray | None:
+    """The table without its large rows, if those would look the same without any partners."""
+    swings = table - np.median(table, 0)
+    large = np.abs(swings).max(1) > np.abs(swings).max() / 3
+    usual, rare = table[~large], large.mean() < 0.25
+    if not any(teams):  # something befell everyone, in a game that otherwise has winners and losers
+        return usual if rare and ((usual.max(1) > 0) & (usual.min(1) < 0)).mean() > 0.5 else None
+    apart = np.abs(swings[large] - np.median(swings[large], 1, keepdims=True))
+    second, first = np.sort(apart)[:, -2:].T
+    if not (first > 2 * second).all():
+        return None
+    # Each sets one seat against the rest, as shooting the moon does. A true side of one is always the same seat.
+    paid_apart = not np.allclose(rounds, rounds[:, [teams.index(team) for team in teams]])
+    return usual if len(set(apart.argmax(1))) > 1 or (rare and paid_apart and large.sum() < FEWEST_SWEEPS) else None
 
 
 def _varies(table: np.ndarray) -> np.ndarray:

@@ -34,7 +34,8 @@ class Survey:
         self.ever_changes, self.seats_see_alike, self.mask_forbids = False, True, False
         self.rejected = ""  # a key by which `info` called a move illegal
         self.whose_turn = ""  # an attribute by which one `step` seems to play several sides
-        self._sampled, self._reads_lists = 0, self.game.reads_lists
+        self.first_rows: dict[int, list[np.ndarray]] = defaultdict(list)  # of a game with one seat, by episode
+        self._sampled, self._reading = 0, self._how_it_is_read()
         self._first_views: dict[int, int] = {}  # of the episode
         self._turn_values: dict[str, list[Any]] = {}
 
@@ -44,7 +45,7 @@ class Survey:
 
     def step(self) -> None:
         trial = self.trial
-        if (self.steps % 50 == 49 and trial.notice_global_random()) or self._reads_lists != self.game.reads_lists:
+        if (self.steps % 50 == 49 and trial.notice_global_random()) or self._reading != self._how_it_is_read():
             self._begin()  # what has been played so far would not repeat
         if not (trial.views and self.episodes):
             self.episodes.append(Episode(len(self.episodes)))
@@ -59,6 +60,9 @@ class Survey:
             for key, value in info.items() if isinstance(info, Mapping) else ():
                 if isinstance(value, bool | np.bool_) and value and _REJECTED.fullmatch(str(key)):
                     self.rejected = key
+
+    def _how_it_is_read(self) -> tuple[bool, bool | None]:
+        return self.game.reads_lists, self.trial.slot.pays_late
 
     def _look(self) -> None:
         trial = self.trial
@@ -77,6 +81,8 @@ class Survey:
                         self.first_samples.setdefault((seat, index), []).append(self.samples[seat, index][-1])
         if isinstance(self.game, Gymnasium) and not self.whose_turn and self.steps < FIRST_SAMPLES:
             self._watch_the_turn()
+            if trial.layout.kind != "picture":
+                self.first_rows[len(self.episodes)].append(trial.arrays.obs[0, 0].copy())
 
     def _watch_the_turn(self) -> None:
         """With a built-in opponent it is always our turn when we are asked. Otherwise the turn goes round."""

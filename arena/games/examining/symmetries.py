@@ -43,9 +43,8 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
     layout = trial.layout
     alike = all(parts == layout.parts[0] for parts in layout.parts) and layout.kind != "picture"
     if not (alike and layout.discrete and trial.slot.game.turn_based):
-        if declared:
-            raise UserError("Symmetries need a turn-based game with discrete actions, whose seats see alike.")
-        return Verdict(None, ""), []
+        why = "those that it declares are not used, as that needs turns, Discrete actions and seats that see alike"
+        return Verdict(False, why) if declared else Verdict(None, ""), []
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes) if candidates else []
     kept: dict[str, Symmetry] = {}

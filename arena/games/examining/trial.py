@@ -47,7 +47,7 @@ class Trial:
         layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, game.traits | {"raw": True})
         self.layout = replace(layout, dtype="float64") if layout.dtype == "float32" else layout
         self.arrays = new_arrays(self.layout, 1, len(game.seats))._replace(rewards=np.zeros((1, len(game.seats))))
-        self.slot = Slot(name, game, self.layout, self.arrays, 0)
+        self.slot = Slot(name, game, self.layout, self.arrays, 0, pays_late=None)
         self.rng, self.tick = np.random.default_rng(0), tick
         self.views: dict[int, int] = {}
         self.masks = self.arrays.mask[0, :0]  # [mover, mask]

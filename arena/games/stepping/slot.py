@@ -26,12 +26,14 @@ class Slot:
         *,
         global_random: bool = False,
         reward_gain: float = 1.0,
+        pays_late: bool | None = False,
     ) -> None:
         self.name, self.game, self.layout, self.arrays, self.row = name, game, layout, arrays, row
         self.views: dict[int, tuple[Any, Any]] = {}
         self.pulse: Any = [0]  # counts the calls of the game, for a watchdog
         self.infos: dict[int, Any] = {}  # of the last step's movers
         self.global_random, self._reward_gain = global_random, reward_gain
+        self.pays_late = pays_late  # None until it is seen to, while a game is examined
         self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
         self.info_keys: Sequence[str] = ()
         self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
@@ -59,7 +61,7 @@ class Slot:
                     self.global_states = [self._read_global_state(self.global_state)]
                 return
             self.arrays.done[self.row] = True
-            for seat in self._playing:  # seats that the game dropped without a word
+            for seat in self._playing:  # seats that the game dropped without a word, or might still have paid
                 self.arrays.terminated[self.row, seat] = True
             if self.global_state:
                 self.global_states = self.global_states[-1:]
@@ -147,21 +149,25 @@ class Slot:
             scaled = float(reward) * self._reward_gain
             if not abs(scaled) < self._largest_reward:
                 raise ValueError(f"the reward is {reward}: NaN, infinite, or too large beside the others to learn from")
-            if seat in self._left and seat not in step.views:
-                raise ValueError("a reward was paid after the seat had finished; keep it in the game until it is paid")
+            if seat in self._left and seat not in step.views and seat not in self._playing:
+                if self.pays_late is not None:
+                    raise ValueError("a reward was paid after the seat had finished; keep it in the game until then")
+                self.pays_late = True
             self._rewards[seat] += scaled
         for key in self.info_keys:
             holders = [seat for seat, info in step.infos.items() if info and key in info]
             self.info += [(key, self.row, seat, float(step.infos[seat][key])) for seat in holders]
+        waits_for_pay = step.terminated if self.pays_late and step.views else []
         for seat in step.terminated:
-            self.arrays.terminated[self.row, seat] = True
+            self.arrays.terminated[self.row, seat] = not waits_for_pay
         for seat, observation in step.truncated.items():
             self._culprit = seat
             self.arrays.truncated[self.row, seat] = True
             self.layout.write_observation(seat, observation, self.arrays.final_obs[self.row, seat], self._frames[seat])
         if step.terminated or step.truncated:
             self._left.update(step.terminated, step.truncated)
-            self._playing -= self._left
+            self._playing.difference_update(step.terminated, step.truncated)
+            self._playing.update(waits_for_pay)
         self.views, self.infos, self._culprit = step.views, step.infos, None
 
     def _read_global_state(self, global_state: GlobalState) -> np.ndarray:

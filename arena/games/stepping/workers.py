@@ -53,7 +53,7 @@ class Shard:
                 if row not in slots:
                     with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
                         game = make_adapter(spec.env_id, kwargs, spec)
-                    quirks: dict[str, Any] = {"global_random": spec.global_random, "reward_gain": spec.reward_gain}
+                    quirks = {name: getattr(spec, name) for name in ("global_random", "reward_gain", "pays_late")}
                     slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, **quirks)
                     slots[row].pulse = self.pulse
                 slots[row].global_state = global_state

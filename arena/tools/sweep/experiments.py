@@ -13,7 +13,7 @@ from typing import Any
 
 from arena.common.documents import place_of, plain, read_document, same_key
 from arena.common.processes import HOME
-from arena.common.rllib import CURES, SIZES, STOP, UNITY_OPTIONS, changes_learning, translated
+from arena.common.rllib import CURES, SIZES, STOP, UNITY_OPTIONS, changes_learning, is_for_arena, translated
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 from arena.tools._scripts import check_settings
@@ -164,14 +164,13 @@ def _translate(
                 entries += _entries_in(key, value)
 
     game = str(next((value for key, value in entries if translated(key) == "env_id"), ""))
-    lifted = ("is_shuffle_agents", *CURES, *(UNITY_OPTIONS if game.startswith(("Arena-", "tennis_")) else ()))
     theirs = {same_key(key) for key, value in entries if changes_learning(same_key(key), value) is not None}
     own = theirs & own_flags(point.script) if theirs else set()
     for key, value in entries:
         name = translated(key)
         if name == "env_kwargs" and isinstance(value, dict):  # Arena-Baselines keeps these among the game's arguments
-            entries += [(inner, item) for inner, item in value.items() if same_key(inner) in lifted]
-            value = {inner: item for inner, item in value.items() if same_key(inner) not in lifted}
+            entries += [(inner, item) for inner, item in value.items() if is_for_arena(inner, item, game)]
+            value = {inner: item for inner, item in value.items() if not is_for_arena(inner, item, game)}
         if point.script == "impala" and name == "num_workers" and "num_actors" not in map(same_key, dict(entries)):
             name, value = "num_actors", "1" if plain(value) == 0 else value  # RLlib's workers hold a policy
         with _collecting(problems):

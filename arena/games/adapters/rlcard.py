@@ -1,0 +1,46 @@
+"""RLCard's API: `reset` and `step` give the next player and its state, and the payoffs come at the end."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from arena.games.adapters.base import Adapter, Step, read_traits
+
+
+class RLCard(Adapter):
+    """An observation is the whole state as RLCard gives it. The network sees only its "obs"."""
+
+    api, mask_source = "RLCard", "observation['legal_actions']"
+
+    def __init__(self, env: Any) -> None:
+        super().__init__()
+        self.env, self.turn_based = env, env.num_players > 1
+        self.traits = read_traits(env) | {"flat": True}  # its planes are tables of cards, not boards
+        self.seats = [f"player_{seat}" for seat in range(env.num_players)]
+        shown = np.shape(env.reset()[0]["obs"])  # `state_shape` may have an axis more, as in bridge
+        shapes = [shown if prod(shape) == prod(shown) else shape for shape in env.state_shape]
+        self.observation_spaces = [spaces.Dict(obs=spaces.Box(-np.inf, np.inf, tuple(shape))) for shape in shapes]
+        self.action_spaces = [spaces.Discrete(env.num_actions)] * env.num_players
+
+    def reset(self, seed: int) -> Step:
+        self.env.seed(seed)
+        return self._reached(*self.env.reset())
+
+    def step(self, actions: dict[int, Any]) -> Step:
+        (action,) = actions.values()
+        return self._reached(*self.env.step(action))
+
+    def observe(self, seat: int) -> Any:
+        return self.env.get_state(seat)
+
+    def close(self) -> None:
+        """It has nothing to release."""
+
+    def _reached(self, state: dict[str, Any], mover: int) -> Step:
+        if self.env.is_over():
+            return Step({}, dict(enumerate(self.env.get_payoffs())), list(range(len(self.seats))))
+        mask = np.zeros(self.env.num_actions, bool)
+        mask[list(state["legal_actions"])] = True
+        return Step({int(mover): (state, mask)})
