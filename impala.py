@@ -1,7 +1,7 @@
 """IMPALA: actors play with slightly old weights, and one learner corrects for the lag by V-trace.
 
-By default there are as many agents as seats, as in Melting Pot. Each plays in every episode, in a seat drawn at
-random, and learns from its own decisions alone. With fewer learners, the others play snapshots from the pool.
+One agent learns, for its whole team, and the others play snapshots from the pool. With `--num-learning-policies all
+--policy-sharing none` every seat has an agent that learns from its own decisions alone, as in Melting Pot.
 
   An actor:     takes an order (weights, and any new opponents), plays `num_steps` in each game, and sends the rows.
   The learner:  takes the actors' rollouts in turn, makes one pass over each for each agent, and sends a new order.
@@ -27,7 +27,7 @@ import torch
 from torch import Tensor, nn
 
 from arena.checks import ImpalaScript
-from arena.games import GameSpec, Host, all_observations
+from arena.games import GameSpec, Host, all_observations, find_global_state
 from arena.nn import (
     ActionDistribution,
     Agent,
@@ -39,7 +39,7 @@ from arena.nn import (
     network_size,
 )
 from arena.play import NetworkPlayer
-from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting
+from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting, switch
 from arena.train import Batch, Draw, Member, Population, SeatedGames, Seating, Streams, load_fixed_opponents
 from arena_utils import Snapshot, SnapshotId
 
@@ -57,24 +57,28 @@ class Args(CommonArgs):
     num_options: int = setting(8, at_least=2, at_most=1024, fixed=True)
     """the options that opre mixes"""
     mixed_strategy: bool | None = setting(None, fixed=True)
-    """whether snapshots sample their moves wherever they play; by default in a competitive game that hides things"""
+    """whether snapshots sample their moves wherever they play; by default in a game that calls for it"""
+    central_critic: bool | None = switch(fixed=True)
+    """in vtrace, judge positions from the game's state(), or from every seat's observation"""
 
     # Self-play
-    num_learning_policies: int | Literal["all"] = setting("all", at_least=1, fixed=True, counts="policies")
-    """how many of the game's agents learn; the others only play"""
-    policy_sharing: Literal["none", "team", "all"] = setting("none", fixed=True)
-    """one agent for each seat, for each team, or for all seats (mirror self-play)"""
+    num_learning_policies: int | Literal["all"] = setting(AUTO, at_least=1, fixed=True, counts="policies")
+    """how many of the game's agents learn; the others only play. By default 1, or with fixed seats all."""
+    policy_sharing: Literal["none", "team", "all"] = setting(AUTO, fixed=True)
+    """one agent for each seat, for each team, or for all seats (mirror self-play); with one learner, by default team"""
     shuffle_seats: bool = setting(True, fixed=True)
     """deal agents to seats at random in each episode"""
     size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
-    iterations_per_reload: int = setting(32, at_least=1)
+    iterations_per_reload: int = setting(AUTO, at_least=1)
     """iterations between reloads, when learners are saved and swapped and players are drawn again"""
-    selfplay_recent_prob: float = setting(0.8, between=(0, 1))
+    selfplay_recent_prob: float = setting(AUTO, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
-    opponent_actions: Literal["argmax", "sample"] = "argmax"
-    """how players choose their actions; a mixed strategy always samples"""
-    num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
+    opponent_actions: Literal["argmax", "sample"] = AUTO
+    """how players choose their actions; by default they sample only as a mixed strategy"""
+    learn_from_opponents: bool | None = switch()
+    """where players sample, a learner's own newest snapshot is the learner itself, and its moves teach too"""
+    num_opponents: int = setting(AUTO, at_least=1, at_most=1000, counts="opponents")
     """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
@@ -86,7 +90,7 @@ class Args(CommonArgs):
     """processes that play; each has --num-envs games at once"""
     num_steps: int = setting(32, at_least=1, at_most=2**20, counts="steps")
     """steps of each game in one rollout, and so the furthest that gradients flow back in time"""
-    queue_size: int = setting(2, at_least=1, at_most=1024, counts="steps")
+    queue_size: int = setting(AUTO, at_least=1, at_most=1024, counts="steps")
     """rollouts that an actor may be ahead of the learner; 1 makes it wait for new weights"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
@@ -104,7 +108,7 @@ class Args(CommonArgs):
     """the optimiser's momentum"""
     gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
-    gae_lambda: float = setting(0.9, between=(0, 1))
+    gae_lambda: float = setting(AUTO, between=(0, 1))
     """V-trace's lambda"""
     rho_clip: float = setting(1.0, above=0)
     """the largest probability ratio by which a step's own error is weighed"""
@@ -124,14 +128,24 @@ class Args(CommonArgs):
     """the largest gradient norm"""
 
 
-# What AUTO becomes, by what a step costs. `recipe`, at the end, adjusts these rows.
+# What AUTO becomes; `recipe`, at the end, adjusts these rows.
+# fmt: off
 BATCH = "num_envs", "minibatch", "learning_rate", "timesteps"
-BATCHES = {
-    "fast": (128, 1024, 3e-3, 5e6),  # compiled, or a small tree
-    "Python": (64, 512, 3e-3, 5e5),
-    "crowd": (4, 512, 5e-4, 1e5),  # of more than 16 seats
-    "pictures": (4, 256, 5e-4, 1e5),
+BATCHES = {  # by what a step costs
+    "fast":     (128, 1024, 3e-3, 5e6),  # compiled, or a small tree
+    "Python":   ( 64,  512, 3e-3, 5e5),
+    "crowd":    (  4,  512, 5e-4, 1e5),  # of more than 16 seats
+    "pictures": (  4,  256, 5e-4, 1e5),
 }
+SCHEME = ("selfplay_recent_prob", "iterations_per_reload", "num_opponents", "queue_size",
+          "gamma", "gae_lambda", "ent_coef")
+SCHEMES = {  # by the kind of game, where it is not "other"
+    "bluff":         (0.8, 8, 3, 2, 0.99, 0.9,  0.1),
+    "scouting":      (0.1, 2, 2, 1, 0.99, 0.95, 0.025),  # only a varied history teaches it to read its rival
+    "team of turns": (0.8, 8, 3, 2, 0.95, 0.9,  0.1),  # or partners settle on their first convention
+    "other":         (0.8, 8, 3, 2, 0.99, 0.9,  0.025),
+}
+# fmt: on
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 
 
@@ -142,26 +156,31 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
         agent.value_scale.fade = 0
     if args.agent == "opre":  # q, which no actor or player ever has
         agent.add_critic(Critic(run.spec, all_observations(run.spec), args.width, 0, args.num_options, own=False))
+    elif args.central_critic:
+        agent.add_critic()
     run.prepare(agent)
     # Muon's steps do not shrink with the gradient, so its matrices decay.
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
     return Member(policy, index, agent, optimizer)
 
 
-def draw_opponent(args: Args, run: Run, policies: Sequence[int]) -> Draw:
+def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]) -> Draw:
     """The opponent rule: what one player loads, given the learning policies that it may choose from."""
     pool, rng = run.pool, run.rng
     if rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
     history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))  # oldest first
     if rng.random() < args.selfplay_recent_prob:
-        return Draw("recent", history[-1])
+        # A learner that meets its own newest self, sampling, may as well play both sides, and learn from both.
+        mirrors = args.opponent_actions == "sample" and bool(args.learn_from_opponents)
+        return Draw("recent", history[-1], live=mirrors and history[-1][:2] == (learner.policy, learner.index))
     return Draw("historical", history[rng.integers(len(history))])
 
 
 def load_opponent(args: Args, policy: int, snapshot: Snapshot) -> NetworkPlayer:
-    """It takes the argmax, unless it is told to sample or is a mixed strategy."""
-    return NetworkPlayer(agent_from_snapshot(snapshot, args.network), sample=args.opponent_actions == "sample")
+    player = NetworkPlayer(agent_from_snapshot(snapshot, args.network))
+    player.deterministic = args.opponent_actions == "argmax"
+    return player
 
 
 @torch.inference_mode()
@@ -180,7 +199,7 @@ def play_rollout(args: Args, seated: SeatedGames, streams: Streams, owed: np.nda
             row: dict[str, Any] = dict(
                 seen, actions=actions, logprobs=distribution.log_prob(actions), rewards=owed[where]
             )
-            row["global_states"] = games.global_states[where[0]] if args.agent == "opre" else None
+            row["global_states"] = games.global_states[where[0]] if games.global_state else None
             streams.record(policy, where, **row, terminated=np.zeros(len(actions), bool))
             owed[where] = 0
         for opponent, where in seated.opponents_to_move():
@@ -193,7 +212,7 @@ def play_rollout(args: Args, seated: SeatedGames, streams: Streams, owed: np.nda
             row = dict(obs=games.final_obs[where], masks=np.ones_like(games.mask[where]), seats=where[1])
             row |= dict(memories=agent.recall(games, where, final=True), rewards=owed[where])
             row |= dict(actions=np.zeros_like(games.actions[where]), logprobs=np.zeros_like(owed[where]))
-            row["global_states"] = games.final_global_states[where[0]] if args.agent == "opre" else None
+            row["global_states"] = games.final_global_states[where[0]] if games.global_state else None
             streams.record(policy, where, last=True, **row, terminated=games.terminated[where])
         seated.deal_finished_games()
 
@@ -202,9 +221,9 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     """Answer each order with one rollout. It has at most `queue_size` orders, which bounds the lag and the memory."""
     num_games, designs = mailbox.next()
     host, rng = Host(spec, num_games, args.num_workers, args.game_timeout), np.random.default_rng(seed)
-    fixed, watched = (
-        load_fixed_opponents(args, spec, lambda: seed),
-        all_observations(spec) if args.agent == "opre" else None,
+    fixed = load_fixed_opponents(args, spec, lambda: seed)
+    watched = (
+        all_observations(spec) if args.agent == "opre" else find_global_state(spec) if args.central_critic else None
     )
     batches: dict[int, tuple[SeatedGames, Streams, np.ndarray]] = {}  # each member has its own games
     agents: dict[tuple[int, int], Agent] = {}  # and its own agent, so that none inherits another's memory
@@ -268,7 +287,7 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
     """
     learnt = batch.tracks.diff(append=batch.tracks[-1:] + 1) == 0  # the rows that have a next one
     # Through time, along each seat's own decisions, from the memory that the actor had at the first.
-    policy, values = agent.unroll(batch)
+    policy, values = agent.evaluate(batch) if args.central_critic else agent.unroll(batch)
     loss = values.new_zeros(())
     figures: dict[str, Tensor] = {}
     if isinstance(policy, Mixture):
@@ -277,7 +296,8 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
 
     with torch.no_grad():
         ratios = (logprobs - batch.logprobs).clamp(max=20).exp()  # from the actor's policy to the one that learns
-        rows = Batch(values=values * ~batch.terminated, rewards=batch.rewards, ratios=ratios, tracks=batch.tracks)
+        trusted = values[1] if args.central_critic else values  # its own value learns beside the critic's
+        rows = Batch(values=trusted * ~batch.terminated, rewards=batch.rewards, ratios=ratios, tracks=batch.tracks)
         rows = rows.sequences(int(batch.tracks.unique_consecutive(return_counts=True)[1].max()))
         targets, advantages = (column[rows.valid][learnt] for column in vtrace(args, rows))
         _, mean, variance = ranks.moments(advantages)
@@ -289,7 +309,7 @@ def impala_loss(args: Args, agent: Agent, batch: Batch, ent_coef: float) -> tupl
     pg_loss = -(advantages * logprobs[learnt]).mean()
     # In units of the returns' spread, so that the size of a game's rewards does not matter. At first it is unknown.
     spread = agent.value_scale.std.where(agent.value_scale.std > 0, torch.inf)
-    v_loss = 0.5 * ((values[learnt] - targets) / spread).square().mean()
+    v_loss = 0.5 * ((values[..., learnt] - targets) / spread).square().mean()
     entropy = policy.entropy()[learnt].mean()
     clipped = (ratios[learnt] > args.rho_clip + 1e-4).float().mean()  # beyond rounding
     figures |= {"policy_loss": pg_loss, "value_loss": v_loss, "entropy": entropy, "clipped_ratios": clipped}
@@ -344,8 +364,8 @@ def train(args: Args, run: Run) -> None:
         # The reload. Each actor hears of the new opponents with its next order.
         for member in turn.unsaved:
             run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.agent.snapshot(**run.origin))
-        for _, policies in turn.vacancies():
-            draw = draw_opponent(args, run, policies)
+        for learner, policies in turn.vacancies():
+            draw = draw_opponent(args, run, learner, policies)
             turn.fill(draw, run.pool.get(draw.source) if isinstance(draw.source, SnapshotId) else None)
         untold = dict.fromkeys(names, turn.opponents())
 
@@ -365,33 +385,31 @@ def train(args: Args, run: Run) -> None:
             idle.append(name)
 
 
-def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
-    """The game's row of the table, adjusted."""
-    pace = (
-        "fast"
-        if game.fast
-        else "pictures"
-        if "pictures" in game.pace
-        else "crowd"
-        if game.pace == "crowd"
-        else "Python"
-    )
-    chosen: dict[str, Any] = dict(zip(BATCH, BATCHES[pace], strict=True))
+def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
+    """The game's rows of the tables, adjusted."""
+    pace = next((name for name in BATCHES if game.pace.startswith(name)), "Python")
+    rows = BATCHES[pace] + SCHEMES.get(game.kind, SCHEMES["other"])
+    chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, rows, strict=True))
+    args.fill(dict(mixed_strategy=game.needs_mixing, central_critic=game.suits_a_critic and args.agent == "vtrace"))
+    chosen |= dict(opponent_actions="sample" if args.mixed_strategy else "argmax", learn_from_opponents=True)
+    chosen["num_learning_policies"] = 1 if args.shuffle_seats else "all"
     num_actors = max(ranks.cores() // 2, 1) if game.fast else ranks.cores()
     chosen |= dict(num_actors=min(num_actors, 8), num_threads=1, num_workers=0)  # the actors have the cores
+    if game.kind == "scouting" and game.fast:  # a large batch averages over opponents that differ
+        chosen |= dict(num_envs=256, learning_rate=4e-3)
     # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
     if game.layout.dimensions or game.num_seats == 1:
         chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
     if args.optimizer == "adam":  # the table's steps are Muon's
         chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
-    entropy = 0.0 if game.layout.dimensions else 0.025  # a bonus only inflates continuous actions' noise
-    chosen |= dict(gamma=0.99, ent_coef=entropy, final_ent_coef=entropy / 2)
+    if game.layout.dimensions:  # a bonus only inflates continuous actions' noise
+        chosen["ent_coef"] = 0.0
+    chosen["final_ent_coef"] = min(chosen["ent_coef"], 0.025) / (1 if game.kind == "scouting" else 2)
     if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
         horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
         chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
     chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
     chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
-    chosen["mixed_strategy"] = game.competitive and not game.perfect_information  # argmax cannot bluff
     budget = args.limit_by_default(round(chosen.pop("timesteps")))  # the run's length, in default runs
     return chosen | network_size(game, NETWORKS, budget)
 

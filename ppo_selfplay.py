@@ -9,6 +9,7 @@ train side by side in copies of this script.
 
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
 actions are masked; games open with random moves; opponents' moves teach too; and Muon steps the hidden layers.
+Where a game calls for a mixed strategy, everyone samples instead, and a short game's snapshots are the run's average.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md explains each name that it imports.
 """
 
@@ -16,7 +17,6 @@ from arena import heed_signals
 
 heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +30,16 @@ from arena.checks import PPOScript
 from arena.games import Games, GameSpec, Where
 from arena.nn import Agent, Design, make_optimizer, network_size
 from arena.run import AUTO, CommonArgs, Run, launch, ranks, setting, switch
-from arena.train import Batch, Draw, Member, Population, PrioritizedFictitiousSelfPlay, Rollout, SeatedGames
+from arena.train import (
+    Batch,
+    Draw,
+    Member,
+    Population,
+    PrioritizedFictitiousSelfPlay,
+    Rollout,
+    SeatedGames,
+    StrategyAverage,
+)
 from arena_utils import DeterministicCategorical, Snapshot, SnapshotId
 
 
@@ -44,14 +53,14 @@ class Args(CommonArgs):
     """iterations between reloads, when learners are saved and swapped and players are drawn again"""
     num_learning_policies: int | Literal["all"] = setting(1, at_least=1, fixed=True, counts="policies")
     """how many of the game's agents learn; the others only play"""
-    selfplay_recent_prob: float = setting(0.8, between=(0, 1))
+    selfplay_recent_prob: float = setting(AUTO, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
     size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
-    opponent_actions: Literal["argmax", "sample"] = "argmax"
-    """how players choose their actions; with --hidden-information, snapshots always sample"""
+    opponent_actions: Literal["argmax", "sample"] = AUTO
+    """how players choose their actions; by default they sample only with --hidden-information"""
     policy_sharing: Literal["none", "team", "all"] = setting(AUTO, fixed=True)
-    """one agent for each seat, for each team, or for all (mirror self-play); none unless --hidden-information"""
+    """one agent for each seat, for each team, or for all seats (mirror self-play); with one learner, by default team"""
     shuffle_seats: bool = setting(True, fixed=True)
     """deal agents to seats at random in each episode"""
     curriculum: Literal["uniform", "pfsp", "pfsp-variance"] = "uniform"
@@ -65,19 +74,23 @@ class Args(CommonArgs):
     fixed_opponent_prob: float = setting(AUTO, between=(0, 1), follows="fixed_opponents")
     """their share of the opponents; 0.25 if there are any"""
     learn_from_opponents: bool | None = switch()
-    """train on the moves of snapshots that take the argmax, too; by default in turn-based games with nothing hidden"""
-    hidden_information: bool = setting(False, fixed=True)
-    """learn a mixed strategy, for games such as poker: mirror self-play, fading entropy and averaged weights"""
+    """train on opponents' moves too: on snapshots' argmax moves, or where they sample, by playing the newest live"""
+    hidden_information: bool | None = switch(fixed=True)
+    """learn a mixed strategy, which samples its moves; by default where rivals hide things, or seats move at once"""
+    average: Literal["none", "weights", "strategies"] = setting(AUTO, fixed=True)
+    """what snapshots hold in place of the newest weights: a running mean of those, or the run's mean strategy"""
+    anchor_coef: float = setting(AUTO, at_least=0)
+    """the weight of a KL penalty towards that mean strategy, which damps the learner's circling"""
 
     # What the network is given
-    memory: bool = setting(False, fixed=True)
-    """remember what each seat has seen in this episode, by an LSTM"""
+    memory: bool | None = switch(fixed=True)
+    """remember what each seat has seen in this episode, by an LSTM; by default if its observation forgets"""
     memory_units: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True)
     """the size of that LSTM"""
     forecast_coef: float = setting(AUTO, at_least=0, fixed=True)
     """the weight of a loss for foretelling the seat's next observation, which teaches the LSTM what to keep"""
-    central_critic: bool = setting(False, fixed=True)
-    """in training, judge positions from the game's state(), or from every seat's observation"""
+    central_critic: bool | None = switch(fixed=True)
+    """in training, judge positions from the game's state(), or every seat's observation; by default for a team"""
 
     # PPO
     learning_rate: float = setting(AUTO, above=0)
@@ -104,8 +117,10 @@ class Args(CommonArgs):
     """how far the probability ratio may move from 1"""
     ent_coef: float = setting(AUTO, at_least=0)
     """the weight of the entropy bonus at the start"""
-    final_ent_coef: float = setting(AUTO, at_least=0, follows="ent_coef")
-    """its weight at the end; it moves in a straight line"""
+    final_ent_coef: float = setting(AUTO, follows="ent_coef")
+    """its weight at the end; it moves in a straight line. Below 0 it sharpens the policy."""
+    floor_coef: float = setting(AUTO, at_least=0)
+    """the weight, beside the entropy's, of a bonus that keeps every move being tried, however badly it has done"""
     vf_coef: float = setting(AUTO, at_least=0)
     """the weight of the value loss"""
     max_grad_norm: float = setting(0.5, above=0)
@@ -116,31 +131,41 @@ class Args(CommonArgs):
     """pass the update's network through torch.compile, which needs a C++ compiler; on a GPU, as CUDA graphs"""
 
 
-# What AUTO becomes; `recipe`, at the end, adjusts these rows. A duel is any competitive game of turns.
+# What AUTO becomes; `recipe`, at the end, adjusts these rows.
 # fmt: off
-# By what a step costs. The cheaper it is, the larger the batch, the fewer the epochs, and the bolder each update.
+# By what a step costs. The cheaper it is, the larger the batch and the fewer the epochs. Luck calls for small steps.
 BATCH = "num_envs", "num_steps", "minibatch", "update_epochs", "learning_rate", "timesteps"
 BATCHES = {
-    "fast duel":       (2048,  4, 1024, 1, 1.6e-2, 10e6),  # compiled, as the built-in Connect Four is
+    "fast duel":       (2048,  4, 2048, 1, 1.6e-2, 10e6),  # compiled and open, as the built-in Connect Four is
+    "fast bluff":      (2048,  8, 4096, 1,   3e-3, 30e6),
     "fast":            ( 512, 32, 2048, 1,   5e-3, 15e6),
-    "OpenSpiel duel":  ( 256,  8,  512, 1,   8e-3,  2e6),
-    "Python duel":     ( 256,  8,  512, 3,   8e-3,  1e6),
+    "OpenSpiel duel":  ( 256,  8, 1024, 1,   8e-3,  2e6),
+    "Python duel":     ( 256,  8, 1024, 3,   8e-3,  1e6),
+    "OpenSpiel luck":  ( 384,  8, 1536, 1,   5e-3,  3e6),  # with cards, partners or moves made at once
+    "tied suits":      ( 768,  8, 3072, 1,   5e-3,  3e6),  # the same, with a wide network whose every step is costly
+    "Python luck":     ( 512,  8, 2048, 2,   5e-3,  2e6),
     "Python rivals":   ( 128, 32, 1024, 6,   8e-3,  4e5),  # opponents make returns noisy, which a large batch averages
     "Python team":     (  32, 32,  256, 6,   4e-3,  3e5),
-    "crowd":           (   4, 64, 1024, 2,   1e-3,  5e4),  # of more than 16 seats
-    "pictures":        (   4, 64,  256, 2,   5e-4,  1e5),
+    "crowd":           (   4, 64,   32, 2,   1e-3,  5e4),  # of more than 16 seats
+    "pictures":        (   4, 64,  128, 2,   5e-4,  1e5),
     "pictures, alone": (   8, 64,  256, 2,   5e-4,  1e5),
 }
-# By kind of game. An argmax opponent always answers a position alike, so in an open duel one memorised line beats it.
-# An entropy bonus far above CleanRL's 0.01 keeps the learner trying other moves, and the finished bot takes the argmax.
-# Exploring makes results noisy, so a short lambda trusts the value over the result.
-SCHEME = "gamma", "gae_lambda", "ent_coef", "final_ent_coef", "vf_coef"
+# By kind of game. In an open duel one memorised line beats an argmax, so an entropy bonus far above CleanRL's 0.01
+# keeps the learner trying others. Exploring and luck make results noisy, so a short lambda trusts the value instead.
+# A deal already varies a card player, whose last doubts only cost points. Momentum feeds a bluffer's circling.
+# Scouting pays only if opponents differ. Partners would give up a move that fails until both have learnt it.
+SCHEME = ("selfplay_recent_prob", "gamma", "gae_lambda",
+          "ent_coef", "final_ent_coef", "floor_coef", "vf_coef", "momentum")
 SCHEMES = {
-    "open duel":    (1.0,  0.6,  0.25, 0.125, 2.0),
-    "hidden duel":  (1.0,  0.9,  0.05, 0.05,  1.0),
-    "timed rivals": (0.99, 0.95, 0.02, 0.02,  1.0),  # whose episodes mostly run out of time
-    "timed team":   (0.99, 0.8,  0.02, 0.02,  1.0),
-    "other":        (0.99, 0.9,  0.02, 0.02,  1.0),
+    "open duel":     (0.8, 1.0,  0.6,   0.25, 0.125, 0.0, 2.0, 0.9),
+    "open match":    (0.8, 0.99, 0.9,   0.02, 0.02,  0.0, 1.0, 0.9),
+    "bluff":         (1.0, 1.0,  0.9,   0.1,  0.01,  0.0, 1.0, 0.0),
+    "cards":         (0.9, 0.99, 0.7,   0.1,  -0.03, 0.0, 1.0, 0.9),
+    "hidden match":  (0.9, 0.99, 0.7,   0.1,  0.01,  0.0, 1.0, 0.9),
+    "scouting":      (0.1, 0.99, 0.95,  0.04, 0.02,  0.0, 1.0, 0.9),
+    "team of turns": (0.8, 0.92, 0.9,   0.06, 0.005, 1.0, 1.0, 0.9),
+    "team":          (0.8, 0.99, 0.8,   0.02, 0.005, 0.0, 1.0, 0.9),
+    "alone":         (0.8, 0.99, 0.9,   0.02, 0.02,  0.0, 1.0, 0.9),
 }
 # fmt: on
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
@@ -157,13 +182,17 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
         agent.add_forecast()
     agent.compiles = args.compile
     run.prepare(agent)
+    average = None if args.average == "none" else agent.frozen_copy()
+    parts = {"strategies": StrategyAverage(average)} if average and args.average == "strategies" else {}
+    if parts and run.spec.small_tree:  # only the average has to be a network
+        agent.add_table()
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
-    # shrink with the gradient, so its matrices decay.
-    optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=0.1)
+    # shrink with the gradient, so its matrices decay, unless they must hold a mixture steady.
+    decay = 0.0 if parts else 0.1
+    optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=decay)
     # Its score against each snapshot, in which a game counts half after 200 more. No priority falls below the floor.
     scores = PrioritizedFictitiousSelfPlay(weighting=partial(priority, args), floor=0.01, half_life=200, seed=run.rng)
-    average = copy.deepcopy(agent).requires_grad_(False) if args.hidden_information else None
-    return Member(policy, index, agent, optimizer, scores, average)
+    return Member(policy, index, agent, optimizer, scores, average, parts=parts)
 
 
 def priority(args: Args, score: np.ndarray) -> np.ndarray:
@@ -178,7 +207,9 @@ def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
     history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))  # oldest first
     if rng.random() < args.selfplay_recent_prob:
-        return Draw("recent", history[-1])
+        # A learner that meets its own newest self, sampling, may as well play both sides, and learn from both.
+        mirrors = args.opponent_actions == "sample" and bool(args.learn_from_opponents)
+        return Draw("recent", history[-1], live=mirrors and history[-1][:2] == (learner.policy, learner.index))
     if args.curriculum == "uniform":
         return Draw("historical", history[rng.integers(len(history))])
     everyone = [snapshot for snapshot in pool.ids() if snapshot.policy in policies]
@@ -190,7 +221,7 @@ class SnapshotPlayer:
 
     def __init__(self, args: Args, member: Member, snapshot: Snapshot) -> None:
         self.agent, self.policy = member.agent.frozen_copy(snapshot["weights"]), member.policy
-        self.deterministic = args.opponent_actions == "argmax" and not args.hidden_information  # argmax cannot bluff
+        self.deterministic = args.opponent_actions == "argmax"
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         distribution, self.seen = self.agent.decide(games, where)
@@ -203,7 +234,7 @@ class SnapshotPlayer:
 @torch.inference_mode()
 def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rollout:
     """Step every game `num_steps` times. In each step one seat may act, or all, or any that are alive."""
-    games = seated.games
+    games, watches = seated.games, bool(args.learn_from_opponents) and args.opponent_actions == "argmax"
     rollout = Rollout(args.num_steps, games, seated.carried)  # step 0 holds the decisions that were left open last time
     for step in range(1, args.num_steps + 1):
         for member, where in seated.to_move(learners):  # `where` is (games, seats)
@@ -215,7 +246,7 @@ def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rol
             games.actions[where] = actions.cpu().numpy()
         for opponent, where in seated.opponents_to_move():
             games.actions[where] = moves = opponent.act(games, where)
-            if args.learn_from_opponents and isinstance(opponent, SnapshotPlayer):
+            if watches and isinstance(opponent, SnapshotPlayer):
                 # Or half of all moves would teach nothing. The snapshot's own values save a second forward pass.
                 member = learners[opponent.policy]
                 rollout.record(step, where, member, **opponent.seen, actions=moves, logprobs=0.0, watched=True)
@@ -225,7 +256,7 @@ def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rol
         rollout.rewards[step] = games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
         rollout.ended[step] = games.terminated | games.truncated
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
-        for member, where in seated.cut_short(learners, with_opponents=bool(args.learn_from_opponents)):
+        for member, where in seated.cut_short(learners, with_opponents=watches):
             _, seen = member.agent.decide(games, where, final=True)
             rollout.end_values[step][where] = seen["values"].cpu().numpy()
         seated.deal_finished_games()
@@ -279,6 +310,10 @@ def ppo_loss(args: Args, member: Member, mb: Batch, ent_coef: float) -> tuple[Te
     v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
     entropy = (weights * distribution.entropy()).mean() / total
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
+    if args.floor_coef:  # KL(uniform || policy), less a constant
+        loss = loss - args.floor_coef * max(ent_coef, 0) * distribution.mean_log_prob().mean()
+    if args.average == "strategies":  # KL(mean strategy || policy), less a constant
+        loss = loss - args.anchor_coef * (mb.mean_strategy * distribution.logits[:, 0]).sum(1).mean()
     if args.memory and args.forecast_coef:  # to foretell what a move will show, a seat must remember what it has seen
         loss = loss + args.forecast_coef * agent.forecast.loss(distribution.features, mb)
 
@@ -315,10 +350,18 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
             optimizer.step()
 
     agent.track_inputs(batch, ranks.moments)  # only now, so that the update saw observations scaled as the rollout did
-    if member.average:  # mixed strategies circle their equilibrium, so snapshots take a running average of the weights
-        member.average.move_towards(agent, 5 / (member.iterations + 5))
     figures["explained_variance"] = 1 - variance / (return_variance + 1e-24)
     return {name: figure.item() for name, figure in figures.items()}
+
+
+def keep_average(args: Args, run: Run, member: Member, batch: Batch) -> None:
+    """Mixed strategies circle their equilibrium, and their mean settles on it. Later iterations count for more."""
+    if args.average == "strategies":
+        strategies = member.parts["strategies"]
+        batch.mean_strategy = strategies.add(member.agent, batch, weight=(member.iterations + 1) ** 2)
+        strategies.fit(2, run.progress)  # `member.average`, a network
+    elif member.average:
+        member.average.move_towards(member.agent, 5 / (member.iterations + 5))
 
 
 def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: list[Member]) -> None:
@@ -331,7 +374,9 @@ def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: lis
     for member in learners:
         learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # 0 to 1, by the nearest limit
         ent_coef = args.ent_coef + (args.final_ent_coef - args.ent_coef) * run.progress
-        for name, figure in update(args, member, member.take_experience(), learning_rate, ent_coef).items():
+        batch = member.take_experience()
+        keep_average(args, run, member, batch)
+        for name, figure in update(args, member, batch, learning_rate, ent_coef).items():
             run.log(f"losses/{name}", figure)
         run.log("charts/learning_rate", learning_rate)
 
@@ -350,24 +395,29 @@ def train(args: Args, run: Run) -> None:
             train_one_iteration(args, run, seated, turn.learners)
 
 
-def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
-    """The game's rows of the tables, adjusted. A learner makes `share` decisions in one step of one game."""
+def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
+    """The game's rows of the tables, adjusted."""
     length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, BATCHES[game.pace] + SCHEMES[game.kind], strict=True))
-    chosen |= dict(momentum=0.9, opening_moves=0, clip_rewards=game.atari and bool(game.layout.frames))
-    chosen["learn_from_opponents"] = game.kind == "open duel"
+    chosen |= dict(opening_moves=0, anchor_coef=0.2, clip_rewards=game.atari and bool(game.layout.frames))
+
+    # The scheme
+    args.fill(dict(hidden_information=game.needs_mixing, memory=bool(game.forgets), central_critic=game.suits_a_critic))
+    args.fill(dict(opponent_actions="sample" if args.hidden_information else "argmax"))
+    mirrors = args.hidden_information and args.opponent_actions == "sample"
+    chosen["learn_from_opponents"] = game.kind == "open duel" or mirrors
+    chosen["average"] = "none"
+    if game.kind == "bluff" and args.hidden_information:
+        chosen["average"] = "weights" if args.memory else "strategies"
+    if args.curriculum != "uniform" or not mirrors:  # a curriculum needs historical draws, and so does an argmax
+        chosen["selfplay_recent_prob"] = min(chosen["selfplay_recent_prob"], 0.8)
 
     # The game
-    if game.pace in ("Python rivals", "Python team"):  # a step of the optimiser is the cost, so more seats add none
-        chosen["minibatch"] = round(chosen["minibatch"] * max(share, 1))
-        chosen["update_epochs"] = 4 if share > 2 and not game.competitive else 6
-    if game.layout.dimensions and "duel" not in game.kind:  # a bonus only inflates continuous actions' noise
+    if game.layout.dimensions:  # a bonus only inflates continuous actions' noise
         chosen |= dict(ent_coef=0.0, final_ent_coef=0.0)
-    if "timed" in game.kind:  # values past the limit are never checked; but among rivals, haste would put losses off
-        gamma = round(min(max(1 - 2.5 / length, 0.9), 0.99), 3)
-        chosen["gamma"] = round((1 + gamma) / 2, 3) if game.competitive else gamma
-    if game.kind == "hidden duel" and game.time_limited:
-        chosen["gae_lambda"] = 0.95
+    if game.time_limited and not game.turn_based:  # values past the limit are never checked
+        gamma = round(min(max(1 - 2.5 / length, 0.9), chosen["gamma"]), 3)
+        chosen |= dict(gamma=round((1 + gamma) / 2, 3), gae_lambda=0.95) if game.competitive else dict(gamma=gamma)
     if game.kind == "open duel":
         if game.layout.choices >= 16:  # more actions hold more entropy, and need less weight
             chosen |= dict(ent_coef=0.12, final_ent_coef=0.06)
@@ -375,23 +425,16 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
             chosen["gae_lambda"] = 0.8
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             chosen["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
+    if game.suits_openings:  # turn-based, with nothing hidden and always the same start
+        chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
 
     # The flags
-    if args.hidden_information:  # slowly fading entropy damps cycles; momentum, small batches and large steps feed them
-        chosen |= dict(ent_coef=0.2, final_ent_coef=0.04, momentum=0.0, gae_lambda=0.9)
-        chosen |= dict(minibatch=4096, num_steps=min(2 * length, 16)) if game.fast else dict(minibatch=1024)
-        chosen["learning_rate"] = min(5e-5 * length**3, 3e-3)
-    elif game.suits_openings:  # turn-based, with nothing hidden and always the same start
-        chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
     if args.memory:  # gradients flow back within one rollout, so it needs fewer games and longer rollouts
         num_steps = max(min(2 * length, 32), chosen["num_steps"])
         fewest_envs = min(chosen["num_envs"], 512 if game.fast else 128)  # with fewer, acting would take the time
         chosen["num_envs"] = max(chosen["num_envs"] * chosen["num_steps"] // num_steps, fewest_envs)
-        hides_cards = game.turn_based and not (game.perfect_information or args.hidden_information)
+        hides_cards = game.turn_based and not game.perfect_information
         chosen |= dict(num_steps=num_steps, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
-        if hides_cards and game.competitive:  # noise would drown what remembering pays, and epochs learn luck by heart
-            chosen |= dict(update_epochs=1, gae_lambda=0.5, ent_coef=0.01, final_ent_coef=0.01)
-            chosen["gamma"] = round(max(1 - 3 / length, 0.9), 3) if game.win_or_lose else 1.0
     if args.optimizer == "adam":  # the table's steps are Muon's
         chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
 
@@ -399,10 +442,10 @@ def recipe(args: Args, game: GameSpec, share: float) -> dict[str, Any]:
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))  # in default runs
     watches = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
-    alone = watches and args.size_population == 1
+    alone = watches and args.size_population == 1 and game.kind == "open duel"
     chosen["iterations_per_reload"] = 2 if alone else 8  # values that it takes from its own snapshots soon go stale
     is_long = budget >= 0.5 and not args.total_iterations
-    if alone and is_long and game.compiled and game.kind == "open duel" and length < 40:
+    if alone and is_long and game.compiled and length < 40:
         chosen |= dict(num_envs=2 * chosen["num_envs"], minibatch=2 * chosen["minibatch"])  # it has updates to spare
         chosen |= dict(ent_coef=round(0.72 * chosen["ent_coef"], 3), final_ent_coef=round(0.24 * chosen["ent_coef"], 3))
     chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])

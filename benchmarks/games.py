@@ -64,15 +64,15 @@ def tag_roles(run: Path) -> str:
 
 GAMES: dict[str, tuple[str, Callable[[Path], str]]] = {
     "tennis": ("--env-id tennis_2t1p --max-seconds 180", against_bots),
-    "doubles": ("--env-id tennis_2t2p --policy-sharing team --max-seconds 300", against_bots),
+    "doubles": ("--env-id tennis_2t2p --max-seconds 300", against_bots),
     "tictactoe": ("--env-id classic/tictactoe --max-seconds 120", losses_to_random),
     "hex": ("--env-id openspiel/hex --env-kwargs '{board_size: 5}' --max-seconds 60", against_search),
     "othello": ("--env-id othello --max-seconds 180", in_open_spiel("othello")),
     "mancala": ("--env-id openspiel/mancala --max-seconds 180", in_open_spiel("mancala")),
-    "kuhn": ("--env-id openspiel/kuhn_poker --hidden-information --max-seconds 60", exploitability),
-    "leduc": ("--env-id openspiel/leduc_poker --hidden-information --max-seconds 180", exploitability),
+    "kuhn": ("--env-id openspiel/kuhn_poker --max-seconds 60", exploitability),
+    "leduc": ("--env-id openspiel/leduc_poker --max-seconds 180", exploitability),
     "cartpole": ("--env-id CartPole-v1 --max-seconds 60", mean_return),
-    "spread": ("--env-id mpe/simple_spread --policy-sharing all --max-seconds 300", mean_return),
+    "spread": ("--env-id mpe/simple_spread --max-seconds 300", mean_return),
     "tag": ("--env-id mpe/simple_tag --max-seconds 300", tag_roles),
 }
 

@@ -21,21 +21,13 @@ from benchmarks.common import ROOT, mean_and_error, scores, train
 
 OUT, SEEDS = Path("runs/bench-memory"), (1, 2, 3)
 LEARNERS = {
-    "plain": ("ppo_selfplay", ""),
+    "plain": ("ppo_selfplay", "--no-memory --no-central-critic"),
     "memory": ("ppo_selfplay", "--memory"),
     "critic": ("ppo_selfplay", "--central-critic"),
     "vtrace": ("impala", "--agent vtrace"),
     "opre": ("impala", "--agent opre"),
 }
 CUE, PAIRS = f"{ROOT}/examples/cue.py:Cue", f"{ROOT}/examples/matching_pairs.py:MatchingPairs"
-
-# Scouting pays only against opponents that differ, so in running_with_scissors one agent meets its whole history.
-POOL = "--num-learning-policies 1 --num-opponents 2 --iterations-per-reload 2 --num-envs 256"
-SCOUTING = {
-    "ppo_selfplay": f"{POOL} --selfplay-recent-prob 0.2 --opponent-actions sample --ent-coef 0.05 --num-minibatches 8",
-    "impala": f"{POOL} --selfplay-recent-prob 0.1 --ent-coef 0.025 --gae-lambda 0.95 --learning-rate 4e-3 "
-    "--queue-size 1",
-}
 
 
 def trained(out: Path, name: str, env_id: str, learner: str, seed: int, flags: str) -> tuple[Path, float]:
@@ -79,9 +71,7 @@ def cart_pole(learners: tuple[str, ...] = ("vtrace", "opre"), seeds: tuple[int, 
 def critic(seconds: int = 60, seeds: tuple[int, ...] = SEEDS, out: Path = OUT) -> None:
     """The return in two cooperative games, with and without the central critic, at equal time."""
     for name in ("simple_spread", "simple_speaker_listener"):
-        in_self_play(
-            name, f"mpe/{name}", ("plain", "critic"), f"--policy-sharing all --max-seconds {seconds}", seeds, out
-        )
+        in_self_play(name, f"mpe/{name}", ("plain", "critic"), f"--max-seconds {seconds}", seeds, out)
 
 
 def pairs(learners: tuple[str, ...] = ("memory", "plain"), seeds: tuple[int, ...] = SEEDS, out: Path = OUT) -> None:
@@ -110,7 +100,7 @@ def scissors(
 ) -> None:
     """The return against each scripted player, none of which is met in training."""
     for learner in learners:
-        flags = f"--max-seconds {seconds} {SCOUTING[LEARNERS[learner][0]]}"
+        flags = f"--max-seconds {seconds}"
         runs = [trained(out, "scissors", "running_with_scissors", learner, seed, flags) for seed in seeds]
         results = [(against_scripts(run), speed) for run, speed in runs]
         for kind in results[0][0]:

@@ -62,8 +62,8 @@ def safety(snapshot: Path) -> float:
 GAMES: dict[str, tuple[str, str, Callable[[Path], float]]] = {
     "connect_four": ("connect_four", "--total-timesteps 2e6", right_moves),
     "sowing": (f"{ROOT}/examples/sowing.py:Sowing", "", against_alpha_beta),
-    "kuhn": ("openspiel/kuhn_poker", "--hidden-information --total-timesteps 3e6", safety),
-    "leduc": ("openspiel/leduc_poker", "--hidden-information --total-timesteps 5e6", safety),
+    "kuhn": ("openspiel/kuhn_poker", "--total-timesteps 3e6", safety),
+    "leduc": ("openspiel/leduc_poker", "--total-timesteps 5e6", safety),
 }
 
 

@@ -143,7 +143,7 @@ def pettingzoo_game(out: Path) -> None:
 
 
 def spread(out: Path) -> None:
-    ours, theirs = in_turn(out, "spread", "--env-id mpe/simple_spread --policy-sharing all", 20)
+    ours, theirs = in_turn(out, "spread", "--env-id mpe/simple_spread --no-central-critic", 20)
     compare("Training on mpe/simple_spread", ours, theirs, "Stable-Baselines3")
     share_of_raw("mpe/simple_spread", ours)
 

@@ -138,7 +138,13 @@ def make() -> Rules:
         num_actions=len(MOVES),
         turn_based=False,
         draw=draw,
-        traits={"competitive": True, "perfect_information": False, "stakes_vary": True, "chance": True},
+        traits={
+            "competitive": True,
+            "perfect_information": False,
+            "stakes_vary": True,
+            "chance": True,
+            "forgets": True,
+        },
         action_names=["wait", "up", "down", "left", "right", "tag"],
         bots={name: partial(collector, kind) for kind, name in enumerate(KINDS)},
     )

@@ -2,7 +2,7 @@
 
 Seats move in a random order, and in between, random actions are masked. Without a memory, a seat is right by chance.
 
-python ppo_selfplay.py --env-id examples/cue.py:Cue --memory --max-seconds 60
+python ppo_selfplay.py --env-id examples/cue.py:Cue --max-seconds 60
 """
 
 import random

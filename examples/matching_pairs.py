@@ -1,6 +1,6 @@
 """Two seats turn up cards, two at a time. A pair is kept, and earns another turn. The most pairs win.
 
-python ppo_selfplay.py --env-id examples/matching_pairs.py:MatchingPairs --memory --max-seconds 180
+python ppo_selfplay.py --env-id examples/matching_pairs.py:MatchingPairs --max-seconds 180
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """A four-player card game: partners sit opposite each other and try to take most of five tricks.
 
-python ppo_selfplay.py --env-id examples/tricks.py:make --policy-sharing all
+python ppo_selfplay.py --env-id examples/tricks.py:make
 """
 
 from typing import Any

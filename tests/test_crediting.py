@@ -46,7 +46,8 @@ def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
     )
     assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
     for secret in (0, 1):
-        assert policy.act(1 + policy.act(np.array([secret, 0]), "speaker_0"), "listener_0") == 2 * secret
+        word = policy.act(np.array([secret, 0]), "speaker_0", sample=False)  # it has trained with much entropy
+        assert policy.act(1 + word, "listener_0", sample=False) == 2 * secret
 
 
 def test_the_dead_earn_nothing_more(tmp_path):
@@ -82,7 +83,7 @@ def test_branches_have_starts_and_masks_of_their_own(tmp_path):
 
 
 def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_path):
-    policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 25")
+    policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 40")
     assert policy.act(0, "archer_0").tolist() == pytest.approx([17, 20], abs=0.6)
     assert policy.act(0, "judge_0") == 8
 

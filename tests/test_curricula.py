@@ -99,4 +99,5 @@ def test_scores_are_kept_across_a_resume_and_need_a_competitive_game(tmp_path, r
     before = state_of(run)["parts"]["population"]["members"][0]["scores"]
     resume(run)
     assert len(before) > 1 and torch.equal(before, state_of(run)["parts"]["population"]["members"][0]["scores"])
-    assert "not competitive" in refused(train, tmp_path / "b", "--env-id mpe/simple_spread --curriculum pfsp")
+    partners = "--env-id mpe/simple_spread --policy-sharing none --total-iterations 1"
+    assert "not competitive" in refused(train, tmp_path / "b", partners, "--curriculum pfsp")

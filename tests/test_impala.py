@@ -90,9 +90,9 @@ def test_a_decision_waits_through_rollouts_for_all_that_it_is_paid():
 def test_all_ranks_take_as_many_actors_as_the_smallest_share_of_a_machine_allows(monkeypatch):
     monkeypatch.setattr(impala.ranks, "usable_cores", lambda: 12)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
-    assert impala.recipe(impala.Args(), game := describe(toy("bait")), 1)["num_actors"] == 4
+    assert impala.recipe(impala.Args(), game := describe(toy("bait")))["num_actors"] == 4
     monkeypatch.setattr(impala.ranks, "gather", lambda own: [own, 3])
-    assert impala.recipe(impala.Args(), game, 1)["num_actors"] == 3
+    assert impala.recipe(impala.Args(), game)["num_actors"] == 3
 
 
 def test_a_new_member_gets_none_of_the_last_ones_rows():
@@ -154,7 +154,7 @@ def test_independent_agents_learn_turns_in_any_order_with_a_bounded_lag(tmp_path
     flags = (
         "--env-id",
         toy("odd_turns"),
-        "--total-iterations 40 --num-minibatches 2 --learning-rate 1e-2 --agent",
+        "--num-learning-policies all --total-iterations 40 --num-minibatches 2 --learning-rate 1e-2 --agent",
         agent,
     )
     run = train(tmp_path / "run", SMALL, *flags, script="impala")

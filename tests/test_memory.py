@@ -245,7 +245,7 @@ def test_what_cannot_work_with_a_memory_is_refused_before_anything_is_made(tmp_p
     with pytest.raises(UserError, match="has a memory"):
         load_policy(path, simulations=8)
     assert "has a memory" in refused(main, words("evaluate", path, "random --simulations 8 --out", tmp_path / "run"))
-    assert "8 units of memory" in refused(train, tmp_path / "run", "--width 16 --init-from", path)
+    assert "8 units of memory" in refused(train, tmp_path / "run", "--width 16 --no-memory --init-from", path)
     assert "only its moves" in refused(train, tmp_path / "run", "--opponents", path, script="brexit")
     assert not (tmp_path / "run").exists()
     with pytest.raises(ValueError, match="name one"):

@@ -26,7 +26,10 @@ def test_draws_follow_the_rule(tmp_path):
     for index in np.ndindex(2, 3, 4):
         pool.add(SnapshotId(*index), {"weights": {}})
     args, rng = replace(ARGS, size_population=3, selfplay_recent_prob=0.6), np.random.default_rng(0)
-    draws = [ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), None, (0, 1)) for _ in range(30_000)]
+    learner = SimpleNamespace(policy=0, index=0)
+    draws = [
+        ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0, 1)) for _ in range(30_000)
+    ]
     shares = Counter(draw.source for draw in draws)
     for found in pool.ids():
         assert shares[found] / 30_000 == pytest.approx((0.4 / 4 + 0.6 * (found.iteration == 3)) / 6, rel=0.15)

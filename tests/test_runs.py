@@ -220,14 +220,9 @@ def test_a_users_network_must_be_passed_again(tmp_path, no_figures):
     assert type(load_policy(run, network=NETWORK).agents[0].network).__name__ == "Convolutional"
 
 
-def test_hidden_information_marks_snapshots_as_mixed(tmp_path, no_figures, capsys):
-    train(tmp_path / "plain", "--env-id openspiel/kuhn_poker --total-iterations 1 --num-workers 0")
-    assert "try --hidden-information" in capsys.readouterr().out
-    run = train(
-        tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1 --num-workers 0 --hidden-information"
-    )
+def test_hidden_information_marks_snapshots_as_mixed(tmp_path, no_figures):
+    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1")
     policy, seen = load_policy(run, seed=0), np.eye(11)[0] + np.eye(11)[2]
-    assert state_of(run)["args"]["policy_sharing"] == "all"
     assert {policy.act(seen, "player_0") for _ in range(30)} == {0, 1}
     assert len({policy.act(seen, "player_0", sample=False) for _ in range(30)}) == 1
 
@@ -256,7 +251,7 @@ def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatc
     assert steps == sorted(steps) and set(steps) == {256, 512, 768, 1024}
 
 
-def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, no_figures, monkeypatch):
+def test_snapshots_may_hold_a_running_average_of_the_weights_that_played(tmp_path, no_figures, monkeypatch):
     seen, update = [], ppo_selfplay.update
 
     def watch(args, member, *rest):
@@ -265,7 +260,9 @@ def test_hidden_information_saves_a_running_average_of_the_weights(tmp_path, no_
         return figures
 
     monkeypatch.setattr(ppo_selfplay, "update", watch)
-    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --hidden-information --total-iterations 1")
-    resume(run, "--total-iterations 2")
+    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --average weights --total-iterations 2")
+    resume(run, "--total-iterations 3")
     assert not torch.allclose(seen[0], seen[1])
-    torch.testing.assert_close(load_agents(run)[0].network.head.bias, (seen[0] + 5 * seen[1]) / 6, rtol=1e-4, atol=0)
+    torch.testing.assert_close(
+        load_agents(run)[0].network.head.bias, (2 * (5 * seen[0] / 6) + 5 * seen[1]) / 7, rtol=1e-4, atol=0
+    )

@@ -18,7 +18,7 @@ from arena.games.adapters.sources import make_adapter
 from arena.games.examining.probe import describe
 from arena.games.stepping.host import Host, game_seeds
 from arena.games.traits import declared
-from arena.play.players import NetworkPlayer, find
+from arena.play.players import find, player_that
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -69,7 +69,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
 
     # The batch that training uses and a user's own loop around load_policy must choose the same actions.
     with Host(spec, 1, 0) as host:
-        games, player = host.open(1), NetworkPlayer(policy.agents[0])
+        games, player = host.open(1), player_that(policy.agents, False)
         games.reset(np.array([5]))
         game = None if spec.fast else make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs)
         views = game and game.reset(random.Random(5).getrandbits(31)).views
@@ -78,7 +78,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
             games.actions[where] = player.act(games, where)
             for _ in range(spec.layout.frames.get("skip", 1)):
                 views = views or {seat: games.view(0, seat) for seat in where[1]}
-                actions = {seat: policy.act(view[0], spec.seats[seat], view[1]) for seat, view in views.items()}
+                actions = {seat: policy.act(view[0], spec.seats[seat], view[1], False) for seat, view in views.items()}
                 for seat, action in actions.items():
                     np.testing.assert_allclose(action, spec.layout.read_action(seat, games.actions[0, seat]), atol=1e-5)
                 views = game and game.step(actions).views

@@ -39,9 +39,10 @@ def test_it_resumes_with_all_that_it_had_and_trains_on(run):
     before = state_of(run)
     resume(run, "--num-processes 1", script=before["script"])  # which has reached its limit, and only saves again
     after = state_of(run)
-    assert {name for name, value in before["args"].items() if value not in (None, after["args"][name])} <= {
-        "num_processes"
-    }
+    if before["args"].get("hidden_information"):  # whose snapshots sampled whatever this said
+        before["args"]["opponent_actions"] = "sample"
+    changed = {name for name, value in before["args"].items() if value not in (None, after["args"][name])}
+    assert changed <= {"num_processes"}
     learners = [
         state["parts"]["population"]["members"] if "population" in state["parts"] else [state["parts"]["apprentice"]]
         for state in (before, after)

@@ -8,7 +8,7 @@ from conftest import ROOT, board_game
 from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
 from arena.games.symmetries import group_of
-from arena.nn import Agent, Design, networks
+from arena.nn import Agent, Design, features
 from arena.train import Examples, ReplayBuffer
 
 
@@ -85,6 +85,6 @@ def test_a_network_answers_every_form_of_a_position_alike_and_still_does_after_l
 
 
 def test_a_count_sets_the_flag_of_its_value():
-    flags = networks.Counts([[1, 2, 1, 3]])(torch.tensor([[9.0, 3], [9, 4], [9, 8]]))
+    flags = features.Counts([[1, 2, 1, 3]])(torch.tensor([[9.0, 3], [9, 4], [9, 8]]))
     assert flags.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
     assert len(describe(f"{ROOT}/examples/sowing.py:Sowing").counts) == 14

@@ -70,7 +70,7 @@ def test_repeated_games_count_once(tmp_path):
 
 
 def test_repeats_count_once_whatever_the_traits_say_and_sampling_gives_variety(tmp_path, capsys):
-    game = "--env-id classic/tictactoe --perfect-information false --num-workers 0"
+    game = "--env-id classic/tictactoe --perfect-information false --no-hidden-information --num-workers 0"
     run = train(tmp_path / "run", game, "--total-iterations 1")
     cells = {}
     for flag in ("--no-sample", ""):
@@ -91,7 +91,9 @@ def test_intervals_cover_the_truth_when_most_games_repeat():
 
 
 def test_exploitability_is_that_of_the_way_of_acting_that_is_asked_for(tmp_path):
-    run = train(tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1 --learning-rate 1e-9")
+    run = train(
+        tmp_path / "run", "--env-id openspiel/kuhn_poker --total-iterations 1 --learning-rate 1e-9 --average none"
+    )
     found = {}
     for flag in ("--sample", "--no-sample"):
         arena("evaluate", flag, run, "--exploitability --out", tmp_path)

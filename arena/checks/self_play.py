@@ -17,22 +17,25 @@ OF_OPPONENTS = *OF_THE_POOL, "opponent_actions", "num_opponents", "fixed_opponen
 
 
 class SelfPlayScript(Script):
-    """`recipe(args, game, share)` is told how many decisions a learner makes in one step of one game.
+    """The `minibatch` that the recipe gives sets --num-minibatches."""
 
-    The `minibatch` that it gives is in such decisions, and sets --num-minibatches.
-    """
+    may_remember = True
+    counts_timesteps = True  # or a minibatch counts a learner's own decisions
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
         if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
             fill(args, dict(final_ent_coef=args.ent_coef))
-        seating = _checked_seating(args, game)
-        unused = self.settle(args, seating)
-        chosen = self.recipe(args, game, seating.learning_share)
+        chosen = self.recipe(args, game)
         minibatch = chosen.pop("minibatch")
         fill(args, chosen)
-        decisions = int(args.num_envs * args.num_steps * seating.learning_share)
-        fill(args, dict(num_minibatches=max(round(decisions / minibatch), 1)))
+        # Several learners, or outside partners, are asked for seat by seat.
+        by_seat = args.num_learning_policies != 1 or (args.fixed_opponents and not game.competitive)
+        fill(args, dict(policy_sharing="none" if by_seat else "team"))
+        seating = _checked_seating(args, game)
+        unused, timesteps = self.settle(args, seating), args.num_envs * args.num_steps
+        decisions = int(timesteps * seating.learning_share)
+        fill(args, dict(num_minibatches=max(round((timesteps if self.counts_timesteps else decisions) / minibatch), 1)))
         args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
         if args.fixed_opponent_prob and not args.fixed_opponents:
             raise UserError(
@@ -40,8 +43,6 @@ class SelfPlayScript(Script):
             )
         self.check(args, seating, decisions)
 
-        if self.design(args).samples and not args.fixed_opponents:
-            unused["opponent_actions"] = "the snapshots of a mixed strategy always sample"
         if args.fixed_opponent_prob == 1:
             unused |= dict.fromkeys(OF_THE_POOL, "no snapshots play")
         if not seating.num_players:
@@ -49,32 +50,39 @@ class SelfPlayScript(Script):
         return {name: why for name, why in unused.items() if name in vars(args)}
 
     def settle(self, args: Any, seating: Seating) -> dict[str, str]:
-        """Before the recipe: switch off what cannot work. Returns the settings that have no effect, and why."""
+        """Switch off what cannot work. Returns the settings that have no effect, and why."""
         raise NotImplementedError
 
     def check(self, args: Any, seating: Seating, decisions: int) -> None:
-        """After it. A learner makes about so many `decisions` in a rollout."""
+        """A learner makes about so many `decisions` in a rollout."""
         raise NotImplementedError
 
     def scheme(self, args: Any, game: GameSpec) -> list[str]:
         seating = Seating.of(args, game)
         line = f"Scheme: {seating.explain()}" + f", with {args.size_population} members" * (args.size_population > 1)
         if seating.num_players and args.fixed_opponent_prob < 1:
-            samples = args.opponent_actions == "sample" or self.design(args).samples
+            samples = args.opponent_actions == "sample"
             line += f"; opponents are snapshots that {'sample' if samples else 'take their argmax'}"
-            line += ", and their moves teach too" if getattr(args, "learn_from_opponents", False) else ""
+            if args.learn_from_opponents:
+                line += ", or the learner itself in place of its newest" if samples else ", and their moves teach too"
         if args.fixed_opponents and seating.num_players:
             share = args.fixed_opponent_prob
             line += f"; fixed opponents {f'get {share:.0%} of the draws' if share else 'only measure the run'}"
+        design, average = self.design(args), getattr(args, "average", "none")
+        traits = {
+            "has a memory": design.memory,
+            "samples its moves": design.samples,
+            f"is the average of the run's {average}": average != "none",
+        }
+        if any(traits.values()):
+            line += f". The player {' and '.join(trait for trait, holds in traits.items() if holds)}"
+        if args.central_critic:
+            line += f". A central critic sees {find_global_state(game).meaning}"
         return [f"{line}."]
 
 
 class PPOScript(SelfPlayScript):
     original = "ppo_selfplay"
-
-    def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
-        fill(args, dict(policy_sharing="all" if args.hidden_information and not args.fixed_opponents else "none"))
-        return super().complete(args, game)
 
     def settle(self, args: Any, seating: Seating) -> dict[str, str]:
         unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
@@ -84,6 +92,10 @@ class PPOScript(SelfPlayScript):
             unused["compile"] = "a memory is not compiled"
         if args.memory and not marked_entries(seating.spec.layout):
             args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
+        if args.average != "strategies":
+            unused["anchor_coef"] = "--average is not strategies"
+        elif args.memory or not seating.spec.layout.discrete:
+            raise UserError("--average strategies needs single choices, and no memory. Give --average weights.")
         if obstacle := _obstacle_to_watching(args, seating):
             args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
         return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
@@ -99,33 +111,20 @@ class PPOScript(SelfPlayScript):
                 f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
             )
 
+    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        if "average" in saved or "average" not in vars(self.settings()):
+            return saved
+        lacked = dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
+        if saved.get("hidden_information"):  # its snapshots sampled whatever the flag said, and taught nothing
+            return lacked | saved | dict(average="weights", opponent_actions="sample", learn_from_opponents=False)
+        return lacked | saved | dict(learn_from_opponents=bool(saved.get("learn_from_opponents")))
+
     def design(self, args: Any) -> Design:
         memory = args.memory_units if args.memory else 0
         return Design(args.width, args.depth, args.network, args.hidden_information, memory=memory)
 
     def members(self, args: Any) -> int:
         return args.size_population
-
-    def scheme(self, args: Any, game: GameSpec) -> list[str]:
-        lines = super().scheme(args, game)
-        if args.central_critic:
-            lines.append(f"The central critic sees {find_global_state(game).meaning}.")
-        if Seating.of(args, game).has_frozen_partners:
-            better = "team" if any(game.teams) else "all"
-            lines.append(
-                f"Hint: a learner's partners are frozen snapshots. --policy-sharing {better} trains them together."
-            )
-        if game.kind == "hidden duel" and not args.hidden_information:
-            lines.append("Hint: if this game hides cards or moves, try --hidden-information; argmax play cannot bluff.")
-        return lines
-
-    def advice(self, args: Any, game: GameSpec) -> str:
-        seating = Seating.of(args, game)
-        if not (game.turn_based and seating.num_players) or args.fixed_opponents or args.learn_from_opponents:
-            return ""
-        return (
-            f"--policy-sharing all, which learns from every seat's moves, not from {seating.learning_share:.0%} of them"
-        )
 
 
 class PBTScript(PPOScript):
@@ -163,11 +162,23 @@ class PBTScript(PPOScript):
 
 
 class ImpalaScript(SelfPlayScript):
-    original = "impala"
+    original, counts_timesteps = "impala", False
 
     def settle(self, args: Any, seating: Seating) -> dict[str, str]:
         names = () if args.agent == "opre" else ("num_options", "kl_coef", "option_coef")
-        return dict.fromkeys(names, "the agent is not opre")
+        unused = dict.fromkeys(names, "the agent is not opre")
+        samples = args.opponent_actions == "sample"
+        if obstacle := _obstacle_to_watching(args, seating) if samples else "players take their argmax":
+            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
+        if args.agent == "opre":
+            args.central_critic, unused["central_critic"] = False, "opre has a critic of its own"
+        return unused
+
+    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        if "central_critic" in saved or "central_critic" not in vars(self.settings()):
+            return saved
+        sampled = {"opponent_actions": "sample"} if saved.get("mixed_strategy") else {}  # whatever the flag said
+        return saved | sampled | dict(central_critic=False, learn_from_opponents=False)
 
     def check(self, args: Any, seating: Seating, decisions: int) -> None:
         _check_minibatches(args, decisions, fewest=4 * ranks.size())
@@ -210,8 +221,8 @@ def _obstacle_to_watching(args: Any, seating: Seating) -> str:
     """Why a learner cannot train on its opponents' moves, if it cannot."""
     if not seating.num_players or args.fixed_opponent_prob == 1:
         return "no snapshots play"
-    if args.opponent_actions != "argmax" or args.hidden_information or not seating.spec.layout.discrete:
-        return "it takes opponents that make single choices by their argmax"
-    if args.memory or args.central_critic:
-        return "opponents have memories of their own, and no central critic"
+    if args.opponent_actions == "argmax" and not seating.spec.layout.discrete:
+        return "opponents that take their argmax teach only single choices"
+    if args.opponent_actions == "argmax" and (args.memory or args.central_critic):
+        return "snapshots have memories of their own, and no central critic"
     return "" if args.shuffle_seats else "a learner never has its opponents' seats"

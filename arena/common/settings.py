@@ -31,9 +31,9 @@ def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str
     return field(default=default, metadata=marks)
 
 
-def switch() -> Any:
+def switch(fixed: bool = False) -> Any:
     """A field that is None unless `--name` or `--no-name` is given."""
-    return field(default=None, metadata={"switch": True})
+    return field(default=None, metadata={"switch": True, "fixed": fixed})
 
 
 def marked(cls: Any, mark: str) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from typing import Any
 
 from arena.games.layout import Layout
 
+LONGEST_BLUFF = 8  # steps; in a longer game, or on a board, play seldom meets a position twice
+
 
 @dataclass
 class GameSpec:
@@ -46,11 +48,17 @@ class GameSpec:
     stake: float = 1.0  # what a win is usually worth
     symmetric: bool | None = None
     symmetries: list[list[list[int]]] = field(default_factory=list)  # see symmetries.py
+    odd_entries: list[int] = field(default_factory=list)  # if symmetries fit all but some entries, those left in place
     counts: list[list[float]] = field(default_factory=list)  # entries that count: place, least, step, many
+    markers: list[int] = field(default_factory=list)  # planes of its board that show one piece which moves about
+    played_cards: list[int] = field(default_factory=list)  # the vector's record of them: first entry, rows, cards
+    deck: list[list[int]] = field(default_factory=list)  # the actions that are cards, by suit and rank
+    card_planes: list[int] = field(default_factory=list)  # the entries at which a flag for each of those begins
     fair_copies: bool | None = None  # a copy with fresh chance holds nothing that a player does not know
     chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
+    forgets: bool | None = None  # an observation leaves out something that matters, and that its seat has seen
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
@@ -76,26 +84,50 @@ class GameSpec:
 
     @property
     def pace(self) -> str:
-        """What a step costs, as a row of a script's BATCHES. A duel is any competitive game of turns."""
-        duel = self.turn_based and self.competitive
+        """What a step costs and how much luck it holds, as a row of a script's BATCHES. A duel is an open one."""
         if self.fast:
-            return "fast duel" if duel else "fast"
+            return "fast duel" if self.kind == "open duel" else "fast bluff" if self.kind == "bluff" else "fast"
         if self.layout.kind == "picture":
             return "pictures, alone" if self.num_seats == 1 else "pictures"
         if self.num_seats > 16:
             return "crowd"
-        if duel:
+        if self.kind == "open duel":
             return "OpenSpiel duel" if self.open_spiel else "Python duel"
+        if self.kind == "cards" and self.open_spiel and len(self.symmetries) > 1:
+            return "tied suits"
+        if (self.turn_based and self.num_seats > 1) or (self.competitive and not self.time_limited):
+            return "OpenSpiel luck" if self.open_spiel else "Python luck"
         return "Python rivals" if self.competitive else "Python team"
 
     @property
     def kind(self) -> str:
         """What the game asks of a learner, as a row of a script's SCHEMES."""
-        if self.turn_based and self.competitive:
-            return "open duel" if self.perfect_information else "hidden duel"
-        if self.time_limited:
-            return "timed rivals" if self.competitive else "timed team"
-        return "other"
+        if not self.competitive:
+            return "alone" if self.num_seats == 1 else "team of turns" if self.turn_based else "team"
+        if self.perfect_information:
+            return "open duel" if self.turn_based else "open match"
+        if (
+            self.typical_length <= LONGEST_BLUFF
+            and self.layout.discrete
+            and not (self.layout.grid_shape or self.forgets)
+        ):
+            return "bluff"
+        return "cards" if self.turn_based else "scouting" if self.forgets else "hidden match"
+
+    @property
+    def needs_mixing(self) -> bool:
+        """An argmax cannot bluff, and partners that take theirs at the same time may wait for each other for ever."""
+        return not self.perfect_information if self.competitive else self.kind == "team" and self.layout.discrete
+
+    @property
+    def suits_a_critic(self) -> bool:
+        """Whether a seat's return hangs on what its partners see, and a network can afford to look at all of that."""
+        return self.kind == "team" and self.pace in ("fast", "Python team")
+
+    @property
+    def extra_inputs(self) -> dict[str, Any]:
+        """What was found in it that adds to the built-in network."""
+        return {name: getattr(self, name) for name in ("markers", "played_cards", "odd_entries", "deck", "card_planes")}
 
     @property
     def open_spiel(self) -> bool:
@@ -132,9 +164,13 @@ class GameSpec:
 
     def encoded_like(self, other: "GameSpec") -> "GameSpec":
         """This game with the preprocessing and scales that a player of `other` learnt with, if their spaces agree."""
+        inputs: dict[str, Any] = other.extra_inputs | {"counts": other.counts}
+        if self.extra_inputs != other.extra_inputs:  # which go with its symmetries
+            why = {"symmetric": other.evidence.get("symmetric", "as it was saved")}
+            inputs |= dict(symmetries=other.symmetries, symmetric=other.symmetric, evidence=self.evidence | why)
         shapes = [[[part["shape"] for part in parts] for parts in spec.layout.parts] for spec in (self, other)]
         if shapes[0] != shapes[1] or self.layout.kind != other.layout.kind or self.compiled:
-            return replace(self, counts=other.counts) if self.layout.vector_size == other.layout.vector_size else self
+            return replace(self, **inputs) if self.layout.vector_size == other.layout.vector_size else self
         layout = replace(self.layout, parts=copy.deepcopy(self.layout.parts))
         if layout.frames and other.layout.frames:
             layout.frames, layout.grid_shape = other.layout.frames, other.layout.grid_shape
@@ -143,7 +179,7 @@ class GameSpec:
                 ours.pop(key, None)
                 ours |= {key: theirs[key]} if key in theirs else {}
         prescaled = self.prescaled if other.compiled else other.prescaled
-        return replace(self, layout=layout, prescaled=prescaled, reward_gain=other.reward_gain, counts=other.counts)
+        return replace(self, layout=layout, prescaled=prescaled, reward_gain=other.reward_gain, **inputs)
 
     def _as_a_network_sees_it(self) -> dict[str, Any]:
         layout = self.layout

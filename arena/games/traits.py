@@ -73,10 +73,7 @@ def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, 
     """What one source (the flags, or `metadata`) says, and what follows from that."""
     verdicts = {}
     for name in given.keys() & OVERRIDES:
-        try:
-            value = _read_teams(given[name], seats) if name == "teams" else coerce(_plain(given[name]), bool)
-        except ValueError:
-            raise UserError(f"The trait {name} is {given[name]!r}, but it must be True or False.") from None
+        value = _read_teams(given[name], seats) if name == "teams" else read_truth(name, given[name])
         verdicts[name] = Verdict(value, why)
     values = {name: verdict.value for name, verdict in verdicts.items()}
     if "teams" in values:
@@ -118,7 +115,7 @@ def hides_only_choices(spec: GameSpec) -> bool:
     return not spec.turn_based and spec.num_seats > 1 and spec.evidence.get("perfect_information", "").endswith(UNSEEN)
 
 
-def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "mask")) -> list[str]:
+def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "mask")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
     for name, title in ({"single_player": "One player"} | TITLES).items():
@@ -138,6 +135,9 @@ def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "mask")) -> list
             verdict += " (players are judged by mean return, not by wins)"
         why = spec.evidence.get(name, "as it was saved")
         lines.append(f"{title}: {verdict}; {why}. [--{name.replace('_', '-')}, metadata['{name}']]")
+    if spec.forgets is not None and "forgets" in only:
+        verdict = "yes" if spec.forgets else "no"
+        lines.append(f"The observation forgets: {verdict}; {spec.evidence['forgets']}. [--memory, metadata['forgets']]")
     if not spec.ends:
         lines.append(
             f"No episode was seen to end, so a match is judged by its returns after {spec.typical_length:,} steps."
@@ -155,8 +155,11 @@ def teams_in_words(spec: GameSpec) -> str:
     return listed(sides, " | ")
 
 
-def _plain(value: Any) -> Any:
-    return bool(value) if isinstance(value, int | np.bool_) and value in (0, 1) else value
+def read_truth(name: str, value: Any) -> bool:
+    try:
+        return coerce(bool(value) if isinstance(value, int | np.bool_) and value in (0, 1) else value, bool)
+    except ValueError:
+        raise UserError(f"The trait {name} is {value!r}, but it must be True or False.") from None
 
 
 def _read_teams(given: Any, seats: list[str]) -> list[int]:

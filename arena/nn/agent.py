@@ -14,18 +14,21 @@ from arena.common.user_code import load_object
 from arena.games import Games, GameSpec, Where, find_global_state
 from arena.games.symmetries import group_of
 from arena.nn import networks
+from arena.nn.cards import CardLayers
 from arena.nn.critic import Critic
 from arena.nn.distributions import ActionDistribution, Mixture
 from arena.nn.fast import run_fast
+from arena.nn.features import Features
 from arena.nn.forecast import Forecast
 from arena.nn.recurrent import Core, flags_in, marked_entries
 from arena.nn.scale import Moments, Scale, moments
+from arena.nn.table import Table
 from arena.nn.tying import follow_weights, tie
 from arena_utils import Snapshot
 
 NetworkClass = Callable[..., nn.Module]
 _CRITIC = "onlooker"  # its name in stored weights
-_FOR_TRAINING = f"{_CRITIC}.", "forecast."
+_FOR_TRAINING = f"{_CRITIC}.", "forecast.", "table."
 
 
 @dataclass
@@ -66,9 +69,9 @@ class Agent(nn.Module):
         self.value_scale = Scale((), 0.0, fade=0.02)
         self.log_std = nn.Parameter(torch.full((layout.dimensions,), -0.5))
         num_outputs = design.options * (layout.mask_size + 2) or layout.mask_size + design.extra_outputs
-        self.counts = networks.Counts(spec.counts) if spec.counts and not network else None
-        vector_size = layout.vector_size + spec.num_identities + (self.counts.size if self.counts else 0)
-        sizes = tuple(layout.grid_shape), vector_size, num_outputs
+        self.features = None if network else Features(spec)
+        derived = self.features.size if self.features else 0
+        sizes = tuple(layout.grid_shape), layout.vector_size + spec.num_identities + derived, num_outputs
         self._tied = False
         self.precision = "float32"  # or bfloat16, for the hidden layers' arithmetic; the weights stay as they are
         self.compiles = False  # whether passes that keep gradients go through torch.compile
@@ -80,7 +83,7 @@ class Agent(nn.Module):
             features = design.width if network else layout.choices * -(-design.width // layout.choices)
             self.sequel = networks.Network((), features, num_outputs, kind="", width=design.width, depth=design.depth)
             sizes = *sizes[:2], features
-        self.network_outputs = sizes[2]
+        self.network_inputs, self.network_outputs = sizes[1:]
         if own_class := load_network_class(network):
             self.network = own_class(*sizes)
         elif layout.kind == "relations":
@@ -89,7 +92,11 @@ class Agent(nn.Module):
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
             plain = not (design.memory or design.options)
             if tie_mirror_images and plain and layout.mask_size > 1 and (group := group_of(spec)):
-                self._tied = tie(self.network, group, layout.grid_size, self.counts)
+                self._tied = tie(self.network, group, layout.grid_size, self.features)
+            if spec.deck and plain:
+                self.network.cards = CardLayers(spec.deck, spec.card_planes, design.width)
+            if spec.odd_entries:  # after the tying, which it is to make up for
+                self.network.from_odd = networks.Entries(spec.odd_entries, design.width)
         if self._tied:
             self.register_load_state_dict_post_hook(_check_ties)
 
@@ -119,28 +126,37 @@ class Agent(nn.Module):
     def add_forecast(self) -> None:
         self.forecast = Forecast(self.layout, self.design.width)
 
+    def add_table(self) -> None:
+        """Learn in a `Table` of a small tree's positions from now on. It starts from what the network gives there."""
+        from arena.games.stepping.tree import tree_of  # which imports numba
+
+        tree, _ = tree_of(self.spec)
+        obs, seats = self.tensors(tree.obs[tree.mover >= 0], tree.mover[tree.mover >= 0])
+        with torch.no_grad():
+            outputs = torch.column_stack(self.network(*self._inputs(obs, seats)))
+        self.add_module("table", Table(obs, seats, outputs).to(self.device))
+        self.network.requires_grad_(False)
+
     def outputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, Tensor]:
         """The network's raw outputs, and values in the game's own units. Any memory is blank."""
         return self._outputs(obs, seat, None)[:2]
 
     def _inputs(self, obs: Tensor, seat: Tensor) -> tuple[Tensor | None, Tensor]:
-        grid, vector = None, obs.float()
+        raw = grid = None
+        vector = obs.float()
         if self.layout.grid_shape:
-            grid, vector = vector.tensor_split([self.layout.grid_size], 1)
-            grid = grid.unflatten(1, self.layout.grid_shape)
-            grid = grid / 255 if self.pixels else self.grid_scale(grid) if self.grid_scale else grid
-        counted = self.counts(vector) if self.counts else None
-        if self.vector_scale:
-            vector = self.vector_scale(vector)
-        if counted is not None:
-            vector = torch.cat([vector, counted], 1)
-        if self.spec.num_identities:
-            vector = torch.cat([vector, self.identity[seat]], 1)
-        return grid, vector
+            raw, vector = vector.tensor_split([self.layout.grid_size], 1)
+            raw = raw.unflatten(1, self.layout.grid_shape)
+            grid = raw / 255 if self.pixels else self.grid_scale(raw) if self.grid_scale else raw
+        parts = [self.vector_scale(vector) if self.vector_scale else vector]
+        parts += self.features(vector, raw, grid) if self.features else []
+        parts += [self.identity[seat]] if self.spec.num_identities else []
+        return grid, torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
     def _outputs(self, obs: Tensor, seat: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Any]:
         if not self.core:
-            outputs, value = self._run_network(*self._inputs(obs, seat))
+            table = self._modules.get("table")
+            outputs, value = table(obs, seat) if table else self._run_network(*self._inputs(obs, seat))
             return outputs, self.in_returns(value), None
         features = self._encode(obs, seat)
         memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
@@ -254,7 +270,7 @@ class Agent(nn.Module):
 
     @cached_property
     def _turns(self) -> tuple[Tensor, Tensor] | None:
-        if self._tied or self.design.options or not (group := group_of(self.spec)):
+        if self._tied or self.design.options or self.spec.odd_entries or not (group := group_of(self.spec)):
             return None
         return torch.from_numpy(group.cells), torch.from_numpy(group.actions.argsort(1))
 
@@ -301,7 +317,7 @@ class Agent(nn.Module):
         self.load_state_dict({name: x for name, x in weights.items() if hasattr(self, name.partition(".")[0])})
 
     def frozen_copy(self, weights: dict[str, Tensor] | None = None) -> "Agent":
-        """A copy that does not learn, with its own weights or these. It has no critic and no forecast."""
+        """A copy that does not learn, with its own weights or these. It has no critic, forecast or table."""
         twin = copy.deepcopy(self).requires_grad_(False)
         for name in _FOR_TRAINING:
             twin._modules.pop(name.removesuffix("."), None)

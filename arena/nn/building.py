@@ -39,8 +39,7 @@ def try_network(spec: GameSpec, design: Design) -> Agent:
         with torch.random.fork_rng(devices=[]):
             agent = Agent(spec, design, network)
             grid = torch.zeros(2, *layout.grid_shape) if layout.grid_shape else None
-            vector_size = layout.vector_size + spec.num_identities + (agent.counts.size if agent.counts else 0)
-            found = agent.network(grid, torch.zeros(2, vector_size))
+            found = agent.network(grid, torch.zeros(2, agent.network_inputs))
         shapes = [tuple(tensor.shape) for tensor in found]
     except Exception as error:
         raise UserError(

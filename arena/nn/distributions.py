@@ -72,6 +72,11 @@ class ActionDistribution:
             total = total + ((0.5 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
         return total
 
+    def mean_log_prob(self) -> Tensor:
+        """Of the legal choices, summed over the branches. Unlike the entropy, it is moved most by the least likely."""
+        legal = self.logits > ILLEGAL / 2
+        return ((self.logits * legal).sum(2) / legal.sum(2)).sum(1)
+
 
 class Mixture(ActionDistribution):
     """One of several options is drawn by `log_weights` [batch, option], and then acts. `options` has a row for each.

@@ -46,4 +46,5 @@ def _compiled(kind: str) -> Callable[..., Any]:
 def _padded(rows: Tensor) -> Tensor:
     """With blank rows up to a multiple of 64, and in a large batch to one of 16 sizes for each doubling."""
     step = max(2 ** len(rows).bit_length() // 32, 64)
-    return torch.cat([rows, rows.new_zeros(-len(rows) % step, *rows.shape[1:])])
+    blanks = -len(rows) % step
+    return torch.cat([rows, rows.new_zeros(blanks, *rows.shape[1:])]) if blanks else rows

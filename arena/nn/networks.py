@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from arena.games import GameSpec
+from arena.nn.cards import CardLayers
 
 
 class Block(nn.Module):
@@ -47,24 +48,18 @@ class Windows(nn.Module):
         return self.filters(windows.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
 
 
-class Counts(nn.Module):
-    """A flag for each value of each entry that counts something. In a game, five seeds are not almost six."""
+class Entries(nn.Module):
+    """A layer that reads only some of a vector's entries, and starts by adding nothing."""
 
     places: Tensor
-    values: Tensor
-    steps: Tensor
 
-    def __init__(self, counts: Sequence[Sequence[float]]) -> None:
+    def __init__(self, places: Sequence[int], width: int) -> None:
         super().__init__()
-        flags = [(place, least + n * step, step) for place, least, step, many in counts for n in range(int(many))]
-        places, values, steps = torch.tensor(flags).T
-        for name, tensor in {"places": places.long(), "values": values, "steps": steps}.items():
-            self.register_buffer(name, tensor.contiguous(), persistent=False)
-        self.size = len(flags)
+        self.register_buffer("places", torch.tensor(places), persistent=False)
+        self.weight = nn.Parameter(torch.zeros(width, len(places)))
 
     def forward(self, vector: Tensor) -> Tensor:
-        distances = (vector.index_select(1, self.places) - self.values) / self.steps
-        return (1 - distances.abs()).relu()
+        return nn.functional.linear(vector.index_select(1, self.places), self.weight)
 
 
 class Convolutions(nn.Module):
@@ -96,6 +91,8 @@ class Network(nn.Module):
             self.encoder = Convolutions(grid_shape) if kind == "picture" else Windows(grid_shape, 6 * width)
             self.from_grid = nn.Linear(self.encoder.size, width)
         self.from_vector = nn.Linear(vector_size, width) if vector_size else None
+        self.from_odd: Entries | None = None  # for entries that a game's symmetries do not fit
+        self.cards: CardLayers | None = None
         self.start = nn.Parameter(torch.zeros(width))
         self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)), nn.LayerNorm(width))
         self.head = nn.Linear(width, num_outputs + 1)
@@ -106,18 +103,27 @@ class Network(nn.Module):
                 self.from_vector.weight *= 0.1  # or a role's one-hot would drown out the board
 
     def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
-        return self.decide(self.encode(grid, vector))
+        if not self.cards:
+            return self.decide(self.encode(grid, vector))
+        units, summary = self.cards(vector)
+        features = self.blocks(self.encode(grid, vector, summary))
+        (outputs, value), by_card = self._head(features), self.cards.outputs(units, features)
+        return outputs + nn.functional.pad(by_card, (0, outputs.shape[1] - by_card.shape[1])), value
 
-    def encode(self, grid: Tensor | None, vector: Tensor) -> Tensor:
-        x: Tensor = self.start.expand(vector.shape[0], -1)
+    def encode(self, grid: Tensor | None, vector: Tensor, more: Tensor | None = None) -> Tensor:
+        x: Tensor = self.start.expand(vector.shape[0], -1) if more is None else self.start + more
         if self.encoder:
             x = x + self.from_grid(self.encoder(grid))
         if self.from_vector:
             x = x + self.from_vector(vector)
+        if self.from_odd:
+            x = x + self.from_odd(vector)
         return x.relu()
 
     def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.blocks(features)
+        return self._head(self.blocks(features))
+
+    def _head(self, features: Tensor) -> tuple[Tensor, Tensor]:
         kind = features.device.type
         rounds = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         # The head keeps full precision, or close moves would be rounded to a tie.
@@ -172,8 +178,9 @@ class RelationNetwork(nn.Module):
 def network_size(game: GameSpec, sizes: Mapping[int, tuple[int, int]], budget: float) -> dict[str, int]:
     """The width and depth that `sizes` gives a run of this length, fitted to the game's kind of network."""
     width, depth = sizes[max(least for least in sizes if least <= budget)]
-    if game.small_tree:  # there is little to remember, and every sample counts
+    if game.small_tree and game.kind != "bluff":  # there is little to remember, and every sample counts
         width, depth = 64, 1
     if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
         return dict(width=width * 3 // 8, depth=depth + 2)
-    return dict(width=2 * width if game.layout.kind == "picture" else width, depth=depth)
+    doubles = game.layout.kind == "picture" or game.pace == "tied suits"  # tying leaves few units free
+    return dict(width=2 * width if doubles else width, depth=depth)

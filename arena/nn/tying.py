@@ -12,16 +12,17 @@ import torch
 from torch import Tensor
 
 from arena.games.symmetries import Symmetry
-from arena.nn.networks import Counts, Network
+from arena.nn.features import Features
+from arena.nn.networks import Network
 
 MOST_TIED = 16  # more would leave too few units free
 
 
-def tie(network: Network, group: Symmetry, grid_size: int, counts: Counts | None = None) -> bool:
+def tie(network: Network, group: Symmetry, grid_size: int, features: Features | None = None) -> bool:
     """`group` holds every symmetry, one to a row. Returns False, and changes nothing, if one fits no layer."""
     if len(group.cells) > MOST_TIED:
         return False
-    each = [_twins(network, group, index, grid_size, counts) for index in range(len(group.cells))]
+    each = [_twins(network, group, index, grid_size, features) for index in range(len(group.cells))]
     if not all(each):
         return False
     for name, weight in network.named_parameters():
@@ -43,7 +44,7 @@ def follow_weights(network: Network) -> bool:
 
 
 def _twins(
-    network: Network, group: Symmetry, index: int, grid_size: int, counts: Counts | None
+    network: Network, group: Symmetry, index: int, grid_size: int, features: Features | None
 ) -> dict[str, np.ndarray]:
     """For each weight, the place of its twin under one symmetry; nothing if there is none."""
     cells, actions = group.cells[index], group.actions[index]
@@ -58,11 +59,12 @@ def _twins(
         windows = network.encoder.cells.numpy().reshape(-1, network.encoder.filters.in_features)  # type: ignore[union-attr, operator, arg-type]
         if not (found := _turned_windows(windows, cells)):
             return {}
-        features = network.encoder.size // len(windows)
-        inputs["from_grid.weight"] = (found[0][:, None] * features + units(features)).ravel()
+        filters = network.encoder.size // len(windows)
+        inputs["from_grid.weight"] = (found[0][:, None] * filters + units(filters)).ravel()
         inputs["encoder.filters.weight"] = found[1]
     if network.from_vector:
-        if (entries := _turned_vector(cells[grid_size:] - grid_size, counts)) is None:
+        vector = cells[grid_size:] - grid_size
+        if (entries := features.turned(vector, actions) if features else vector) is None:
             return {}
         inputs["from_vector.weight"] = np.r_[entries, len(entries) : network.from_vector.in_features]
 
@@ -89,14 +91,6 @@ def _turned_windows(windows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray,
     images = [numbers.get(frozenset(window), -1) for window in cells[windows].tolist()]
     inside = (cells[windows[0], None] == windows[images[0]]).argmax(1)
     return (np.array(images), inside) if np.array_equal(cells[windows], windows[images][:, inside]) else None
-
-
-def _turned_vector(entries: np.ndarray, counts: Counts | None) -> np.ndarray | None:
-    """The vector's entries and then its flags, unless some flag has no twin."""
-    flags = list(zip(counts.places.tolist(), counts.values.tolist(), strict=True)) if counts else []
-    numbers = {flag: len(entries) + number for number, flag in enumerate(flags)}
-    turned = [numbers.get((entries[place], value), -1) for place, value in flags]
-    return None if -1 in turned else np.array([*entries, *turned], np.int64)
 
 
 class _ShareGradient:

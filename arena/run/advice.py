@@ -5,15 +5,13 @@ from arena.games.adapters.copies import obstacle_to_search
 from arena.games.examining.probe import UNDECLARED
 
 
-def advice(game: GameSpec, own: str = "", memory: bool = False) -> list[str]:
+def advice(game: GameSpec, memory: bool = False) -> list[str]:
     """Lines for a run's summary, the most helpful first. A policy with a memory can use no search or symmetry."""
     pieces = []
     if not memory and game.competitive and not obstacle_to_search(game):
         pieces.append("search, which needs no more training: `play --level hard`, or load_policy(simulations=200)")
     if not memory and game.competitive and game.turn_based and game.evidence.get("perfect_information") == UNDECLARED:
         pieces.append("search, if its chance hides nothing, as with dice: train with --perfect-information true")
-    if own:
-        pieces.append(own)
     if game.turn_based and game.layout.discrete and not game.fast and not game.layout.frames:
         pieces.append("compiled rules, which make its moves all but free: see docs/compiled-rules.md")
     if not memory and game.symmetric is False and game.perfect_information and not (game.mirrored or game.small_tree):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from arena.common.settings import AUTO, setting
+from arena.common.settings import AUTO, fill, setting
 from arena.games import GameSpec
 from arena.games.traits import TraitArgs
 
@@ -68,6 +68,10 @@ class CommonArgs(TraitArgs):
     """the Weights & Biases project"""
     wandb_entity: str | None = None
     """the Weights & Biases team"""
+
+    def fill(self, values: dict[str, Any]) -> None:
+        """Give these values to the settings that are still AUTO."""
+        fill(self, values)
 
     def limit_by_default(self, timesteps: int) -> float:
         """Stop after `timesteps` unless a limit was given. Returns the run's length, in such runs of about 200 s."""

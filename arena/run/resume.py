@@ -40,7 +40,7 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any
                 f"{chosen['run_dir']} already holds a run. Continue it with --resume, or give another --run-dir."
             )
         is_a_whole_runs = 2 * len(in_file) > len(fields(cls))
-        return Sources(flags, in_file) if is_a_whole_runs else Sources(chosen), None
+        return Sources(flags, script.upgrade(in_file)) if is_a_whole_runs else Sources(chosen), None
 
     run = Path(chosen["resume"])
     if Path(chosen.get("run_dir") or run).resolve() != run.resolve():
@@ -56,7 +56,7 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any
         state |= {"fell_back": fell_back, "read_at": read_at}
         script.require_own(run, state)
         saved, given = read_settings(cls, state["args"], str(run / STATE_FILE)), set(state["given"])
-    saved = dict.fromkeys(OVERRIDES[1:]) | saved  # which an older run lacks
+    saved = dict.fromkeys(OVERRIDES[1:]) | script.upgrade(saved)  # which an older run lacks
     for name in set(marked(cls, "fixed")) & set(chosen) & set(saved):
         new, old = chosen[name], saved[name]
         moved = name in ("env_id", "network") and Path(str(new)).name == Path(str(old)).name and ".py:" in str(new)

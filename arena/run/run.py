@@ -147,7 +147,7 @@ class Run:
         return cut_short
 
     def _closing_lines(self, cut_short: bool) -> list[str]:
-        lines = [*self.summary, *advice(self.spec, self.setup.advice, self.setup.design.memory > 0)]
+        lines = [*self.summary, *advice(self.spec, self.setup.design.memory > 0)]
         if not (self.iteration and self.has_trained):
             lines = [messages.NEVER_TRAINED]
         elif cut_short or time.monotonic() > stops.requests.deadline:

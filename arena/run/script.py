@@ -25,6 +25,7 @@ class Script:
 
     original: ClassVar[str] = ""  # runs of version 0.1 recorded this name, whichever copy made them
     shares_members: ClassVar[bool] = True  # whether several processes can train one member together
+    may_remember: ClassVar[bool] = False  # whether its recipe asks if the game `forgets`
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
@@ -42,9 +43,9 @@ class Script:
         """What a run says about how it will learn."""
         return []
 
-    def advice(self, args: Any, game: GameSpec) -> str:
-        """A flag that would help this game, if there is one."""
-        return ""
+    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """A whole run's settings, with those that its release lacked at the values which keep its scheme."""
+        return saved
 
     @property
     def is_the_program(self) -> bool:

@@ -9,7 +9,7 @@ from arena.common.user_code import anchored
 from arena.errors import UserError, import_extra
 from arena.games import GameSpec, traits
 from arena.games.adapters.sources import with_factory
-from arena.games.examining.probe import Examination, examine
+from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.nn.agent import Agent, Design
 from arena.nn.building import try_network
 from arena.play.loading import load_snapshots
@@ -32,7 +32,6 @@ class Setup:
     initial: list[Snapshot]  # from --init-from
     shares_members: bool  # as its `Script` says
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
-    advice: str = ""  # the script's own piece, for the end of the run
     notices: list[str] = field(default_factory=list)  # said when the run begins
     changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
 
@@ -46,7 +45,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     vars(args).update(anchors)
     if args.track:
         import_extra("wandb", "wandb", "--track")
-    found = _examine(args, GameSpec.from_dict(saved_game) if saved_game else None)
+    found = _examine(script, args, GameSpec.from_dict(saved_game) if saved_game else None)
     spec = found.spec
     settings, given, followed = automatic.merge(script, spec, sources)
     args = script.settings(**(settings | anchors))
@@ -57,6 +56,9 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
         for name in {"width", "depth"} - given:
             setattr(args, name, initial[0]["design"][name])
+        if "memory" in vars(args) and not {"memory", "memory_units"} & given:
+            units = initial[0]["design"].get("memory", 0)
+            args.memory, args.memory_units = units > 0, units or args.memory_units
         spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
     if args.device != "auto":  # a recipe may follow it
         args.device = machine.choose_device(args.device, 0)
@@ -65,11 +67,14 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     setup = Setup(
         script.name, script.recorded_file, args, spec, design, given, list(unused), initial, script.shares_members
     )
-    setup.advice = script.advice(args, spec)
     setup.notices += [traits.in_a_line(spec), *script.scheme(args, spec)]
     setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=found.doubts)]
     setup.notices += [f"Check the game: {finding}" for finding in found.findings]
     setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
+    if initial and spec.extra_inputs != found.spec.extra_inputs:
+        setup.notices.append(
+            "The network of --init-from lacks inputs that a new one would get, and learns more slowly."
+        )
     if followed:
         setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
     if args.resume:
@@ -96,7 +101,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
 _examined: dict[str, Examination] = {}  # a sweep asks about one game for each of its points
 
 
-def _examine(args: Any, saved: GameSpec | None) -> Examination:
+def _examine(script: Script, args: Any, saved: GameSpec | None) -> Examination:
     """The game's description, and what its author should check. A resumed run keeps the one that it was saved with."""
     # Declaring a trait skips its experiment, and it does not matter what an older run is declared to be.
     flags = {} if saved else traits.overrides_in(args)
@@ -105,6 +110,8 @@ def _examine(args: Any, saved: GameSpec | None) -> Examination:
     if repr(asked) not in _examined:
         _examined[repr(asked)] = examine(*asked)
     if not saved:
+        if script.may_remember:
+            _examined[repr(asked)] = with_forgetting(_examined[repr(asked)], args.game_timeout)
         return _examined[repr(asked)]
     spec = _examined[repr(asked)].spec
     if difference := spec.encoded_like(saved).difference(saved):

@@ -15,14 +15,14 @@ from arena.common.processes import usable_cores
 from arena.common.settings import setting
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.examining.probe import Examination, examine
+from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
-from arena.games.traits import TITLES, TraitArgs, explain, hides_only_choices, overrides_in
+from arena.games.traits import TITLES, TraitArgs, explain, overrides_in
 from arena.tools._scripts import check_settings
 
-SHOWN = """total_timesteps num_envs num_steps num_minibatches update_epochs learning_rate gamma gae_lambda ent_coef
-    final_ent_coef opening_moves width depth"""
+SHOWN = """hidden_information memory central_critic selfplay_recent_prob total_timesteps num_envs num_steps
+    num_minibatches update_epochs learning_rate gamma gae_lambda ent_coef final_ent_coef opening_moves width depth"""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Args(TraitArgs):
 
 def as_json(found: Examination) -> dict[str, Any]:
     spec = found.spec
-    names = ("env_id", "api", "seats", *TITLES, "turn_based", "typical_length")
+    names = ("env_id", "api", "seats", *TITLES, "forgets", "turn_based", "typical_length")
     return {name: getattr(spec, name) for name in names} | {
         "masked": bool(spec.mask_source),
         "mask_source": spec.mask_source or None,
@@ -65,7 +65,7 @@ def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) ->
     step = 0.0 if spec.fast else spec.step_seconds
     cores = usable_cores() if step * settings["num_envs"] > WORTH_SHARING else 1
     movers = 1 if spec.turn_based else spec.num_seats
-    network = row_seconds * movers * (1 + 3 * settings["update_epochs"] / spec.num_seats)
+    network = row_seconds * movers * (1 + 3 * settings["update_epochs"])
     return settings["total_timesteps"] * (step / cores**0.8 + 1.5 * network)
 
 
@@ -74,14 +74,14 @@ def main(argv: Sequence[str]) -> None:
     flags = overrides_in(args)
     if args.json:
         with contextlib.redirect_stdout(sys.stderr):  # whatever the game prints
-            found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
+            found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
         print(json.dumps(as_json(found), indent=2))
         return
 
     settings = flags | {"env_id": args.env_id, "env_kwargs": args.env_kwargs, "game_timeout": args.game_timeout}
     beside = ThreadPoolExecutor()  # the script repeats the experiments, so it starts now
     asked = beside.submit(check_settings, "ppo_selfplay", [settings])
-    found = examine(args.env_id, args.env_kwargs, args.game_timeout, flags)
+    found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
     spec = found.spec
     seats = listed(spec.seats)
     print(
@@ -103,6 +103,3 @@ def main(argv: Sequence[str]) -> None:
     print("\nppo_selfplay.py would choose:", ", ".join(f"{name}={chosen[name]}" for name in SHOWN.split()))
     length = f"{minutes:.0f} min" if minutes > 2.5 else f"{max(round(6 * minutes), 1) * 10} s"
     print(f"A default run would take about {length} here.")
-    if not spec.perfect_information and (spec.num_seats > 1 or spec.typical_length > 1):
-        cause = "Moves are made at once" if hides_only_choices(spec) else "It may hide things"
-        print(f"{cause}. If an observation leaves out what its seat saw earlier, train with --memory.")

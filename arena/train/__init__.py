@@ -2,6 +2,7 @@
 Nothing here decides what is learnt."""
 
 from arena.train.apprentice import Apprentice
+from arena.train.averaging import StrategyAverage
 from arena.train.curricula import (
     Curriculum,
     FictitiousSelfPlay,

@@ -142,7 +142,8 @@ class Evaluator:
         self._show_outside(request)
 
     def _show_ratings(self, steps: list[int], names: Iterable[str]) -> None:
-        run, ratings, best, values = self.run, self.ladder.ratings, self._ranking()[0], {}
+        run, ratings, best = self.run, self.ladder.ratings, self._ranking()[0]
+        values: dict[str, float] = {}
         for name in filter(ratings.__contains__, names):
             values |= {f"rating/{member.name}": ratings[name] for member in self.entrants[name]}
         if best in ratings:

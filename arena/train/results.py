@@ -15,10 +15,14 @@ from arena_utils import Snapshot, SnapshotId
 
 @dataclass(frozen=True)
 class Draw:
-    """What a player loads, and by which branch of the rule: recent, historical or fixed."""
+    """What a player loads, and by which branch of the rule: recent, historical or fixed.
+
+    A `live` one is the learner itself, as it trains, in place of its newest snapshot.
+    """
 
     kind: str
     source: SnapshotId | str
+    live: bool = False
 
 
 Drawn = dict[tuple[int, ...], list[tuple[Draw, Snapshot | None]]]  # by the learning policies that they may load

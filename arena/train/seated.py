@@ -17,8 +17,9 @@ T = TypeVar("T")
 
 
 def load_fixed_opponents(args: Any, spec: GameSpec, seed: Callable[[], int], device: str = "cpu") -> dict[str, Player]:
-    """One that was trained to mix its moves samples them, whatever --opponent-actions says."""
-    options = {"sample": args.opponent_actions == "sample", "device": device}
+    """One that was trained to mix its moves samples them. In a run of mixed strategies, no other does."""
+    mixes = getattr(args, "hidden_information", False) or getattr(args, "mixed_strategy", False)
+    options: dict[str, Any] = {"sample": args.opponent_actions == "sample" and not mixes, "device": device}
     return {name: load_player(name, spec, args.network, seed=seed(), **options) for name in args.fixed_opponents}
 
 
@@ -66,8 +67,10 @@ class SeatedGames:
             keys = []
             for draw, snapshot in opponents[:room]:
                 key = next((key for key, entry in self.live.items() if entry[0] == draw), self._next_key)
-                if key == self._next_key:
-                    source: Any = draw.source
+                source: Any = draw.source
+                if draw.live:
+                    key = source.policy
+                elif key == self._next_key:
                     player = load(source.policy, snapshot) if snapshot else fixed[source]
                     self.live[key], self._draws[key], self._next_key = (draw, player), draw, key + 1
                 keys.append(key)

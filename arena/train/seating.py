@@ -40,10 +40,6 @@ class Seating:
         return seats / self.spec.num_seats if self.spec.turn_based else seats
 
     @property
-    def has_frozen_partners(self) -> bool:
-        return self.num_players > 0 and self.num_agents > len(set(self.spec.teams))
-
-    @property
     def unfilled(self) -> str:
         """The seats of a player that has no learning policy to load, if there is one."""
         return self.names(self.pools()[()][0]) if () in self.pools() else ""

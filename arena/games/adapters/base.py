@@ -13,7 +13,7 @@ from arena.errors import UserError
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
     "competitive", "perfect_information", "teams", "mirrored", "chance", "moves_seen", "copyable", "single_player",
-    "stakes_vary", "fair_copies", "symmetric", "symmetries",
+    "stakes_vary", "fair_copies", "symmetric", "symmetries", "forgets",
 )  # fmt: skip
 _NUMBERS = (int, float, np.number)
 

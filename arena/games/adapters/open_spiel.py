@@ -53,15 +53,21 @@ class OpenSpiel(Adapter):
         self._parameters = game.get_parameters()
         seeded = _with_seed(self._parameters, 1) != self._parameters
         self._reloads = seeded and kind.chance_mode.name == "SAMPLED_STOCHASTIC"
+        # Gin rummy takes 30 times as long to make a state as to copy one. A sampled start would repeat its luck.
+        copies_start = self._observer and kind.chance_mode.name != "SAMPLED_STOCHASTIC"
+        self._start = game.new_initial_state() if copies_start else None
         self.observation_spaces = [spaces.Box(-np.inf, np.inf, (int(np.prod(shape)),), np.float32)] * len(self.seats)
         self.action_spaces = [spaces.Discrete(game.num_distinct_actions())] * len(self.seats)
+
+    def new_state(self) -> Any:
+        return self._start.clone() if self._start else self.env.new_initial_state()
 
     def reset(self, seed: int) -> Step:
         self._rng.seed(seed)
         if self._reloads:
             load_game = importlib.import_module("pyspiel").load_game
             self.env = load_game(self.env.get_type().short_name, _with_seed(self._parameters, seed))
-        self.state = self.env.new_initial_state()
+        self.state = self.new_state()
         self._returns = [0.0] * len(self.seats)
         return self._find_movers()
 
@@ -78,7 +84,7 @@ class OpenSpiel(Adapter):
             return np.inf
         rng, total, walks = random.Random(0), 0.0, 200
         for _ in range(walks):
-            state, width = self.env.new_initial_state(), 1.0
+            state, width = self.new_state(), 1.0
             while actions := state.legal_actions():
                 width *= len(actions)
                 total += width

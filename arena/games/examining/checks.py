@@ -52,7 +52,7 @@ def _marks_alternate(games: list[np.ndarray]) -> bool:
         steps, entries = np.nonzero(changed & (rows[1:] != 0))
         if changed.sum(0).max(initial=0) > 1 or steps.tolist() != list(range(len(changed))):
             return False
-        for step, entry in zip(steps, entries, strict=True):
+        for step, entry in zip(steps.tolist(), entries.tolist(), strict=True):
             marks[step % 4].add((entry, rows[step + 1, entry]))
     recur = min(len(marks[0] & marks[2]), len(marks[1] & marks[3])) > 2  # or any two sets might be apart by luck
     return recur and (marks[0] | marks[2]).isdisjoint(marks[1] | marks[3])

@@ -25,8 +25,11 @@ from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.examining import checks, fairness, information, scales, symmetries
 from arena.games.examining.meter import Meter
+from arena.games.examining.recall import find_forgetting
+from arena.games.examining.record import find_played_cards
 from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
 from arena.games.examining.stakes import judge_returns, judge_stakes
+from arena.games.examining.suits import find_suits
 from arena.games.examining.survey import FIRST_SAMPLES, Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.frames import atari_traits
@@ -34,13 +37,14 @@ from arena.games.layout import make_layout
 from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
-from arena.games.traits import ONE_REWARD, TITLES, UNSEEN, Verdict, declared, with_verdicts
+from arena.games.traits import ONE_REWARD, TITLES, UNSEEN, Verdict, declared, read_truth, with_verdicts
 
 AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 AT_ONCE = Verdict(False, "seats choose at the same time")
 MOST_SEATS_TOLD_APART = 8
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
+MOST_HIDDEN_NODES = 400_000  # a mixed strategy needs so many samples that a longer walk is repaid
 ALL_MOVES = 7000  # for all experiments together: 1.4 s of a game that does 5,000 a second
 # In moves. A survey goes on while no episode has ended, or the sides are unsure.
 SHORT_SURVEY, USUAL_SURVEY, LONG_SURVEY = 300, 1200, 3300
@@ -129,6 +133,8 @@ class _Examiner:
         self.name, self.game, self.meter, self.timeout, self.verdicts = name, game, meter, timeout, verdicts
         self.trial = Trial(name, game, meter.tick)
         self.survey = Survey(self.trial)
+        given = verdicts.get("symmetric")
+        self._may_be_symmetric = not given or (given.value and given.why != AS_SAVED)  # saved ones are not sought again
         self.pictures = self.trial.layout.kind == "picture"
         self.ale = getattr(getattr(game.env, "unwrapped", None), "ale", None)
 
@@ -164,6 +170,10 @@ class _Examiner:
         spec.step_seconds = pace * game.traits.get("atari_frame_skip", 1)
         spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in turns]
         spec.mirrored |= symmetries.is_a_mirror(spec.layout, turns)
+        spec = self._as_a_card_game(spec)
+        if not (spec.symmetries or spec.mirrored):  # which could not be built into a network that has markers
+            spec.markers = scales.find_markers(spec.layout, survey)
+        spec = with_verdicts(spec, _declared_forgetting(game.traits, "its metadata says so"))
         spec.constant_sum, spec.return_spread = judge_returns(survey.episodes, spec.teams)
         if spec.competitive:
             stakes, spec.stake = judge_stakes(survey.episodes, spec.teams)
@@ -286,7 +296,7 @@ class _Examiner:
 
     def _find_symmetries(self, repeats: bool) -> list[symmetries.Symmetry]:
         given, declared = self.verdicts.get("symmetric"), self.game.traits.get("symmetries")
-        if given and (not given.value or given.why == AS_SAVED):
+        if not self._may_be_symmetric:
             return []
         verdict = Verdict(False if declared else None, "a game that does not repeat cannot be checked")
         found: list[symmetries.Symmetry] = []
@@ -295,6 +305,23 @@ class _Examiner:
         if given or verdict.value is not None:
             self.verdicts["symmetric"] = Verdict(bool(verdict.value), verdict.why or "it is no turn-based board game")
         return found
+
+    def _as_a_card_game(self, spec: GameSpec) -> GameSpec:
+        """With its suits and its record of play. Only OpenSpiel lets a deal be chosen; a small game needs neither."""
+        game = self.game
+        if not isinstance(game, OpenSpiel) or game.env.get_type().chance_mode.name != "EXPLICIT_STOCHASTIC":
+            return spec
+        if spec.perfect_information or spec.small_tree or not spec.turn_based or spec.layout.grid_shape:
+            return spec
+        spec.played_cards = find_played_cards(game)
+        if spec.symmetries or not self._may_be_symmetric:
+            return spec
+        suits = find_suits(game, spec.typical_length)
+        if suits.deck and not spec.played_cards:  # in a game of tricks, tied weights measure better
+            spec.deck, spec.card_planes = list(suits.deck), list(suits.card_planes)
+            return with_verdicts(spec, {"symmetric": Verdict(True, "games went alike with suits exchanged")})
+        spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in suits.generators]
+        return with_verdicts(replace(spec, odd_entries=list(suits.odd_entries)), {"symmetric": suits.verdict})
 
     def _settled_episodes(self) -> list[Episode]:
         """An adapter learns how the game keeps its books in the first."""
@@ -315,7 +342,8 @@ class _Examiner:
         kinds = [(role_of(name), str(layout.parts[n]), str(layout.actions[n])) for n, name in enumerate(game.seats)]
         returns = [np.sum([turn.rewards for turn in episode.turns], 0) for episode in finished]
         steps = survey.steps / layout.frames.get("skip", 1)
-        most_nodes = min(MOST_TREE_NODES, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
+        most_nodes = MOST_TREE_NODES if self.verdicts["perfect_information"].value else MOST_HIDDEN_NODES
+        most_nodes = min(most_nodes, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
         return GameSpec(
             env_id=self.name,
             env_kwargs=kwargs,
@@ -347,6 +375,19 @@ class _Examiner:
             pays_late=bool(self.trial.slot.pays_late),
             views_recur=not finished or any(map(_recurs, survey.episodes)),
         )
+
+
+def with_forgetting(found: Examination, timeout: float) -> Examination:
+    """The experiment on a memory, which only training needs, unless the game has declared its result."""
+    if found.spec.forgets is not None:
+        return found
+    verdict = find_forgetting(found.spec, timeout)
+    doubts = found.doubts + ["forgets"] * (not verdict.sure)
+    return replace(found, spec=with_verdicts(found.spec, {"forgets": verdict}), doubts=doubts)
+
+
+def _declared_forgetting(traits: Mapping[str, Any], why: str) -> dict[str, Verdict]:
+    return {"forgets": Verdict(read_truth("forgets", traits["forgets"]), why)} if "forgets" in traits else {}
 
 
 def _recurs(episode: Episode) -> bool:

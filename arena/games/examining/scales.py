@@ -1,4 +1,4 @@
-"""What a game's numbers are like: which count things, and which lie beyond what single precision can learn from."""
+"""What a game's numbers are like: which count things, which mark a piece, and which are too extreme to learn from."""
 
 from collections import defaultdict
 
@@ -8,6 +8,7 @@ from arena.games.examining.survey import Survey
 from arena.games.layout import Layout
 
 MOST_LEVELS, MOST_COUNTED = 32, 1024  # for one entry, and for all
+FEWEST_PLACES, MOST_MARKERS, MOST_PLANES = 8, 2, 16
 
 
 def reward_gain(survey: Survey) -> float:
@@ -46,6 +47,18 @@ def find_counts(layout: Layout, survey: Survey) -> list[list[float]]:
                     counts.append([place, float(values[0]), float(step), min(round(levels[-1]) + 1, MOST_LEVELS)])
         first += part["size"]
     return counts if sum(many for *_, many in counts) <= MOST_COUNTED else []
+
+
+def find_markers(layout: Layout, survey: Survey) -> list[int]:
+    """The first planes of a board in which exactly one cell is set at all times, and not always the same few."""
+    if layout.kind != "board" or any(parts != layout.parts[0] for parts in layout.parts):
+        return []
+    part, seats = layout.parts[0][0], range(len(layout.parts))
+    grids = np.array([sample for seat in seats for sample in survey.samples.get((seat, 0), ())])
+    grids = grids.reshape(-1, *part["view"])
+    grids = grids.transpose(0, 2, 3, 1) if part["channels_first"] else grids
+    lone = ((grids > 0).sum((1, 2)) == 1).all(0) & ((grids > 0).any(0).sum((0, 1)) >= FEWEST_PLACES)
+    return np.flatnonzero(lone)[:MOST_MARKERS].tolist() if grids.shape[3] <= MOST_PLANES else []
 
 
 def largest_observation(survey: Survey) -> float:

@@ -32,7 +32,6 @@ class Host:
         self._num_threads = num_workers if spec.compiled else 0
         self._threads = ThreadPoolExecutor(num_workers) if self._num_threads > 1 else None
         self._crew = None if spec.fast else Crew(spec, capacity, self.num_workers, timeout)
-        self._tree: tuple[Any, list[Any]] | None = None
         self._spare: Games | None = None
 
     def open(self, size: int, render: bool | str = False, info_keys: Sequence[str] = ()) -> Games:
@@ -43,11 +42,10 @@ class Host:
         if info_keys and (self.spec.compiled or self.spec.open_spiel):
             raise UserError(f"{self.spec.env_id} has no info to read {info_keys[0]!r} from. Use a game that has.")
         if self.spec.small_tree:
-            from arena.games.stepping.tree import TreeGames, walk
+            from arena.games.stepping.tree import TreeGames, tree_of
 
             game: Any = make_adapter(self.spec.env_id, self.spec.env_kwargs)
-            tree, states = self._tree = self._tree or walk(game, self.spec.layout)
-            return TreeGames(self.spec, game, tree, states, size)
+            return TreeGames(self.spec, game, *tree_of(self.spec), size)
         if not self._crew:
             from arena.games.stepping.compiled import CompiledGames
 

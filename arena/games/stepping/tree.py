@@ -4,12 +4,13 @@ The tree only stands in for the game's own calls. No player sees it.
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import njit
 
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.sources import make_adapter
 from arena.games.layout import Layout
 from arena.games.rules import random_unit
 from arena.games.spec import GameSpec
@@ -49,6 +50,17 @@ def walk(game: OpenSpiel, layout: Layout) -> tuple[Tree, list[Any]]:
     actions, chances = map(np.array, zip(*edges, strict=True))
     returns = np.array([state.returns() for state in states])
     return Tree(movers, np.array([*first, len(states)]), actions, chances, returns, obs, mask), states
+
+
+_last_walked: dict[str, tuple[Tree, list[Any]]] = {}
+
+
+def tree_of(spec: GameSpec) -> tuple[Tree, list[Any]]:
+    """A walk can take seconds, and a run's hosts and members all ask for the same one."""
+    if (key := repr((spec.env_id, spec.env_kwargs, spec.layout))) not in _last_walked:
+        _last_walked.clear()
+        _last_walked[key] = walk(cast(OpenSpiel, make_adapter(spec.env_id, spec.env_kwargs)), spec.layout)
+    return _last_walked[key]
 
 
 class TreeGames(Games):

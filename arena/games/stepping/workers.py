@@ -196,8 +196,13 @@ class PythonGames(Games):
         self.final_obs[self.truncated] = shared.final_obs[self.truncated]
 
     def _collect(self, rows: slice | np.ndarray) -> None:
-        for ours, shared in zip(self.arrays[:3], self._shared[:3], strict=True):  # obs, mask and acting
-            ours[rows] = shared[rows]
+        shared = self._shared
+        self.acting[rows], self.mask[rows] = shared.acting[rows], shared.mask[rows]
+        movers: Any = rows
+        if self.spec.turn_based:  # most seats wait, and their observations may be wide
+            movers = np.zeros_like(self.acting)
+            movers[rows] = self.acting[rows]
+        self.obs[movers] = shared.obs[movers]
 
     def _fill_global_states(self) -> None:
         for game, rows in ChainMap(*self.crew.call("global_states", self.batch)).items():
