@@ -22,7 +22,7 @@ def test_a_reward_on_another_seats_move_counts_at_any_scale(tmp_path, scale):
 
 def test_turns_may_come_in_any_order(tmp_path):
     policy = learn(tmp_path, "odd_turns")
-    assert [policy.act(state, "player_0") for state in (0, 1)] == [1, 0]
+    assert [policy.act(state, "player_0", sample=False) for state in (0, 1)] == [1, 0]
 
 
 def test_each_seat_learns_from_its_own_reward(tmp_path):
@@ -42,11 +42,11 @@ def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
     policy = learn(
         tmp_path,
         "signalling",
-        flags + " --total-iterations 60 --learning-rate 3e-3 --ent-coef 0.3",
+        flags + " --total-iterations 120 --learning-rate 3e-3 --ent-coef 0.2",
     )
     assert policy.spec.teams == [0, 0] and len(policy.probs(np.zeros(2), "speaker_0")) == 2
     for secret in (0, 1):
-        word = policy.act(np.array([secret, 0]), "speaker_0", sample=False)  # it has trained with much entropy
+        word = policy.act(np.array([secret, 0]), "speaker_0", sample=False)
         assert policy.act(1 + word, "listener_0", sample=False) == 2 * secret
 
 
