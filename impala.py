@@ -38,7 +38,7 @@ from arena.nn import (
     make_optimizer,
     network_size,
 )
-from arena.play import NetworkPlayer
+from arena.play import Player, player_that
 from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting, switch
 from arena.train import Batch, Draw, Member, Population, SeatedGames, Seating, Streams, load_fixed_opponents
 from arena_utils import Snapshot, SnapshotId
@@ -177,10 +177,8 @@ def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]
     return Draw("historical", history[rng.integers(len(history))])
 
 
-def load_opponent(args: Args, policy: int, snapshot: Snapshot) -> NetworkPlayer:
-    player = NetworkPlayer(agent_from_snapshot(snapshot, args.network))
-    player.deterministic = args.opponent_actions == "argmax"
-    return player
+def load_opponent(args: Args, policy: int, snapshot: Snapshot) -> Player:
+    return player_that([agent_from_snapshot(snapshot, args.network)], samples=args.opponent_actions == "sample")
 
 
 @torch.inference_mode()
@@ -222,9 +220,9 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     num_games, designs = mailbox.next()
     host, rng = Host(spec, num_games, args.num_workers, args.game_timeout), np.random.default_rng(seed)
     fixed = load_fixed_opponents(args, spec, lambda: seed)
-    watched = (
-        all_observations(spec) if args.agent == "opre" else find_global_state(spec) if args.central_critic else None
-    )
+    watched = find_global_state(spec) if args.central_critic else None  # what only the learner's critic sees
+    if args.agent == "opre":
+        watched = all_observations(spec)
     batches: dict[int, tuple[SeatedGames, Streams, np.ndarray]] = {}  # each member has its own games
     agents: dict[tuple[int, int], Agent] = {}  # and its own agent, so that none inherits another's memory
     while True:
@@ -391,7 +389,8 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     rows = BATCHES[pace] + SCHEMES.get(game.kind, SCHEMES["other"])
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, rows, strict=True))
     args.fill(dict(mixed_strategy=game.needs_mixing, central_critic=game.suits_a_critic and args.agent == "vtrace"))
-    chosen |= dict(opponent_actions="sample" if args.mixed_strategy else "argmax", learn_from_opponents=True)
+    chosen["opponent_actions"] = "sample" if args.mixed_strategy else "argmax"
+    chosen["learn_from_opponents"] = game.kind != "scouting"  # a mirror image is not a rival worth reading
     chosen["num_learning_policies"] = 1 if args.shuffle_seats else "all"
     num_actors = max(ranks.cores() // 2, 1) if game.fast else ranks.cores()
     chosen |= dict(num_actors=min(num_actors, 8), num_threads=1, num_workers=0)  # the actors have the cores

@@ -183,12 +183,13 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
     agent.compiles = args.compile
     run.prepare(agent)
     average = None if args.average == "none" else agent.frozen_copy()
-    parts = {"strategies": StrategyAverage(average)} if average and args.average == "strategies" else {}
-    if parts and run.spec.small_tree:  # only the average has to be a network
-        agent.add_table()
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
-    # shrink with the gradient, so its matrices decay, unless they must hold a mixture steady.
-    decay = 0.0 if parts else 0.1
+    # shrink with the gradient, so its matrices decay.
+    decay, parts = 0.1, {}
+    if average and args.average == "strategies":
+        decay, parts = 0.0, {"strategies": StrategyAverage(average)}  # a mixture must hold steady
+        if run.spec.small_tree:  # only the average has to be a network
+            agent.add_table()
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=decay)
     # Its score against each snapshot, in which a game counts half after 200 more. No priority falls below the floor.
     scores = PrioritizedFictitiousSelfPlay(weighting=partial(priority, args), floor=0.01, half_life=200, seed=run.rng)
@@ -354,14 +355,12 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
     return {name: figure.item() for name, figure in figures.items()}
 
 
-def keep_average(args: Args, run: Run, member: Member, batch: Batch) -> None:
-    """Mixed strategies circle their equilibrium, and their mean settles on it. Later iterations count for more."""
-    if args.average == "strategies":
-        strategies = member.parts["strategies"]
-        batch.mean_strategy = strategies.add(member.agent, batch, weight=(member.iterations + 1) ** 2)
-        strategies.fit(2, run.progress)  # `member.average`, a network
-    elif member.average:
-        member.average.move_towards(member.agent, 5 / (member.iterations + 5))
+def average_strategies(member: Member, batch: Batch, progress: float) -> Tensor:
+    """Mixed strategies circle their equilibrium, and their mean settles on it. Returns that mean at each decision."""
+    strategies = member.parts["strategies"]
+    means = strategies.add(member.agent, batch, weight=(member.iterations + 1) ** 2)  # later ones count for more
+    strategies.fit(2, progress)  # `member.average`, a network
+    return means
 
 
 def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: list[Member]) -> None:
@@ -375,10 +374,13 @@ def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: lis
         learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # 0 to 1, by the nearest limit
         ent_coef = args.ent_coef + (args.final_ent_coef - args.ent_coef) * run.progress
         batch = member.take_experience()
-        keep_average(args, run, member, batch)
+        if args.average == "strategies":
+            batch.mean_strategy = average_strategies(member, batch, run.progress)
         for name, figure in update(args, member, batch, learning_rate, ent_coef).items():
             run.log(f"losses/{name}", figure)
         run.log("charts/learning_rate", learning_rate)
+        if member.average and args.average == "weights":
+            member.average.move_towards(member.agent, 5 / (member.iterations + 5))
 
 
 def train(args: Args, run: Run) -> None:
@@ -404,12 +406,12 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     # The scheme
     args.fill(dict(hidden_information=game.needs_mixing, memory=bool(game.forgets), central_critic=game.suits_a_critic))
     args.fill(dict(opponent_actions="sample" if args.hidden_information else "argmax"))
-    mirrors = args.hidden_information and args.opponent_actions == "sample"
-    chosen["learn_from_opponents"] = game.kind == "open duel" or mirrors
+    all_mix = args.hidden_information and args.opponent_actions == "sample"
+    chosen["learn_from_opponents"] = game.kind == "open duel" or all_mix
     chosen["average"] = "none"
     if game.kind == "bluff" and args.hidden_information:
         chosen["average"] = "weights" if args.memory else "strategies"
-    if args.curriculum != "uniform" or not mirrors:  # a curriculum needs historical draws, and so does an argmax
+    if args.curriculum != "uniform" or not all_mix:  # a curriculum needs historical draws, and so does an argmax
         chosen["selfplay_recent_prob"] = min(chosen["selfplay_recent_prob"], 0.8)
 
     # The game
@@ -441,8 +443,8 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     # The machine, and the run's length
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))  # in default runs
-    watches = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
-    alone = watches and args.size_population == 1 and game.kind == "open duel"
+    taught = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
+    alone = taught and args.size_population == 1 and game.kind == "open duel"
     chosen["iterations_per_reload"] = 2 if alone else 8  # values that it takes from its own snapshots soon go stale
     is_long = budget >= 0.5 and not args.total_iterations
     if alone and is_long and game.compiled and length < 40:

@@ -170,6 +170,15 @@ def exact_floats():
     torch.set_flush_denormal(False)
 
 
+@pytest.fixture(autouse=True)
+def seeded_policies(monkeypatch):
+    """A loaded policy samples from the system's entropy unless it is given a seed."""
+    from arena.play.policy import Policy
+
+    start = Policy.__init__
+    monkeypatch.setattr(Policy, "__init__", lambda self, agents, seed=None: start(self, agents, seed or 0))
+
+
 @pytest.fixture
 def refused(capsys):
     """Call something that must exit with status 2, and return its message."""

@@ -34,7 +34,7 @@ def test_each_seat_learns_from_its_own_reward(tmp_path):
 def test_a_team_learns_each_of_its_seats(tmp_path):
     policy = learn(tmp_path, "teams", "--policy-sharing team")
     assert policy.spec.teams == [0, 0, 1, 1]
-    assert [policy.act(0, seat) for seat in policy.spec.seats] == [1, 0, 1, 0]
+    assert [policy.act(0, seat, sample=False) for seat in policy.spec.seats] == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("flags", ["--policy-sharing all", "--num-learning-policies all --no-shuffle-seats"])
@@ -56,7 +56,7 @@ def test_the_dead_earn_nothing_more(tmp_path):
 
 def test_a_latecomer_learns(tmp_path):
     policy = learn(tmp_path, "latecomer")
-    assert [policy.act(2, seat) for seat in policy.spec.seats] == [0, 1]
+    assert [policy.act(2, seat, sample=False) for seat in policy.spec.seats] == [0, 1]
 
 
 @pytest.mark.parametrize(("both_flags", "best"), [(False, 1), (True, 0)])
@@ -78,14 +78,14 @@ def test_an_episode_may_outlast_many_reloads(tmp_path, flags):
 def test_branches_have_starts_and_masks_of_their_own(tmp_path):
     policy = learn(tmp_path, "branches")
     for secret in (0, 1):
-        action = policy.act({"a": (5 + secret, [3, 4])}, None, action_mask=[1, 1, 1, 1, 1, 0])
+        action = policy.act({"a": (5 + secret, [3, 4])}, None, action_mask=[1, 1, 1, 1, 1, 0], sample=False)
         assert action.tolist() == [1 + secret, 1]
 
 
 def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_path):
     policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 40")
-    assert policy.act(0, "archer_0").tolist() == pytest.approx([17, 20], abs=0.6)
-    assert policy.act(0, "judge_0") == 8
+    assert policy.act(0, "archer_0", sample=False).tolist() == pytest.approx([17, 20], abs=0.6)
+    assert policy.act(0, "judge_0", sample=False) == 8
 
 
 def test_seats_that_see_one_picture_are_told_apart(tmp_path):
@@ -97,7 +97,7 @@ def test_seats_that_see_one_picture_are_told_apart(tmp_path):
     for secret in (0, 1):
         policy.reset()
         picture = np.full((40, 40, 3), 200 * secret, np.uint8)
-        assert [policy.act(picture, seat) for seat in policy.spec.seats] == [secret, 1 - secret]
+        assert [policy.act(picture, seat, sample=False) for seat in policy.spec.seats] == [secret, 1 - secret]
 
 
 def test_self_play_learns_tic_tac_toe(tmp_path):

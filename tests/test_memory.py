@@ -253,7 +253,7 @@ def test_what_cannot_work_with_a_memory_is_refused_before_anything_is_made(tmp_p
 
 
 @pytest.mark.usefixtures("checks_in_process")
-def test_describe_suggests_a_memory_only_where_something_is_hidden(capsys):
+def test_describe_chooses_a_memory_only_where_something_is_hidden(capsys):
     for game, hidden in ((PAIRS, True), ("connect_four", False)):
         main(["describe", game])
-        assert ("--memory" in capsys.readouterr().out) == hidden
+        assert ("memory=True" in capsys.readouterr().out) == hidden

@@ -92,6 +92,8 @@ class PPOScript(SelfPlayScript):
             unused["compile"] = "a memory is not compiled"
         if args.memory and not marked_entries(seating.spec.layout):
             args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
+        if max(args.ent_coef, args.final_ent_coef) <= 0 and not getattr(args, "ent_coef_range", None):
+            unused["floor_coef"] = "it is a multiple of the entropy's weight, which is never above 0"
         if args.average != "strategies":
             unused["anchor_coef"] = "--average is not strategies"
         elif args.memory or not seating.spec.layout.discrete:

@@ -8,7 +8,7 @@ from typing import Any
 
 from arena.games.layout import Layout
 
-LONGEST_BLUFF = 8  # steps; in a longer game, or on a board, play seldom meets a position twice
+LONGEST_BLUFF = 8  # steps of random play
 
 
 @dataclass
@@ -58,6 +58,7 @@ class GameSpec:
     chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
+    few_positions: bool = True  # random play often meets one that it has met before
     forgets: bool | None = None  # an observation leaves out something that matters, and that its seat has seen
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
@@ -111,7 +112,7 @@ class GameSpec:
             and self.layout.discrete
             and not (self.layout.grid_shape or self.forgets)
         ):
-            return "bluff"
+            return "bluff" if self.small_tree or self.few_positions else "hidden match"
         return "cards" if self.turn_based else "scouting" if self.forgets else "hidden match"
 
     @property

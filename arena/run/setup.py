@@ -71,10 +71,8 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=found.doubts)]
     setup.notices += [f"Check the game: {finding}" for finding in found.findings]
     setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
-    if initial and spec.extra_inputs != found.spec.extra_inputs:
-        setup.notices.append(
-            "The network of --init-from lacks inputs that a new one would get, and learns more slowly."
-        )
+    if any(found_now and not spec.extra_inputs[name] for name, found_now in found.spec.extra_inputs.items()):
+        setup.notices.append("The network of --init-from lacks inputs that a new one would get.")
     if followed:
         setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
     if args.resume:

@@ -24,12 +24,11 @@ from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.examining import checks, fairness, information, scales, symmetries
+from arena.games.examining.cards import as_a_card_game
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
-from arena.games.examining.record import find_played_cards
 from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
 from arena.games.examining.stakes import judge_returns, judge_stakes
-from arena.games.examining.suits import find_suits
 from arena.games.examining.survey import FIRST_SAMPLES, Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.frames import atari_traits
@@ -43,6 +42,7 @@ AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 AT_ONCE = Verdict(False, "seats choose at the same time")
 MOST_SEATS_TOLD_APART = 8
+OFTEN_MET = 0.25  # the share of a survey's views that repeat another, where a table can hold the game's positions
 MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 MOST_HIDDEN_NODES = 400_000  # a mixed strategy needs so many samples that a longer walk is repaid
 ALL_MOVES = 7000  # for all experiments together: 1.4 s of a game that does 5,000 a second
@@ -170,7 +170,7 @@ class _Examiner:
         spec.step_seconds = pace * game.traits.get("atari_frame_skip", 1)
         spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in turns]
         spec.mirrored |= symmetries.is_a_mirror(spec.layout, turns)
-        spec = self._as_a_card_game(spec)
+        spec = as_a_card_game(spec, game, self._may_be_symmetric)
         if not (spec.symmetries or spec.mirrored):  # which could not be built into a network that has markers
             spec.markers = scales.find_markers(spec.layout, survey)
         spec = with_verdicts(spec, _declared_forgetting(game.traits, "its metadata says so"))
@@ -306,23 +306,6 @@ class _Examiner:
             self.verdicts["symmetric"] = Verdict(bool(verdict.value), verdict.why or "it is no turn-based board game")
         return found
 
-    def _as_a_card_game(self, spec: GameSpec) -> GameSpec:
-        """With its suits and its record of play. Only OpenSpiel lets a deal be chosen; a small game needs neither."""
-        game = self.game
-        if not isinstance(game, OpenSpiel) or game.env.get_type().chance_mode.name != "EXPLICIT_STOCHASTIC":
-            return spec
-        if spec.perfect_information or spec.small_tree or not spec.turn_based or spec.layout.grid_shape:
-            return spec
-        spec.played_cards = find_played_cards(game)
-        if spec.symmetries or not self._may_be_symmetric:
-            return spec
-        suits = find_suits(game, spec.typical_length)
-        if suits.deck and not spec.played_cards:  # in a game of tricks, tied weights measure better
-            spec.deck, spec.card_planes = list(suits.deck), list(suits.card_planes)
-            return with_verdicts(spec, {"symmetric": Verdict(True, "games went alike with suits exchanged")})
-        spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in suits.generators]
-        return with_verdicts(replace(spec, odd_entries=list(suits.odd_entries)), {"symmetric": suits.verdict})
-
     def _settled_episodes(self) -> list[Episode]:
         """An adapter learns how the game keeps its books in the first."""
         return self.survey.episodes[1:] if len(self.survey.finished) > 1 else self.survey.episodes
@@ -373,6 +356,7 @@ class _Examiner:
             chance_in_play=bool(self.verdicts["chance"].value),
             ends=bool(finished),
             pays_late=bool(self.trial.slot.pays_late),
+            few_positions=survey.repeated_share() > OFTEN_MET,
             views_recur=not finished or any(map(_recurs, survey.episodes)),
         )
 

@@ -43,6 +43,11 @@ class Survey:
     def finished(self) -> list[Episode]:
         return [episode for episode in self.episodes if episode.finished]
 
+    def repeated_share(self) -> float:
+        """The share of its views that their seat had seen before, in any episode."""
+        views = [view for episode in self.episodes for turn in episode.turns for view in turn.views.items()]
+        return 1 - len(set(views)) / len(views)
+
     def step(self) -> None:
         trial = self.trial
         if (self.steps % 50 == 49 and trial.notice_global_random()) or self._reading != self._how_it_is_read():
