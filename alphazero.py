@@ -122,12 +122,15 @@ def gumbel_search(args: Args, rng: np.random.Generator, trees: Trees) -> tuple[n
     roots = trees.roots()  # arrays of [game, action]
     noise = rng.gumbel(size=roots.priors.shape)
     considered = min(args.gumbel_moves, args.simulations)
-    rounds = max((considered - 1).bit_length(), 1)
+    rounds, unspent = max((considered - 1).bit_length(), 1), args.simulations
     left, scores = roots.playable, np.log(roots.priors + 1e-12) + noise
     for done in range(rounds):
-        ranks_by_score = np.where(left, -scores, np.inf).argsort(1).argsort(1)
-        left = left & (ranks_by_score < max(considered >> done, 2))
-        trees.simulate(len(range(done, args.simulations, rounds)), among=left)
+        places = np.where(left, -scores, np.inf).argsort(1).argsort(1)  # 0 for the best
+        left = left & (places < max(considered >> done, 2))
+        # Every move that is left gets a visit while there are any, and odd visits go to the best.
+        spent = min(max(unspent // (rounds - done), left.sum(1).max()), unspent)
+        trees.simulate(spent, among=left / (1 + places))
+        unspent -= spent
         roots = trees.roots()
         left = np.where((left & roots.playable).any(1, keepdims=True), left & roots.playable, roots.playable)
 
@@ -199,14 +202,13 @@ def actor(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
         mailbox.send(self_play(args, games, search, champion, rng))  # this waits while the trainer is behind
 
 
-def gate_score(scores: np.ndarray) -> float:
-    """The mean of [start, seat] scores, less the starts that one seat won for both players: those test neither."""
-    telling = scores[np.abs(scores[:, 0] - scores[:, 1]) < 1]
-    return float(telling.mean()) if len(telling) else 0.5
+def telling_scores(scores: np.ndarray) -> np.ndarray:
+    """[start, seat] scores, less the starts that one seat won for both players: those test neither."""
+    return scores[np.abs(scores[:, 0] - scores[:, 1]) < 1]
 
 
 def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
-    """Answer each (challenger, champion) with the challenger's score: greedy play, varied starts, both seats."""
+    """Answer each (challenger, champion) with the challenger's scores: greedy play, varied starts, both seats."""
     host = Host(spec, min(args.gate_games, 1024), 0, args.game_timeout)
     search = Search(spec, max(args.simulations // 4, 1), args.c_puct, timeout=args.game_timeout)
     rng = np.random.default_rng(seed)
@@ -216,7 +218,7 @@ def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
         rounds, limit = range(max(args.gate_games // 2, 1)), 50 * args.gate_games * spec.typical_length
         scores, played = duels(host, players, [(0, 1)], rounds, int(rng.integers(2**63)), max_effort=limit)
         _, distinct = np.unique(played.lines.reshape(-1, 2), axis=0, return_index=True)  # a repeat is no new evidence
-        mailbox.send(gate_score(scores[distinct, 0]))
+        mailbox.send(telling_scores(scores[distinct, 0]))
 
 
 def alphazero_loss(agent: Agent, batch: Examples) -> tuple[Tensor, Tensor]:
@@ -276,10 +278,10 @@ def train(args: Args, run: Run) -> None:
     def settle(challenger: Snapshot, wait: bool) -> bool:
         """Promote the challenger if it has earned it. Returns whether its match is over."""
         if args.gating:
-            if (score := processes.receive(["evaluator"], lambda: wait and not run.must_stop)) is None:
+            if (scores := processes.receive(["evaluator"], lambda: wait and not run.must_stop)) is None:
                 return False
-            run.log("gating/score", score)
-        if not args.gating or score > args.win_ratio:
+            run.log_scores("gating/score", scores)
+        if not args.gating or (scores.mean() if scores.size else 0.5) > args.win_ratio:
             apprentice.publish(challenger)
             processes.send(actors, challenger)
             run.log("gating/champion", apprentice.number)
@@ -318,7 +320,8 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     length = game.typical_length  # of a random game, in moves: 21 in Connect Four
     row = BATCHES["compiled" if game.compiled else "OpenSpiel" if game.open_spiel else "Python"]
     chosen: dict[str, Any] = dict(zip(SEARCH + TRAINING, row, strict=True))
-    chosen |= network_size(game, NETWORKS, args.limit_by_default(chosen.pop("timesteps")))
+    scale = 8 if game.compiled and args.device.startswith("cuda") else 1  # actors take turns on a GPU, so large ones
+    chosen |= network_size(game, NETWORKS, args.limit_by_default(scale * chosen.pop("timesteps")))
     chosen |= dict(num_actors=min(usable_cores(), 8), num_threads=1)  # the actors have the cores
     chosen |= dict(temperature_moves=max(length // 3, 1), learning_rate=6e-3)
     chosen["opening_moves"] = (
@@ -328,8 +331,7 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     if not args.network and (args.width or chosen["width"]) > 128:
         # It can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed.
         chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
-    if game.compiled and args.device.startswith("cuda"):  # the actors take turns on it, and each turn must be large
-        chosen |= dict(num_envs=8 * chosen["num_envs"], batch_size=4 * chosen["batch_size"])
+    chosen |= dict(num_envs=scale * chosen["num_envs"], batch_size=min(scale, 4) * chosen["batch_size"])
     if args.gumbel and game.compiled and game.layout.kind == "board":
         # Gumbel search still improves a policy on few simulations, so it spends the time on twice the games.
         chosen |= dict(

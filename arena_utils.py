@@ -18,6 +18,11 @@ FORMAT = "arena-selfplay"
 FORMAT_VERSION = 1
 ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER = "args.yaml", "state.pt", "state.previous.pt", "pool"
 
+KEPT = ".kept"  # an empty file beside a snapshot, which thinning then leaves on disk
+# What rebuilds NumPy's numbers and arrays.
+_NUMPY: list[Any] = [np.ndarray, np.dtype, np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
+_NUMPY += [type(np.dtype(code)) for code in np.typecodes["All"]]
+
 Snapshot = dict[str, Any]  # "weights" holds tensors; the rest is plain description
 
 
@@ -45,17 +50,30 @@ def write_whole(path: Path, data: bytes) -> None:
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
-        raise RunError(f"Cannot write {path}: {error.strerror}. Free some space or fix the permissions.") from None
+        cure = (
+            "Close any program that has it open, or fix the permissions"
+            if isinstance(error, PermissionError)
+            else "Free some space or fix the permissions"
+        )
+        raise RunError(f"Cannot write {path}: {error.strerror}. {cure}.") from None
 
 
 def save_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     torch.save({**contents, "format": FORMAT, "version": FORMAT_VERSION, "kind": kind}, buffer)
+    if kind == "state":  # which holds whatever a script keeps
+        buffer.seek(0)
+        with torch.serialization.safe_globals(_NUMPY):
+            if unreadable := torch.serialization.get_unsafe_globals_in_checkpoint(buffer):
+                raise RunError(
+                    f"The run cannot be saved with a {unreadable[0]} in it, since loading runs no code. In notes and "
+                    "kept parts, use tensors, arrays of numbers and plain values."
+                )
     write_whole(path, buffer.getvalue())
 
 
 def load_file(path: Path, kind: str, device: str = "cpu") -> dict[str, Any]:
-    """Read one of our files. Only tensors and plain values are accepted, so loading runs no code."""
+    """Read one of our files. Only tensors, arrays and plain values are accepted, so loading runs no code."""
     try:
         buffer = io.BytesIO(path.read_bytes())
     except OSError as error:
@@ -65,7 +83,8 @@ def load_file(path: Path, kind: str, device: str = "cpu") -> dict[str, Any]:
             if archive.testzip():  # torch.load does not look at the checksums
                 raise zipfile.BadZipFile
         buffer.seek(0)
-        contents = torch.load(buffer, map_location=device, weights_only=True)
+        with torch.serialization.safe_globals(_NUMPY):
+            contents = torch.load(buffer, map_location=device, weights_only=True)
     except Exception:
         raise DamagedFile(f"{path} is damaged, or is not an Arena self-play file.") from None
     if not isinstance(contents, dict) or contents.get("format") != FORMAT or type(contents.get("version")) is not int:
@@ -110,7 +129,7 @@ class SnapshotPool:
     """Every member's history: snapshots that never change, on disk, behind a bounded cache.
 
     A history longer than `max_snapshots` (0 for no limit) is thinned. Thinning only forgets a snapshot; its file goes
-    when `release` learns that no saved state names it.
+    when `release` learns that no saved state names it, unless `keep_snapshot` has marked it.
     """
 
     def __init__(
@@ -210,12 +229,12 @@ class SnapshotPool:
 
     def _thin(self, history: list[SnapshotId]) -> None:
         """Forget the snapshots whose loss leaves the smallest gaps."""
-        while self.max_snapshots and len(history) > self.max_snapshots:
-            in_use = self.in_use()
-            spare = [index for index in range(1, len(history) - 1) if history[index] not in in_use]
-            if not spare:
-                return
-            dropped = history.pop(min(spare, key=lambda i: history[i + 1].iteration - history[i - 1].iteration))
+        wanted = list(history)
+        while self.max_snapshots and len(wanted) > self.max_snapshots:
+            del wanted[min(range(1, len(wanted) - 1), key=lambda i: wanted[i + 1].iteration - wanted[i - 1].iteration)]
+        # One that is in use goes later. Dropping another in its place would leave only recent ones.
+        for dropped in sorted(set(history) - set(wanted) - self.in_use()) if len(wanted) < len(history) else ():
+            history.remove(dropped)
             if dropped in self._cache:
                 self.cached_bytes -= _bytes(self._cache.pop(dropped))
             self._forgotten.add(dropped)
@@ -230,8 +249,16 @@ class SnapshotPool:
 
     def _delete(self, snapshot_id: SnapshotId) -> None:
         self._forgotten.discard(snapshot_id)
-        if snapshot_id not in self.history(*snapshot_id[:2]):
-            (self.folder / snapshot_id.path).unlink(missing_ok=True)
+        path = self.folder / snapshot_id.path
+        if snapshot_id not in self.history(*snapshot_id[:2]) and not path.with_suffix(KEPT).exists():
+            path.unlink(missing_ok=True)
+
+
+def keep_snapshot(path: Path) -> None:
+    """Its name has been shown to someone, so its file must stay. Nothing thins a run that cannot be written to."""
+    if path.match(f"{POOL_FOLDER}/policy_*/member_*/iteration_*.pt"):
+        with contextlib.suppress(OSError):
+            path.with_suffix(KEPT).touch()
 
 
 def listed_snapshots(pool_state: dict[str, Any]) -> list[SnapshotId]:

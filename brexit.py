@@ -27,7 +27,7 @@ from torch import Tensor, nn
 
 from arena.checks import BrexitScript
 from arena.games import Games, GameSpec, game_seeds
-from arena.judge import write_csv
+from arena.judge import share_interval, write_csv
 from arena.nn import ILLEGAL, Agent, Design, make_optimizer, network_size
 from arena.play import NetworkPlayer, Player, duels, find, load_player, move_probabilities
 from arena.run import AUTO, CommonArgs, Run, launch, setting
@@ -263,24 +263,21 @@ def train(args: Args, run: Run) -> None:
         scores, _ = duels(apprentice.host, players, pairs, rounds, run.new_seed(), max_effort=limit)
         if not run.must_stop:  # or the match was cut short, and has no score
             scores = np.nan_to_num(scores, nan=0.5)  # a game that would not end is a draw
-            run.log("charts/winrate", scores.mean())
+            run.log_scores("charts/winrate", scores)
         run.advance(moves)
         apprentice.publish(apprentice.snapshot())
         apprentice.rate()
         played = args.games_per_generation + (rows[-1]["games"] if rows else 0)
-        row = {
-            "generation": run.iteration,
-            "games": played,
-            "timesteps": run.timesteps,
-            "winrate": float(scores.mean()),
-        }
+        row: dict[str, Any] = {"generation": run.iteration, "games": played, "timesteps": run.timesteps}
+        row |= share_interval(scores.mean(), scores.size).columns("winrate")
         rows.append(row | dict(zip(args.opponents, scores.mean((0, 2)).tolist(), strict=True)))
         write_csv(run.path / "winrates.csv", rows)
 
     if scored():
         last = scored()[-1]
         verdict = "It reached the target" if reached_target() else "It stopped"
-        run.summary.append(f"{verdict} after {last['games']:,} games, scoring {last['winrate']:.3f} without search.")
+        score = share_interval(last["winrate"], 2 * max(args.eval_games // 2, 1) * len(opponents))
+        run.summary.append(f"{verdict} after {last['games']:,} games, scoring {score:.3f} without search.")
     apprentice.rate(last=True)
 
 

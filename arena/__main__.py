@@ -20,7 +20,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     if argv is None and (__name__ == "__main__" or stops.is_the_program("arena")):
-        stops.own_the_process()
+        stops.own_the_process("arena")
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in COMMANDS:  # here, where a signal simply exits: torch's import does not survive an exception
         importlib.import_module(f"arena.tools.{name}")

@@ -48,6 +48,13 @@ def import_extra(module: str, packages: str, purpose: str) -> ModuleType:
         raise UserError(f"{purpose} needs a missing package ({error}). Install it: pip install {packages}") from None
 
 
+def ran_out_of_memory(error: BaseException) -> bool:
+    """By torch's words for the CPU and for any GPU, since this module does not import it."""
+    return isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("can't allocate memory", "out of memory")
+    )
+
+
 def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
     """Report a user's mistake (status 2), a failure (1) or a signal (128 and its number) without our traceback."""
 
@@ -67,7 +74,7 @@ def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
             except Exception as error:
                 if stops.requests.number:  # an import that a signal cuts short may raise anything
                     _exit_stopped()
-                if isinstance(error, MemoryError) or "can't allocate memory" in str(error):  # torch's words
+                if ran_out_of_memory(error):
                     _exit("Error: the memory ran out. Lower --num-envs or the network's size, or allow more.", 1)
                 if isinstance(error, OSError) and error.errno in _NO_ROOM:
                     _exit(f"Error: Cannot write {error.filename or 'a file'}: {error.strerror}. Free some space.", 1)

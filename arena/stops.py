@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 GRACE = 2.0  # seconds for an iteration to end by itself
 
 
@@ -44,18 +44,23 @@ requests = _Requests()
 
 def is_the_program(name: str) -> bool:
     """Whether the script of this name was started from a command line, and not imported by another program."""
-    name = name.replace("-", "_")
-    return Path(sys.argv[0]).stem.replace("-", "_") in (name, f"arena_{name}")
+    return _names(sys.argv[0], name)
+
+
+def _names(word: str, program: str) -> bool:
+    program = program.replace("-", "_")
+    return Path(word).stem.replace("-", "_") in (program, f"arena_{program}")
 
 
 def heed_signals(file: str) -> None:
     """For the top of a script: a signal during its slow imports then gives one line, and no traceback."""
     if is_the_program(Path(file).stem):
-        own_the_process()
+        own_the_process(Path(file).stem)
 
 
-def own_the_process() -> None:
-    if not (requests.in_child or requests.owns_process):
+def own_the_process(name: str) -> None:
+    """Only if the interpreter was started for that program. A notebook's `%run` sets `sys.argv` too."""
+    if any(_names(word, name) for word in sys.orig_argv) and not (requests.in_child or requests.owns_process):
         requests.owns_process = True
         atexit.register(end_descendants)  # the first to be registered, and so the last to run
         for number in _heeded():

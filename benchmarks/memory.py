@@ -13,7 +13,7 @@ import torch
 import tyro
 
 from arena.games import Host
-from arena.judge.ladder import self_play_returns
+from arena.judge.records import self_play
 from arena.play import duels, load_player
 from arena.play.loading import load_agents
 from arena.play.players import player_that
@@ -41,7 +41,7 @@ def own_return(run: Path, episodes: int = 500) -> float:
     """Per seat, with the run's policy in every seat, taking its argmax."""
     agents = load_agents(run)
     with Host(agents[0].spec, 100, 0) as host:
-        return float(self_play_returns(host, [player_that(agents, False)], episodes, 0, np.inf)[0][0])
+        return float(self_play(host, [player_that(agents, False)], episodes, 0, np.inf)[0].mean())
 
 
 def report(name: str, learner: str, results: list[tuple[float, float]]) -> None:

@@ -1,11 +1,13 @@
 """Do our rankings agree with referees from outside? `python -m benchmarks.ranking [NAME ...]`.
 
 For each game it trains a few runs, and prints Spearman's correlation with the referee: of `evaluate`'s ranking of
-snapshots from all runs, and of each run's own rating curve.
+snapshots from all runs, and of each run's own rating curve. Card games have no such referee, so there the curve of a
+three-minute run is set beside a long evaluation of its snapshots.
 """
 
 import contextlib
 import io
+import itertools
 import re
 import shlex
 import time
@@ -21,6 +23,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 from arena import load_policy
 from arena.judge.tables import read_csv
 from arena.tools import evaluate
+from arena_utils import load_file
 from benchmarks.common import ROOT, scores, train
 
 SOLVED = ROOT.parent / "shared/data/connect_four/pons_labelled.csv"  # Pascal Pons' positions, with their best moves
@@ -65,6 +68,7 @@ GAMES: dict[str, tuple[str, str, Callable[[Path], float]]] = {
     "kuhn": ("openspiel/kuhn_poker", "--total-timesteps 3e6", safety),
     "leduc": ("openspiel/leduc_poker", "--total-timesteps 5e6", safety),
 }
+CARD_GAMES = {"euchre": "openspiel/euchre", "president": f"{ROOT.parent}/shared/cases/president.py:President"}
 
 
 def curve(run: Path, tag: str) -> dict[int, float]:
@@ -72,9 +76,27 @@ def curve(run: Path, tag: str) -> dict[int, float]:
     return {event.step: value.simple_value for event in events for value in event.summary.value if value.tag == tag}
 
 
-def main(names: tuple[str, ...] = tuple(GAMES), /, out: Path = Path("runs/bench-ranking")) -> None:
+def beside_a_long_evaluation(run: Path, out: Path, games: int = 200) -> str:
+    """Each point of the curve is paired with the snapshot nearest to it, and those play one another."""
+    stored = {load_file(path, "snapshot")["timesteps"]: path.resolve() for path in run.glob("pool/*/*/*.pt")}
+    points = curve(run, "at_a_glance/1_best_rating")
+    ratings = {stored[min(stored, key=lambda steps: abs(steps - step))]: rating for step, rating in points.items()}
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluate.main([*map(str, ratings), "--games", str(games), "--out", str(out)])
+    rows = read_csv(out / "ratings.csv")
+    agreement = spearmanr([-int(row["rank"]) for row in rows], [ratings[Path(row["source"])] for row in rows])
+    share = list(curve(run, "charts/rating_time_share").values())[-1]
+    return f"{agreement.statistic:.2f} over {len(rows)} points; training waited {share:.1%} of its time for ratings"
+
+
+def main(names: tuple[str, ...] = (*GAMES, *CARD_GAMES), /, out: Path = Path("runs/bench-ranking")) -> None:
     torch.set_num_threads(1)
-    for name in names:
+    out = out.resolve()
+    for name, seed in itertools.product(filter(CARD_GAMES.get, names), SEEDS):
+        flags = f"--env-id {shlex.quote(CARD_GAMES[name])} --max-seconds 180 --seed {seed}"
+        train(run := out / f"{name}_{seed}", flags)
+        print(f"{name}, seed {seed}: {beside_a_long_evaluation(run, run / 'long')}")
+    for name in filter(GAMES.get, names):
         env_id, flags, referee = GAMES[name]
         truth: dict[Path, float] = {}
         chosen: list[Path] = []

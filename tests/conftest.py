@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.environ.get("PYTHONPATH")]))
+os.environ["XDG_STATE_HOME"] = (STATE := tempfile.TemporaryDirectory()).name  # which remembers the games trained on
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile the project again
 torch.set_num_threads(1)
 

@@ -1,6 +1,7 @@
 """The dashboard, in a browser and without one."""
 
 import io
+import json
 import shlex
 import shutil
 import sys
@@ -11,6 +12,7 @@ from test_conventions import written
 from test_tools import arena
 
 from arena.judge import plots
+from arena.tools._results import SWEEP_MARK
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -28,7 +30,7 @@ def test_in_a_browser_it_opens_on_an_answer_and_keeps_up_with_the_run(tmp_path, 
     (tmp_path / "foreign/ratings.csv").write_text("film,stars\nUp,5\n")
     with serving("dashboard", tmp_path) as address:
         page.goto(address)
-        page.get_by_text("Best so far: pool/policy_0").wait_for()
+        page.get_by_text("The run's player, after 6,144 timesteps").wait_for()
         page.get_by_text("foreign/ratings.csv is damaged").wait_for()
         run_as_shown(page.locator("code", has_text="arena evaluate").inner_text(), "--games 10 --snapshots 8")
 
@@ -44,6 +46,56 @@ def test_in_a_browser_it_opens_on_an_answer_and_keeps_up_with_the_run(tmp_path, 
         page.get_by_text("$a$ <b>*run* was judged at 6,144 timesteps, and now has 6,656.").wait_for()
         page.get_by_test_id("stImage").wait_for()
         assert not page.locator("b, em").count()
+
+
+@pytest.mark.slow
+def test_in_a_browser_every_run_can_be_told_apart_and_a_reload_keeps_the_place(tmp_path, small_run, page):
+    sweep = tmp_path / "runs/Benchmark-2T1P-Discrete"
+    name = "Benchmark-2T1P-Discrete/iterations_per_reload=10,num_learning_policies=all,size_population={}"
+    for members in (1, 3):
+        shutil.copytree(small_run, sweep / name.format(members))
+    (sweep / SWEEP_MARK).write_text("grid.yaml")
+    (tmp_path / "runs/args.yaml").write_text("of: another program\n")
+    (tmp_path / "runs/linked").symlink_to(shutil.copytree(small_run, tmp_path / "elsewhere"))
+    with serving("dashboard", tmp_path / "runs") as address:
+        page.goto(address)
+        page.get_by_role("combobox").click()
+        (options := page.get_by_role("option")).nth(3).wait_for()
+        shown = options.all_inner_texts()
+        assert [text[-6:] for text in shown] == ["screte", "tion=1", "tion=3", "linked"]
+        cut_off = (
+            "option => [option, ...option.querySelectorAll('*')].some(one => one.scrollWidth > one.clientWidth + 1)"
+        )
+        assert not any(option.evaluate(cut_off) for option in options.all())
+        options.first.click()
+        page.locator("code", has_text="sweep grid.yaml").wait_for()  # a sweep without a report
+
+        page.get_by_role("combobox").click()
+        options.nth(1).click()
+        page.get_by_text("Ratings over time").click()
+        page.get_by_text("Bands are 95% intervals.").wait_for()
+        page.reload()
+        page.get_by_text("Bands are 95% intervals.").wait_for()
+        page.get_by_text(str(sweep / name.format(1)), exact=True).wait_for()
+
+
+@pytest.mark.slow
+def test_in_a_browser_poker_shows_its_measure_first_and_an_unfinished_result_says_so(tmp_path, page):
+    run = train(tmp_path / "poker", "--env-id openspiel/kuhn_poker --total-iterations 8")
+    arena("evaluate", run, "--snapshots 3 --out", out := tmp_path / "results")
+    conditions = json.loads((out / "conditions.json").read_text())
+    conditions["results"]["round_robin"]["finished"] = False
+    (out / "conditions.json").write_text(json.dumps(conditions))
+    resume(run, "--total-iterations 10")
+    with serving("dashboard", out) as address:
+        page.goto(f"{address}?view=Win+rates")
+        page.get_by_text("Played on openspiel/kuhn_poker").wait_for()
+        page.get_by_text("so it is incomplete").wait_for()
+        page.get_by_text("poker was judged at 2,048 timesteps, and now has 2,560.").wait_for()
+        page.get_by_test_id("stDataFrame").scroll_into_view_if_needed()
+        (headers := page.locator("th")).nth(1).wait_for(state="attached")
+        assert headers.all_text_contents()[:2] == ["player", "exploitability"]
+        assert "nash_weight" not in headers.all_text_contents()  # of scores, where the heat map is of returns
 
 
 def test_each_offered_command_fills_its_view_and_numbers_are_numbers(tmp_path, monkeypatch):

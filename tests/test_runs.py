@@ -202,7 +202,9 @@ def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
     monkeypatch.setattr(ladder, "_rung", lambda index: UctPlayer(budgets[index - 1]))
     for budget in budgets:
         monkeypatch.setattr("arena.judge.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
-        ratings.append(ladder.rate("a", agents, ladder.cost, {}))
+        ladder.rate("a", agents, ladder.cost, 10 * budget**2)
+        ladder.lead("a", agents, ladder.cost, {})
+        ratings.append(ladder.ratings["a"])
     assert ratings[0] > 350 and np.diff(ratings).min() > 100
     assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
 

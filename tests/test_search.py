@@ -185,8 +185,7 @@ def test_a_value_target_blends_later_searches_and_stops_at_an_exploring_move(mon
 
 
 def test_the_gate_leaves_out_starts_that_decide_the_game():
-    assert alphazero.gate_score(np.array([[1, 0], [0, 1], [1, 1], [0.5, 0]])) == 2.5 / 4
-    assert alphazero.gate_score(np.array([[1, 0]])) == 0.5
+    assert alphazero.telling_scores(np.array([[1, 0], [0, 1], [1, 1], [0.5, 0]])).tolist() == [[1, 1], [0.5, 0]]
 
 
 @pytest.mark.parametrize("slots", [3, 100_000])

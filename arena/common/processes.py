@@ -4,12 +4,14 @@ import contextlib
 import math
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
 from multiprocessing import resource_tracker
+from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +20,7 @@ from typing import Any
 import psutil
 
 from arena import stops, streams
+from arena.common import user_code
 from arena.common.quotas import cpu_quota
 
 CONTEXT = multiprocessing.get_context("spawn")
@@ -32,7 +35,12 @@ def usable_cores() -> int:
 
 def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: bool = False) -> BaseProcess:
     """`with_script` is for a child that needs something defined in the running script."""
-    process = CONTEXT.Process(target=_run, args=(target, arguments), name=name, daemon=True)
+    process = CONTEXT.Process(
+        target=_run,
+        args=(target, arguments, None if with_script else user_code.of_the_program()),
+        name=name,
+        daemon=True,
+    )
     main = sys.modules["__main__"]
     if not with_script:
         sys.modules["__main__"] = ModuleType("__main__")  # or the child would import the script, and torch with it
@@ -59,10 +67,18 @@ def stop(processes: list[BaseProcess], grace: float = 2.0) -> None:
     _kill(descendants)
 
 
+def ready(lines: list[Any], seconds: float) -> list[Any]:
+    """The pipes that have a message. On Windows, Ctrl-C ends the wait with an error, once our handler has noted it."""
+    try:
+        return wait(lines, seconds)
+    except InterruptedError:
+        return []
+
+
 def answers(line: Any, seconds: float = math.inf) -> bool:
     """Whether a message comes down a pipe within so many seconds. A request to stop is heeded meanwhile."""
     give_up = time.monotonic() + seconds
-    while not line.poll(min(seconds, 0.25)):
+    while not ready([line], min(seconds, 0.25)):
         stops.check()
         if time.monotonic() > give_up:
             return False
@@ -75,8 +91,10 @@ def cause_of_death(process: BaseProcess) -> str:
     return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
 
 
-def _run(target: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def _run(target: Callable[..., None], arguments: tuple[Any, ...], definitions: bytes | None) -> None:
     stops.become_a_child()
+    if definitions:
+        vars(sys.modules["__main__"]).update(pickle.loads(definitions))
     multiprocessing.current_process().daemon = False  # a daemon may have no children
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:

@@ -4,6 +4,7 @@ import ast
 import importlib
 import importlib.util
 import os
+import pickle
 import sys
 import traceback
 import zlib
@@ -13,12 +14,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from arena.errors import GameError, UserError, _GameExited, did_you_mean
 
 IN_A_PACKAGE = (
     "\nInstall what is missing. If it is your own, run from the folder that holds your package, "
     "and write package.module:NAME in place of the file's path."
 )
+_from_the_program: dict[str, Any] = {}
 
 
 def is_user_code(name: str) -> bool:
@@ -38,7 +42,17 @@ def load_object(name: str) -> Any:
     module = load_module(source)
     if not hasattr(module, attribute):
         raise UserError(f"{source} defines no {attribute!r}.{did_you_mean(attribute, dir(module))}")
+    if source == "__main__":
+        _from_the_program[attribute] = getattr(module, attribute)
     return getattr(module, attribute)
+
+
+def of_the_program() -> bytes | None:
+    """What has been named as `__main__:NAME`, by value: a child process cannot import a notebook."""
+    try:
+        return cloudpickle.dumps(_from_the_program) if _from_the_program else None
+    except (TypeError, pickle.PicklingError) as error:
+        raise UserError(f"What __main__ defines cannot go to another process ({error}). Put it in a file.") from None
 
 
 def load_module(source: str) -> ModuleType:

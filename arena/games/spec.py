@@ -63,6 +63,8 @@ class GameSpec:
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
+    disproved: list[str] = field(default_factory=list)  # traits against which play has found a secret
+    fingerprint: str = ""  # of its source, where that is known
     step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning
 
     def __post_init__(self) -> None:
@@ -145,7 +147,7 @@ class GameSpec:
 
     @property
     def may_show_all(self) -> bool:
-        """Whether a player may see the whole game drawn. A shuffled deck overrules a declaration."""
+        """Whether a player may see the whole game. A secret that play has found overrules a declaration."""
         return self.perfect_information and self.fair_copies is not False
 
     @property
@@ -162,6 +164,14 @@ class GameSpec:
         return "; ".join(
             f"{name} {ours[name]!s:.200}, not {theirs[name]!s:.200}" for name in ours if ours[name] != theirs[name]
         )
+
+    def other_rules(self, other: "GameSpec") -> str:
+        """How the rules that a player of this game learnt differ from the other's, in words; empty if they do not."""
+        if self.env_kwargs != other.env_kwargs:
+            return f"--env-kwargs {self.env_kwargs}, not {other.env_kwargs}"
+        if self.fingerprint and other.fingerprint and self.fingerprint != other.fingerprint:
+            return f"other source code (fingerprint {self.fingerprint}, not {other.fingerprint})"
+        return ""
 
     def encoded_like(self, other: "GameSpec") -> "GameSpec":
         """This game with the preprocessing and scales that a player of `other` learnt with, if their spaces agree."""

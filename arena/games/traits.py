@@ -25,6 +25,8 @@ TITLES = {
 }
 UNSEEN = "moves are not seen"
 ONE_REWARD = "each entry of its Tuple spaces is taken for a seat, but with one reward for all, play cannot tell"
+BY_FLAG = "a flag says so"
+OPENNESS = "perfect_information", "moves_seen", "fair_copies"  # if wrongly true, a player is shown a secret
 OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
 
 
@@ -57,6 +59,7 @@ class Verdict(NamedTuple):
     value: Any
     why: str
     sure: bool = True  # if not, it is the safer guess, and a run says so
+    disproves: bool = False  # play has found a secret, which no declaration can talk away
 
 
 def overrides_in(args: TraitArgs) -> dict[str, Any]:
@@ -67,6 +70,11 @@ def traits_of(spec: GameSpec) -> dict[str, Any]:
     """Its traits as declarations. It has been accepted once, so it is not suspected of playing several sides again."""
     traits = {name: value for name in TITLES if (value := getattr(spec, name)) is not None}
     return traits | {"single_player": spec.num_seats == 1}
+
+
+def flagged(spec: GameSpec) -> dict[str, Any]:
+    """The traits that flags gave it."""
+    return {name: getattr(spec, name) for name in OVERRIDES if spec.evidence.get(name, "").endswith(BY_FLAG)}
 
 
 def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Verdict]:
@@ -93,6 +101,7 @@ def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, 
 def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
     values = {name: verdict.value for name, verdict in verdicts.items()}
     spec = replace(spec, **values, evidence=spec.evidence | {name: verdict.why for name, verdict in verdicts.items()})
+    spec.disproved = sorted({*spec.disproved, *(name for name, verdict in verdicts.items() if verdict.disproves)})
     if spec.competitive and not any(spec.teams):
         if spec.num_seats == 1:
             raise UserError("--competitive needs at least two teams, but the game has one seat.")
@@ -104,15 +113,10 @@ def in_a_line(spec: GameSpec) -> str:
     if spec.num_seats == 1:
         return "Game: one seat."
     sides = f"{teams_in_words(spec)} compete" if spec.competitive else f"{spec.num_seats} seats that do not compete"
-    if hides_only_choices(spec):
+    if not spec.turn_based and spec.evidence.get("perfect_information", "").endswith(UNSEEN):  # and for no other cause
         return f"Game: {sides}; they move at once, so each chooses without seeing the others' choices."
     hidden = "nothing is hidden" if spec.perfect_information else "something may be hidden"
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
-
-
-def hides_only_choices(spec: GameSpec) -> bool:
-    """Whether the one reason known for its imperfect information is that moves are made at once."""
-    return not spec.turn_based and spec.num_seats > 1 and spec.evidence.get("perfect_information", "").endswith(UNSEEN)
 
 
 def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "mask")) -> list[str]:
@@ -134,7 +138,8 @@ def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "mask
         if name == "stakes_vary" and value:
             verdict += " (players are judged by mean return, not by wins)"
         why = spec.evidence.get(name, "as it was saved")
-        lines.append(f"{title}: {verdict}; {why}. [--{name.replace('_', '-')}, metadata['{name}']]")
+        override = f" [--{name.replace('_', '-')}, metadata['{name}']]"
+        lines.append(f"{title}: {verdict}; {why}." + override * (name not in spec.disproved))
     if spec.forgets is not None and "forgets" in only:
         verdict = "yes" if spec.forgets else "no"
         lines.append(f"The observation forgets: {verdict}; {spec.evidence['forgets']}. [--memory, metadata['forgets']]")

@@ -7,11 +7,10 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Host, Where
-from arena.judge.measure import Measure
+from arena.judge.measure import FEW_CHOICES, Measure
 from arena.judge.records import Record, meet
 from arena.play.players import Player, RandomPlayer
 
-MOST_HABITS = 6
 TELLING = 8  # games both won and lost against an anchor, after which its rating is fixed
 MOST_ROUNDS = 200
 
@@ -32,7 +31,7 @@ class Habit:
 def simple_players(spec: GameSpec, seed: int) -> dict[str, Player]:
     """Random play, and where a mixed strategy matters, the habits that punish a lopsided one."""
     players: dict[str, Player] = {"random": RandomPlayer(seed)}
-    if Measure.of(spec).worst_case and spec.layout.discrete and spec.layout.choices <= MOST_HABITS:
+    if Measure.of(spec).worst_case and spec.layout.discrete and spec.layout.choices <= FEW_CHOICES:
         players |= {f"always {action}": Habit(action) for action in range(spec.layout.choices)}
     return players
 
@@ -87,7 +86,7 @@ class SearchAnchors:
                 self.purses[place] %= cost
                 players = [player, UctPlayer(simulations, seed)]
                 (record,), _ = meet(self.host, players, [(0, 1)], max(rounds, 1), seed, deadline=deadline)
-                if record.games == 2 * max(rounds, 1):  # or the games that finished are the short ones
+                if record.games >= 2 * max(rounds, 1):  # or the games that finished are the short ones
                     records[simulations] = record
         return records
 

@@ -8,12 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from arena.games import GameSpec
-from arena.judge.ratings import performance
+from arena.games.spec import LONGEST_BLUFF
+from arena.judge.ratings import ELO, performance
 from arena.judge.records import Record
-from arena.judge.statistics import t_bound, wilson
+from arena.judge.statistics import FEWEST_GAMES, Estimate, share_interval, t_bound
 from arena.play.matches import match_opening
 
 T = TypeVar("T")
+FEW_CHOICES = 6  # as in betting, where always making one of them is a strategy
+MATERIAL = 0.01  # of a stake: the least exact difference that counts
 WORDS = {
     "elo": "Elo",
     "score": "score",
@@ -31,17 +34,19 @@ class Measure:
     unit: str = "score"  # of a match: a score, a draw being half, or where stakes vary a return
     stake: float = 1.0  # what a win is usually worth
     worst_case: bool = False  # what earns most from weak play is easily exploited, so the worst rival counts
+    together: bool = False  # nobody competes, so a match's result is the return itself
     repeats_count: bool = False  # from a game's real start, a repeat shows what always happens
 
     @classmethod
     def of(cls, spec: GameSpec, solved: bool = False) -> "Measure":
         """`solved` says that the players' exact exploitability can be had."""
         unit = "return" if spec.stakes_vary or not spec.competitive else "score"
-        worst_case = bool(spec.competitive and spec.stakes_vary and not spec.perfect_information)
+        is_a_bet = spec.layout.choices <= FEW_CHOICES or spec.typical_length <= LONGEST_BLUFF
+        worst_case = bool(spec.competitive and spec.stakes_vary and not spec.perfect_information and is_a_bet)
         name = "worst_return" if worst_case else "return" if unit == "return" else "elo"
         if solved and not spec.perfect_information:
             name = "exploitability"
-        return cls(name, unit, spec.stake, worst_case, not match_opening(spec)[1])
+        return cls(name, unit, spec.stake, worst_case, not spec.competitive, not match_opening(spec)[1])
 
     @property
     def words(self) -> str:
@@ -65,10 +70,10 @@ class Measure:
 
     def clearly_better(self, exploitability: Any, other: Any) -> Any:
         """Whether the gap between two exact figures is large enough to matter."""
-        return exploitability < 0.8 * other - 0.01 * self.stake
+        return exploitability < 0.8 * other - MATERIAL * self.stake
 
     def result(self, record: Record) -> float:
-        return record.gain if self.in_returns else record.score
+        return record.earned if self.together else record.gain if self.in_returns else record.score
 
     def cautious(self, record: Record) -> float:
         return record.gain if self.in_returns else record.cautious_score()
@@ -81,23 +86,37 @@ class Measure:
         """With 0.5 as even, and 1 as a usual win in every game."""
         return 0.5 + results / (2 * self.stake) if self.in_returns else results
 
-    def interval(self, record: Record, games: float | None = None, level: float = 0.975) -> tuple[float, float]:
-        """By default at 95%, from the games that were not repeats."""
+    def estimate(self, record: Record, games: float | None = None, level: float = 0.975) -> Estimate:
+        """A match's result, by default with a 95% interval from the games that were not repeats."""
+        result = self.result(record)
+        if record.exact:
+            return Estimate(result, result, result)
         if not (games := record.evidence if games is None else games):
-            return np.nan, np.nan
-        if self.in_returns:
-            error = t_bound(games, level) * record.spread / games**0.5
-            return record.gain - error, record.gain + error
-        low, high = wilson(record.score, games, NormalDist().inv_cdf(level))
-        return float(low), float(high)
+            return Estimate(result, np.nan, np.nan)
+        if not self.in_returns:
+            return share_interval(result, games, NormalDist().inv_cdf(level))
+        spread = record.earned_spread if self.together else record.spread
+        error = t_bound(min(games, record.deals), level) * spread / games**0.5
+        return Estimate(result, result - error, result + error)
+
+    def is_thin(self, record: Record) -> bool:
+        return not record.exact and (record.games if self.repeats_count else record.evidence) < FEWEST_GAMES
 
     def verdict(self, record: Record, tests: int = 1) -> int:
         """1 for a clear lead, -1 for a clear loss, else 0. One of so many `tests` needs that much more evidence."""
-        low, high = self.interval(record, record.games if self.repeats_count else None, 1 - 0.025 / tests)
-        return int(low > self.even) - int(high < self.even)
+        if record.exact and abs(self.as_score(self.result(record)) - 0.5) < MATERIAL / 2:
+            return 0
+        return self.estimate(record, record.games if self.repeats_count else None, 1 - 0.025 / tests).side_of(self.even)
 
     def rating(self, rivals: np.ndarray, results: np.ndarray, games: np.ndarray) -> float:
         """The rating that explains these results against rivals of those ratings."""
         if not self.in_returns:
             return performance(rivals, results, games)
         return float((rivals + results).min() if self.worst_case else np.average(rivals + results, weights=games))
+
+    def rating_error(self, rivals: np.ndarray, results: np.ndarray, games: np.ndarray, spread: float) -> float:
+        """That rating's standard error, where a game's return has this spread. The rivals' ratings are given."""
+        if self.in_returns:
+            return spread / (games[(rivals + results).argmin()] if self.worst_case else games.sum()) ** 0.5
+        expected = 1 / (1 + np.exp((rivals - self.rating(rivals, results, games)) / ELO))
+        return ELO / float((games + games / games.sum()) @ (expected * (1 - expected))) ** 0.5

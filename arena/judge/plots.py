@@ -4,23 +4,21 @@ import io
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-
-from arena_utils import write_whole
+from matplotlib.ticker import EngFormatter
 
 matplotlib.rcParams["text.parse_math"] = False  # names are the user's text, dollar signs and all
-BLUE, ORANGE, GREY = "#2166ac", "#d95f02", "#999999"
+BLUE, GREY = "#2166ac", "#999999"
 
 
-def save(figure: Figure, path: Path) -> None:
+def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110)
-    write_whole(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def _axes(width: float, height: float, **labels: str) -> tuple[Figure, Any]:
@@ -56,32 +54,49 @@ def colour_of(name: str) -> str | None:
     return f"C{(int(found[2]) + 5 * int(found[1])) % 10}" if found else None
 
 
+def in_short(number: float) -> str:
+    """As 1.25M or 82k."""
+    return EngFormatter(sep="")(float(f"{number:.3g}"))
+
+
 def heat_map(
-    names: Sequence[str], scores: np.ndarray, nash: np.ndarray | None = None, returns: bool = False, note: str = ""
+    names: Sequence[str], table: np.ndarray, returns: bool = False, nash: np.ndarray | None = None, axis: str = ""
 ) -> Figure:
-    """Each row's score (or return) against each column. Players in the Nash support are marked with their weight."""
-    side = min(3.5 + 0.3 * len(names), 16)
-    figure, axes = _axes(side + 2, side, title=f"Row's {'mean return' if returns else 'score'} against column{note}")
-    style: dict[str, Any] = {"cmap": "viridis"} if returns else {"cmap": "RdBu", "vmin": 0, "vmax": 1}
-    if returns and np.allclose(scores, -scores.T, equal_nan=True):  # one's gain is the other's loss
-        reach = np.abs(np.nan_to_num(scores)).max() or 1
-        style = {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
-    figure.colorbar(image := axes.imshow(scores, **style), shrink=0.7)
-    labels = shortened(names)
-    weights = np.zeros(len(names)) if nash is None else nash
-    rows = [f"{n}  ★ {w:.2f}" if w > 0.005 else n for n, w in zip(labels, weights, strict=True)]
-    axes.set_xticks(range(len(names)), labels, rotation=60, ha="right", fontsize=8)
-    axes.set_yticks(range(len(names)), rows, fontsize=8)
-    if nash is not None:
-        axes.set_xlabel("★ weight in the Nash equilibrium", fontsize=8)
-    for (row, column), score in np.ndenumerate(scores if len(names) <= 24 else np.zeros((0, 0))):
-        if not np.isnan(score):
-            colour = ink_on(image.cmap(image.norm(score)))
-            text = (
-                f"{round(score, 2) if abs(score) < 1 else score:.3g}" if returns else f"{score:.2f}".removeprefix("0")
-            )
-            axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour)
+    """Each row's score (or return) against each column, from [row, column, (value, low, high)].
+
+    `nash` is [player, (weight, low, high)], and stars those who are surely in the equilibrium.
+    """
+    labels, values, margins = shortened(names), table[..., 0], (table[..., 2] - table[..., 1]) / 2
+    opposed = not returns or np.allclose(values, -values.T, equal_nan=True)  # one's gain is the other's loss
+    even, exact = 0.0 if returns else 0.5, not np.nan_to_num(margins, nan=0).any() and not np.isnan(margins).all()
+    title = f"Row's {'return' if returns else 'score'} {'against' if opposed else 'with'} column"
+    title += ", exactly" if exact else " (± 95%)" + "\nwhite: no clear difference" * opposed
+    side, border = min(1.6 + 0.5 * max(len(names), 5), 14), 0.075 * max(map(len, labels))
+    figure, axes = _axes(side + border - 0.3, side + 0.8 * border - 0.3, title=title, xlabel=axis)
+    reach = np.abs(np.nan_to_num(values)).max() or 1 if returns else 0.5
+    style = {"cmap": "RdBu", "vmin": even - reach, "vmax": even + reach} if opposed else {"cmap": "viridis"}
+    unclear = opposed & (table[..., 1] <= even) & (table[..., 2] >= even)
+    image = axes.imshow(np.where(unclear, even, values), **style)
+    starred = np.zeros(len(names), bool) if nash is None else nash[:, 1] > 0.005
+    if starred.any():
+        axes.set_xlabel("★ surely in the Nash equilibrium")
+    axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), [label + " ★" * int(star) for label, star in zip(labels, starred, strict=True)])
+    for cell, value in np.ndenumerate(values if len(names) <= 24 else np.zeros((0, 0))):
+        if not np.isnan(value):
+            ink = {"color": ink_on(image.cmap(image.norm(image.get_array()[cell]))), "ha": "center"}
+            axes.text(cell[1], cell[0], _briefly(value), va="center" if exact else "bottom", fontsize=10, **ink)
+            if not exact:
+                margin = "± ?" if np.isnan(margins[cell]) else f"±{_briefly(margins[cell])}"
+                axes.text(cell[1], cell[0] + 0.06, margin, va="top", fontsize=9, **ink)
+    if len(names) > 24:
+        figure.colorbar(image, shrink=0.7)
     return figure
+
+
+def _briefly(value: float) -> str:
+    text = f"{value:.2f}" if abs(value) < 1 else f"{value:.3g}"
+    return re.sub(r"^(-?)0\.", r"\1.", text).replace("-.00", ".00")
 
 
 def ink_on(background: Sequence[float]) -> str:
@@ -112,21 +127,19 @@ def family_tree(lineage: Sequence[Mapping[str, Any]]) -> Figure:
     return figure
 
 
-def intervals(names: Sequence[str], series: Mapping[str, np.ndarray], label: str) -> Figure:
-    """A dot and an interval for each name. Each series is [name, (value, low, high)]."""
-    figure, axes = _axes(9, 1.4 + 0.4 * len(names), xlabel=label)
-    for index, (title, (value, low, high)) in enumerate((title, rows.T) for title, rows in series.items()):
-        errors = np.nan_to_num([value - low, high - value]).clip(0)
-        places = np.arange(len(names)) + 0.2 * (index - (len(series) - 1) / 2)
-        axes.errorbar(value, places, xerr=errors, fmt="o", label=title, color=(BLUE, ORANGE)[index % 2])
-        for row, name in enumerate(names if len(series) == 1 else ()):
-            if colour := colour_of(name):
-                axes.errorbar(value[row], places[row], xerr=errors[:, row, None], fmt="o", color=colour)
-    axes.set_yticks(range(len(names)), shortened(names, 80), fontsize=8)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.grid(axis="x", alpha=0.3)
-    if len(series) > 1:
-        figure.legend(loc="outside upper right", ncols=len(series))
+def intervals(charts: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
+    """For each measure a chart, with a dot and an interval for each name's (value, low, high)."""
+    heights = [1.2 + 0.4 * len(rows) for rows in charts.values()]
+    figure = Figure(figsize=(9, sum(heights)), layout="constrained")
+    every_axes = figure.subplots(len(charts), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (measure, rows) in zip(every_axes, charts.items(), strict=True):
+        for place, (name, (value, low, high)) in enumerate(rows.items()):
+            errors = np.nan_to_num([[value - low], [high - value]]).clip(0)
+            axes.errorbar(value, place, xerr=errors, fmt="o", color=colour_of(name) or BLUE)
+        axes.set(xlabel=measure, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), shortened(list(rows), 80), fontsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="x", alpha=0.3)
     return figure
 
 
@@ -151,8 +164,9 @@ def curves(
     return figure
 
 
-def panels(charts: Mapping[str, Mapping[str, np.ndarray]], xlabel: str, title: str) -> Figure:
-    """A chart for each measure, of lines that are [point, (x, y, low, high)]. A name has one colour in all."""
+def panels(charts: Mapping[str, Mapping[str, Sequence[np.ndarray]]], xlabel: str, title: str) -> Figure:
+    """A chart for each measure. A name has one colour in all, and lines of [point, (x, y, low, high)]: the first is
+    drawn with its band, and any others faintly."""
     names = list(dict.fromkeys(name for lines in charts.values() for name in lines))
     figure = Figure(figsize=(9, 0.8 + 3.2 * len(charts) + 0.2 * len(names)), layout="constrained")
     figure.suptitle(title, fontsize=10)
@@ -161,22 +175,27 @@ def panels(charts: Mapping[str, Mapping[str, np.ndarray]], xlabel: str, title: s
         axes.set(xlabel=xlabel, ylabel=measure.replace("_", " "))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
-        for name, (x, y, low, high) in ((name, points.T) for name, points in lines.items()):
+        for name, (main, *others) in lines.items():
             colour, dashes = f"C{names.index(name) % 10}", ("-", "--", ":")[names.index(name) // 10 % 3]
-            (drawn[name],) = axes.plot(x, y, dashes, color=colour, marker="o", markersize=3)
-            axes.fill_between(x, low, high, color=colour, alpha=0.15)
+            (drawn[name],) = axes.plot(*main.T[:2], dashes, color=colour, marker="o", markersize=3)
+            axes.fill_between(*main.T[[0, 2, 3]], color=colour, alpha=0.15, linewidth=0)
+            for other in others:
+                axes.plot(*other.T[:2], dashes, color=colour, alpha=0.45, linewidth=0.7)
     labels = [f" {label}" for label in shortened(names, 100)]
     figure.legend([drawn[name] for name in names], labels, loc="outside lower center", fontsize=8)
     return figure
 
 
-def members(ratings: Mapping[tuple[int, int], Mapping[int, float]]) -> Figure:
-    """Each member's rating by iteration, in print that can be read on a small card."""
-    figure, axes = _axes(5, 3, xlabel="iteration", ylabel="rating, or mean return")
-    for (policy, member), curve in sorted(ratings.items()):
-        name = f"p{policy}/member_{member}"
-        axes.plot(list(curve), list(curve.values()), label=f"{name}: {curve[max(curve)]:.4g}", color=colour_of(name))
-    axes.legend(handles=sorted(axes.lines, key=lambda line: -line.get_ydata()[-1])[:6], title="best first")
+def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str) -> Figure:
+    """The leading members' (value, low, high) by timestep, in print that can be read on a small card."""
+    figure, axes = _axes(4.4, 3.3, xlabel="timesteps", ylabel=f"{unit}, with 95% band")
+    for name in sorted(ratings, key=lambda name: -ratings[name][max(ratings[name])][0])[:6]:
+        steps, (value, low, high) = list(ratings[name]), np.array(list(ratings[name].values())).T
+        (line,) = axes.plot(steps, value, marker=".", label=name.removeprefix("policy_0/"), color=colour_of(name))
+        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+    axes.legend()
     return figure
 
 

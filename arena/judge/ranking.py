@@ -1,37 +1,61 @@
 """Putting a tournament's players in order, by what their game pays."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from arena.games import Host
 from arena.judge.anchors import simple_players
-from arena.judge.exploitability import small_tree_of
 from arena.judge.measure import Measure
 from arena.judge.ratings import nash_average
 from arena.judge.records import Record, meet
-from arena.judge.tournament import Tournament, chance_of_leading, rate
+from arena.judge.statistics import Estimate
+from arena.judge.tournament import Tournament, chance_of_leading, rate, with_bounds
+from arena.play.players import has_probabilities
 
-RESAMPLES = 1000
+RESAMPLES, NASH_RESAMPLES = 1000, 80
+CLEAR_LEAD = 0.975  # the share of resamples in which a player must come first to be called the best
 
 
 def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Measure, list[dict[str, Any]]]:
     """A row for each player, best first, with its Elo, the figures that are made from returns, and any exact one."""
-    knowable = all(entry.agents or entry.source == "random" for entry in held.entries)
-    decisions = small_tree_of(host.spec) if knowable else None
-    measure, rows, columns = Measure.of(host.spec, solved=bool(decisions)), rate(held, seed, deadline - 1), {}
+    decisions = held.decisions if all(has_probabilities(entry.player) for entry in held.entries) else None
+    measure, columns = Measure.of(host.spec, solved=bool(decisions)), rate(held, seed, deadline - 1)
     if measure.in_returns:
-        extra = _against_simple_players(host, held, seed, deadline) if measure.worst_case else [[]] * len(rows)
-        columns = _from_returns(held, extra, "worst_return" if measure.worst_case else "return", seed)
+        extra = _against_simple_players(host, held, seed, deadline) if measure.worst_case else [[]] * len(held.entries)
+        columns |= _from_returns(held, extra, "worst_return" if measure.worst_case else "return", seed)
     if measure.exact and decisions:
         exact = np.array([decisions.exploitability(entry.player) for entry in held.entries])
         columns |= {measure.name: exact, "chance_best": chance_of_leading(-exact[None])}
-    rows = [
-        {"order": index} | row | {name: float(column[index]) for name, column in columns.items()}
-        for index, row in enumerate(rows)
+    rows: list[dict[str, Any]] = [
+        {"order": index, "player": entry.name}
+        | {name: float(column[index]) for name, column in columns.items()}
+        | {"timesteps": entry.timesteps if entry.line else None, "history": entry.line, "source": entry.place}
+        for index, entry in enumerate(held.entries)
     ]
     rows = measure.best_first(rows, lambda row: row[measure.name])
     return measure, [row | {"rank": place, "ranked_by": measure.name} for place, row in enumerate(rows, 1)]
+
+
+def estimate_in(row: Mapping[str, Any], name: str) -> Estimate:
+    """A figure in a row of results, as made or as read from a file. One that is exact has no columns of bounds."""
+    unknown = row[name] if name == "exploitability" else ""
+    cells = row[name], row.get(f"{name}_low", unknown), row.get(f"{name}_high", unknown)
+    return Estimate(*(np.nan if cell == "" else float(cell) for cell in cells))
+
+
+def best_in_words(ranked: Sequence[Mapping[str, Any]], sources: Mapping[str, str] | None = None) -> str:
+    """From the rows of `rank`, as made or as read. `sources` has what to call a player."""
+    first, measure = ranked[0], Measure(ranked[0].get("ranked_by", "elo"))
+    name, chance = (sources or {}).get(first["player"], first["player"]), float(first.get("chance_best", 0))
+    figure = f"{estimate_in(first, measure.name):{'.0f' if measure.name == 'elo' else '.4g'}}"
+    sure = f", and it comes first in {chance:.0%} of resamples of the games" * (
+        "chance_best" in first and not measure.exact
+    )
+    if chance >= CLEAR_LEAD:
+        return f"Best by {measure.words}: {name}\nIts figure is {figure}{sure}."
+    return f"No clear lead by {measure.words}. The highest placed is {name}\nIts figure is {figure}{sure}."
 
 
 def clear_wins(measure: Measure, held: Tournament) -> np.ndarray:
@@ -58,7 +82,7 @@ def _from_returns(held: Tournament, extra: list[list[Record]], by: str, seed: in
     gains = np.full((1 + RESAMPLES, count, count + len(extra[0])), np.nan)
 
     def resampled(record: Record) -> np.ndarray:
-        noise = rng.standard_t(max(record.evidence - 1, 2), RESAMPLES) * np.nan_to_num(record.spread)
+        noise = rng.standard_t(max(min(record.evidence, record.deals) - 1, 2), RESAMPLES) * np.nan_to_num(record.spread)
         return record.gain + np.r_[0, noise] / max(record.evidence, 1) ** 0.5
 
     for (i, j), record in zip(held.pairs, held.records, strict=True):
@@ -69,9 +93,7 @@ def _from_returns(held: Tournament, extra: list[list[Record]], by: str, seed: in
             gains[:, i, j] = resampled(record)
     field = np.nan_to_num(gains[:, :, :count])
     figures = {"return": field.sum(2) / (count - 1), "worst_return": np.nan_to_num(gains).min(2)}
-    columns = {"chance_best": chance_of_leading(figures[by][1:])}
-    for name, values in figures.items():
-        low, high = np.percentile(values[1:] - np.median(values[1:], 0), [2.5, 97.5], axis=0)
-        columns |= {name: values[0], f"{name}_low": values[0] + low, f"{name}_high": values[0] + high}
-    weights, averages = nash_average(field[0])
-    return columns | {"return_nash_weight": weights, "return_nash_average": averages.round(9) + 0.0}
+    figures = {name: np.vstack([one[0], one[0] + one[1:] - np.median(one[1:], 0)]) for name, one in figures.items()}
+    weights, averages = np.array([nash_average(table) for table in field[: 1 + NASH_RESAMPLES]]).transpose(1, 0, 2)
+    columns = with_bounds(**figures, return_nash_weight=weights, return_nash_average=averages)
+    return columns | {"chance_best": chance_of_leading(figures[by][1:])}

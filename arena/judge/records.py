@@ -3,15 +3,36 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from arena import stops
-from arena.games import GameSpec, Host
+from arena.games import GameSpec, Host, game_seeds
+from arena.judge.exploitability import Decisions
 from arena.judge.ratings import smoothed
-from arena.play.matches import Played, duel_gains, duel_seats, duels
-from arena.play.players import Player
+from arena.judge.statistics import Estimate, mean_interval, share_interval
+from arena.play.matches import (
+    Played,
+    duel_gains,
+    duel_scores,
+    duel_seats,
+    duels,
+    match_opening,
+    play,
+    rounds_in_a_deal,
+    sides_of,
+)
+from arena.play.players import Player, has_probabilities
+
+CERTAIN = 1e6  # the evidence that an exact result counts for
+
+
+class Alone(NamedTuple):
+    """How a player did on one side, with the other player on all the rest."""
+
+    gain: Estimate  # its return, less the mean of all sides'
+    firsts: Estimate  # its share of first places; a tie shares one
 
 
 @dataclass(frozen=True)
@@ -20,11 +41,18 @@ class Record:
 
     games: int = 0
     distinct: int = 0  # games that were not repeats of one another
-    evidence: float = 0.0  # the same, less what is lost where some recur more often than others
+    evidence: float = 0.0  # the independent games that they are worth
     score: float = np.nan
     gain: float = np.nan  # its mean return, less the mean of all sides'
     spread: float = np.nan  # the gain's standard deviation in one game, less the luck that swapping seats cancels
     earned: float = np.nan  # its mean return itself
+    earned_spread: float = np.nan
+    deals: int = 0  # from which the spreads were told
+    alone: tuple[Alone, ...] = ()  # with more than two sides: the first player's, and the second's
+
+    @property
+    def exact(self) -> bool:
+        return self.evidence == CERTAIN
 
     @property
     def repeats_itself(self) -> bool:
@@ -32,11 +60,27 @@ class Record:
 
     def reversed(self) -> "Record":
         """From the second player's side. What that one earned is not known."""
-        return replace(self, score=1 - self.score, gain=-self.gain, earned=np.nan)
+        return replace(self, score=1 - self.score, gain=-self.gain, earned=np.nan, alone=self.alone[::-1])
 
     def cautious_score(self) -> float:
         """The score, drawn towards a half as far as evidence is lacking."""
         return float(smoothed(self.score * self.evidence, self.evidence))
+
+    def pooled(self, other: "Record") -> "Record":
+        """As one match. Each mean keeps its weight, and the gap between the two adds to the spread."""
+        games, deals = np.array([self.games, other.games]), np.array([self.deals, other.deals])
+
+        def joined(mean: str, spread: str) -> dict[str, Any]:
+            means, spreads = (np.array([getattr(one, name) for one in (self, other)]) for name in (mean, spread))
+            middle = np.average(means, weights=games)
+            squares = (deals - 1) @ np.nan_to_num(spreads) ** 2 + games @ (means - middle) ** 2
+            return {mean: float(middle), spread: float(squares / (deals.sum() - 1)) ** 0.5}
+
+        counts = {
+            name: getattr(self, name) + getattr(other, name) for name in ("games", "distinct", "evidence", "deals")
+        }
+        score = float(np.average([self.score, other.score], weights=games))
+        return Record(**counts, score=score, **joined("gain", "spread"), **joined("earned", "earned_spread"))
 
 
 def count_evidence(lines: np.ndarray, seated: np.ndarray) -> tuple[int, float]:
@@ -48,28 +92,97 @@ def count_evidence(lines: np.ndarray, seated: np.ndarray) -> tuple[int, float]:
 def records_of(spec: GameSpec, scores: np.ndarray, played: Played) -> list[Record]:
     """One for each pair, from what `duels` returned."""
     seated, returns = (column.reshape(*scores.shape, -1) for column in (played.seated, played.returns))
+    every_round = np.arange(len(scores))
     gains, lines = duel_gains(spec, returns, range(len(scores))), played.lines.reshape(scores.shape)
     first_players = duel_seats(spec, [(0, 1)], range(len(scores)))[:, 0] == 0  # [round, 2, seat]
     records = []
     for pair in range(scores.shape[1]):
-        own = ~np.isnan(scores[:, pair, 0]), pair
-        if not (rounds := int(own[0].sum())):
+        if not len(rounds := every_round[~np.isnan(scores[:, pair, 0])]):
             records.append(Record())
             continue
-        evidence = count_evidence(lines[own].ravel(), seated[own].reshape(2 * rounds, -1))
-        by_round = gains[own].mean(1)
-        spread = 2**0.5 * by_round.std(ddof=1) if rounds > 1 else np.nan
-        earned = returns[own][first_players[own[0]]].mean()
-        figures = scores[own].mean(), by_round.mean(), spread, earned
-        records.append(Record(2 * rounds, *evidence, *map(float, figures)))
+        own, games, ours = (rounds, pair), 2 * len(rounds), first_players[rounds]
+        distinct, evidence = count_evidence(lines[own].ravel(), seated[own].reshape(games, -1))
+        if distinct > 2 * rounds_in_a_deal(spec) and not match_opening(spec)[1]:
+            evidence = games  # from the real start, a game that chance or sampling brings again is a fresh draw
+        _, deal = np.unique(rounds // rounds_in_a_deal(spec), return_inverse=True)
+        gain = _mean_and_spread(gains[own].mean(1), deal)
+        earned = _mean_and_spread((returns[own] * ours).sum((1, 2)) / ours.sum((1, 2)), deal)
+        alone = _each_alone(spec, returns[own], rounds, deal) if sides_of(spec).max() > 1 else ()
+        score = float(scores[own].mean())
+        records.append(Record(games, distinct, evidence, score, *gain, *earned, int(deal.max()) + 1, alone))
+    return records
+
+
+def _mean_and_spread(by_round: np.ndarray, deal: np.ndarray) -> tuple[float, float]:
+    """The rounds of a deal share their luck, so the spread of one game is told from whole deals."""
+    deals, squares = deal.max() + 1, np.square(np.bincount(deal, by_round - by_round.mean())).sum()
+    variance = squares / len(by_round) ** 2 * deals / (deals - 1) if deals > 1 else np.nan  # of the mean
+    return float(by_round.mean()), float(2 * len(by_round) * variance) ** 0.5
+
+
+def _each_alone(spec: GameSpec, returns: np.ndarray, rounds: np.ndarray, deal: np.ndarray) -> tuple[Alone, ...]:
+    """`returns` is [round, 2, seat]."""
+    sides = sides_of(spec)
+    by_side = np.stack([returns[..., sides == side].mean(-1) for side in range(sides.max() + 1)], -1)
+    on_top = np.isclose(by_side, by_side.max(-1, keepdims=True))
+    lone = np.arange(len(rounds)), slice(None), rounds % by_side.shape[-1]
+    gains, firsts = by_side[lone] - by_side.mean(-1), on_top[lone] / on_top.sum(-1)
+    return tuple(
+        Alone(mean_interval(np.bincount(deal, gain) / np.bincount(deal)), share_interval(first.mean(), len(first)))
+        for gain, first in zip(gains.T, firsts.T, strict=True)
+    )
+
+
+def exact_records(
+    decisions: Decisions | None, players: Sequence[Player], pairs: Sequence[tuple[int, int]]
+) -> dict[tuple[int, int], Record]:
+    """For the pairs whose match can be summed over every way in which the game can end."""
+    if not decisions or match_opening(spec := decisions.spec)[1]:
+        return {}
+    known = [pair for pair in pairs if all(has_probabilities(players[index]) for index in pair)]
+    allowed = {index: decisions.allowed(players[index]) for index in set().union(*known)}
+    rounds = range(int(sides_of(spec).max()) + 1)
+    returns = np.broadcast_to(decisions.returns[:, None], (len(rounds), len(decisions.returns), 2, spec.num_seats))
+    results = np.stack([duel_scores(spec, returns, rounds), duel_gains(spec, returns, rounds)])  # [2, round, ending, 2]
+    records, count = {}, len(decisions.returns)
+    for pair in known:
+        chances = [
+            [decisions.chances * np.prod([allowed[index][seat] for seat, index in enumerate(row)], 0) for row in both]
+            for both in duel_seats(spec, [pair], rounds)[:, 0]
+        ]
+        score, gain = np.einsum("kreg,rge->k", results, np.array(chances)) / (2 * len(rounds))
+        records[pair] = Record(count, count, CERTAIN, float(score), float(gain), 0.0, deals=count)
     return records
 
 
 def meet(
-    host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: int, seed: int, **limits: Any
+    host: Host,
+    players: Sequence[Player],
+    pairs: Sequence[tuple[int, int]],
+    rounds: int,
+    seed: int,
+    decisions: Decisions | None = None,
+    **limits: Any,
 ) -> tuple[list[Record], int]:
-    """Play so many rounds of two games for each pair. Returns their records, and the effort spent."""
-    scores, played = duels(host, players, pairs, range(rounds), seed, **limits)
-    if stops.wanted() and not played.finished.all():  # those that did finish are the short ones
-        return [Record() for _ in pairs], played.effort
-    return records_of(host.spec, scores, played), played.effort
+    """Play about so many rounds of two games for each pair. Returns their records, and the effort spent.
+
+    With the game's `decisions`, pairs whose result can be had exactly do not play.
+    """
+    records, effort = exact_records(decisions, players, pairs), 0
+    if playing := [pair for pair in pairs if pair not in records]:
+        whole_deals = -(-rounds // rounds_in_a_deal(host.spec)) * rounds_in_a_deal(host.spec)
+        scores, played = duels(host, players, playing, range(whole_deals), seed, **limits)
+        effort = played.effort
+        if not stops.wanted() or played.finished.all():  # or those that did finish are the short ones
+            records |= dict(zip(playing, records_of(host.spec, scores, played), strict=True))
+    return [records.get(pair, Record()) for pair in pairs], effort
+
+
+def self_play(
+    host: Host, players: Sequence[Player], episodes: int, seed: int, max_effort: float
+) -> tuple[np.ndarray, int]:
+    """[player, episode]: the mean return with it in every seat, on the same starts for all. Also the effort spent."""
+    seated = np.tile(np.arange(len(players)), episodes)[:, None].repeat(host.spec.num_seats, 1)
+    played = play(host, players, seated, game_seeds(episodes, seed).repeat(len(players)), max_effort=max_effort)
+    complete = played.finished.reshape(episodes, -1).all(1)
+    return played.returns.mean(1).reshape(episodes, -1)[complete].T, played.effort

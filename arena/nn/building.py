@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import torch
 
+from arena.common import trust
+from arena.common.config import command_line
 from arena.common.user_code import their_traceback
 from arena.errors import UserError
 from arena.games import GameSpec
@@ -15,10 +17,13 @@ def agent_from_snapshot(snapshot: Snapshot, network: str | NetworkClass | None =
     """A frozen agent on the CPU."""
     try:
         spec, design = GameSpec.from_dict(snapshot["game"]), Design(**snapshot["design"])
+        if design.network and not network and trust.is_remembered(design.network):
+            network = design.network
         if design.network and not network:
             raise UserError(
-                f"{name} was trained with the network {design.network}, and loading never runs code that a file "
-                "names. Pass the class again: --network file.py:Class, or load_policy(path, network=...)."
+                f"{name} was trained elsewhere with a network of its own, and loading never runs code that a file "
+                f"names. If you trust it, add {command_line(['--network', design.network])}, or call "
+                f"load_policy(path, network={design.network!r})."
             )
         with torch.random.fork_rng(devices=[]):
             agent = Agent(spec, design, network if design.network else None, tie_mirror_images=False)

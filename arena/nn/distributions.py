@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from arena.games.layout import Layout
-from arena_utils import DeterministicCategorical
 
 ILLEGAL = -1e9  # finite, so that an illegal action adds 0, not NaN, to the entropy
+TIE = 2e-5
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -34,17 +34,23 @@ class ActionDistribution:
         """[batch, the design's `extra_outputs`]."""
         return self._outputs[:, self._layout.mask_size :]
 
-    def sample(self) -> Tensor:
+    def sample(self, draws: Tensor | None = None) -> Tensor:
+        """`draws` are uniform numbers, one for each logit, in place of fresh ones."""
         # The outcome whose exponential clock rings first: exact, and faster than torch.multinomial.
-        minus_waits = torch.rand_like(self.logits).clamp_min_(1e-30).log_()
+        minus_waits = (torch.rand_like(self.logits) if draws is None else draws).clamp_min(1e-30).log_()
         chosen = self.logits.exp().div_(minus_waits).argmin(2)
         if not self.continuous:
             return chosen
         return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
 
     def mode(self) -> Tensor:
-        """The best legal choices, and the mean of continuous actions."""
-        return self.with_means(DeterministicCategorical(logits=self.logits, validate_args=False).sample())
+        """The best legal choices, the first of any that tie, and the mean of continuous actions."""
+        return self.with_means(self.tied_logits().argmax(2))
+
+    def tied_logits(self) -> Tensor:
+        """Those next to the best become equal to it: mirror images differ only by rounding, which varies by runtime."""
+        best = self.logits.amax(2, keepdim=True)
+        return torch.where(self.logits > best - TIE, best, self.logits)
 
     def with_means(self, chosen: Tensor) -> Tensor:
         """Whole actions: these choices [batch, branch], then the mean of each continuous dimension."""
@@ -100,9 +106,9 @@ class Mixture(ActionDistribution):
     def weighed(self, log_weights: Tensor) -> "Mixture":
         return Mixture(self.options, log_weights, self.values)
 
-    def sample(self) -> Tensor:
+    def sample(self, draws: Tensor | None = None) -> Tensor:
         if self._layout.discrete:
-            return super().sample()
+            return super().sample(draws)
         chosen = torch.multinomial(self.log_weights.exp(), 1)
         return self._by_option(self.options.sample()).take_along_dim(chosen[..., None], 1)[:, 0]
 

@@ -30,14 +30,14 @@ def _call(network: nn.Module, grid: Tensor | None, vector: Tensor, rounds: bool)
 
 @cache
 def _compiled(kind: str) -> Callable[..., Any]:
-    from torch._dynamo.exc import BackendCompilerFailed
+    from torch._dynamo.exc import ShortenTraceback
 
     compiled = torch.compile(_call, dynamic=False, mode="reduce-overhead" if kind == "cuda" else None)  # CUDA graphs
 
     def call(*inputs: Any) -> Any:
         try:
             return compiled(*inputs)
-        except BackendCompilerFailed as error:
+        except ShortenTraceback as error:  # the base of a failed compiler, a missing Triton and a GPU too old for it
             raise RunError(f"torch.compile failed, so train without it: {str(error).splitlines()[0]}") from None
 
     return call

@@ -4,7 +4,8 @@ torch has a Muon of its own, but it works in bfloat16, which most CPUs only emul
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -22,6 +23,24 @@ def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
 
     All must have the same shorter side. The steps run together on their small Gram matrices.
     """
+    with _in_full_precision(matrices[0].device):
+        return _newton_schulz(matrices, steps)
+
+
+@contextmanager
+def _in_full_precision(device: torch.device) -> Iterator[None]:
+    """A Gram matrix squares the rounding error. In TF32 or bfloat16 it gains negative eigenvalues, which blow up."""
+    backends: Any = torch.backends
+    matmul = backends.cuda.matmul if device.type == "cuda" else backends.mkldnn.matmul
+    with ExitStack() as restore:
+        restore.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+        matmul.fp32_precision = "ieee"
+        if torch.amp.is_autocast_available(device.type):
+            restore.enter_context(torch.autocast(device.type, enabled=False))
+        yield
+
+
+def _newton_schulz(matrices: list[Tensor], steps: int) -> list[Tensor]:
     wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
     wide = [x / (x.norm() + 1e-20) for x in wide]
     gram = total = torch.stack([x @ x.T for x in wide])

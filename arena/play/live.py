@@ -15,6 +15,7 @@ from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
 from arena.games.adapters.zoo import TurnBased
 from arena.games.examining.probe import examine
 from arena.games.pettingzoo_api import CompiledGame
+from arena.games.traits import OPENNESS, declared, flagged, with_verdicts
 from arena.search import Found, Search, check_searchable
 from arena.search.cache import Evaluate
 
@@ -29,7 +30,8 @@ class LiveSearch:
             self._search = Search(twin, simulations, seed=seed)
         elif spec.copyable is not None or spec.compiled or not (spec.turn_based and spec.layout.discrete):
             check_searchable(spec, "A policy keeps the traits that it was trained with; --init-from gives it others.")
-            self._search = Search(spec, simulations, seed=seed)
+            if spec.compiled or not flagged(spec).keys() & OPENNESS:  # a flag's word is tested on the game itself
+                self._search = Search(spec, simulations, seed=seed)
 
     def find(self, seat: int, obs: np.ndarray, view: tuple[Any, Any], game: Any, evaluate: Evaluate) -> Found:
         """`view` is the seat's observation and mask as the game gave them, and `obs` the first as a row."""
@@ -63,6 +65,10 @@ class LiveSearch:
                 f"game=env), with a PettingZoo AECEnv or an OpenSpiel state{given}."
             )
         adapter = TurnBased(game)
+        own = declared(adapter.traits, adapter.seats, "its metadata says so")
+        check_searchable(
+            with_verdicts(spec, {name: own[name] for name in own.keys() & OPENNESS if not own[name].value})
+        )
         adapter.reads_lists = is_a_list(spec.mask_source) or not spec.evidence
         views = adapter.join().views
         self._check_turn(seat, next(iter(views), -1))
@@ -76,9 +82,11 @@ class LiveSearch:
             raise ValueError(f"It is not the turn of {self.spec.seats[seat]} in the game that was passed.")
 
     def _examined(self, root: Any) -> GameSpec:
-        """Version 0.1 did not test what search must know, so the experiments are made now, on a copy."""
+        """Where training may not have tested what search must know, the experiments are made now, on a copy."""
         factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
-        found = examine(lambda **_: factory(), {}, flags={"symmetric": False}).spec.encoded_like(self.spec)
+        found = examine(lambda **_: factory(), {}, flags=flagged(self.spec) | {"symmetric": False}).spec.encoded_like(
+            self.spec
+        )
         found.env_id = self.spec.env_id
         check_searchable(found)
         return found

@@ -1,7 +1,9 @@
 """From the name of a player to the player."""
 
+import contextlib
 import inspect
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,11 @@ from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
 from arena.games import GameSpec
 from arena.games.adapters.sources import game_name, make_built_in
+from arena.games.text import listed
 from arena.nn.agent import Agent, NetworkClass
 from arena.nn.building import agent_from_snapshot
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
-from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, listed_snapshots, load_file, load_state
+from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, keep_snapshot, listed_snapshots, load_file, load_state
 
 KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function."
 
@@ -39,14 +42,41 @@ def checked_players(names: Iterable[str], spec: GameSpec, network: str | None) -
 
 
 def load_snapshots(path: str | Path) -> list[Snapshot]:
-    """A snapshot, or the newest of a run's best-rated member (one for each policy, where seats were fixed)."""
+    """A snapshot, or the newest of a run's best-rated member. Where seats were fixed, there is one for each policy."""
     path = Path(path)
     if not path.exists():
         raise UserError(f"There is no run or snapshot at {path}.{did_you_mean(str(path), ['random', 'bot'])} {KINDS}")
     if not path.is_dir():
-        return [load_file(path, "snapshot")]
+        first = load_file(path, "snapshot")
+        return [first if file == path else load_file(file, "snapshot") for file in line_up(path, first)]
     state, _ = load_state(path)
     return [_newest_readable(path, state, member) for member in state["best"]]
+
+
+def line_up(path: Path, snapshot: Snapshot) -> list[Path]:
+    """The files that play together. In a pool with fixed seats, those are each policy's from about the same time."""
+    has_own_seats = isinstance(design := snapshot.get("design"), dict) and design.get("seats")
+    if not (has_own_seats and path.absolute().match(f"{POOL_FOLDER}/policy_*/member_*/iteration_*.pt")):
+        return [path]
+
+    def number(file: Path) -> int:
+        return int(re.sub(r"\D", "", file.stem) or 0)
+
+    member = path.absolute().parent
+    policies = sorted(member.parents[1].glob("policy_*"), key=number)
+    histories = [sorted((policy / member.name).glob("iteration_*.pt")) for policy in policies]
+    return [
+        path if history[0].parent == member else min(history, key=lambda file: abs(number(file) - number(path)))
+        for history in histories
+        if history
+    ]
+
+
+def keep_player(path: Path) -> None:
+    """Its name has been shown, so thinning must leave all that it loads."""
+    with contextlib.suppress(DamagedFile):
+        for file in line_up(path, load_file(path, "snapshot")):
+            keep_snapshot(file.absolute())
 
 
 def load_agents(path: str | Path, network: str | NetworkClass | None = None) -> list[Agent]:
@@ -72,6 +102,15 @@ def check_same_game(name: str, theirs: GameSpec, spec: GameSpec) -> None:
         games = [f"{game.env_id} {game.env_kwargs or ''}".strip() for game in (theirs, spec)]
         cause = f": there, {difference}" if difference else ""
         raise UserError(f"{name} plays {games[0]}, a different game from {games[1]}{cause}. Give players of one game.")
+
+
+def caveats(name: str, agents: Sequence[Agent], spec: GameSpec) -> list[str]:
+    """How what a player learnt differs from what it is now asked to play."""
+    lines = [f"{name} was trained with {other}." for other in [agents[0].spec.other_rules(spec)] if other]
+    trained = {seat for agent in agents for seat in agent.design.seats or range(spec.num_seats)}
+    if strange := [seat for number, seat in enumerate(spec.seats) if number not in trained]:
+        lines.append(f"{name} never trained in the seats of {listed(strange)}, and will play them too.")
+    return lines
 
 
 def load_player(

@@ -1,7 +1,8 @@
 """Playing players against each other, in batches."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ import torch
 
 from arena import stops
 from arena.games import GameSpec, Host, Where, game_seeds
-from arena.play.players import Player, find
+from arena.play.players import FunctionPlayer, Player, find
 
 LARGEST_BATCH = 16_384
+MOST_SIDES = 8  # from which one deal is played
 
 
 @dataclass
@@ -66,16 +68,26 @@ def play(
     def must_stop() -> bool:
         return played.effort > max_effort or time.monotonic() > deadline or stops.wanted()
 
-    with torch.random.fork_rng(devices=[]):  # judging must not disturb training's stream
-        torch.default_generator.manual_seed(int(seeds[0]))
-        for first in range(0, count, games.size):
+    def waves() -> Iterator[tuple[int, int]]:
+        """Games in a batch end together. A user's function may be too slow for that, so its batches start small."""
+        is_timed = deadline < np.inf and any(isinstance(player, FunctionPlayer) for player in players)
+        first, size, began = 0, 2 if is_timed else games.size, time.monotonic()
+        while first < count:
+            yield first, (first := min(first + size, count))
+            if is_timed:
+                affordable = (deadline - time.monotonic()) / (time.monotonic() - began) * first
+                size = max(int(min(4 * size, games.size, affordable / 2)) // 2 * 2, 2)
+
+    with _own_random_streams(int(seeds[0])):
+        for first, stop in waves():
             rows = np.minimum(np.arange(first, first + games.size), count - 1)
-            live = np.arange(first, first + games.size) < count
+            live = np.arange(first, first + games.size) < stop
             if must_stop():
                 break
             # A Python game's start may cost many moves, so rows that will stay idle get none.
             starts = seeds[rows] if host.spec.fast else seeds[rows[live]]
             games.reset(starts, match_opening(host.spec) if opening is None else opening)
+            games.luck = seeds[rows]
             lines, at_table, size = digest(games.obs, find(games.acting)), seated[rows], int(live.sum())
             while live.any() and not must_stop():
                 moving = find(games.acting & live[:, None])
@@ -97,9 +109,30 @@ def play(
     return played
 
 
+@contextmanager
+def _own_random_streams(seed: int) -> Iterator[None]:
+    """On the CPU, and on the GPUs if they are in use, since judging must not disturb training's."""
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(seed)
+        yield
+
+
+def sides_of(spec: GameSpec) -> np.ndarray:
+    """Each seat's side in a duel: its team, or where all are one team, itself."""
+    return np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+
+
+def rounds_in_a_deal(spec: GameSpec) -> int:
+    """So many rounds share a seed, and give each player every side of it."""
+    sides = int(sides_of(spec).max()) + 1
+    return sides if 2 < sides <= MOST_SIDES else 1
+
+
 def duel_seats(spec: GameSpec, pairs: Sequence[tuple[int, int]], rounds: range) -> np.ndarray:
     """[round, pair, 2, seat]: in a round, one player has one team and the other the rest, and then they swap."""
-    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    teams = sides_of(spec)
     lone = teams == (np.array(rounds) % (teams.max() + 1))[:, None]  # [round, seat]
     both = np.array(pairs).reshape(1, -1, 2, 1)
     return np.where(lone[:, None, None], both, both[:, :, ::-1])
@@ -107,7 +140,7 @@ def duel_seats(spec: GameSpec, pairs: Sequence[tuple[int, int]], rounds: range) 
 
 def duel_scores(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarray:
     """[round, pair, 2]: the first player's score in each game, from returns laid out as by `duel_seats`."""
-    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    teams = sides_of(spec)
     count = teams.max() + 1
     by_team = np.stack([returns[..., teams == team].mean(-1) for team in range(count)], -1)
     lone = (np.arange(count) == (np.array(rounds) % count)[:, None])[:, None, None]  # [round, 1, 1, team]
@@ -122,7 +155,7 @@ def duel_scores(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarra
 
 def duel_gains(spec: GameSpec, returns: np.ndarray, rounds: range) -> np.ndarray:
     """[round, pair, 2]: the lone team's return less the mean of all teams', counted for the first player."""
-    teams = np.array(spec.teams) if any(spec.teams) else np.arange(spec.num_seats)
+    teams = sides_of(spec)
     by_team = np.stack([returns[..., teams == team].mean(-1) for team in range(teams.max() + 1)], -1)
     lone = by_team[np.arange(len(rounds)), :, :, np.array(rounds) % by_team.shape[-1]]
     return (lone - by_team.mean(-1)) * [1, -1]
@@ -133,7 +166,7 @@ def duels(
 ) -> tuple[np.ndarray, Played]:
     """Scores [round, pair, 2], NaN where a round did not finish, and the games. All pairs get the same openings."""
     seated = duel_seats(host.spec, pairs, rounds)
-    seeds = game_seeds(rounds.stop, seed)[rounds.start :].repeat(2 * len(pairs))
+    seeds = game_seeds(rounds.stop, seed)[np.array(rounds) // rounds_in_a_deal(host.spec)].repeat(2 * len(pairs))
     played = play(host, players, seated.reshape(len(seeds), -1), seeds, **options)
     scores = duel_scores(host.spec, played.returns.reshape(seated.shape), rounds)
     scores[~played.finished.reshape(scores.shape).all(-1)] = np.nan

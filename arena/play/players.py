@@ -32,7 +32,26 @@ class NetworkPlayer:
     @torch.inference_mode()
     def act(self, games: Games, where: Where) -> np.ndarray:
         distribution, _ = self.agent.decide(games, where)
-        return (distribution.mode() if self.deterministic else distribution.sample()).cpu().numpy()
+        if self.deterministic:
+            return distribution.mode().cpu().numpy()
+        draws = None if games.luck is None else self.agent.tensors(_draws(games, where, distribution.logits.shape))[0]
+        return distribution.sample(draws).cpu().numpy()
+
+
+def _draws(games: Games, where: Where, shape: Sequence[int]) -> np.ndarray:
+    """Uniform numbers that follow from a game's seed, its step and the seat. Two players who are given one deal then
+    play it alike for as long as their policies agree, so that the luck of sampling cancels too."""
+    assert games.luck is not None
+    moments = (games.lengths[where[0]] * games.spec.num_seats + where[1]).astype(np.uint64)
+    mixed = _mixed(_mixed(games.luck[where[0]] + moments)[:, None] + np.arange(shape[1] * shape[2], dtype=np.uint64))
+    return ((mixed >> np.uint64(40)).astype(np.float32) / 2**24).reshape(shape)
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
+    return numbers ^ (numbers >> np.uint64(31))
 
 
 class RandomPlayer:
@@ -110,7 +129,7 @@ def move_probabilities(
     if player.agent.core and earlier is not None:
         probs = _remembering(player.agent, obs, masks, seats, earlier)
     else:
-        probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].logits[:, 0].exp().cpu().numpy()
+        probs = player.agent(*player.agent.tensors(obs, masks, seats))[0].tied_logits()[:, 0].exp().cpu().numpy()
     return (probs.argmax(1)[:, None] == np.arange(probs.shape[1])).astype(np.float32) if player.deterministic else probs
 
 
@@ -124,9 +143,15 @@ def _remembering(
         distribution, _, memory = agent.step(
             *agent.tensors(obs[rows], masks[rows], seats[rows], memories[earlier[rows]])
         )
-        probs[rows], memories[rows] = distribution.logits[:, 0].exp().cpu().numpy(), memory.cpu().numpy()
+        probs[rows], memories[rows] = distribution.tied_logits()[:, 0].exp().cpu().numpy(), memory.cpu().numpy()
         rows = np.flatnonzero(np.isin(earlier, rows))
     return probs
+
+
+def has_probabilities(player: Player) -> bool:
+    """Whether `move_probabilities` knows how it plays."""
+    players = player.players if isinstance(player, BySeat) else [player]
+    return all(isinstance(one, NetworkPlayer | RandomPlayer) for one in players)
 
 
 def remembers(player: Player) -> bool:

@@ -94,7 +94,7 @@ class Policy:
         frames = self.layout.new_frames()
         if frames and seat in self._memories and (seen := self._memories[seat].frames):
             frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        logits = self._decide(seat, *self.encode(seat, observation, action_mask, frames), game)[0].logits[0]
+        logits = self._decide(seat, *self.encode(seat, observation, action_mask, frames), game)[0].tied_logits()[0]
         probs, legal = logits.double().softmax(1).numpy(), (logits > ILLEGAL / 2).numpy()
         probs += self._slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])

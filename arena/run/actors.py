@@ -7,15 +7,19 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import wait
 from types import SimpleNamespace
 from typing import Any
 
 from arena import stops
 from arena.common import processes
+from arena.common.freezes import FreezeWatch
 from arena.errors import GameError, UserError
 from arena.run.machine import tune_process
 from arena.run.run import Run
+
+
+class _Unreadable(GameError):
+    pass
 
 
 class Line:
@@ -49,19 +53,26 @@ class Mailbox:
 
     def next(self) -> Any:
         """The oldest message, once there is one."""
-        return self._arrived.get()
+        if isinstance(message := self._arrived.get(), _Unreadable):
+            raise message
+        return message
 
     def newest(self, otherwise: Any = None) -> Any:
         """The newest message that has arrived. If there is none: `otherwise`, or if that is None the next to come."""
-        message = self._arrived.get() if otherwise is None else otherwise
+        message = self.next() if otherwise is None else otherwise
         while not self._arrived.empty():
-            message = self._arrived.get()
+            message = self.next()
         return message
 
     def _listen(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
+        try:
             while True:
                 self._arrived.put(self._line.receive())
+        except Exception as error:
+            self._arrived.put(_Unreadable(f"It could not read the trainer's message: {error!r}"))
+            with contextlib.suppress(EOFError, OSError):
+                while True:  # or the trainer's next message would wait for ever
+                    self._line.connection.recv_bytes()
 
 
 class Actors:
@@ -71,7 +82,9 @@ class Actors:
         self.run = run
         self._lines: dict[str, Line] = {}
         self._processes: dict[str, Any] = {}
+        self._watch = FreezeWatch(2 * run.args.game_timeout)  # a game's own watchdog comes first
         run.exits.callback(lambda: processes.stop(list(self._processes.values()), grace=0))
+        run.exits.callback(self._watch.close)
 
     def start(self, name: str, work: Callable[..., None], seed: int | None = None) -> None:
         ours, theirs = processes.CONTEXT.Pipe()
@@ -87,19 +100,24 @@ class Actors:
     def send(self, names: list[str], message: Any) -> None:
         for name in names:
             try:
-                self._lines[name].send(message)
+                with self._watch.awaiting([self._processes[name].pid]):
+                    self._lines[name].send(message)
             except OSError:
                 self._fail(name)
 
     def receive(self, names: list[str], patient: Callable[[], bool]) -> Any:
         """A message from whichever of these has been unheard longest. Waits while `patient()`, then gives None."""
+        with self._watch.awaiting([self._processes[name].pid for name in names]):
+            return self._receive(names, patient)
+
+    def _receive(self, names: list[str], patient: Callable[[], bool]) -> Any:
         while True:
             for name, process in self._processes.items():
                 if not process.is_alive():
                     self._fail(name)
             stops.check()
             waiting = patient()
-            ready = wait([self._lines[name].connection for name in names], 0.1 if waiting else 0)
+            ready = processes.ready([self._lines[name].connection for name in names], 0.1 if waiting else 0)
             if name := next((name for name, line in self._lines.items() if line.connection in ready), ""):
                 self._lines[name] = self._lines.pop(name)
                 try:
@@ -113,6 +131,8 @@ class Actors:
                 return None
 
     def _fail(self, name: str) -> None:
+        if self._processes[name].pid in self._watch.ended:
+            raise GameError(f"The {name} froze: it did nothing for {self._watch.seconds:g} s, twice --game-timeout.")
         with contextlib.suppress(EOFError, OSError):
             while self._lines[name].connection.poll():
                 if isinstance(last_words := self._lines[name].receive(), GameError):

@@ -29,6 +29,8 @@ def merge(script: Script, spec: GameSpec, sources: Sources) -> tuple[dict[str, A
     changed: dict[str, Any] = {}
     if now != then and (before := _completed(script, spec, then)) and (after := _completed(script, spec, now)):
         followers = [name for name in earlier if name not in now and name not in (*replaced, *MACHINE_ONLY)]
+        if chosen.get("resume"):  # how far a run goes is settled when it begins, whatever device it moves to
+            followers = [name for name in followers if name not in LIMITS]
         changed = {
             name: after[name] for name in followers if after[name] != before[name] and after[name] != earlier[name]
         }

@@ -51,9 +51,17 @@ _apart = False
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """Tensors travel as arrays, which is many times faster, and names no device that the other rank may lack."""
-        if type(value) is Tensor and not value.requires_grad and value.dtype != torch.bfloat16:
-            return torch.from_numpy, (value.cpu().numpy(),)
-        return NotImplemented
+        if not isinstance(value, Tensor):
+            return NotImplemented
+        plain = value.detach().cpu()
+        return _tensor_from, (
+            plain.view(torch.int16).numpy() if plain.dtype == torch.bfloat16 else plain.numpy(),
+            plain.dtype,
+        )
+
+
+def _tensor_from(array: Any, dtype: torch.dtype) -> Tensor:
+    return torch.from_numpy(array).view(dtype)
 
 
 def _packed(value: Any) -> bytes:
@@ -200,5 +208,7 @@ def _together() -> Iterator[None]:
     except RuntimeError as error:
         if stops.wanted():  # the other rank has been asked to stop too, and was quicker
             raise stops.Stopped(stops.requests.number) from None
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():  # Gloo raises plain ones
+            raise
         cause = str(error).splitlines()[0][-200:]
         raise RunError(f"Another rank died or stopped answering, so the job ends ({cause}).") from None

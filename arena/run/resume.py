@@ -1,5 +1,6 @@
 """Where a launch's settings come from: flags override a `--config` file, which overrides a resumed run's."""
 
+import sys
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,9 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any
                 f"{chosen['run_dir']} already holds a run. Continue it with --resume, or give another --run-dir."
             )
         is_a_whole_runs = 2 * len(in_file) > len(fields(cls))
-        return Sources(flags, script.upgrade(in_file)) if is_a_whole_runs else Sources(chosen), None
+        if not is_a_whole_runs:
+            return Sources(chosen), None
+        return Sources(flags, _for_this_machine(script, in_file, Path(flags["config"]))), None
 
     run = Path(chosen["resume"])
     if Path(chosen.get("run_dir") or run).resolve() != run.resolve():
@@ -68,3 +71,16 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any
     for name in set(MACHINE_ONLY) - (given or set()):
         saved.pop(name, None)
     return Sources(chosen, saved, given, state and state["game"]), state
+
+
+def _for_this_machine(script: Script, settings: dict[str, Any], file: Path) -> dict[str, Any]:
+    """A run's settings, without those that it chose to suit its machine. Any that a user gave or has edited stay."""
+    try:
+        state = load_state(file.parent, lambda _: None)[0]
+        automatic = [name for name in MACHINE_ONLY if name not in state["given"]]
+        automatic = [name for name in automatic if settings.get(name) == state["args"].get(name)]
+    except UserError:
+        automatic = list(MACHINE_ONLY)
+    if dropped := [name for name in automatic if name in settings]:
+        print(f"Chosen again for this machine, unless given as flags: {', '.join(dropped)}.", file=sys.stderr)
+    return {name: value for name, value in script.upgrade(settings).items() if name not in automatic}

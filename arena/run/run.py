@@ -13,11 +13,14 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from arena import stops
+from arena.common import trust
 from arena.common.config import settings_of
 from arena.common.processes import PARENT
+from arena.common.user_code import is_user_code
 from arena.errors import GameError, RunError
 from arena.games import Host, game_seeds
 from arena.games.stepping.host import useful_workers
+from arena.judge.statistics import Estimate
 from arena.nn import Agent
 from arena.run import messages, ranks
 from arena.run.advice import advice
@@ -66,6 +69,7 @@ class Run:
         self.best: list[tuple[int, int]] = [(0, 0)]  # the members that `load_policy` takes from this run
         self.members = [self.best]  # all that it could have been
         self.summary: list[str] = []  # printed at the end
+        self.last_words: list[str] = []  # and after all else
         self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
         self.folder: RunFolder | None = None
         self.board: Board | None = None
@@ -80,6 +84,7 @@ class Run:
         self._error: BaseException | None = None
         self.relay = ranks.Relay()
         self._log = self.relay.to_leader(self._write_log)
+        self._log_score = self.relay.to_leader(self._write_score)
 
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
@@ -117,6 +122,11 @@ class Run:
         else:
             self.say(messages.starting(self.setup, self.path))
         self.say("\n".join(self.setup.notices))
+        if self.board:
+            self.board.text("start", self.setup.notices, self.timesteps)
+        for name, kwargs in ((args.env_id, self.spec.env_kwargs), (args.network, None)):
+            if name and is_user_code(name):
+                trust.remember(name, kwargs)
         if self.leads and not (about := self.path / "description.txt").exists():
             write_whole(about, messages.description(self.setup).encode())
             self.say("The evidence for each trait, and the settings chosen, are in the run's description.txt.")
@@ -138,7 +148,9 @@ class Run:
                 if self._saved_iteration >= 0 or error is None:  # or some part may not have been restored yet
                     self.save(final=finished)
             if finished:
-                self.say("\n".join(self._closing_lines(cut_short)))
+                self.say("\n".join(lines := self._closing_lines(cut_short)))
+                if self.board:
+                    self.board.text("summary", "\n".join(lines).splitlines(), self.timesteps)
             elif isinstance(error, RunError | KeyboardInterrupt | None):
                 self.say(messages.stopped(self.path, self.signal))
             number = self.signal
@@ -153,7 +165,7 @@ class Run:
         elif cut_short or time.monotonic() > stops.requests.deadline:
             lines.append(messages.CUT_SHORT)
         limit = messages.limit_in_words(self.setup, self._limit_reached())
-        return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit)]
+        return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit), *self.last_words]
 
     @property
     def seconds(self) -> float:
@@ -214,12 +226,20 @@ class Run:
             self._said.add(message)
             self.say(message)
 
-    def log(self, tag: str, value: float) -> None:
-        self._log(tag, float(value))
+    def log(self, tag: str, value: float | Estimate) -> None:
+        self._log(tag, value if isinstance(value, Estimate) else float(value))
 
-    def _write_log(self, tag: str, value: float) -> None:
+    def log_scores(self, tag: str, scores: np.ndarray) -> None:
+        """One for each game. Their mean is drawn with its interval, once there are enough."""
+        self._log_score(tag, float(scores.sum()), scores.size)
+
+    def _write_log(self, tag: str, value: float | Estimate) -> None:
         if self.board:
             self.board.log(tag, value)
+
+    def _write_score(self, tag: str, points: float, games: int) -> None:
+        if self.board:
+            self.board.log_score(tag, points, games)
 
     def continues(self) -> bool:
         """Between iterations: save if it is time, and say whether to run another."""

@@ -6,15 +6,16 @@ from typing import Any
 
 from arena.common.settings import check_ranges, flag, unused_notices
 from arena.common.user_code import anchored
-from arena.errors import UserError, import_extra
+from arena.errors import UserError
 from arena.games import GameSpec, traits
 from arena.games.adapters.sources import with_factory
 from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.nn.agent import Agent, Design
 from arena.nn.building import try_network
-from arena.play.loading import load_snapshots
+from arena.play.loading import is_trained, load_snapshots
 from arena.run import automatic, cores, machine, ranks, room
 from arena.run.args import without_effect
+from arena.run.logger import require_wandb_key
 from arena.run.resume import Sources
 from arena.run.script import Script
 from arena_utils import Snapshot
@@ -33,6 +34,7 @@ class Setup:
     shares_members: bool  # as its `Script` says
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
     notices: list[str] = field(default_factory=list)  # said when the run begins
+    edited: bool = False  # the game's source is not what the resumed run last played
     changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
 
 
@@ -43,8 +45,8 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
     anchors = {"env_id": anchored(with_factory(args.env_id)), "network": args.network and anchored(args.network)}
     vars(args).update(anchors)
-    if args.track:
-        import_extra("wandb", "wandb", "--track")
+    if args.track and ranks.leads():
+        require_wandb_key()
     found = _examine(script, args, GameSpec.from_dict(saved_game) if saved_game else None)
     spec = found.spec
     settings, given, followed = automatic.merge(script, spec, sources)
@@ -60,6 +62,8 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
             units = initial[0]["design"].get("memory", 0)
             args.memory, args.memory_units = units > 0, units or args.memory_units
         spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
+        if len(initial) > 1:
+            _seat_like(args, initial, given)
     if args.device != "auto":  # a recipe may follow it
         args.device = machine.choose_device(args.device, 0)
     unused = script.complete(args, spec) | without_effect(args, spec)
@@ -73,6 +77,16 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
     if any(found_now and not spec.extra_inputs[name] for name, found_now in found.spec.extra_inputs.items()):
         setup.notices.append("The network of --init-from lacks inputs that a new one would get.")
+    outsiders = filter(is_trained, [*getattr(args, "fixed_opponents", ()), *getattr(args, "opponents", ())])
+    for name, snapshots in [(args.init_from, initial), *((name, load_snapshots(name)) for name in outsiders)]:
+        if snapshots and (other := GameSpec.from_dict(snapshots[0]["game"]).other_rules(spec)):
+            setup.notices.append(f"{name} was trained with {other}.")
+    if saved_game and GameSpec.from_dict(saved_game).other_rules(spec):
+        setup.edited = True
+        setup.notices.append(
+            f"{args.env_id} has been edited since this run last trained. The ratings start afresh, and the curves "
+            "before this point are of the old rules."
+        )
     if followed:
         setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
     if args.resume:
@@ -114,8 +128,42 @@ def _examine(script: Script, args: Any, saved: GameSpec | None) -> Examination:
     spec = _examined[repr(asked)].spec
     if difference := spec.encoded_like(saved).difference(saved):
         raise UserError(f"{args.env_id} has changed since this run began: now {difference}. Start a new run.")
-    how_it_is_read = ("env_id", "api", "mask_source", "needs_mask", "global_random", "old_selector", "step_seconds")
-    return Examination(replace(saved, **{name: getattr(spec, name) for name in how_it_is_read}))
+    taken = [
+        "env_id",
+        "api",
+        "mask_source",
+        "needs_mask",
+        "global_random",
+        "old_selector",
+        "step_seconds",
+        "fingerprint",
+    ]
+    if saved.other_rules(spec):  # its sides and inputs must stay, but what it hides is found afresh
+        sides = {name: kept[name] for name in ("teams", "competitive", "single_player", "symmetric")}
+        spec = examine(*asked[:3], saved=sides, claims=traits.flagged(saved)).spec
+    secrets = [name for name in traits.OPENNESS if getattr(spec, name) is False and getattr(saved, name) is not False]
+    saved = traits.with_verdicts(saved, {name: traits.Verdict(False, spec.evidence[name]) for name in secrets})
+    return Examination(replace(saved, **{name: getattr(spec, name) for name in taken}))
+
+
+def _seat_like(args: Any, initial: list[Snapshot], given: set[str]) -> None:
+    """Policies that trained in fixed seats go on in those seats, so that none is dropped."""
+    shared = any(len(snapshot["design"]["seats"]) > 1 for snapshot in initial)
+    wanted = {
+        "shuffle_seats": False,
+        "num_learning_policies": len(initial),
+        "policy_sharing": "team" if shared else "none",
+    }
+    for name, value in wanted.items():
+        own = getattr(args, name, "absent")
+        if own == "absent" or (
+            name in given and own not in (value, "all" if name == "num_learning_policies" else value)
+        ):
+            raise UserError(
+                f"--init-from {args.init_from} has {len(initial)} policies in fixed seats, and this run would drop "
+                "some. Leave the seating to a PPO script, or copy one snapshot out of the pool and give that."
+            )
+        setattr(args, name, own if name in given else value)
 
 
 def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:

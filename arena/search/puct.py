@@ -172,10 +172,13 @@ class Trees:
         edges["prior"] += legal * share * (draws / draws.sum(1, keepdims=True) - edges["prior"])
 
     def simulate(self, simulations: int, among: np.ndarray | None = None) -> None:
-        """Add so many simulations to each tree. With `among`, they are shared evenly among those first moves."""
+        """Add so many simulations to each tree.
+
+        With `among` [tree, action], they are shared evenly among the first moves that are above 0, the highest first.
+        """
         goals, c = self.forest.nodes["visits"][:, 0] + simulations, self._search.c_puct
         # Leaves in one batch are chosen blind to each other, so there are few of them beside the budget.
-        most, among = max(simulations // 24, 1), _ANY_MOVE if among is None else among
+        most, among = max(simulations // 24, 1), np.asarray(_ANY_MOVE if among is None else among, np.float32)
         while made := tree.set_out(self.forest, goals, among, self._moves, most, c, self._walking):
             stops.check()
             if self._walking:

@@ -72,7 +72,7 @@ def set_out(
     """Start up to `most` simulations in each tree whose root has fewer visits than its goal. Returns how many.
 
     Each becomes a row (tree, node, parent, action) of `moves`: the move to a new node, or if `walking` its first move.
-    If `allowed` has rows, a root shares its visits evenly among the moves that are set there.
+    If `allowed` has rows, a root shares its visits evenly among the moves that are above 0 there, the highest first.
     """
     edges, nodes, used, teams = forest
     unfinished = [t for t in range(len(nodes)) if nodes[t, 0].proof == UNKNOWN and nodes[t, 0].visits < goals[t]]
@@ -208,11 +208,9 @@ def _best_edge(edges: np.ndarray, node: Any, c: float) -> int:
 def _least_tried(edges: np.ndarray, allowed: np.ndarray) -> int:
     chosen = -1
     for action in range(len(edges)):
-        if (
-            allowed[action]
-            and edges[action].proof != -1
-            and (chosen < 0 or edges[action].visits < edges[chosen].visits)
-        ):
+        if not allowed[action] or edges[action].proof == -1:
+            continue
+        if chosen < 0 or (edges[action].visits, -allowed[action]) < (edges[chosen].visits, -allowed[chosen]):
             chosen = action
     return chosen
 

@@ -8,19 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from arena.common import trust
 from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
 from arena.games.examining.probe import AS_SAVED, UNDECLARED, examine
-from arena.games.traits import TraitArgs, overrides_in, traits_of
+from arena.games.traits import OPENNESS, TraitArgs, flagged, overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.levels import Level, player_at
-from arena.play.loading import check_same_game, is_trained, load_agents, load_player, load_snapshots
+from arena.play.loading import (
+    caveats,
+    check_same_game,
+    is_trained,
+    keep_player,
+    load_agents,
+    load_player,
+    load_snapshots,
+)
 from arena.play.players import Player, player_of, player_that
-from arena_utils import POOL_FOLDER, DamagedFile, SnapshotId, listed_snapshots, load_file, load_state
+from arena.tools._results import python_command
+from arena_utils import POOL_FOLDER, SnapshotId, listed_snapshots, load_state
 
 MOST_COMPARED = 100  # of a member's snapshots
 
@@ -28,11 +38,11 @@ MOST_COMPARED = 100  # of a member's snapshots
 @dataclass(kw_only=True)
 class GameArgs(TraitArgs):
     env_id: str | None = None
-    """the game; by default the trained players'. A game of your own must be named again"""
+    """the game; by default the trained players', unless that is code of somebody's own from another machine"""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """arguments for the game, over those that it was trained with"""
     network: str | None = None
-    """file.py:Class, for players trained with a network of your own"""
+    """file.py:Class, for players that were trained elsewhere with a network of their own"""
     simulations: int | None = setting(None, at_least=1, at_most=10**6)
     """put this much tree search behind every trained player"""
     seed: int = setting(0, at_least=0, below=2**63)
@@ -57,27 +67,58 @@ def readable(names: Sequence[str]) -> tuple[str, ...]:
     return kept
 
 
-def find_game(args: GameArgs, names: Sequence[str]) -> GameSpec:
-    trained = [name for name in names if is_trained(name)]
-    if not trained:
+def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> GameSpec:
+    """The players' game as it is now. Their order settles nothing. `command` is the tool's, for a refusal to repeat."""
+    specs = {name: load_agents(name, args.network)[0].spec for name in names if is_trained(name)}
+    if not specs:
         return examine(args.env_id or "connect_four", args.env_kwargs, flags=overrides_in(args)).spec
-    saved = load_agents(trained[0], args.network)[0].spec
-    if is_user_code(saved.env_id) and not args.env_id:
+    first, saved = next(iter(specs.items()))
+    for name, other in specs.items():
+        check_same_game(name, other, saved)
+        _require_one_game(args, {first: saved, name: other})
+    if is_user_code(saved.env_id) and not args.env_id and not trust.is_remembered(saved.env_id, saved.env_kwargs):
         raise UserError(
-            f"{trained[0]} was trained on {saved.env_id}, and loading never runs code that a file names. "
-            "Name the game again with --env-id."
+            f"{first} was trained on {saved.env_id}, which has moved or was not trained on here, and loading never "
+            "runs code that a file names. If you trust it, name the game again:\n  "
+            + python_command("-m", "arena", *command, "--env-id", saved.env_id)
         )
-    kwargs, kept = saved.env_kwargs | args.env_kwargs, traits_of(saved)
-    if not saved.evidence or kwargs != saved.env_kwargs:  # guessed by version 0.1, or found with other arguments
-        kept = {name: kept[name] for name in ("teams", "competitive", "single_player")}
-    if saved.evidence.get("perfect_information") == UNDECLARED:  # the game may have said since
-        kept.pop("perfect_information", None)
-    spec = examine(args.env_id or saved.env_id, kwargs, flags=overrides_in(args), saved=kept).spec.encoded_like(saved)
+    env_id, kwargs = args.env_id or saved.env_id, saved.env_kwargs | args.env_kwargs
+    given, kept = _agreed([flagged(spec) for spec in specs.values()]), _agreed(list(map(traits_of, specs.values())))
+    for trait in traits_of(saved).keys() - kept.keys() - overrides_in(args).keys():
+        print(f"The players were trained with different values of {trait}, so it is found afresh.")
+    sides: dict[str, Any] = {name: kept[name] for name in ("teams", "competitive", "single_player") if name in kept}
+    # A claim that the game is open is tested again, and yields to what the game now declares.
+    claims = {name: given.pop(name) for name in OPENNESS if given.get(name)}
+
+    def with_saved(traits: dict[str, Any]) -> GameSpec:
+        return examine(env_id, kwargs, flags=given | overrides_in(args), saved=traits, claims=claims).spec
+
+    is_as_it_was = all(spec.evidence and spec.env_kwargs == kwargs for spec in specs.values())
+    guessed = UNDECLARED in saved.evidence.get("perfect_information", "")
+    kept = {name: value for name, value in kept.items() if not (name in OPENNESS and (claims or guessed))}
+    spec = with_saved(kept if is_as_it_was else sides)
+    if is_as_it_was and any(other.other_rules(spec) for other in specs.values()):  # it has been edited
+        spec = with_saved(sides)
     for trait, why in saved.evidence.items():
         if spec.evidence.get(trait) == AS_SAVED:
             spec.evidence[trait] = f"{AS_SAVED}: {why}"
-    check_same_game(trained[0], saved, spec)
+    check_same_game(first, saved, spec := spec.encoded_like(saved))
     return spec
+
+
+def _agreed(traits: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in traits[0].items() if all(other.get(name) == value for other in traits)}
+
+
+def _require_one_game(args: GameArgs, specs: dict[str, GameSpec]) -> None:
+    ids, kwargs = zip(
+        *((args.env_id or one.env_id, one.env_kwargs | args.env_kwargs) for one in specs.values()), strict=True
+    )
+    is_another = ids[0] != ids[-1] and any(map(is_user_code, ids))
+    if is_another or kwargs[0] != kwargs[-1]:
+        rules = " and ".join(f"{name} on {one.env_id} with {one.env_kwargs}" for name, one in specs.items())
+        flag = "--env-id" if is_another else "--env-kwargs"
+        raise UserError(f"The players learnt different rules: {rules}. Say which to play by, with {flag}.")
 
 
 def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[Entry]:
@@ -86,8 +127,11 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
         if is_trained(name):
             agents = load_agents(name, args.network)
             check_same_game(name, agents[0].spec, spec)
-            trained_to = load_state(Path(name), lambda _: None)[0]["timesteps"] if Path(name).is_dir() else None
-            entries.append(Entry(label, name, _player(args, agents, spec), agents, run_timesteps=trained_to))
+            for line in caveats(name, agents, spec):
+                print(line)
+            run = Path(name).resolve() if Path(name).is_dir() else None
+            trained_to = load_state(run, lambda _: None)[0]["timesteps"] if run else None
+            entries.append(Entry(label, name, _player(args, agents, spec), agents, run_timesteps=trained_to, run=run))
         else:
             entries.append(Entry(label, name, load_player(name, spec, seed=args.seed + index)))
     return entries
@@ -100,13 +144,11 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
     entrants = sorted(state["members"], key=lambda entrant: entrant != state["best"])[: max(count // 4, 1)]
     entries = []
     for number, entrant in enumerate(entrants):
-        histories = [[found for found in listed if found[:2] == tuple(member)] for member in entrant]
+        history = [found for found in listed if found[:2] == tuple(entrant[0])]
         wanted = len(range(number, count, len(entrants)))
         # Even steps through a history that goes round in circles can miss a phase, so more are looked at.
         looked_at = MOST_COMPARED if can_compare(spec) and not spec.suits_openings else 0
-        loaded = [
-            _load_entrant(args, run, histories, index) for index in _spread(len(histories[0]), max(wanted, looked_at))
-        ]
+        loaded = [_load_entrant(args, run, history[index]) for index in _spread(len(history), max(wanted, looked_at))]
         found = [one for one in loaded if one]
         chosen = _spread(len(found), wanted)
         if len(chosen) < len(found):
@@ -116,10 +158,11 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
         for first, agents, timesteps in (found[index] for index in chosen):
             line = f"policy_{first.policy}/member_{first.member}"
             name = f"p{first.policy}/m{first.member}/" * (len(state["members"]) > 1) + f"iteration_{first.iteration}"
-            source = str(run / POOL_FOLDER / first.path)
-            entries.append(
-                Entry(name, source, _player(args, agents, spec), agents, line, timesteps, state["timesteps"])
-            )
+            keep_player(source := run / POOL_FOLDER / first.path)
+            player = _player(args, agents, spec)
+            entries.append(Entry(name, str(source), player, agents, line, timesteps, state["timesteps"], run.resolve()))
+    for caveat in caveats(str(run), entries[0].agents or [], spec) if entries else ():
+        print(caveat)
     return entries
 
 
@@ -128,15 +171,11 @@ def _spread(length: int, count: int) -> list[int]:
     return np.linspace(length - 1, 0, min(count, length)).round().astype(int)[::-1].tolist()
 
 
-def _load_entrant(
-    args: GameArgs, run: Path, histories: list[list[SnapshotId]], index: int
-) -> tuple[SnapshotId, list[Agent], int] | None:
-    """The first policy's snapshot, the agents of all policies from about then, and their timesteps."""
-    first = histories[0][index]
-    ids = [min(history, key=lambda s: abs(s.iteration - first.iteration)) for history in histories if history]
+def _load_entrant(args: GameArgs, run: Path, first: SnapshotId) -> tuple[SnapshotId, list[Agent], int] | None:
+    """The first policy's snapshot, the agents that its name loads, and their timesteps."""
     try:
-        snapshots = [load_file(run / POOL_FOLDER / found.path, "snapshot") for found in ids]
-    except DamagedFile as damage:
+        snapshots = load_snapshots(run / POOL_FOLDER / first.path)
+    except UserError as damage:
         print(f"{damage} It is left out.")
         return None
     agents = [agent_from_snapshot(snapshot, args.network, str(run)) for snapshot in snapshots]

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from typing import Any
@@ -28,7 +29,13 @@ def with_package_on_path() -> dict[str, str]:
 def start_script(script: str, flags: list[str], **options: Any) -> subprocess.Popen:
     # On Windows a virtual environment's python is a launcher, so the script's parent is not this process.
     environment = with_package_on_path() | ({} if os.name == "nt" else {PARENT: str(os.getpid())})
+    options["creationflags"] = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # which Ctrl-Break can be sent to
     return subprocess.Popen([*script_command(script), *flags], env=environment, stdin=subprocess.DEVNULL, **options)
+
+
+def ask_to_stop(process: subprocess.Popen) -> None:
+    """So that it saves. On Windows, `terminate` would kill it."""
+    process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
 
 
 def errors_of(process: subprocess.Popen) -> str:
@@ -36,7 +43,7 @@ def errors_of(process: subprocess.Popen) -> str:
     while not stops.wanted():
         with contextlib.suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=0.25)[1]
-    process.terminate()
+    ask_to_stop(process)
     process.communicate()
     raise stops.Stopped(stops.requests.number)
 

@@ -10,27 +10,51 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import streamlit as st
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from arena.errors import UserError
-from arena.judge import plots
+from arena.judge import plots, ranking
 from arena.judge.anchors import usual_search
 from arena.judge.measure import Measure
 from arena.play.loading import is_trained
-from arena.tools._results import RunFacts, is_run, python_command, read_run, read_table, run_of, stale_runs
+from arena.run.logger import BOUNDS
+from arena.tools._files import EARLIER, FILES
+from arena.tools._results import (
+    SWEEP_MARK,
+    RunFacts,
+    doubts_about,
+    is_run,
+    python_command,
+    read_run,
+    read_scalars,
+    read_table,
+    rules_in_words,
+    run_of,
+)
 from arena.tools._scripts import script_command
-from arena.tools.sweep.comparison import summary_figure
+from arena.tools.sweep import comparison
 from arena.tools.sweep.curves import curves_figure
+from arena_utils import ARGS_FILE, POOL_FOLDER
 
-MARKS = ("args.yaml", "summary.csv", "improvement.csv", "ratings.csv", "cross_play.csv", "mcts_budgets.csv")
-SURE = 0.9  # the share of resamples in which a clear best comes first
+MARKS = ("summary.csv", "improvement.csv", "ratings.csv", "cross_play.csv", "mcts_budgets.csv")
+HIDDEN = "order", "ranked_by", "source", "history", "run_timesteps"
 
 
 def find_folders(roots: list[str]) -> list[Path]:
-    """Runs, sweeps and evaluations. A run's own evaluation is shown with the run."""
-    found = {path.parent for root in roots for mark in MARKS for path in Path(root).rglob(mark)}
-    runs = set(filter(is_run, found))
-    return sorted(folder for folder in found if runs.isdisjoint(folder.parents))
+    """Runs, sweeps and evaluations, each once, behind links too. A run's usual evaluation is shown with the run."""
+    found, seen = [], set()
+    for root in roots:
+        for top, folders, files in os.walk(root, followlinks=True):
+            folder = Path(top)
+            if folder.resolve() in seen:
+                folders.clear()
+                continue
+            seen.add(folder.resolve())
+            passed = (POOL_FOLDER, "evaluation") if is_run(folder) else (EARLIER,) * any(map(files.count, MARKS))
+            folders[:] = sorted(
+                (name for name in folders if name not in passed), key=lambda name: (folder / name).is_symlink()
+            )
+            found += [folder] * bool({ARGS_FILE, SWEEP_MARK, *MARKS} & set(files))
+    return sorted(found)
 
 
 def result(folder: Path, name: str) -> list[dict[str, str]]:
@@ -47,23 +71,27 @@ def missing(what: str, *command: Any) -> None:
 
 
 def best_player(folder: Path) -> None:
-    if summary := [] if is_run(folder) else result(folder, "summary.csv"):
-        return _best_setting(folder, summary)
+    if _sweep_of(folder) == folder:
+        return _best_setting(folder)
     ratings = result(folder, "ratings.csv")
-    if ratings and not (_mark_if_stale(folder, ratings) and is_run(folder)):
+    if ratings and not (_mark_if_stale(folder, "ratings.csv") and is_run(folder)):
         return _best_in_evaluation(folder, ratings)
     if not is_run(folder):
-        return _table(result(folder, "returns.csv") or result(folder, "mcts_strength.csv"))
+        name = "returns.csv" if _path_of(folder, "returns.csv") else "mcts_strength.csv"
+        _mark_if_stale(folder, name)
+        return _table(result(folder, name))
     facts = _facts(folder)
-    _headline("Best so far", str(facts.newest.relative_to(folder)), "It is the newest of the best-rated member.")
+    _headline(f"The run's player, after {facts.timesteps:,} timesteps", "It is the newest of the highest-rated member.")
     for measure, curve in facts.curves.items():
-        st.text(f"{measure.replace('_', ' ').capitalize()}: {curve[max(curve)]:.3g}, at {max(curve):,} timesteps.")
+        if not np.isnan((last := curve[max(curve)]).margin) or measure == "exploitability":
+            figure = f"{last.value:.3g}" if measure == "exploitability" else f"{last:.3g}"
+            st.text(f"{measure.replace('_', ' ').capitalize()}: {figure}, at {max(curve):,} timesteps.")
     _offer_play(str(folder), facts)
     if returns := result(folder, "returns.csv") if not facts.spec.competitive else []:
-        _mark_if_stale(folder, returns)
+        _mark_if_stale(folder, "returns.csv")
         _table(returns)
     elif not ratings:
-        st.info("How sure that is: not at all, until it has met the earlier snapshots. This compares them:")
+        st.info("Whether it beats the earlier snapshots is not known yet. This compares them:")
         _offer(*_evaluate(folder))
 
 
@@ -72,50 +100,48 @@ def win_rates(folder: Path) -> None:
     cells = result(folder, "win_rates.csv" if ratings else "cross_play.csv")
     if not cells:
         return missing("table of results", *_evaluate(folder)) if is_run(folder) else None
-    _mark_if_stale(folder, ratings or cells)
+    _mark_if_stale(folder, "ratings.csv" if ratings else "cross_play.csv")
     in_order = sorted(ratings, key=lambda row: int(row["order"]))
     names = list(dict.fromkeys(row["player"] for row in in_order or cells))
-    table, in_returns = np.full((len(names),) * 2, np.nan), "return" in cells[0]
+    table, in_returns = np.full((len(names), len(names), 3), np.nan), "return" in cells[0]
     for cell in cells:
+        cell |= {"score_low": cell.get("low", ""), "score_high": cell.get("high", "")}
         place = names.index(cell["player"]), names.index(cell["opponent"])
-        table[place] = float(cell["return" if in_returns else "score"])
-    nash = np.array([float(row.get("return_nash_weight", row["nash_weight"])) for row in in_order]) if ratings else None
-    st.pyplot(plots.heat_map(names, table, nash, in_returns))
-    _table(ratings or result(folder, "returns.csv"))
+        table[place] = ranking.estimate_in(cell, "return" if in_returns else "score")
+    nash = np.array([ranking.estimate_in(row, _nash_column(row)) for row in in_order]) if ratings else None
+    st.pyplot(plots.heat_map(names, table, in_returns, nash))
+    _table(_telling_columns(ratings) if ratings else result(folder, "returns.csv"))
 
 
 @st.cache_data(show_spinner=False)
-def rating_curves(files: list[tuple[str, int]]) -> dict[str, np.ndarray]:
+def rating_curves(run: str, sizes: list[int]) -> dict[str, np.ndarray]:
     """The files' sizes are part of the key, so a run that is still training is read again."""
-    points: dict[str, list[tuple[int, float]]] = {}
-    for path, _ in files:
-        events = list(LegacyEventFileLoader(path).Load())
-        if not events:
-            _pass_over(f"{path} is damaged, or is not a TensorBoard file.")
-        for event in events:
-            for value in event.summary.value:
-                if value.tag.startswith("rating/"):
-                    points.setdefault(value.tag.removeprefix("rating/"), []).append((event.step, value.simple_value))
-    return {name: np.array(curve) for name, curve in sorted(points.items())}
+    scalars, curves = read_scalars(Path(run)), {}
+    for tag in sorted(tag for tag in scalars if tag.startswith("rating/")):
+        low, high = (scalars.get(BOUNDS.format(tag=tag, end=end), {}) for end in ("low", "high"))
+        points = [(step, value, low.get(step, np.nan), high.get(step, np.nan)) for step, value in scalars[tag].items()]
+        curves[tag.removeprefix("rating/")] = np.array(points)
+    return curves
 
 
 def ratings_over_time(folder: Path) -> None:
     facts = _facts(folder) if is_run(folder) else None
     if facts:
-        if curves := rating_curves([(str(path), path.stat().st_size) for path in sorted(folder.glob("events.out.*"))]):
+        if curves := rating_curves(str(folder), [path.stat().st_size for path in sorted(folder.glob("events.out.*"))]):
             st.pyplot(
                 plots.curves(curves, "timesteps", "rating in the run" if facts.spec.competitive else "mean return")
             )
+            has_bounds = all(np.isfinite(curve).all() for curve in curves.values())
+            st.caption("Bands are 95% intervals." + " Points without one may be mere noise." * (not has_bounds))
         else:
-            st.info("This run has not been rated yet. Let it train for longer.")
+            st.info("This run has played too few games for a rating, or its TensorBoard files are damaged.")
     lines: dict[str, list[list[float]]] = {}
     ratings = [row for row in result(folder, "ratings.csv") if row["history"]]
     for row in ratings:
         by = row.get("ranked_by", "elo")
-        point = [row["timesteps"], *(row.get(by + end, row[by]) for end in ("", "_low", "_high"))]
-        lines.setdefault(row["history"], []).append(list(map(float, point)))
+        lines.setdefault(row["history"], []).append([float(row["timesteps"]), *ranking.estimate_in(row, by)])
     if lines:
-        _mark_if_stale(folder, ratings)
+        _mark_if_stale(folder, "ratings.csv")
         st.pyplot(
             plots.curves({k: np.array(v) for k, v in lines.items()}, "timesteps", f"snapshots' {Measure(by).words}")
         )
@@ -126,7 +152,7 @@ def ratings_over_time(folder: Path) -> None:
 def search_strength(folder: Path) -> None:
     if not (log := result(folder, "mcts_budgets.csv")):
         return missing("match against UCT", *_evaluate(folder), "--mcts-strength") if is_run(folder) else None
-    _mark_if_stale(folder, log, "--mcts-strength")
+    _mark_if_stale(folder, "mcts_budgets.csv")
     st.pyplot(plots.search_curves(log))
     _table(result(folder, "mcts_strength.csv"))
 
@@ -142,14 +168,19 @@ def across_seeds(folder: Path) -> None:
     if pairs := result(sweep, "improvement.csv"):
         chances = np.array([[float(row[key]) for key in ("probability", "low", "high")] for row in pairs])
         names = [f"{row['variant']} over {row['over']}" for row in pairs]
-        st.pyplot(plots.intervals(names, {"": chances}, "probability of improvement (95% bootstrap interval)"))
+        st.pyplot(
+            plots.intervals({"probability of improvement (95% interval)": dict(zip(names, chances, strict=True))})
+        )
         st.caption("Games needed to reach the target; empty where it was not reached.")
         _table(result(sweep, "games_to_target.csv"))
     elif summary := result(sweep, "summary.csv"):
-        st.pyplot(summary_figure(summary))
+        _mark_if_stale(sweep, "summary.csv")
+        st.pyplot(comparison.summary_figure(summary))
         if learning := result(sweep, "curves.csv"):
             st.pyplot(curves_figure(learning))
-        _table(summary)
+        _table(_telling_settings(summary))
+    else:
+        missing("report", *_report(sweep))
 
 
 VIEWS: dict[str, Callable[[Path], None]] = {
@@ -170,7 +201,8 @@ def main() -> None:
         first_run = "--size-population", "3", "--run-dir", Path(roots[0], "first")
         return missing("run", script_command("ppo_selfplay")[1], *first_run)
     folder = _choose(folders)
-    view = st.sidebar.radio("View", _views_of(folder))
+    views = {view: view for view in _views_of(folder)}
+    view = _remembered(st.sidebar.radio, "View", "view", views, next(iter(views)))
     st.header(view)
     st.text(str(folder))
     try:
@@ -181,19 +213,24 @@ def main() -> None:
 
 
 def _choose(folders: list[Path]) -> Path:
-    """The choice is kept apart from the widget, which starts afresh when a new folder changes its options."""
     shared = Path(os.path.commonpath([folder.parent for folder in folders]))
-    labels = plots.shortened([str(folder.relative_to(shared)) for folder in folders], 32)
+    names = [str(folder.relative_to(shared)) for folder in folders]
     newest = max(folders, key=lambda folder: folder.stat().st_mtime)
-    if st.session_state.get("folder") not in folders:
-        st.session_state["folder"] = newest
-    key, by_label = "|".join(labels), dict(zip(labels, folders, strict=True))
+    # Above the view, since the sidebar would cut off the end of a long name, which is where a sweep's runs differ.
+    options = dict(zip(plots.shortened(names, 100), map(str, folders), strict=True))
+    return Path(_remembered(st.selectbox, "Run or sweep", "folder", options, str(newest)))
+
+
+def _remembered(widget: Callable[..., Any], title: str, name: str, options: dict[str, str], default: str) -> str:
+    """The choice is kept in the address, so it outlasts a reload, and a widget that starts afresh with new options."""
+    values, key = list(options.values()), "|".join([name, *options])
+    chosen = st.query_params[name] = st.query_params[name] if st.query_params.get(name) in values else default
 
     def remember() -> None:
-        st.session_state["folder"] = by_label[st.session_state[key]]
+        st.query_params[name] = options[st.session_state[key]]
 
-    st.sidebar.selectbox("Run or sweep", labels, folders.index(st.session_state["folder"]), key=key, on_change=remember)
-    return st.session_state["folder"]
+    widget(title, list(options), values.index(chosen), key=key, on_change=remember)
+    return chosen
 
 
 def _views_of(folder: Path) -> list[str]:
@@ -212,7 +249,7 @@ def _views_of(folder: Path) -> list[str]:
 
 def _is_ours(folder: Path) -> bool:
     if not is_run(folder):
-        return any([result(folder, mark) for mark in MARKS[1:]])
+        return any([result(folder, mark) for mark in MARKS]) or (folder / SWEEP_MARK).exists()
     try:
         _facts(folder)
     except UserError as damage:
@@ -222,43 +259,48 @@ def _is_ours(folder: Path) -> bool:
 
 
 def _best_in_evaluation(folder: Path, ratings: list[dict[str, str]]) -> None:
-    best, by = ratings[0], ratings[0].get("ranked_by", "elo")
-    sure = f"Its interval runs from {float(best['elo_low']):.0f} to {float(best['elo_high']):.0f}."
-    if Measure(by).exact:
-        sure = "That figure is exact, so the order is certain."
-    elif "chance_best" in best:
-        chance, rival = float(best["chance_best"]), max(ratings[1:], key=lambda row: float(row["chance_best"]))
-        sure = f"It comes first in {chance:.0%} of resamples of the games"
-        sure += (
-            ": a clear lead." if chance >= SURE else f", and {rival['player']} in {float(rival['chance_best']):.0%}."
-        )
-    _headline(
-        "Best", best["player"], f"Of {len(ratings)} players, by {Measure(by).words}: {float(best[by]):.4g}. {sure}"
-    )
+    best = ratings[0]
+    _headline(*ranking.best_in_words(ratings).splitlines())
     source = Path(best["source"])
     if is_run(folder) and "pool" in source.parts:  # the run may have moved since
         source = folder.joinpath(*source.parts[-4:])
     if (run := run_of(source)) and is_trained(best["source"]) and source.exists():
         _offer_play(str(source.resolve()), _facts(run))
-    _table(ratings)
+    _table(_telling_columns(ratings))
 
 
-def _best_setting(folder: Path, summary: list[dict[str, str]]) -> None:
-    best, kind = summary[0], "iqm" if "iqm" in summary[0] else "best"
-    sure = "There are too few seeds to say how sure that is."
-    if best[f"{kind}_low"]:
-        sure = f"Its 95% interval runs from {float(best[f'{kind}_low']):.3g} to {float(best[f'{kind}_high']):.3g}."
-    by = best.get("ranked_by", best["measure"]).replace("_", " ")
-    _headline("Best setting", best["group"], f"By {by}: {float(best[kind]):.3g}, over {best['seeds']} seeds. {sure}")
-    if "best_run" in best and is_run(run := folder / best["best_run"]):
-        _offer_play(str(run), _facts(run))
-    _table(summary)
+def _best_setting(folder: Path) -> None:
+    if not (summary := result(folder, "summary.csv")):
+        return missing("report", *_report(folder))
+    _mark_if_stale(folder, "summary.csv")
+    for game, lines in comparison.by_game_in(summary).items():
+        _headline(game, comparison.best_in_words(lines))
+        if "best_run" in lines[0] and is_run(run := folder / lines[0]["best_run"]):
+            _offer_play(str(run), _facts(run))
+        _table(_telling_settings(lines))
 
 
-def _headline(title: str, name: str, sure: str) -> None:
+def _headline(*lines: str) -> None:
     with st.container(border=True):
-        st.text(f"{title}: {name}")
-        st.text(sure)
+        for line in lines:
+            st.text(line)
+
+
+def _nash_column(row: dict[str, str]) -> str:
+    return "return_nash_weight" if "return_nash_weight" in row else "nash_weight"
+
+
+def _telling_columns(ratings: list[dict[str, str]]) -> list[dict[str, str]]:
+    """What they are ranked by comes first, and Nash weights are those of the heat map's unit."""
+    first = ratings[0]
+    figures = first.get("ranked_by", "elo"), "return" if "return" in first else "score", _nash_column(first)
+    names = ["player", *(name + end for name in figures for end in ("", "_low", "_high")), "chance_best", "actions"]
+    return [{name: row[name] for name in names if name in row} for row in ratings]
+
+
+def _telling_settings(summary: list[dict[str, str]]) -> list[dict[str, str]]:
+    names = "group", "iqm", "iqm_low", "iqm_high", "seeds", "actions"
+    return [{name: row[name] for name in names if name in row} | row for row in summary]
 
 
 def _offer_play(player: str, facts: RunFacts) -> None:
@@ -275,20 +317,30 @@ def _evaluate(run: Path) -> list[Any]:
     return ["-m", "arena", "evaluate", run, *_facts(run).flags]
 
 
-def _mark_if_stale(folder: Path, rows: list[dict[str, str]], *flags: str) -> bool:
-    if sentences := stale_runs(folder, rows):
-        st.warning("This evaluation is stale." + " This renews it:" * is_run(folder))
-        if is_run(folder):
-            _offer(*_evaluate(folder), *flags)
+def _report(sweep: Path) -> list[Any]:
+    file = (sweep / SWEEP_MARK).read_text(encoding="utf-8") if (sweep / SWEEP_MARK).exists() else "EXPERIMENT.yaml"
+    return ["-m", "arena", "sweep", file, "--run-dir", sweep, "--report"]
+
+
+def _mark_if_stale(folder: Path, name: str) -> bool:
+    """Says under which rules the table of this name was made, and whether it is incomplete or out of date."""
+    if not (path := _path_of(folder, name)):
+        return False
+    question = next(question for question, files in FILES.items() if name in files)
+    if rules := rules_in_words(path.parent, question):
+        st.text(rules)
+    if sentences := doubts_about(path.parent, question, result(folder, "results.csv" if question == "sweep" else name)):
+        command = _report(folder) if question == "sweep" else _evaluate(folder) if is_run(folder) else []
+        st.warning("This result is stale or incomplete." + " This renews it:" * bool(command))
+        if command:
+            _offer(*command, *["--mcts-strength"] * (question == "mcts_strength"))
         st.text("\n".join(sentences))
     return bool(sentences)
 
 
 def _table(rows: list[dict[str, str]]) -> None:
     """Numbers are shown, and so sorted, as numbers."""
-    frame = pd.DataFrame(rows).drop(
-        columns=["order", "ranked_by", "source", "history", "run_timesteps"], errors="ignore"
-    )
+    frame = pd.DataFrame(rows).drop(columns=list(HIDDEN), errors="ignore")
     for name in frame:
         if name in ("player", "group"):
             frame[name] = plots.shortened(list(frame[name]))
@@ -314,7 +366,7 @@ def _sweep_of(folder: Path) -> Path | None:
         if (path / "improvement.csv").exists():
             return path
         runs = [path / row["run"] for row in result(path, "results.csv") if "run" in row and "group" in row]
-        if (path / "summary.csv").exists() and (path == folder or folder in runs):
+        if (path / SWEEP_MARK).exists() or ((path / "summary.csv").exists() and (path == folder or folder in runs)):
             return path
     return None
 

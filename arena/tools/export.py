@@ -20,6 +20,7 @@ from arena.nn import Agent
 from arena.play.loading import is_trained, load_agents
 from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
+from arena.tools._files import require_ours
 from arena_utils import write_whole
 
 TOLERANCE, TRIALS = 1e-4, 64
@@ -29,8 +30,8 @@ TOLERANCE, TRIALS = 1e-4, 64
 class Args:
     player: Positional[str]
     """a run or a snapshot"""
-    out: str = "policy.onnx"
-    """the file to write; its description goes beside it, as .json"""
+    out: str | None = None
+    """the file to write, by default policy.onnx; its description goes beside it, as .json"""
     network: str | None = None
     """file.py:Class, if it was trained with a network of your own"""
 
@@ -63,7 +64,7 @@ class Exported(nn.Module):
         results: list[Tensor] = []
         for index, agent in enumerate(self.agents):
             distribution, _, next_memory = agent.step(rows, action_mask != 0, seat, memory)  # type: ignore[operator]
-            own = [distribution.logits.exp().flatten(1)] if layout.branches else []
+            own = [distribution.tied_logits().exp().flatten(1)] if layout.branches else []
             if layout.dimensions:
                 centre, radius, low, high = (scale[seat] for scale in self.scales)
                 own.append(torch.minimum(torch.maximum(centre + radius * distribution.mean, low), high))
@@ -92,7 +93,9 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         if layout.frames:
             observation["frames"] = layout.frames | {
                 "how": "Act on every skip-th frame, taking its maximum with the frame before if skip > 1. If grey, "
-                "weigh RGB by 0.299, 0.587 and 0.114. If resize, scale bilinearly to 84 by 84. Stack the last frames "
+                "weigh RGB by 0.299, 0.587 and 0.114. If resize, scale to 84 by 84 as SuperSuit does, which is not "
+                "other libraries' bilinear: along an axis of n pixels, pixel j interpolates the two nearest to "
+                "(j + 0.5) * (n - 1) / 84, with no antialiasing. Both steps round down. Stack the last frames "
                 "along the channels, oldest first, with zeros before the episode's start. Values stay from 0 to 255."
             }
     mask = "1 where legal: choices_per_branch flags for each branch, then one for each continuous dimension"
@@ -173,9 +176,12 @@ def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "export", __doc__)
     if not is_trained(args.player):
         raise UserError(f"{args.player} has no network to export. Give a run or a snapshot.")
-    out = Path(args.out)
+    out = Path(args.out or "policy.onnx")
     if out.suffix != ".onnx":
         raise UserError(f"--out is {out}, but it must end in .onnx.")
+    require_ours(out.with_suffix(".json"), b'"choices_per_branch"', "Give --out another name.")
+    if not args.out:
+        require_ours(out, b'"choices_per_branch"', "Name the file to write with --out.")
     runtime, _ = (import_extra(name, "onnx onnxscript onnxruntime", "export") for name in ("onnxruntime", "onnxscript"))
     agents = load_agents(args.player, args.network)
     about, layout = description(agents), agents[0].layout

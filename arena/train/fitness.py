@@ -8,20 +8,20 @@ import numpy as np
 
 from arena.games import game_seeds
 from arena.judge.anchors import simple_players
-from arena.judge.ladder import self_play_returns
 from arena.judge.measure import Measure
-from arena.judge.records import Record, meet
+from arena.judge.records import Record, meet, self_play
+from arena.judge.statistics import Estimate, mean_interval
 from arena.nn import Agent, agent_from_snapshot
-from arena.play.matches import match_opening, play
+from arena.play.matches import play
 from arena.play.players import NetworkPlayer, Player, RandomPlayer, player_of
 from arena.train.population import Population
 
 
 @dataclass
 class CrossPlay:
-    fitness: np.ndarray  # [policy, member]
+    fitness: np.ndarray  # [policy, member, (value, low, high)]
     names: list[str]
-    table: np.ndarray | None  # each name's result against each, where the game has any
+    table: np.ndarray | None  # each name's (result, low, high) against each, where the game has any
 
 
 def cross_play(population: Population, games: int, seed: int) -> CrossPlay:
@@ -34,53 +34,39 @@ def cross_play(population: Population, games: int, seed: int) -> CrossPlay:
     if population.seating.trained_seats(0) is not None:
         return CrossPlay(_returns_in_own_seats(population, players, games, seed, limit), names, None)
     if not spec.competitive:
-        returns, _ = self_play_returns(host, players, games, seed, limit)
-        return CrossPlay(returns.reshape(len(mains), -1), names, None)
+        returns, _ = self_play(host, players, games, seed, limit)
+        return CrossPlay(np.reshape(list(map(mean_interval, returns)), (len(mains), -1, 3)), names, None)
 
     anchors = simple_players(spec, seed) | _earlier_self(population)
     count, total = len(players), len(players) + len(anchors)
     pairs = [pair for pair in itertools.combinations(range(total), 2) if pair[0] < count]
-    agents = [member.player for members in mains for member in members]
-    records = _varied(population, agents, list(anchors.values()), pairs, -(-games // (2 * (total - 1))), seed, limit)
-    table, weights = np.full((total, total), np.nan), np.zeros((total, total))
-    for (i, j), record in zip(pairs, records, strict=True):
-        table[i, j], table[j, i] = measure.cautious(record), measure.cautious(record.reversed())
-        weights[i, j] = weights[j, i] = record.games > 0
-    with np.errstate(invalid="ignore"):
-        fitness = np.nansum(table, 1) / weights.sum(1)
-    return CrossPlay(fitness[:count].reshape(len(mains), -1), [*names, *anchors], table)
+    rounds = -(-games // (2 * (total - 1)))
+    records, _ = meet(host, [*players, *anchors.values()], pairs, rounds, seed, max_effort=limit)
+    met = dict(zip(pairs, records, strict=True))
+    met |= {(j, i): record.reversed() for (i, j), record in met.items()}
+    table = np.full((total, total, 3), np.nan)
+    for pair, record in met.items():
+        table[pair] = measure.estimate(record)
+    fitness = [_mean_result(measure, [met[pair] for pair in sorted(met) if pair[0] == i]) for i in range(count)]
+    return CrossPlay(np.reshape(fitness, (len(mains), -1, 3)), [*names, *anchors], table)
 
 
-def score_against(population: Population, agent: Agent, rivals: Sequence[Agent], games: int, seed: int) -> float:
+def _mean_result(measure: Measure, records: list[Record]) -> Estimate:
+    """Each rival counts alike."""
+    if not (records := [record for record in records if record.games]):
+        return Estimate(np.nan, np.nan, np.nan)
+    mean = float(np.mean(list(map(measure.cautious, records))))
+    margin = float(np.linalg.norm([measure.estimate(record).margin for record in records])) / len(records)
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def score_against(population: Population, agent: Agent, rivals: Sequence[Agent], games: int, seed: int) -> Estimate:
     """0.5 is even. Where stakes vary, 1 is a usual win in every game."""
     measure, pairs = Measure.of(population.run.spec), [(0, 1 + index) for index in range(len(rivals))]
     rounds = -(-games // (2 * len(rivals)))
-    records = _varied(population, [agent, *rivals], [], pairs, rounds, seed, _patience(population, games))
-    if not (records := [record for record in records if record.games]):
-        return np.nan
-    return measure.as_score(float(np.mean(list(map(measure.cautious, records)))))
-
-
-def _varied(
-    population: Population,
-    agents: list[Agent],
-    others: list[Player],
-    pairs: list[tuple[int, int]],
-    rounds: int,
-    seed: int,
-    limit: float,
-) -> list[Record]:
-    """The agents' games are played again, sampling, if most were repeats and the game has no openings to vary them."""
-    host = population.host
-    players: list[Player] = [NetworkPlayer(agent) for agent in agents]
-    records, _ = meet(host, players + others, pairs, rounds, seed, max_effort=limit)
-    between_agents = [record for pair, record in zip(pairs, records, strict=True) if max(pair) < len(agents)]
-    repeats = 2 * sum(record.repeats_itself for record in between_agents) > len(between_agents)
-    if repeats and players[0].deterministic and not match_opening(host.spec)[1]:
-        population.run.say_once("Games between members repeat, so they sample their moves when fitness is measured.")
-        players = [NetworkPlayer(agent, sample=True) for agent in agents]
-        records, _ = meet(host, players + others, pairs, rounds, seed, max_effort=limit)
-    return records
+    players = [NetworkPlayer(one) for one in (agent, *rivals)]
+    records, _ = meet(population.host, players, pairs, rounds, seed, max_effort=_patience(population, games))
+    return Estimate(*map(measure.as_score, _mean_result(measure, records)))
 
 
 def _earlier_self(population: Population) -> dict[str, Player]:
@@ -111,4 +97,4 @@ def _returns_in_own_seats(
     played = play(population.host, players + others, seated.reshape(len(seeds), -1), seeds, max_effort=limit)
     returns = (played.returns.reshape(seated.shape) * own).sum(2) / own.sum(1)
     complete = played.finished.reshape(games, -1).all(1)
-    return (returns[complete].mean(0) if complete.any() else np.full(len(players), np.nan)).reshape(-1, size)
+    return np.reshape(list(map(mean_interval, returns[complete].T)), (-1, size, 3))

@@ -8,6 +8,7 @@ import numpy as np
 
 from arena.judge import write_csv
 from arena.judge.measure import Measure
+from arena.judge.statistics import Estimate
 from arena.nn.building import agents_from
 from arena.run import ranks
 from arena.train.fitness import CrossPlay, cross_play, score_against
@@ -40,13 +41,14 @@ class Generations:
                 member.load_state_dict(state)
         self._latest = ranks.share(cross_play(self.population, games, run.new_seed()) if run.leads else None)
         assert self._latest
-        for (policy, index), fitness in np.ndenumerate(self._latest.fitness):
-            self._log(f"fitness/{self.population.members[policy][index].name}", fitness)
-        return self._latest.fitness
+        for members, estimates in zip(self.population.members, self._latest.fitness, strict=True):
+            for member, estimate in zip(members, estimates, strict=False):
+                self._log(f"fitness/{member.name}", Estimate(*estimate))
+        return self._latest.fitness[..., 0]
 
     def score(self, member: Member, rivals: Sequence[Member], games: int, from_pool: int = 0) -> float:
         """Against these members, or instead against so many snapshots drawn evenly from the pool. 0.5 is even."""
-        run, score = self.run, 0.0
+        run, score = self.run, Estimate(0, 0, 0)
         if run.leads:
             ids = run.pool.ids()
             snapshots = (
@@ -56,7 +58,7 @@ class Generations:
             agents = agents or [rival.player for rival in rivals]
             score = score_against(self.population, member.player, agents, games, self.number)
             run.log(f"exploiter_score/{member.name}", score)
-        return ranks.share(score)
+        return ranks.share(score.value)
 
     def note(self, event: str, member: Member, **details: Any) -> None:
         """Add a row to lineage.csv."""
@@ -83,7 +85,7 @@ class Generations:
             waiting = [index for index, done in enumerate(trained) if done < self.run.args.iterations_per_reload]
             self.population.schedule.waiting = [waiting[::-1] for _ in self.population.members]
 
-    def _log(self, tag: str, value: float) -> None:
+    def _log(self, tag: str, value: float | Estimate) -> None:
         if self.run.leads:
             self.run.log(tag, value)
 

@@ -1,6 +1,7 @@
-"""The best member's snapshots against each other, as a heat map that grows with the run, beside the ratings."""
+"""The best member's snapshots against each other, as a heat map that grows with the run."""
 
-import time
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,29 +10,29 @@ from arena import stops
 from arena.games import Host
 from arena.judge.ladder import Ladder
 from arena.judge.measure import Measure
-from arena.judge.records import records_of
+from arena.judge.records import meet
+from arena.judge.statistics import FEWEST_GAMES, Estimate
 from arena.judge.tournament import cycles
 from arena.judge.variety import UNLIKE, Positions, can_compare, difference
 from arena.nn.building import agents_from
-from arena.play import duels
+from arena.play.loading import keep_player
 from arena.play.players import Player, player_of
 from arena.run import Run
+from arena_utils import POOL_FOLDER, SnapshotId
 
 SHARE = 0.007  # of the run's timesteps
-MOST_ENTRIES = 12
-FEWEST_ROUNDS, ENOUGH_ROUNDS = 4, 50  # for each pair, of two games each
-FIRST_DRAWING = 60  # seconds into a run: a drawing takes one or two
+MOST_ENTRIES, MOST_DRAWN = 12, 7
+FEWEST_ROUNDS, ENOUGH_ROUNDS = FEWEST_GAMES // 2, 50  # for each pair, of two games each
 
 
 class History:
-    """An entry holds its own weights, so that thinning the pool and judging it never affect each other."""
+    """An entry holds its own weights, so that judging never changes which snapshots training may draw."""
 
     def __init__(self, run: Run, host: Host) -> None:
         self.run, self.host = run, host
         self.entries: list[dict[str, Any]] = []  # oldest first, each with its `results` against the earlier ones
         self.effort = 0
         self._progress = self._compared_at = 0.0
-        self._drawn, self._draw_after = True, time.monotonic() + FIRST_DRAWING
         self._positions: Positions | None = None
         self._styles: dict[str, np.ndarray] = {}  # by name, of the entries and of the newest snapshot
 
@@ -42,41 +43,40 @@ class History:
         if not run.board or stops.wanted() or run.spec.num_seats == 1:
             return
         self.entries = self.entries or self._entry(0)
-        budget = SHARE * run.timesteps - self.effort
+        budget = SHARE * run.timesteps * (2 if last else 1) - self.effort
         rounds = min(int(budget / (2 * run.spec.typical_length * max(len(self.entries), 1))), 4 * ENOUGH_ROUNDS)
-        if self.entries and (rounds >= FEWEST_ROUNDS or (last and len(self.entries) > 1)):
+        if ladder.measure.exact:  # and so are its matches, which cost nothing
+            rounds = FEWEST_ROUNDS
+        if self.entries and rounds >= FEWEST_ROUNDS:
             doubled = rounds >= ENOUGH_ROUNDS and run.timesteps >= 2 * self.entries[-1]["timesteps"]
             due = last or doubled or run.progress >= self._progress + 0.1 or self._is_novel()
             for entry in self._entry(-1) if due else ():
                 if entry["timesteps"] > self.entries[-1]["timesteps"]:
-                    self._add(entry, max(rounds, FEWEST_ROUNDS))
+                    self._add(entry, rounds, ladder)
         if last and ladder.measure.exact and ladder.decisions:
             for entry in self.entries:
                 entry["exploitability"] = ladder.decisions.exploitability(self._player(entry))
-        is_due = last or (not self._drawn and time.monotonic() > self._draw_after)
-        if is_due and len(self.entries) > 1 and not run.signal:
-            self._draw()
 
     def warnings(self, measure: Measure) -> list[str]:
         """What the history says against the newest snapshot, and whether it goes round in circles."""
         spec, lines = self.run.spec, []
-        if len(self.entries) < 2 or not spec.competitive:
+        if len(self.entries) < 2 or not spec.competitive or not self._ends_with_the_newest():
             return []
         newest, names = self.entries[-1], [entry["name"] for entry in self.entries]
         if "exploitability" in newest:
             best = measure.best_first(self.entries, lambda entry: entry["exploitability"])[0]
             if measure.clearly_better(best["exploitability"], newest["exploitability"]):
                 figures = f"its exploitability is {best['exploitability']:.4f}, against {newest['exploitability']:.4f}"
-                lines.append(
-                    f"Warning: an earlier snapshot, {best['name']}, is clearly better than the last: {figures}."
-                )
+                path = self._path_of(best["name"])
+                lines.append(f"Warning: an earlier snapshot, {path}, is clearly better than the last: {figures}.")
         elif beaten_by := [name for name, verdict in newest.get("verdicts", {}).items() if verdict < 0]:
             name = min(beaten_by, key=newest["results"].get)
-            result = f"{'earns' if measure.in_returns else 'scores'} {newest['results'][name]:.2g}"
-            lines.append(f"Warning: an earlier snapshot, {name}, clearly beats the last, which {result} against it.")
+            result = f"{'earns' if measure.in_returns else 'scores'} {_result(newest, name):.2g}"
+            path = self._path_of(name)
+            lines.append(f"Warning: an earlier snapshot, {path}, clearly beats the last, which {result} against it.")
         verdicts = np.array([[entry.get("verdicts", {}).get(name, 0) for name in names] for entry in self.entries])
         if circles := cycles(verdicts - verdicts.T > 0):
-            circle = " beats ".join(names[index] for index in (*circles[-1], circles[-1][0]))
+            circle = " beats ".join(str(self._path_of(names[index])) for index in (*circles[-1], circles[-1][0]))
             lines.append(f"Warning: its history cycles: {circle}.")
         return lines
 
@@ -95,6 +95,14 @@ class History:
             return []
         name = f"p{ids[0].policy}/m{ids[0].member}/iteration_{ids[0].iteration}"
         return [{"name": name, "timesteps": snapshots[0]["timesteps"], "snapshots": snapshots, "results": {}}]
+
+    def _ends_with_the_newest(self) -> bool:
+        return [entry["name"] for entry in self._entry(-1)] == [self.entries[-1]["name"]]
+
+    def _path_of(self, name: str) -> Path:
+        """What to type for an entry, whose name is short for its place in the pool."""
+        policy, member, iteration = map(int, re.findall(r"\d+", name))
+        return self.run.path / POOL_FOLDER / SnapshotId(policy, member, iteration).path
 
     def _player(self, entry: dict[str, Any]) -> Player:
         return player_of(agents_from(entry["snapshots"], self.run.args.network, self.run.args.device))
@@ -116,44 +124,51 @@ class History:
         own = self._styles[newest[0]["name"]]
         return all(difference(own, self._styles[entry["name"]]) >= UNLIKE for entry in self.entries)
 
-    def _add(self, entry: dict[str, Any], rounds: int) -> None:
-        run, spec, earlier = self.run, self.run.spec, self.entries
+    def _add(self, entry: dict[str, Any], rounds: int, ladder: Ladder) -> None:
+        run, spec, earlier, measure = self.run, self.run.spec, self.entries, Measure.of(self.run.spec)
         players = [self._player(entrant) for entrant in (*earlier, entry)]
         pairs = [(len(earlier), index) for index in range(len(earlier))]
         limit = 8 * rounds * len(pairs) * spec.typical_length
-        scores, played = duels(self.host, players, pairs, range(rounds), run.args.seed, max_effort=limit)
-        self.effort, self._progress = self.effort + played.effort, run.progress
-        if np.isnan(scores).any():  # the games that did finish are the short ones
-            return
-        names, results = [old["name"] for old in earlier], played.returns.mean(1).reshape(scores.shape).mean((0, 2))
+        records, effort = meet(self.host, players, pairs, rounds, run.args.seed, ladder.decisions, max_effort=limit)
+        self.effort, self._progress = self.effort + effort, run.progress
+        if any(record.games < 2 * rounds and not record.exact for record in records):
+            return  # the games that did finish are the short ones
+        names, results = [old["name"] for old in earlier], list(map(measure.estimate, records))
+        entry["results"] = {name: result.value for name, result in zip(names, results, strict=True)}
+        entry["bounds"] = {name: result[1:] for name, result in zip(names, results, strict=True)}
         if spec.competitive:
-            records, measure = records_of(spec, scores, played), Measure.of(spec)
-            results = np.array(list(map(measure.result, records)))
             verdicts = [measure.verdict(record, MOST_ENTRIES) for record in records]
             entry["verdicts"] = dict(zip(names, verdicts, strict=True))
-            figures = {f"history/mean_{measure.unit}": results.mean(), f"history/worst_{measure.unit}": results.min()}
-            figures["at_a_glance/4_past_snapshots_that_clearly_beat_it"] = verdicts.count(-1)
-            for tag, figure in figures.items():
-                run.log(tag, figure)
-        entry["games"], entry["results"] = 2 * rounds, dict(zip(names, results.tolist(), strict=True))
-        self.entries, self._drawn = [*earlier, entry], False
+            run.log(f"history/mean_{measure.unit}", Estimate(*np.mean(results, 0)))  # the same deals, so as wide
+            run.log(f"history/worst_{measure.unit}", min(results))
+            run.log("at_a_glance/4_past_snapshots_that_clearly_beat_it", verdicts.count(-1))
+        self.entries = [*earlier, entry]
+        keep_player(self._path_of(entry["name"]))
         if len(self.entries) > MOST_ENTRIES:  # the one whose loss leaves the smallest gap goes
             steps = np.array([one["timesteps"] for one in self.entries])
             del self.entries[1 + (steps[2:] - steps[:-2]).argmin()]
 
-    def _draw(self) -> None:
+    def draw(self) -> None:
+        """As many entries as can be read on a card, and in the Text tab, the file of each."""
         from arena.judge import plots
 
-        run, began, names = self.run, time.monotonic(), [entry["name"] for entry in self.entries]
-        later = np.array([[entry["results"].get(name, np.nan) for name in names] for entry in self.entries])
-        measure = Measure.of(run.spec)
-        table = np.where(np.isnan(later), measure.opposite(later.T) if run.spec.competitive else later.T, later)
-        note = f"\n{min(entry['games'] for entry in self.entries[1:])} games or more a pair"
-        if run.spec.competitive:
-            note += "; red below the diagonal is a step back"
-        assert run.board
-        figure = plots.heat_map(names, table, None, measure.in_returns, note)
+        run, measure = self.run, Measure.of(self.run.spec)
+        if not run.board or len(self.entries) < 2:
+            return
+        spread = np.unique(np.linspace(0, len(self.entries) - 1, MOST_DRAWN).round()).astype(int)
+        shown = [self.entries[index] for index in spread]
+        later = np.array([[_result(entry, other["name"]) for other in shown] for entry in shown])  # [row, column, 3]
+        mirrored = later.transpose(1, 0, 2)
+        table = np.where(
+            np.isnan(later), measure.opposite(mirrored[..., [0, 2, 1]]) if run.spec.competitive else mirrored, later
+        )
+        labels = [plots.in_short(entry["timesteps"]) for entry in shown]
+        figure = plots.heat_map(labels, table, measure.in_returns, axis="snapshot, by timesteps")
         run.board.figure("at_a_glance/5_snapshots_against_each_other", figure, run.timesteps)
-        if run.pool.ratings:  # TensorBoard's own charts give all of a run's curves one colour
-            run.board.figure("at_a_glance/2_members", plots.members(run.pool.ratings), run.timesteps)
-        self._drawn, self._draw_after = True, began + 200 * (time.monotonic() - began)  # 0.5% of the run's time
+        rows = [(label, self._path_of(entry["name"])) for label, entry in zip(labels, shown, strict=True)]
+        run.board.table("snapshots_in_the_heat_map", ["timesteps", "file"], rows, run.timesteps)
+
+
+def _result(entry: dict[str, Any], against: str) -> Estimate:
+    """NaN where they have not met. Entries of earlier releases have no bounds."""
+    return Estimate(entry["results"].get(against, np.nan), *entry.get("bounds", {}).get(against, (np.nan, np.nan)))

@@ -96,7 +96,7 @@ class TrainingLog:
         run.log(f"episodic_return/{member.name}", results.returns.mean())
         for kind in {draw.kind for draw in results.scores} if run.spec.competitive else ():
             scores = np.concatenate([scores for draw, scores in results.scores.items() if draw.kind == kind])
-            run.log(f"selfplay/score_vs_{kind}", scores.mean())
+            run.log_scores(f"selfplay/score_vs_{kind}", scores)
 
     def state_dict(self) -> dict[str, int]:
         return self.kinds

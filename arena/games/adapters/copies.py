@@ -47,7 +47,7 @@ def obstacle_to_search(spec: GameSpec) -> str:
 
 
 def _why(spec: GameSpec, trait: str) -> str:
-    return f"{spec.evidence.get(trait, 'as it was saved')}; --{trait.replace('_', '-')} true overrides that"
+    return spec.evidence.get(trait, "as it was saved")
 
 
 class Mould:

@@ -18,21 +18,36 @@ STARTS, START_PAIRS, MOVES_AFTER_START = 400, 12, 100
 MOVES_LATER, TRIES = 300, 6
 
 
+def find_hidden_start(trial: Trial) -> Verdict | None:
+    """The quick half of `judge_copies`, for a game that has not claimed to be open."""
+    return _hidden_start(list(_alike_at_the_start(trial))) if _can_be_reseeded(trial) else None
+
+
 def judge_copies(trial: Trial) -> Verdict:
-    trial.reset(0)
-    if any(_future(trial, seed, MOVES_AFTER_START) != _future(trial, seed, MOVES_AFTER_START) for seed in range(3)):
+    if not _can_be_reseeded(trial):
         return Verdict(False, "some of its chance comes from no generator that could be found and reseeded")
     starts = list(_alike_at_the_start(trial))
     if not starts:
         return Verdict(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
-    for seed, (one, other) in enumerate(starts):
-        if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
-            return Verdict(False, "its start hides something, such as a shuffled deck")
+    if hidden := _hidden_start(starts):
+        return hidden
     if not _keep_in_step(starts):
-        return Verdict(False, "it draws something that is shown only later, such as a shuffled deck")
+        return Verdict(False, "it draws something that is shown only later, such as a shuffled deck", disproves=True)
     return Verdict(
         True, f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
     )
+
+
+def _can_be_reseeded(trial: Trial) -> bool:
+    trial.reset(0)
+    return all(_future(trial, seed, MOVES_AFTER_START) == _future(trial, seed, MOVES_AFTER_START) for seed in range(3))
+
+
+def _hidden_start(starts: list[tuple[Trial, Trial]]) -> Verdict | None:
+    for seed, (one, other) in enumerate(starts):
+        if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
+            return Verdict(False, "its start hides something, such as a shuffled deck", disproves=True)
+    return None
 
 
 def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
@@ -53,13 +68,14 @@ def _future(trial: Trial, seed: int, moves: int) -> list[object]:
 
 
 def _alike_at_the_start(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
-    first: dict[tuple, Trial] = {}
+    first: dict[tuple, int] = {}
     pairs = 0
     for seed in range(STARTS):
         trial.reset(seed)
-        twin = trial.twin()
-        if (earlier := first.setdefault(tuple(trial.views.items()), twin)) is not twin:
-            yield earlier, twin
+        if (earlier := first.setdefault(tuple(trial.views.items()), seed)) != seed:
+            later = trial.twin()
+            trial.reset(earlier)
+            yield trial.twin(), later
             if (pairs := pairs + 1) == START_PAIRS:
                 return
 

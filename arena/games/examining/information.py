@@ -198,7 +198,8 @@ def _search_wide_choices(trial: Trial, episode: Episode, steps: int) -> tuple[Ve
 
 def _hidden_from(trial: Trial, blind: int, episode: Episode, number: int) -> Verdict:
     seats, mover = trial.slot.game.seats, next(iter(episode.turns[number].views))
-    return Verdict(False, f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart")
+    why = f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart"
+    return Verdict(False, why, disproves=True)
 
 
 def _another_move(trial: Trial, played: np.ndarray) -> np.ndarray | None:

@@ -25,6 +25,7 @@ from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.examining import checks, fairness, information, scales, symmetries
 from arena.games.examining.cards import as_a_card_game
+from arena.games.examining.fingerprint import fingerprint
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
 from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
@@ -36,10 +37,21 @@ from arena.games.layout import make_layout
 from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
-from arena.games.traits import ONE_REWARD, TITLES, UNSEEN, Verdict, declared, read_truth, with_verdicts
+from arena.games.traits import (
+    BY_FLAG,
+    ONE_REWARD,
+    OPENNESS,
+    TITLES,
+    UNSEEN,
+    Verdict,
+    declared,
+    read_truth,
+    with_verdicts,
+)
 
 AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
+OVERRULED = ", so the claim that it is open is refused, and no search or page is shown it whole"
 AT_ONCE = Verdict(False, "seats choose at the same time")
 MOST_SEATS_TOLD_APART = 8
 OFTEN_MET = 0.25  # the share of a survey's views that repeat another, where a table can hold the game's positions
@@ -81,17 +93,25 @@ def examine(
     timeout: float = 60,
     flags: Mapping[str, Any] | None = None,
     saved: Mapping[str, Any] | None = None,
+    claims: Mapping[str, Any] | None = None,
 ) -> Examination:
-    """Traits come from `flags`, else from those `saved` with a player, else from the game, else from experiments."""
+    """Traits come from `flags`, else from the game, else from those `saved` with a player, else from experiments.
 
-    def overrides(seats: list[str]) -> dict[str, Verdict]:
+    `claims` are flags of an earlier run, and yield to the game.
+    """
+
+    def known(seats: list[str], own: dict[str, Verdict]) -> dict[str, Verdict]:
         fits = saved and len(saved.get("teams", seats)) == len(seats)
         kept = declared(saved, seats, AS_SAVED) if saved and fits else {}
-        return kept | declared(flags or {}, seats, "a flag says so")
+        verdicts = kept | declared(claims or {}, seats, BY_FLAG) | own | declared(flags or {}, seats, BY_FLAG)
+        hides = own.get("perfect_information") and not own["perfect_information"].value
+        if hides and verdicts["perfect_information"].value:
+            verdicts["fair_copies"] = Verdict(False, f"the game declares that it hides things{OVERRULED}", False, True)
+        return verdicts
 
     if isinstance(source, str) and source in BUILT_IN and make_built_in(source, kwargs).typical_length:
         found = _examine_built_in(source, kwargs)
-        return replace(found, spec=with_verdicts(found.spec, overrides(found.spec.seats)))
+        return replace(found, spec=with_verdicts(found.spec, known(found.spec.seats, {})))
     name = with_factory(source) if isinstance(source, str) else getattr(source, "__name__", "the game")
     selector_calls = bridge_old_selector()
     single_player = {**(saved or {}), **(flags or {})}.get("single_player")
@@ -99,11 +119,12 @@ def examine(
         make = partial(make_adapter, source, kwargs | extra, single_player=single_player)
         with _opened(name, make, timeout) as (game, meter):
             says = "OpenSpiel says so" if isinstance(game, OpenSpiel) else "its metadata says so"
-            verdicts = declared(game.traits, game.seats, says) | overrides(game.seats)
+            verdicts = known(game.seats, declared(game.traits, game.seats, says))
             if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra, make):
                 if bridge_old_selector() > selector_calls:
                     examined.spec.old_selector = True
                     examined.findings.append(OLD_SELECTOR)
+                examined.spec.fingerprint = fingerprint(name, game)
                 return examined
         if "render_mode" in kwargs or "rgb_array" not in getattr(game.env, "metadata", {}).get("render_modes", ()):
             break
@@ -134,6 +155,7 @@ class _Examiner:
         self.trial = Trial(name, game, meter.tick)
         self.survey = Survey(self.trial)
         given = verdicts.get("symmetric")
+        self._said_open = any(verdicts.get(name) == (True, BY_FLAG, True, False) for name in OPENNESS[:2])
         self._may_be_symmetric = not given or (given.value and given.why != AS_SAVED)  # saved ones are not sought again
         self.pictures = self.trial.layout.kind == "picture"
         self.ale = getattr(getattr(game.env, "unwrapped", None), "ale", None)
@@ -176,7 +198,8 @@ class _Examiner:
         spec = with_verdicts(spec, _declared_forgetting(game.traits, "its metadata says so"))
         spec.constant_sum, spec.return_spread = judge_returns(survey.episodes, spec.teams)
         if spec.competitive:
-            stakes, spec.stake = judge_stakes(survey.episodes, spec.teams)
+            most = game.env.max_utility() if isinstance(game, OpenSpiel) else 1
+            stakes, spec.stake = judge_stakes(survey.episodes, spec.teams, most)
             spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
         if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
             self._check_independence(partial(make, spec), repeats)
@@ -289,10 +312,34 @@ class _Examiner:
         else:
             perfect = Verdict(True, "there is no chance, and moves are seen")
         verdicts.setdefault("perfect_information", perfect)
-        could_search = self.game.turn_based and trial.layout.discrete and "fair_copies" not in verdicts
-        if could_search and all(verdicts[name].value for name in ("chance", "perfect_information", "copyable")):
-            verdicts["fair_copies"] = fairness.judge_copies(trial)
+        if self.game.turn_based and trial.layout.discrete and verdicts["moves_seen"].value is not False:
+            self._seek_secrets(repeats, 8 * unit)
         return repeats
+
+    def _seek_secrets(self, repeats: bool, steps: int) -> None:
+        """Whether a copy, or a view of the whole game, would give a secret away. A claim that none would is tested."""
+        verdicts, claimed = self.verdicts, self.verdicts.get("fair_copies")
+        perfect, copies_chance = (
+            verdicts["perfect_information"],
+            verdicts["chance"].value and verdicts["copyable"].value,
+        )
+        if not perfect.value:
+            may_be_dealt = perfect.why == UNDECLARED and not perfect.sure and copies_chance and not self.pictures
+            if may_be_dealt and (dealt := fairness.find_hidden_start(self.trial)):
+                verdicts["perfect_information"] = verdicts["fair_copies"] = dealt
+            return
+        if claimed and (claimed.why == AS_SAVED or not claimed.value):
+            return
+        found = None
+        if self._said_open and repeats and len(self.game.seats) > 1:
+            moves = information.find_hidden_moves(self.trial, self._settled_episodes(), 4 * steps, None)
+            found = moves if moves.disproves else None
+        if not found and copies_chance:
+            found = fairness.judge_copies(self.trial)
+        if found and found.disproves:
+            verdicts["fair_copies"] = found._replace(why=found.why + OVERRULED, sure=False)
+        elif found:
+            verdicts.setdefault("fair_copies", found)
 
     def _find_symmetries(self, repeats: bool) -> list[symmetries.Symmetry]:
         given, declared = self.verdicts.get("symmetric"), self.game.traits.get("symmetries")

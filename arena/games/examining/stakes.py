@@ -9,11 +9,16 @@ ALIKE = 0.2  # wins whose sizes differ by less than this share count as equal
 FEWEST_WINS = 3
 
 
-def judge_stakes(episodes: list[Episode], teams: list[int]) -> tuple[Verdict, float]:
-    """The verdict, and a usual stake: half the gap between the winners and the losers."""
+def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> tuple[Verdict, float]:
+    """The verdict, and a usual stake: half the gap between the winners and the losers.
+
+    A game may say what it pays at `most`.
+    """
     finished = [episode for episode in episodes if episode.finished]
     gaps = np.array([_gap(episode, teams) for episode in finished or episodes])
     gaps = gaps[gaps > 1e-9 * gaps.max()]
+    if not len(gaps) and most > 1:
+        return Verdict(True, f"no side was seen to get ahead, and the game pays up to {most:g}"), most / 10
     if not len(gaps):
         return Verdict(False, "no side was seen to get ahead"), 1.0
     stake = float(gaps.mean() / 2)

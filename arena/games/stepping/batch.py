@@ -54,6 +54,7 @@ class Games(ABC):
         self.lengths = np.zeros(size, np.int64)
         self.info: dict[str, np.ndarray] = {}  # on request: [game, seat] for each key, as the last step's movers got it
         self.restarts = True  # if not, a finished game stays as it ended, and must not be stepped again
+        self.luck: np.ndarray | None = None  # in a match, a seed for each game, from which networks sample their moves
         self.memories = Memories(size, spec.num_seats)
         self.global_state: GlobalState | None = None
         self._everything = np.ones(size, bool)

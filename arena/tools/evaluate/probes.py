@@ -12,9 +12,9 @@ from arena import stops
 from arena.common.config import to_flags
 from arena.errors import RunError
 from arena.games import Host, game_seeds
-from arena.games.traits import traits_of
+from arena.games.traits import OPENNESS, flagged, traits_of
 from arena.judge.exploitability import exact_exploitability
-from arena.judge.statistics import equality, mean_interval, wilson
+from arena.judge.statistics import equality, mean_interval, share_interval, wilson
 from arena.play import Player, load_player
 from arena.play.matches import duel_seats, duels, play
 from arena.tools._players import Entry
@@ -63,7 +63,9 @@ def uct_measure(host: Host, entry: Entry, games: int, seed: int, deadline: float
         scores, _ = duels(host, players, [(0, 1)], range(-(-games // 2)), seed, deadline=deadline)
         if np.isnan(scores).any():  # the games that did finish are the short ones, which would bias the score
             return None
-        print(f"  mcts:{budget} scores {scores.mean():.3f} against {entry.name}", flush=True)
+        print(
+            f"  mcts:{budget} scores {share_interval(scores.mean(), scores.size):.3f} against {entry.name}", flush=True
+        )
         return float(scores.mean()), scores.size
 
     return measure
@@ -74,10 +76,11 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
     spec, samples = host.spec, not entry.player.deterministic
     knowable = entry.agents or entry.source == "random"
     if knowable and (exact := exact_exploitability(spec, entry.agents, samples)) is not None:
-        return {"player": entry.name, "method": "exact", "exploitability": exact}
+        return {"player": entry.name, "method": "exact", "exploitability": exact, "low": exact, "high": exact}
     print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
-    sides = traits_of(spec) | {"policy_sharing": "team" if any(spec.teams) else "none"}
+    sides = {name: value for name, value in traits_of(spec).items() if name not in OPENNESS} | flagged(spec)
+    sides |= {"policy_sharing": "team" if any(spec.teams) else "none"}
     sides["opponent_actions"] = "sample" if samples else "argmax"
     if any(agent.memory_size for agent in entry.agents or ()):  # or the response would be the weaker by its design
         sides["memory"] = True
@@ -97,9 +100,9 @@ def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, A
         ((tried.returns - usual.returns) * (deviating == 0)).sum(1) / (deviating == 0).sum(1)
     )
     scores = duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0] if spec.competitive else np.array(np.nan)
-    score = None if np.isnan(scores).any() else float(scores.mean())
+    score = {} if np.isnan(scores).any() else share_interval(scores.mean(), scores.size).columns("response_score")
     bound = {"exploitability": max(gain, 0), "low": max(low, 0), "high": max(high, 0)}
-    return {"player": entry.name, "method": "lower bound", **bound, "response_score": score}
+    return {"player": entry.name, "method": "lower bound", **bound, **score}
 
 
 def among_strangers(

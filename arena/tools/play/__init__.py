@@ -18,10 +18,13 @@ from arena.play.levels import LEVELS, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
-from arena.run.logger import as_gif
+from arena.run.logger import GIF_COMMENT, as_gif
+from arena.tools._files import require_ours
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
 from arena.tools.play._sitting import Sitting, consider, result, witness
 from arena_utils import write_whole
+
+USUAL_FILM = "game.gif"
 
 
 @dataclass(kw_only=True)
@@ -32,8 +35,8 @@ class Args(GameArgs):
     """your seat, by its name or its number from 0"""
     seed: int | None = setting(None, at_least=0, below=2**63)  # type: ignore[assignment]
     """the seed of deals and sampling; by default a new one each time"""
-    out: str = "game.gif"
-    """where two players' game goes"""
+    out: str | None = None
+    """where two players' game goes; by default game.gif"""
     level: Literal["easy", "medium", "hard"] | None = None
     """how well a trained player plays; hard searches where it can. A page starts at hard"""
     browser: bool = False
@@ -89,7 +92,7 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
             else:
                 move = int(entry.player.act(games, (where[0][:1], np.array([seat])))[0, 0])
                 # Where anything is hidden, a move may be too; the person's next view shows what they may know.
-                print(f"{spec.seats[seat]} " + (f"plays {names[move]}." if spec.perfect_information else "moves."))
+                print(f"{spec.seats[seat]} " + (f"plays {names[move]}." if spec.may_show_all else "moves."))
             games.actions[0, seat] = move
         games.step()
     print("\n" + games.text(0, ours))
@@ -109,6 +112,10 @@ def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
 def _check(args: Args) -> None:
     if len(args.players) not in (1, 2):
         raise UserError("Name one player to play against, or two to record.")
+    if len(args.players) == 2 and args.out and Path(args.out).suffix.lower() != ".gif":
+        raise UserError(f"--out is {args.out}, but a game is recorded as a GIF, so it must end in .gif.")
+    if len(args.players) == 2 and not args.out:
+        require_ours(Path(USUAL_FILM), GIF_COMMENT, "Name the file to write with --out.")
     if args.browser and len(args.players) == 2:
         raise UserError("--browser is for playing one player. Name one, or drop it to record the two.")
     if args.port and not args.browser:
@@ -122,10 +129,10 @@ def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
     sides = spec.teams if any(spec.teams) else range(spec.num_seats)
     games = host.open(1, render=host.can_draw())
     frames = record(games, [entries[side % 2].player for side in sides], seed, or_text=True)
-    write_whole(Path(args.out), as_gif(frames))
+    write_whole(out := Path(args.out or USUAL_FILM), as_gif(frames))
     names = [f"{spec.seats[seat]} ({entries[side % 2].name})" for seat, side in enumerate(sides)]
     results = ", ".join(f"{name} {paid:g}" for name, paid in zip(names, games.returns[0], strict=True))
-    print(f"Wrote {len(frames)} frames to {args.out}. Returns: {results}")
+    print(f"Wrote {len(frames)} frames to {out}. Returns: {results}")
 
 
 def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int) -> None:
@@ -147,7 +154,7 @@ def main(argv: Sequence[str]) -> None:
     args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    spec = find_game(args, args.players)
+    spec = find_game(args, args.players, ["play", *argv])
     entries = load_entries(args, args.players, spec)
     for entry in entries:
         if args.level and entry.agents and not args.browser:

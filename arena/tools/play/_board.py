@@ -65,7 +65,7 @@ def find_board(games: Games, seat: int) -> Board | None:
     # Pieces that are dropped into columns pile up from one end, which is shown at the bottom.
     boards = [Board(order, actions, by_column, {}, set()) for order in (places, places[::-1])[: 1 + by_column]]
     for board in boards:
-        _find_pieces(board, lines, games.spec.num_seats, games.spec.perfect_information)
+        _find_pieces(board, lines, games.spec.num_seats, games.spec.may_show_all)
     return max(boards, key=lambda board: len(board.signs))
 
 

@@ -94,7 +94,7 @@ class Sitting:
         """One move of the bot's. Where anything is hidden, all of them, since even their number may be."""
         while self._mover() not in (None, self.seat):
             self._play(self._choice(self.players[self.level]))
-            if self.spec.perfect_information:
+            if self.spec.may_show_all:
                 break
         self._changed()
 
@@ -121,7 +121,7 @@ class Sitting:
 
     def shown(self) -> dict[str, Any]:
         spec, games, mover = self.spec, self.games, self._mover()
-        known = [move for move in self.moves if spec.perfect_information or move.seat == self.seat]
+        known = [move for move in self.moves if spec.may_show_all or move.seat == self.seat]
         last_mover = self.moves[-1].seat if self.moves else ((mover or 0) - 1) % spec.num_seats
         cells = self.board.cells(self._row, last_mover) if self.board and self._row is not None else None
         own_text = games.own_text(0, self.seat)

@@ -3,7 +3,7 @@
 Run again, it skips finished runs and resumes the others.
 """
 
-import json
+import contextlib
 import re
 import subprocess
 import time
@@ -21,9 +21,10 @@ from arena.common.rllib import IGNORED, TRANSLATED
 from arena.errors import RunError, UserError, did_you_mean
 from arena.run import setting
 from arena.run.args import LIMITS, MACHINE_ONLY
-from arena.tools._scripts import check_settings, script_command, start_script
+from arena.tools._results import SWEEP_MARK
+from arena.tools._scripts import ask_to_stop, check_settings, script_command, start_script
 from arena.tools.sweep.experiments import Point, apply_sizes, name_points, read_with_problems
-from arena_utils import ARGS_FILE, load_state
+from arena_utils import ARGS_FILE, load_state, write_whole
 
 
 @dataclass
@@ -146,7 +147,7 @@ def run_all(waiting: list[tuple[Point, Path, list[str]]], jobs: int) -> list[str
     finally:
         with stops.noting():  # each needs a few seconds to save
             for process in running:
-                process.terminate()
+                ask_to_stop(process)
             for process in running:
                 process.wait()
         if running:
@@ -168,6 +169,9 @@ def main(argv: Sequence[str]) -> None:
     if args.jobs > usable_cores():
         print(f"# Running {jobs} at once, since there are {usable_cores()} cores.")
 
+    if not (args.dry_run or args.report):
+        with contextlib.suppress(RunError):  # the tasks of a job array all write it
+            write_whole(folder / SWEEP_MARK, str(Path(args.file).resolve()).encode())
     waiting, failed = [], []
     for point in [] if args.report else points:
         try:

@@ -1,7 +1,6 @@
 """Comparing runs. Their own ratings are on separate ladders, so all are scored against one panel of opponents."""
 
 import contextlib
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,96 +10,140 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import GameSpec, Host
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining.fingerprint import fingerprint
+from arena.games.text import listed
 from arena.games.traits import OVERRIDES
 from arena.judge import plots
 from arena.judge.anchors import search_cost, simple_players, usual_search
-from arena.judge.exploitability import small_tree_of
-from arena.judge.ladder import self_play_returns
+from arena.judge.exploitability import Decisions, small_tree_of
 from arena.judge.measure import Measure
-from arena.judge.records import meet
-from arena.judge.statistics import FEWEST_SEEDS, interquartile_mean, mean_interval
-from arena.judge.tables import aligned, write_csv
+from arena.judge.ranking import estimate_in
+from arena.judge.records import meet, self_play
+from arena.judge.statistics import FEWEST_SEEDS, Estimate, interquartile_mean, mean_interval
+from arena.judge.tables import aligned, as_csv
 from arena.play.loading import load_members, load_player
 from arena.play.players import Player, player_of
 from arena.search.uct import UctPlayer
+from arena.tools._files import Shelf
 from arena.tools.sweep import curves
 from arena.tools.sweep.experiments import Point
 from arena_utils import load_state
 
 MOST_RUNS_ON_PANEL = 8
 MOST_EFFORT = 20_000  # Python steps for one member against one opponent, so that slow games get fewer episodes
-ENOUGH_SEEDS = 10  # below this, bootstrap intervals are too narrow (Agarwal et al., 2021)
 Row = dict[str, Any]
 
 
 def report(points: Sequence[Point], folder: Path, games: int) -> None:
     by_game: dict[str, list[Point]] = {}
     for point in points:
-        game = [point.resolved[name] for name in ("env_id", "env_kwargs", *OVERRIDES)]
-        by_game.setdefault(json.dumps(game), []).append(point)
+        by_game.setdefault(game_of(point), []).append(point)
+    if not any((folder / point.name).is_dir() for point in points):
+        raise UserError(f"There are no runs to report on in {folder}. Run the sweep first, or give its --run-dir.")
+    shelf = Shelf(folder, ["sweep"], "--run-dir")
     scored = [_score_runs(own, folder, games) for own in by_game.values()]
     rows, learning = ([row for pair in scored for row in pair[kind]] for kind in (0, 1))
     if not rows:
-        raise UserError(f"There are no runs to report on in {folder}. Run the sweep first, or give its --run-dir.")
-    summary, written = summarise(rows), ["results.csv", "summary.csv", "summary.png"]
-    write_csv(folder / "results.csv", rows)
-    write_csv(folder / "summary.csv", summary)
-    plots.save(summary_figure(summary), folder / "summary.png")
+        raise UserError(f"No run in {folder} can be read.")
+    summary = summarise(rows)
+    files = {"results.csv": as_csv(rows), "summary.csv": as_csv(summary)}
+    files["summary.png"] = plots.as_png(summary_figure(summary))
     if learning:
-        write_csv(folder / "curves.csv", learning)
-        plots.save(curves.curves_figure(learning), folder / "curves.png")
-        written += ["curves.csv", "curves.png"]
+        files |= {"curves.csv": as_csv(learning), "curves.png": plots.as_png(curves.curves_figure(learning))}
+    runs = {row["run"]: row["timesteps"] for row in rows}
+    finished = len(runs) == len(points) and all(row["finished"] for row in rows)
+    rules = sorted({(row["game"], row["fingerprint"]) for row in rows})
+    asked = [point.name for point in points]
+    shelf.put("sweep", {"rules": rules, "asked": asked, "runs": runs, "games": games, "finished": finished}, files)
 
-    lines = []
-    for row in summary:
-        interval = "too few seeds" if np.isnan(row["iqm_low"]) else f"{row['iqm_low']:.3f} to {row['iqm_high']:.3f}"
-        lines.append([row["group"], row["seeds"], row["ranked_by"].replace("_", " "), f"{row['iqm']:.3f}", interval])
-    print(aligned(["Runs, best first", "Seeds", "Measure", "Interquartile mean", "95% interval"], lines))
-    if (fewest := min(row["seeds"] for row in summary)) < FEWEST_SEEDS:
-        print(f"There are too few seeds for an interval: that takes {FEWEST_SEEDS}. Raise num_samples.")
-    elif fewest < ENOUGH_SEEDS:
-        print(f"With fewer than {ENOUGH_SEEDS} seeds, bootstrap intervals come out too narrow.")
-    print(f"Wrote {', '.join(written)} in {folder}")
+    for game, lines in by_game_in(summary).items():
+        print(f"\n{game}, by {Measure(lines[0]['ranked_by']).words}:")
+        cells = [[line["group"], line["seeds"], line["actions"], _in_words(line)] for line in lines]
+        print(aligned(["Setting", "Seeds", "Actions", "Interquartile mean (95% interval)"], cells))
+        print(best_in_words(lines))
+    if not finished:
+        print("This report is incomplete: some runs are missing or have not finished.")
+    print(f"Wrote {', '.join(files)} in {folder}")
+
+
+def game_of(point: Point) -> str:
+    """Settings are compared only within one game, under the same rules."""
+    rules = {
+        name: value for name in ("env_kwargs", *OVERRIDES) if (value := point.resolved[name]) not in (None, [], (), {})
+    }
+    return " ".join([point.resolved["env_id"], *(f"{name}={value}" for name, value in rules.items())])
 
 
 def summarise(rows: Sequence[Row]) -> list[Row]:
-    """For each group of seeds, best first: the interquartile mean of what its runs' best members are ranked by.
+    """For each game's groups of seeds, best first: the interquartile mean of what the runs' best members are ranked by.
 
     `best` and `mean` are the plain means over the panel, of the best member and of the mean member.
     """
-    groups: dict[tuple[str, str], dict[str, list[Row]]] = {}
+    groups: dict[tuple[str, str, str], dict[str, list[Row]]] = {}
     for row in rows:
-        groups.setdefault((row["group"], row["measure"]), {}).setdefault(row["run"], []).append(row)
-    summary: dict[str, list[Row]] = {}
-    for (group, measure), runs in groups.items():
-        line: Row = {"group": group, "measure": measure, "seeds": len(runs)}
+        groups.setdefault((row["game"], row["group"], row["measure"]), {}).setdefault(row["run"], []).append(row)
+    summary = []
+    for (game, group, measure), runs in groups.items():
+        first, limits = next(iter(runs.values()))[0], (0, 1) if measure == "score" else (-np.inf, np.inf)
+        line: Row = {"game": game, "group": group, "measure": measure, "seeds": len(runs), "actions": first["actions"]}
         for kind in ("best", "mean"):
             by_seed = [np.mean([row["value"] for row in run if row["best"] or kind == "mean"]) for run in runs.values()]
-            mean, *bounds = mean_interval(by_seed)
-            bounds = np.clip(bounds, 0, 1).tolist() if measure == "score" else bounds
-            low, high = bounds if len(runs) >= FEWEST_SEEDS else (np.nan, np.nan)
-            line |= {kind: mean, f"{kind}_low": low, f"{kind}_high": high}
+            mean, *bounds = np.clip(mean_interval(by_seed), *limits).tolist()
+            line |= Estimate(mean, *(bounds if len(runs) >= FEWEST_SEEDS else (np.nan, np.nan))).columns(kind)
         figures = {name: _figure_of([row for row in run if row["best"]]) for name, run in runs.items()}
-        line["ranked_by"] = next(iter(runs.values()))[0].get("ranked_by", measure)
-        line |= dict(zip(("iqm", "iqm_low", "iqm_high"), interquartile_mean(list(figures.values())), strict=True))
+        line["ranked_by"], middle = first["ranked_by"], interquartile_mean(list(figures.values()))
+        line |= Estimate(*np.clip(middle, *limits).tolist() if line["ranked_by"] == "score" else middle).columns("iqm")
         line["best_run"] = Measure(line["ranked_by"]).best_first(figures, figures.__getitem__)[0]
-        summary.setdefault(line["ranked_by"], []).append(line)
-    return [line for by in sorted(summary) for line in Measure(by).best_first(summary[by], lambda line: line["iqm"])]
+        summary.append(line)
+    by_game = by_game_in(summary).values()
+    return [line for own in by_game for line in Measure(own[0]["ranked_by"]).best_first(own, lambda line: line["iqm"])]
+
+
+def by_game_in(summary: Sequence[Row]) -> dict[str, list[Row]]:
+    """A summary of an earlier release names no game, so only its measures tell them apart."""
+    games: dict[str, list[Row]] = {}
+    for line in summary:
+        games.setdefault(line.get("game") or f"Games judged by {_measure_of(line).words}", []).append(line)
+    return games
+
+
+def best_in_words(lines: Sequence[Row]) -> str:
+    """Of one game's lines of a summary."""
+    first, second = (_estimate_of(line) for line in (lines[0], lines[min(1, len(lines) - 1)]))
+    figure = f"{lines[0]['group']}, at {_in_words(lines[0])}."
+    if len(lines) == 1:
+        return f"The only setting is {figure}"
+    if "game" in lines[0] and (first.leads(second) or second.leads(first)):
+        return f"Best setting: {figure}"
+    return f"No setting has a clear lead. The highest placed is {figure}"
 
 
 def summary_figure(summary: Sequence[Row]) -> Any:
-    kinds = {"iqm": "interquartile mean"} if "iqm" in summary[0] else {"best": "best member", "mean": "mean member"}
-    series = {}
-    for kind, title in kinds.items():
-        rows = [
-            [float(row[kind + end]) if row[kind + end] != "" else np.nan for end in ("", "_low", "_high")]
-            for row in summary
-        ]
-        series[title] = np.array(rows)
-    measures = " or ".join(sorted({row.get("ranked_by") or row["measure"] for row in summary})).replace("_", " ")
-    middle = "interquartile mean" if "iqm" in kinds else "mean"
-    label = f"{measures}: {middle} over seeds (95% interval, given {FEWEST_SEEDS} seeds)"
-    return plots.intervals([row["group"] for row in summary], series, label)
+    charts = {
+        f"{game[-70:]}\n{_measure_of(lines[0]).words} over seeds (95% interval, given {FEWEST_SEEDS})": {
+            line["group"]: _estimate_of(line) for line in lines
+        }
+        for game, lines in by_game_in(summary).items()
+    }
+    return plots.intervals(charts)
+
+
+def _measure_of(line: Row) -> Measure:
+    return Measure(line.get("ranked_by") or line["measure"])
+
+
+def _estimate_of(line: Row) -> Estimate:
+    return estimate_in(line, "iqm" if "iqm" in line else "best")
+
+
+def _in_words(line: Row) -> str:
+    estimate = _estimate_of(line)
+    return (
+        f"{estimate.value:.3f} (an interval takes {FEWEST_SEEDS} seeds)"
+        if np.isnan(estimate.low)
+        else f"{estimate:.3f}"
+    )
 
 
 def _figure_of(rows: list[Row]) -> float:
@@ -122,14 +165,23 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row
         except UserError as error:
             print(f"Leaving out {point.name}: {error}")
             continue
-        about = {"group": point.group, "run": point.name} | {key: one[1] for key, one in point.varied.items()}
-        about["seed"] = point.resolved["seed"]
-        learning += curves.rows_of(state, about | {"game": Path(point.resolved["env_id"]).name})
-        found.append((about | {"timesteps": state["timesteps"], "finished": state["finished"]}, members))
+        about = {"game": game_of(point), "group": point.group, "run": point.name}
+        about |= {key: one[1] for key, one in point.varied.items()} | {"seed": point.resolved["seed"]}
+        learning += curves.rows_of(folder / point.name, state, about)
         # The game and the networks are the ones that the experiment file names, never ones that a run's files name.
         spec = GameSpec.from_dict(state["game"] | {name: point.resolved[name] for name in ("env_id", "env_kwargs")})
+        about |= {"timesteps": state["timesteps"], "finished": state["finished"], "fingerprint": spec.fingerprint}
+        found.append((about, members))
     if not found:
         return [], []
+    source = ""
+    if spec.fingerprint:
+        with contextlib.closing(make_adapter(spec.env_id, spec.env_kwargs, spec)) as game:
+            source = fingerprint(spec.env_id, game)
+    if edited := [about["run"] for about, _ in found if about["fingerprint"] not in ("", source) and source]:
+        print(
+            f"{spec.env_id} has been edited since these trained, and they are judged by it as it is: {listed(edited)}"
+        )
     decisions = small_tree_of(spec)
     measure = Measure.of(spec, solved=bool(decisions))
     if measure.worst_case and spec.typical_length <= 10:  # the worst of several noisy returns needs more games
@@ -148,7 +200,7 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row
                 more: Row = {"actions": "argmax" if player.deterministic else "sample", "ranked_by": by}
                 if measure.exact and decisions:
                     more[by] = decisions.exploitability(player)
-                rows += [about | member | result | more for result in _score(host, player, panel, games)]
+                rows += [about | member | result | more for result in _score(host, player, panel, games, decisions)]
     return rows, learning
 
 
@@ -164,14 +216,19 @@ def _panel(spec: GameSpec, bests: dict[str, Player]) -> dict[str, Player]:
     return panel | dict(list(bests.items())[index] for index in spread)
 
 
-def _score(host: Host, player: Player, panel: dict[str, Player], games: int) -> list[Row]:
-    spec, rows = host.spec, []
+def _score(host: Host, player: Player, panel: dict[str, Player], games: int, decisions: Decisions | None) -> list[Row]:
+    spec, measure, rows = host.spec, Measure.of(host.spec), []
     limit = 50.0 * max(games, host.capacity) * spec.typical_length
     if not panel:
-        return [{"opponent": "itself", "value": float(self_play_returns(host, [player], games, 0, limit)[0][0])}]
+        return [{"opponent": "itself"} | mean_interval(self_play(host, [player], games, 0, limit)[0]).columns("value")]
     for name, rival in panel.items():
         affordable = 10 * MOST_EFFORT / search_cost(spec, rival.simulations) if isinstance(rival, UctPlayer) else games
-        (record,), _ = meet(host, [player, rival], [(0, 1)], math.ceil(min(games, affordable) / 2), 0, max_effort=limit)
-        row = {"opponent": name, "value": record.score, "distinct_games": record.distinct}
-        rows.append(row | {"return": record.gain} if Measure.of(spec).in_returns else row)
+        rounds = math.ceil(min(games, affordable) / 2)
+        (record,), _ = meet(host, [player, rival], [(0, 1)], rounds, 0, decisions, max_effort=limit)
+        row = {
+            "opponent": name,
+            **Measure("score").estimate(record).columns("value"),
+            "distinct_games": record.distinct,
+        }
+        rows.append(row | measure.estimate(record).columns("return") if measure.in_returns else row)
     return rows

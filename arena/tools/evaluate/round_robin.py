@@ -1,0 +1,110 @@
+"""Everyone against everyone: the tables, and who is ahead."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arena.games import Host
+from arena.judge import plots, ranking, tournament
+from arena.judge.exploitability import small_tree_of
+from arena.judge.measure import Measure
+from arena.judge.tournament import Entry, Tournament
+from arena.judge.verdict import verdict_in_words
+from arena.play.matches import match_opening
+from arena.tools.evaluate.report import Report, with_interval
+
+MOST_VERDICTS = 5
+
+
+def round_robin(args: Any, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
+    spec, opening = host.spec, match_opening(host.spec)
+    if opening[1]:
+        print(f"For variety, games open with {opening[0]} to {opening[1]} random moves.")
+    last_game = deadline - min(6, args.max_seconds / 4)
+    held = tournament.hold(host, entries, args.games, args.seed, last_game, print, small_tree_of(spec))
+    report.finished = all(record.exact or record.games >= args.games for record in held.records)
+    if any(record.evidence < record.games / 4 for record in held.records if not record.exact):
+        print("Most games repeat, and a repeat counts once, so intervals are wide.")
+    by_role = tournament.returns_by_role(held, spec.roles)
+    if spec.competitive:
+        _report_ranking(args, host, held, report, deadline)
+    else:
+        _report_cross_play(held, report)
+        by_role.sort(key=lambda row: (row["role"], -row["return"]))
+    wanted = not spec.competitive or (len(set(spec.roles)) > 1 and not spec.win_or_lose)
+    shown = {"player": "{player}", "role": "{role}", "return": "{return:.4g} ({low:.4g} to {high:.4g})"}
+    report.table("returns", by_role, shown if wanted else None)
+    if spec.competitive and (len(entries) == 2 or not entries[0].line):
+        print()
+        for other in range(1, min(len(entries), 1 + MOST_VERDICTS)):
+            if record := held.both_ways().get((0, other)):
+                print(*verdict_in_words(spec, entries[0].name, entries[other].name, record), sep="\n")
+
+
+def _report_cross_play(held: Tournament, report: Report) -> None:
+    names, table = [entry.name for entry in held.entries], tournament.returns_table(held)
+    rows = [
+        {"player": names[i], "opponent": names[j]}
+        | dict(zip(("return", "return_low", "return_high"), table[i, j], strict=True))
+        for i, j in np.argwhere(~np.isnan(table[..., 0]))
+    ]
+    report.table("cross_play", rows)
+    report.figure("cross_play", plots.heat_map(names, table, returns=True))
+
+
+def _report_ranking(args: Any, host: Host, held: Tournament, report: Report, deadline: float) -> None:
+    measure, ranked = ranking.rank(host, held, args.seed, deadline - 2)
+    names, by, cells = [entry.name for entry in held.entries], measure.name, []
+    table = np.full((len(names), len(names), 3), np.nan)
+    for (i, j), record in held.both_ways().items():
+        table[i, j] = measure.estimate(record)
+        cell: dict[str, Any] = {"player": names[i], "opponent": names[j]}
+        cell |= dict(zip(("score", "low", "high"), Measure("score").estimate(record), strict=True))
+        cell |= {"distinct_games": record.distinct, "exact": record.exact}
+        cell |= measure.estimate(record).columns("return") if measure.in_returns else {}
+        for alone in record.alone[:1]:
+            cell |= alone.gain.columns("alone_return") | alone.firsts.columns("alone_first_places")
+        cells.append(cell)
+    report.table("win_rates", cells)
+
+    weight = "return_nash_weight" if measure.in_returns else "nash_weight"
+    shown = {
+        "player": "{player}",
+        by: "{exploitability:.4f}" if measure.exact else with_interval(by, ".0f" if by == "elo" else ".3f"),
+    }
+    shown |= {name: with_interval(name, ".3f") for name in ("return" if measure.in_returns else "score",)}
+    shown |= {weight: with_interval(weight, ".2f")} if len(names) > 2 else {}
+    report.table("ratings", ranked, shown)
+    print("\n" + ranking.best_in_words(ranked, {entry.name: entry.source for entry in held.entries}))
+
+    in_order = sorted(ranked, key=lambda row: row["order"])
+    nash = np.array([ranking.estimate_in(row, weight) for row in in_order])
+    report.figure("win_rates", plots.heat_map(names, table, measure.in_returns, nash))
+    bars = {row["player"]: ranking.estimate_in(row, by) for row in ranked}
+    report.figure(by, plots.intervals({measure.words + " (95% interval)" * (not measure.exact): bars}))
+    clearly_beats, figures = ranking.clear_wins(measure, held), np.array([row[by] for row in in_order])
+    better = measure.clearly_better(figures[:, None], figures) if measure.exact else clearly_beats
+    _tell_trend(held.entries, clearly_beats, report, better)
+
+
+def _tell_trend(entries: Sequence[Entry], clearly_beats: np.ndarray, report: Report, better: np.ndarray) -> None:
+    """Progress is judged by `better`, which may be known more surely than by who beats whom."""
+    upsets, cycles = tournament.upsets(entries, better), tournament.cycles(clearly_beats)
+    pairs = itertools.product(enumerate(entries), repeat=2)
+    if steps := [(i, j) for (i, a), (j, b) in pairs if a.line == b.line and a.timesteps > b.timesteps]:
+        gains = sum(bool(better[pair]) for pair in steps)
+        verdict = "improved steadily" if 2 * gains > len(steps) else "shows little clear gain"
+        if upsets:
+            verdict = "did not improve steadily"
+        counts = f"the later is clearly better in {gains} and worse in {len(upsets)}"
+        print(f"Training {verdict}: of {len(steps)} pairs, {counts}.")
+    circles = [("cycle", (*cycle, cycle[0])) for cycle in cycles]
+    findings = [*(("beats a later snapshot", pair) for pair in upsets), *circles]
+    rows = [{"finding": kind, "players": " > ".join(entries[index].name for index in who)} for kind, who in findings]
+    report.table("findings", rows, columns=("finding", "players"))
+    for row in rows[: min(len(upsets), 5)] + rows[len(upsets) :][:5]:
+        print(f"  {row['finding']}: {row['players']}")
+    if len(entries) > 2:
+        print(f"Cycles of three clear wins: {len(cycles)}.")
