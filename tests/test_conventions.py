@@ -154,7 +154,7 @@ def test_open_spiels_large_numbers_are_standardised_and_older_players_still_load
 
 def test_a_factory_gets_all_that_the_id_gets(tmp_path, capsys):
     by_id, made = describe("openspiel/kuhn_poker"), describe(written("spiel"), {"name": "kuhn_poker"})
-    assert made.to_dict() | {"env_id": by_id.env_id, "env_kwargs": {}} == by_id.to_dict()
+    assert made.to_dict() | {"env_id": by_id.env_id, "env_kwargs": {}, "fingerprint": ""} == by_id.to_dict()
     game = "--env-id", One(written("spiel")), "--out", tmp_path, "--env-kwargs"
     main(words("evaluate random --exploitability", *game, One("{name: kuhn_poker}")))
     assert "0.4583" in capsys.readouterr().out  # 11/24

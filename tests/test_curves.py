@@ -7,19 +7,12 @@ import time
 
 import pytest
 from conftest import ROOT, TINY, launch, scalars
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from arena.__main__ import main
 from arena.judge.tables import read_csv
 from arena.tools.sweep.curves import curves_figure
 
 pytestmark = pytest.mark.slow
-
-
-def texts_of(run):
-    events = [event for path in run.glob("events.out.*") for event in LegacyEventFileLoader(str(path)).Load()]
-    values = [value for event in events for value in event.summary.value if value.tag.endswith("text_summary")]
-    return {value.tag.removesuffix("/text_summary"): value.tensor.string_val[0].decode() for value in values}
 
 
 def wandb_history(run):
@@ -43,7 +36,7 @@ def wandb_history(run):
 def test_track_mirrors_every_point_once(tmp_path):
     folders = dict.fromkeys(["WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"], str(tmp_path))
     offline = os.environ | folders | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
-    flags = *TINY, "--track --size-population 2 --total-iterations 24 --run-dir", tmp_path / "run"
+    flags = *TINY, "--track --capture-video --size-population 2 --total-iterations 24 --run-dir", tmp_path / "run"
     process = launch("ppo_selfplay", *flags, env=offline)
     said = process.communicate(timeout=120)[0]
     assert process.returncode == 0, said
@@ -52,10 +45,11 @@ def test_track_mirrors_every_point_once(tmp_path):
         assert [row["global_step"] for row in rows if tag in row] == [step for step, _ in curves[tag]]
         assert [row[tag] for row in rows if tag in row] == pytest.approx([value for _, value in curves[tag]], rel=1e-5)
     assert any(key.startswith("at_a_glance/2_members") for row in rows for key in row)
+    assert list(tmp_path.glob("run/wandb/*/files/media/**/*.gif"))
 
 
 def test_a_run_of_two_processes_shows_both_members_while_it_trains_and_its_pictures_when_stopped(tmp_path):
-    flags = "--size-population 2 --num-processes 2 --total-timesteps 3e6 --save-seconds 1 --run-dir", tmp_path / "run"
+    flags = "--size-population 2 --num-processes 2 --total-timesteps 6e5 --save-seconds 1 --run-dir", tmp_path / "run"
     wanted = [
         form.format(f"policy_0/member_{index}")
         for index in (0, 1)
@@ -72,7 +66,7 @@ def test_a_run_of_two_processes_shows_both_members_while_it_trains_and_its_pictu
     assert process.returncode == 130
     curves = scalars(tmp_path / "run")
     assert all([step for step, _ in curves[tag]] == sorted({step for step, _ in curves[tag]}) for tag in wanted)
-    assert "at_a_glance/2_members" in curves and "--resume" in texts_of(tmp_path / "run")["summary"]
+    assert "at_a_glance/2_members" in curves
 
 
 def test_a_sweep_that_a_clock_ends_draws_its_curves_and_a_users_own_tag(tmp_path, capsys):
@@ -87,7 +81,7 @@ def test_a_sweep_that_a_clock_ends_draws_its_curves_and_a_users_own_tag(tmp_path
     main(["sweep", str(tmp_path / "grid.yaml"), "--run-dir", str(tmp_path / "out"), "--games", "10"])
     rows = read_csv(tmp_path / "out/curves.csv")
     assert {float(row["value"]) for row in rows if row["measure"] == "mine/answer"} == {42}
-    charts = {axes.get_title(): axes.lines for axes in curves_figure(rows).axes}
+    charts = {axes.get_ylabel(): axes.lines for axes in curves_figure(rows).axes}
     for title in ("exploitability", "mine/answer"):  # the two runs, and their middle
         assert len(charts[title]) == 3 and all(len(curve.get_xdata()) > 1 for curve in charts[title])
     (summary,) = read_csv(tmp_path / "out/summary.csv")

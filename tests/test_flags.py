@@ -34,7 +34,7 @@ SMALL = "--width 32 --num-envs 16 --num-threads 1 --total-iterations 6"
 class Colleague(threading.Thread):
     """In place of a process, so that what an actor reads is seen."""
 
-    exitcode = 0
+    exitcode, pid = 0, os.getpid()
 
     def __init__(self, name, target, work, args, spec, line, seed, **_):
         own_line = type(line)(os.dup(line.fileno()))  # the trainer closes its copy

@@ -58,7 +58,7 @@ def test_intervals_on_returns_cover_the_truth():
     with Host(spec, 1) as host:
         for seed in range(300):  # against one who always bets, random play folds half the time, and breaks even else
             (record,), _ = meet(host, [Habit(1), RandomPlayer(seed)], [(0, 1)], 8, seed)
-            low, high = Measure.of(spec).interval(record)
+            _, low, high = Measure.of(spec).estimate(record)
             covered.append(low <= (1 / 2 + 1 / 4) / 2 <= high)
     assert 0.9 < np.mean(covered) <= 0.99
 
@@ -81,9 +81,10 @@ def test_a_games_measure_has_its_even_point_and_its_direction(game, solved, name
 def test_seeds_log_at_the_same_steps_and_forty_iterations_give_ten_points(tmp_path):
     flags = "--total-iterations 40 --num-envs 128 --seed"
     first, second = (scalars(train(tmp_path / str(seed), flags, seed)) for seed in (1, 2))
-    for tag in ("at_a_glance/1_best_rating", "outside/score_vs_random", "losses/entropy"):
-        steps = [step for step, _ in first[tag]]
-        assert len(steps) >= 10 and steps == [step for step, _ in second[tag]]
+    marks = [step for step, _ in first["losses/entropy"]]
+    assert marks == [step for step, _ in second["losses/entropy"]]
+    for curve in (first["at_a_glance/1_best_rating"], second["at_a_glance/1_best_rating"]):  # less the thin points
+        assert len(curve) >= 10 and {step for step, _ in curve} <= set(marks)
 
 
 def test_judging_never_changes_what_is_learnt(tmp_path, monkeypatch):
@@ -122,15 +123,15 @@ def test_with_fixed_seats_each_policy_searches_in_its_own_seat(tmp_path, monkeyp
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
-def test_the_interquartile_mean_and_its_interval_stay_in_range(values):
+def test_the_interquartile_mean_lies_in_its_interval(values):
     mean, low, high = interquartile_mean(values)
     middle = sorted(values)[len(values) // 4 : len(values) - len(values) // 4]
     assert mean == pytest.approx(np.mean(middle))
-    assert np.isnan(low) if len(values) < 3 else min(values) - 1e-9 <= low <= high <= max(values) + 1e-9
+    assert np.isnan(low) if len(values) < 3 else low - 1e-9 <= mean <= high + 1e-9
 
 
 def test_settings_are_ranked_by_their_worst_return_where_bluffing_pays():
-    about = {"best": True, "measure": "score", "ranked_by": "worst_return"}
+    about = {"game": "poker", "actions": "sample", "best": True, "measure": "score", "ranked_by": "worst_return"}
     results = {"greedy": [(0.9, 1.0), (0.6, -0.5)], "balanced": [(0.4, 0.1), (0.4, 0.0)]}
     rows = [
         about | {"group": group, "run": group, "value": score, "return": gain}

@@ -11,6 +11,7 @@ import ppo_pbt
 import ppo_selfplay
 from arena import load_policy
 from arena.games.examining.probe import describe
+from arena.judge.statistics import Estimate
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design
 from arena.nn.optimizer import make_optimizer
@@ -50,9 +51,8 @@ def test_mutation_scales_or_redraws_within_the_ranges():
 
 
 def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_path, no_figures, monkeypatch):
-    monkeypatch.setattr(
-        "arena.train.generations.cross_play", lambda *_: CrossPlay(np.array([[0.5, 0.1, 0.9]]), [], None)
-    )
+    fitness = np.array([[0.5, 0.1, 0.9]])[..., None] + [0, -0.1, 0.1]  # with its bounds
+    monkeypatch.setattr("arena.train.generations.cross_play", lambda *_: CrossPlay(fitness, [], None))
     run = pbt(tmp_path / "run", "--size-population 3 --total-iterations 6")
     middling, child, parent = state_of(run)["parts"]["population"]["members"]
     torch.testing.assert_close([child["agent"], child["optimizer"]], [parent["agent"], parent["optimizer"]])
@@ -108,7 +108,8 @@ def test_the_league_keeps_to_its_roles(tmp_path, no_figures, monkeypatch):
         return found
 
     monkeypatch.setattr(ppo_pbt, "draw_opponent", watch)
-    monkeypatch.setattr("arena.train.generations.score_against", lambda *given: 0.7 if given[-1] == 0 else 0.69)
+    scores = {True: Estimate(0.7, 0.6, 0.8), False: Estimate(0.69, 0.6, 0.8)}
+    monkeypatch.setattr("arena.train.generations.score_against", lambda *given: scores[given[-1] == 0])
     flags = "--size-population 2 --num-main-exploiters 1 --num-league-exploiters 1 --exploiter-generations 2"
     run = pbt(tmp_path / "run", flags, "--iterations-per-reload 1 --total-iterations 84")
     rows = read_csv(run / "lineage.csv")

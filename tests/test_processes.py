@@ -96,7 +96,7 @@ def test_members_train_side_by_side_and_one_seed_gives_one_result(tmp_path):
         newest = torch.load(sorted(first.glob(f"pool/*/member_{index}/*.pt"))[-1])
         torch.testing.assert_close(newest["weights"], members_of(first)[index]["agent"])
         assert newest["weights"]["value_scale.count"] > 0 and members_of(first)[index]["scores"].numel()
-        assert len(curves[f"rating/policy_0/member_{index}"]) > 1
+        assert curves[f"rating/policy_0/member_{index}"][-1][0] == 48 * 256
         assert curves[f"timesteps/policy_0/member_{index}"][-1][1] > 10 * 256
 
     resume(first, "--total-iterations 56 --num-processes 1")

@@ -152,7 +152,7 @@ def test_single_decision_needs_no_memory():
 
 def test_perfect_information_is_taken_at_its_word():
     verdict = find_forgetting(replace(described("Cards"), perfect_information=True))
-    assert verdict == (False, "nothing is hidden", True)
+    assert verdict[:3] == (False, "nothing is hidden", True)
 
 
 def test_information_state_has_perfect_recall():

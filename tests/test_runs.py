@@ -20,7 +20,7 @@ from arena.games.stepping.host import Host
 from arena.judge.ladder import Ladder
 from arena.judge.measure import Measure
 from arena.play.loading import load_agents
-from arena.run.logger import LAYOUT
+from arena.run.logger import QUESTIONS
 from arena.train.history import History
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
@@ -41,18 +41,17 @@ def test_tensorboard_gets_every_curve(small_run):
 
 
 def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, monkeypatch):
-    monkeypatch.setattr("arena.train.history.FIRST_DRAWING", 0)
+    monkeypatch.setattr("arena.train.evaluator.FIRST_DRAWING", 0)
     run = train(tmp_path / "run", "--total-iterations 24 --num-envs 512 --selfplay-recent-prob 0.5 --save-seconds 0")
     found = scalars(run)
     assert {age for _, age in found["opponent_age/recent"]} == {0} and max(found["opponent_age/historical"])[1] > 0
-    steps = [step for step, _ in found["at_a_glance/5_snapshots_against_each_other"]]
-    assert steps[0] < steps[-1] == 24 * 4096
+    steps = [step for step, _ in found["at_a_glance/2_members"]]
+    assert steps[0] < steps[-1] == found["at_a_glance/5_snapshots_against_each_other"][-1][0] == 24 * 4096
     entries = state_of(run)["parts"]["history"]["entries"]
     assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 3
 
-    assert {"custom_scalars__config__", "at_a_glance/2_members"} <= set(found)
-    patterns = [pattern for charts in LAYOUT.values() for pattern in charts.values()]
-    assert all(any(re.match(pattern, tag) for tag in found) for pattern in patterns)
+    assert {"custom_scalars__config__", "summary/text_summary"} <= set(found)
+    assert all(any(tag.startswith(start) for tag in found) for starts in QUESTIONS.values() for start in starts)
 
 
 @pytest.mark.parametrize(("game", "warned"), [("bait", True), ("bait", False), ("tempted", True), ("tempted", False)])
@@ -64,16 +63,18 @@ def test_a_run_says_when_it_is_no_better_than_random_play(tmp_path, monkeypatch,
         return -advantages, closed
 
     monkeypatch.setattr(ppo_selfplay, "estimate_advantages", upside_down if warned else estimate)
-    train(tmp_path / "run", "--env-id", toy(game), "--num-workers 0 --total-iterations 4 --ent-coef 0")
+    train(tmp_path / "run", "--env-id", toy(game), "--num-workers 0 --total-iterations 16 --ent-coef 0")
     assert ("no better than random play" in capsys.readouterr().out) == warned
 
 
 @pytest.mark.parametrize(("verdict", "warned"), [(-1, True), (0, False)])
-def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(verdict, warned):
-    history = History(SimpleNamespace(spec=SimpleNamespace(competitive=True, stakes_vary=False)), None)
-    met = {"results": {"first": 0.9, "second": 0.3}, "verdicts": {"first": 1, "second": verdict}}
-    history.entries = [{"name": "first"}, {"name": "second"}, {"name": "third", **met}]
-    assert ["second, clearly beats" in line for line in history.warnings(Measure("elo"))] == [True] * warned
+def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(tmp_path, verdict, warned):
+    history = History(SimpleNamespace(path=tmp_path, spec=SimpleNamespace(competitive=True, stakes_vary=False)), None)
+    first, second, third = (f"p0/m0/iteration_{number}" for number in (1, 2, 3))
+    met = {"results": {first: 0.9, second: 0.3}, "verdicts": {first: 1, second: verdict}}
+    history.entries = [{"name": first}, {"name": second}, {"name": third, **met}]
+    history._entry = lambda _: [{"name": third}]
+    assert ["000002.pt, clearly beats" in line for line in history.warnings(Measure("elo"))] == [True] * warned
 
 
 def test_a_run_starts_in_four_lines_and_its_folder_has_the_evidence(tmp_path, capsys, no_figures):
@@ -85,7 +86,7 @@ def test_a_run_starts_in_four_lines_and_its_folder_has_the_evidence(tmp_path, ca
 
 
 def test_a_run_names_the_traits_that_are_guesses_and_no_others(tmp_path, capsys, no_figures):
-    game, flags = f"{ROOT}/examples/matching_pairs.py:MatchingPairs", "--total-iterations 1 --num-workers 0"
+    game, flags = f"{ROOT}/examples/dice_race.py:DiceRace", "--total-iterations 1 --num-workers 0"
     (path := tmp_path / "undeclared.py").write_text(
         f"from arena.common.user_code import load_object\n\ndef make():\n"
         f"    game = load_object({game!r})()\n    game.metadata = {{}}\n    return game\n"
@@ -215,9 +216,11 @@ def test_init_from_starts_from_those_weights(tmp_path, no_figures, small_run, re
     assert "not like tennis_2t1p" in refused(train, tmp_path / "b", "--env-id tennis_2t1p --init-from", small_run)
 
 
-def test_a_users_network_must_be_passed_again(tmp_path, no_figures):
+def test_a_users_network_must_be_passed_again_on_another_machine(tmp_path, no_figures, monkeypatch):
     run = train(tmp_path / "run", "--total-iterations 3 --network", One(NETWORK))
-    with pytest.raises(UserError, match="Pass the class again"):
+    assert type(load_policy(run).agents[0].network).__name__ == "Convolutional"
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
+    with pytest.raises(UserError, match="If you trust it"):
         load_policy(run)
     assert type(load_policy(run, network=NETWORK).agents[0].network).__name__ == "Convolutional"
 
@@ -227,30 +230,6 @@ def test_hidden_information_marks_snapshots_as_mixed(tmp_path, no_figures):
     policy, seen = load_policy(run, seed=0), np.eye(11)[0] + np.eye(11)[2]
     assert {policy.act(seen, "player_0") for _ in range(30)} == {0, 1}
     assert len({policy.act(seen, "player_0", sample=False) for _ in range(30)}) == 1
-
-
-@pytest.mark.slow
-def test_track_mirrors_to_an_offline_weights_and_biases_run(tmp_path, monkeypatch):
-    for name, value in {
-        "MODE": "offline",
-        "ERROR_REPORTING": "false",
-        "CONFIG_DIR": tmp_path,
-        "CACHE_DIR": tmp_path,
-    }.items():
-        monkeypatch.setenv(f"WANDB_{name}", str(value))
-    process = launch(
-        "ppo_selfplay",
-        *TINY,
-        "--track --capture-video --total-iterations 4 --save-seconds 0 --run-dir",
-        tmp_path / "run",
-    )
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
-    record = next(tmp_path.glob("run/wandb/offline-run-*/*.wandb")).read_bytes()
-    assert b"selfplay_recent_prob" in record and list(tmp_path.glob("run/wandb/*/files/media/**/*.gif"))
-    assert record.count(b"charts/SPS") == 2 * 4  # each iteration's point is in the history and in the summary
-    steps = [int(step) for step in re.findall(rb"global_step\x82\x01.(\d+)", record, re.DOTALL)]
-    assert steps == sorted(steps) and set(steps) == {256, 512, 768, 1024}
 
 
 def test_snapshots_may_hold_a_running_average_of_the_weights_that_played(tmp_path, no_figures, monkeypatch):
@@ -266,5 +245,5 @@ def test_snapshots_may_hold_a_running_average_of_the_weights_that_played(tmp_pat
     resume(run, "--total-iterations 3")
     assert not torch.allclose(seen[0], seen[1])
     torch.testing.assert_close(
-        load_agents(run)[0].network.head.bias, (2 * (5 * seen[0] / 6) + 5 * seen[1]) / 7, rtol=1e-4, atol=0
+        load_agents(run)[0].network.head.bias, (2 * (seen[0] + 5 * seen[1]) / 6 + 5 * seen[2]) / 7, rtol=1e-4, atol=0
     )

@@ -270,7 +270,7 @@ def test_other_games_are_sent_to_the_ppo_scripts(tmp_path, refused, script, game
 
 @pytest.mark.slow
 def test_alphazero_gates_keeps_its_ratio_and_survives_a_dead_actor(tmp_path, monkeypatch, refused):
-    flags = "--num-actors 1 --warmup-positions 0 --gate-games 8 --win-ratio 1 --total-iterations 6"
+    flags = "--num-actors 1 --warmup-positions 0 --gate-games 20 --win-ratio 1 --total-iterations 6"
     run = train(tmp_path / "run", SMALL, flags, script="alphazero")
     state = state_of(run)
     steps = max(float(own.get("step", 0)) for own in state["parts"]["apprentice"]["optimizer"]["state"].values())

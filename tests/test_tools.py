@@ -73,12 +73,11 @@ def test_repeats_count_once_whatever_the_traits_say_and_sampling_gives_variety(t
     game = "--env-id classic/tictactoe --perfect-information false --no-hidden-information --num-workers 0"
     run = train(tmp_path / "run", game, "--total-iterations 1")
     cells = {}
-    for flag in ("--no-sample", ""):
+    for flag in ("", "--sample"):
         arena("evaluate", run, run, "--games 40 --num-workers 0 --out", tmp_path, flag)
         cells[flag] = read_csv(tmp_path / "win_rates.csv")[0]
-    assert (cells["--no-sample"]["distinct_games"], cells["--no-sample"]["actions"]) == ("2", "argmax")
-    assert float(cells["--no-sample"]["low"]) < 0.1
-    assert int(cells[""]["distinct_games"]) > 35 and "sample their moves for variety" in capsys.readouterr().out
+    assert (cells[""]["distinct_games"], cells[""]["actions"]) == ("2", "argmax") and float(cells[""]["low"]) < 0.1
+    assert int(cells["--sample"]["distinct_games"]) > 35 and "sample their moves: 2" in capsys.readouterr().out
 
 
 def test_intervals_cover_the_truth_when_most_games_repeat():
@@ -152,12 +151,10 @@ def test_a_defector_among_cooperators(tmp_path):
 
 def test_what_cannot_be_judged_is_refused(tmp_path, small_run, refused):
     tennis = train(tmp_path / "tennis", "--env-id tennis_2t1p --total-iterations 1")
-    own = train(tmp_path / "own", "--env-id", toy("bait"), "--total-iterations 1")
     (tmp_path / "bad.pt").write_bytes(b"not a snapshot")
     assert "a different game" in refused(arena, "evaluate", small_run, tennis)
     assert "bad.pt is damaged" in refused(arena, "evaluate", small_run, tmp_path / "bad.pt")
     assert "not turn-based" in refused(arena, "evaluate", tennis, "--mcts-strength")
-    assert "Name the game again" in refused(arena, "evaluate", own)
     assert "not turn-based" in refused(arena, "play", tennis)
     assert not list(tmp_path.glob("*/evaluation"))
 

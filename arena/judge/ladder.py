@@ -29,7 +29,8 @@ from arena.play.players import Player, RandomPlayer, player_of
 PROMOTION, PROMOTION_WITH_LUCK = 0.75, 0.62  # the score that it takes; a good card player seldom reaches the first
 SHARE, SHARE_WITH_LUCK, FINAL_SHARE = 0.03, 0.09, 0.0075  # of the run's timesteps
 LEAST_FINAL_EFFORT, FEWEST_EPISODES = 4000, 4
-PACE = 0.25  # how far the truth may move in an e-fold of the run: in stakes, or for Elo in thousands
+PACE = 0.25  # how far the truth may move in an e-fold of the run, in stakes
+ELO_STAKE, ELO_STAKE_WITH_LUCK = 1000, 2 * ELO  # the second is a stake's worth in an even match; luck caps progress
 RIVALS = 3  # the nearest rungs, which an entrant meets
 MEANINGS = {
     "elo": "Elo; random play is 0",
@@ -123,7 +124,7 @@ class Ladder:
         """Settle the final ratings: all meet the same rungs, and each other. The run has taken so much `effort`."""
         # A short run gets a larger share, but in a slow game the floor alone could outlast its training.
         least = LEAST_FINAL_EFFORT if self.spec.fast else min(LEAST_FINAL_EFFORT, effort / 10)
-        budget = max(FINAL_SHARE * self.share / SHARE * effort, least)
+        budget = max(FINAL_SHARE * effort, least)
         rounds, entered = self._rounds_for(budget / len(entrants)), list(entrants.values())
         found: Sequence[Pooled | None]
         if self.measure.exact:
@@ -152,7 +153,9 @@ class Ladder:
     def _add(self, name: str, fresh: Pooled | None) -> None:
         if fresh and name in self.pooled:
             unit = self.measure.stake if self.spec.competitive else max(self._spread, self.spec.return_spread)
-            fresh = self.pooled[name].then(fresh, PACE * (unit if self.measure.in_returns else 1000))
+            if not self.measure.in_returns:
+                unit = ELO_STAKE_WITH_LUCK if self.has_luck else ELO_STAKE
+            fresh = self.pooled[name].then(fresh, PACE * unit)
         self.pooled |= {name: fresh} if fresh else {}
 
     def _round_robin(

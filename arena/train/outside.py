@@ -135,7 +135,8 @@ class Outside:
 
     def _in_words(self, name: str, record: Record) -> str:
         measure, estimate = self.ladder.measure, self.ladder.measure.estimate(record)
-        games = "exactly" if record.exact else f"in {record.distinct} distinct games"
+        counted = f"{record.games} games" if record.evidence == record.games else f"{record.distinct} distinct games"
+        games = "exactly" if record.exact else f"in {counted}"
         if not self.spec.competitive:
             return f"return {estimate:.4g} with {name} {games}"
         return f"{measure.unit} {estimate:{'.3g' if measure.in_returns else '.2f'}} against {name} {games}"

@@ -31,6 +31,8 @@ from arena.tools.evaluate import probes
 from arena.tools.evaluate.report import Report, usual_folder, with_interval
 from arena.tools.evaluate.round_robin import round_robin
 
+CHEAP_STEP = 2e-4  # seconds
+
 
 @dataclass
 class Args(GameArgs):
@@ -141,6 +143,14 @@ def without_effect(args: Args, spec: Any, of_a_history: bool) -> dict[str, str]:
     return unused | ({"num_workers": "the game is stepped from a table"} if spec.small_tree else {})
 
 
+def games_at_once(args: Args, spec: Any, entries: list[Entry]) -> int:
+    if spec.layout.frames or spec.num_seats > 16:
+        return 8
+    only_networks = all(entry.agents for entry in entries) and not args.simulations
+    # Each network is called at each step, however few of the games are its own.
+    return 256 if only_networks and len(entries) > 8 and spec.step_seconds < CHEAP_STEP else 64
+
+
 def main(argv: Sequence[str]) -> None:
     began = time.monotonic()
     args = parse_tool(Args, argv, "evaluate", __doc__)
@@ -173,7 +183,7 @@ def main(argv: Sequence[str]) -> None:
     tune_process(usable_cores() if spec.compiled else 1, args.seed)
     with (
         stops.noting(deadline + 1),
-        Host(spec, 8 if spec.layout.frames or spec.num_seats > 16 else 64, args.num_workers) as host,
+        Host(spec, games_at_once(args, spec, entries), args.num_workers) as host,
     ):
         if not probing:
             with report.question("round_robin"):
