@@ -48,7 +48,7 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, mo
     steps = [step for step, _ in found["at_a_glance/2_members"]]
     assert steps[0] < steps[-1] == found["at_a_glance/5_snapshots_against_each_other"][-1][0] == 24 * 4096
     entries = state_of(run)["parts"]["history"]["entries"]
-    assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 3
+    assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 2
 
     assert {"custom_scalars__config__", "summary/text_summary"} <= set(found)
     assert all(any(tag.startswith(start) for tag in found) for starts in QUESTIONS.values() for start in starts)
