@@ -193,6 +193,12 @@ def test_pooled_ratings_are_steadier_and_still_cover_a_rising_truth():
     assert pooled.then(Pooled(9, 0.3, 10, steps[-1]), 0.25).value == 9
 
 
+def test_a_few_games_against_a_misplaced_anchor_do_not_replace_a_rating():
+    by_rungs = Pooled(1350, 30, 200, 1e6)
+    assert by_rungs.then(Pooled(1000, 60, 40, 1e6), 250) == by_rungs
+    assert by_rungs.then(collapsed := Pooled(1000, 60, 40, 1.05e6), 250) == collapsed
+
+
 def test_every_score_in_tensorboard_has_an_interval_that_rests_on_enough_games(small_run):
     curves = scalars(small_run)
     figures = [tag for tag in curves if re.match("rating/|outside/|history/|selfplay/score|at_a_glance/1", tag)]

@@ -30,7 +30,8 @@ class Pooled:
         """
         earlier = self.error + pace * abs(math.log(max(fresh.timesteps, 1) / max(self.timesteps, 1)))
         if not fresh.error or abs(fresh.value - self.value) > CONTRADICTION * math.hypot(earlier, fresh.error):
-            return fresh
+            is_one_player = fresh.timesteps == self.timesteps  # so it is two rivals' ratings that disagree
+            return self if is_one_player and self.error < fresh.error else fresh
         share = earlier**2 / (earlier**2 + fresh.error**2)  # of the fresh games
         games = fresh.games + self.games * (self.error / earlier if earlier else 1)
         value = self.value + share * (fresh.value - self.value)
