@@ -193,6 +193,7 @@ def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str) -> 
         steps, (value, low, high) = list(ratings[name]), np.array(list(ratings[name].values())).T
         (line,) = axes.plot(steps, value, marker=".", label=name.removeprefix("policy_0/"), color=colour_of(name))
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        axes.vlines(steps[-1], low[-1], high[-1], color=line.get_color(), linewidth=1)  # one point has no band
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
     axes.legend()
