@@ -42,6 +42,7 @@ class Tricks(AECEnv):
         self.holder = self.rng.permutation(CARDS) % PLAYERS  # each card's seat, or -1 once played
         self.trick: dict[int, int] = {}  # seat to card, in order of play
         self.won = [0, 0]
+        self.lacks = np.zeros((PLAYERS, len(SUITS)), bool)  # everyone has seen that seat fail to follow that suit
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[self.rng.integers(PLAYERS)]
         self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0.0), dict.fromkeys(self.agents, 0.0)
@@ -66,9 +67,10 @@ class Tricks(AECEnv):
             return self._was_dead_step(action)
         seat = self.possible_agents.index(self.agent_selection)
         self.trick[seat], self.holder[action] = int(action), -1
+        if not (led := self.suit_led())[action]:
+            self.lacks[seat, led.argmax() // len(RANKS)] = True
         seat = (seat + 1) % PLAYERS
         if len(self.trick) == PLAYERS:  # the highest card of the suit led wins, and its player leads
-            led = self.suit_led()
             seat = max((card, player) for player, card in self.trick.items() if led[card])[1]
             self.won[seat % 2] += 1
             self.trick = {}
@@ -78,6 +80,14 @@ class Tricks(AECEnv):
             self.terminations = dict.fromkeys(self.agents, True)
             self._accumulate_rewards()
         self.agent_selection = self.possible_agents[seat]
+
+    def redeal(self, agent: str, rng: np.random.Generator) -> None:
+        """For search: deal the cards that this seat cannot see again, giving none to a seat that is out of its suit."""
+        hidden = np.flatnonzero((self.holder >= 0) & (self.holder != self.possible_agents.index(agent)))
+        holders = np.sort(self.holder[hidden])  # so that nothing of the true deal is left
+        while self.lacks[dealt := rng.permutation(holders), hidden // len(RANKS)].any():
+            pass
+        self.holder[hidden] = dealt
 
     def suit_led(self) -> np.ndarray:
         """Which cards are of the suit that opened this trick."""

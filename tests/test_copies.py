@@ -10,7 +10,6 @@ import pytest
 from conftest import ROOT, board_game, train, untrained
 
 from arena import load_policy
-from arena.__main__ import main
 from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
 from arena.play import load_player
@@ -32,13 +31,13 @@ def started(env_id, **kwargs):
     return games
 
 
-@pytest.mark.parametrize("kept", GENERATORS)
+@pytest.mark.parametrize("kept", [*GENERATORS, "deck", "early", "arithmetic"])
 def test_a_bot_that_calls_a_coin_wins_half_the_time_and_the_coin_falls_as_it_would_have(tmp_path, kept):
     spec = describe(board_game("Call"), {"kept": kept})
     policy, game = load_policy(untrained(tmp_path, spec), simulations=16, seed=0), board_games.Call(kept)
 
     def result(seed, call):
-        random.seed(seed), np.random.seed(seed), game.reset(seed)
+        random.seed(seed), np.random.seed(seed), game.reset(seed), policy.reset()
         game.step(action := call()), game.step(0)
         return action, game.rewards["seat_0"]
 
@@ -53,7 +52,7 @@ def test_a_bot_that_calls_a_coin_wins_half_the_time_and_the_coin_falls_as_it_wou
 
 
 @pytest.mark.parametrize(("kept", "reason"), [("deck", "deck"), ("early", "only later"), ("arithmetic", "hides")])
-def test_chance_that_is_already_decided_is_refused_though_the_game_declares_nothing_hidden(kept, reason):
+def test_chance_that_is_already_decided_gets_no_tree_though_the_game_declares_nothing_hidden(kept, reason):
     with pytest.raises(UserError, match=reason):
         Search(describe(board_game("Call"), {"kept": kept}), 8)
 
@@ -92,16 +91,10 @@ def test_a_game_of_dicts_is_searched_too(tmp_path):
     assert policy.act(game.reset()[0]["x"], "x", game=game) == 2 and game.stones == 7
 
 
-def test_every_way_to_search_refuses_a_shuffled_deck_with_status_2(tmp_path, refused):
+def test_the_search_scripts_refuse_a_shuffled_deck_with_status_2(tmp_path, refused):
     game = ["--env-id", board_game("Call"), "--env-kwargs", "{kept: deck}"]
-    player = str(untrained(tmp_path, describe(board_game("Call"), {"kept": "deck"})))
     for script in ("alphazero", "brexit"):
         assert "deck" in refused(__import__(script).main, [*game, "--run-dir", str(tmp_path / script)])
-    for flags in (["mcts:5"], ["random", "--simulations", "5"], ["--mcts-strength"]):
-        assert "deck" in refused(main, ["evaluate", player, *flags, *game, "--out", str(tmp_path / "out")])
-    assert "deck" in refused(main, ["play", player, "--simulations", "5", *game])
-    with pytest.raises(UserError, match="deck"):
-        load_policy(player, simulations=5)
 
 
 def backward_induction(paid):
@@ -136,7 +129,7 @@ def test_a_seat_that_moves_twice_keeps_its_own_value():
     games = started(f"{ROOT}/examples/sowing.py:Sowing")
     (position,) = games.positions([0])
     position.game.env.board = [0, 0, 0, 0, 2, 1, 22, 1, 0, 0, 0, 0, 0, 22]  # only 6, 5, 6 brings all three seeds home
-    visits, values = Search(games.spec, 200).run([position._replace(views=position.game.join().views)], uniform)
+    visits, values = Search(games.spec, 200).run([position._replace(views=position.game.join())], uniform)
     assert values[0] == 1
 
 

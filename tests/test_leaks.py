@@ -17,24 +17,33 @@ from test_verdicts import BRIEFLY, GAMES, edit  # noqa: F401
 
 from arena import load_policy
 from arena.common.user_code import load_object
-from arena.errors import RunError, UserError
+from arena.errors import RunError
+from arena.games.adapters.copies import is_open
+from arena.games.worlds.base import Open
 from arena.judge.tables import read_csv
+from arena.search import Search
+from arena.tools._players import GameArgs, find_game
 from arena_utils import SnapshotId, SnapshotPool, load_file, save_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 PEEKING = "--perfect-information|--fair-copies|--moves-seen"
 
 
-def searched_move(run, name):
-    game = load_object(name)()
+def search_sees_the_true_game(run, name):
+    game, policy = load_object(name)(), load_policy(run, simulations=4)
     game.reset(seed=0)
-    return load_policy(run, simulations=4).act(game.observe("seat_0"), "seat_0", game=game)
+    policy.act(game.observe("seat_0"), "seat_0", game=game)
+    return isinstance(search := policy._search._search, Search) or isinstance(search.imagination.source, Open)
+
+
+def tools_see_the_true_game(run):
+    return is_open(find_game(GameArgs(), [str(run)], []))
 
 
 def test_nothing_suggests_peeking_at_a_dealt_hand(tmp_path, capsys, refused):
     run = train(tmp_path / "run", f"--env-id {GAMES}:HighCard", BRIEFLY)
     said = capsys.readouterr().out + (run / "description.txt").read_text().split("Moves are seen")[0]
-    said += refused(arena, "evaluate", run, "mcts:5")
+    said += refused(train, tmp_path / "b", f"--env-id {GAMES}:HighCard", script="alphazero")
     assert "shuffled deck" in said and not re.search(PEEKING, said)
 
 
@@ -48,11 +57,10 @@ def test_nothing_suggests_peeking_at_a_dealt_hand(tmp_path, capsys, refused):
     ],
 )
 def test_a_claim_that_play_disproves_opens_nothing(tmp_path, capsys, refused, game, flags):
-    assert "is refused" in refused(arena, "evaluate random mcts:5 --env-id", game, flags)
+    assert "is refused" in refused(train, tmp_path / "b", "--env-id", game, flags, script="alphazero")
     run = train(tmp_path / "run", "--env-id", game, flags, BRIEFLY)
     assert "the claim that it is open is refused" in capsys.readouterr().out
-    with pytest.raises(UserError, match="is refused"):
-        load_policy(run, simulations=4)
+    assert not tools_see_the_true_game(run) and not is_open(load_policy(run).spec)
 
 
 def test_a_false_claim_that_an_earlier_release_stored_is_tested_before_search(tmp_path, refused):
@@ -61,21 +69,17 @@ def test_a_false_claim_that_an_earlier_release_stored_is_tested_before_search(tm
     snapshot["game"] |= {"fair_copies": True, "disproved": []}
     snapshot["game"]["evidence"]["fair_copies"] = "a flag says so"
     save_file(path, "snapshot", snapshot)
-    with pytest.raises(UserError, match="shuffled deck"):
-        searched_move(run, f"{GAMES}:HighCard")
-    assert "shuffled deck" in refused(arena, "evaluate", run, "random --simulations 2")
+    assert not search_sees_the_true_game(run, f"{GAMES}:HighCard") and not tools_see_the_true_game(run)
 
 
 def test_what_a_game_now_declares_beats_the_saved_guess(tmp_path, edit, monkeypatch, capsys, refused):  # noqa: F811
     run = train(tmp_path / "run", "--env-id", name := f"{tmp_path}/mine.py:Heap", BRIEFLY)
-    assert searched_move(run, name) in (0, 1)
+    assert search_sees_the_true_game(run, name) and tools_see_the_true_game(run)
     edit("DECLARED = {}", 'DECLARED = {"perfect_information": False}')
     monkeypatch.setattr(sys, "stdin", io.StringIO("quit\n"))
     arena("play", run, "--seat 1")
     assert "seat_0 moves." in capsys.readouterr().out
-    assert "hides" in refused(arena, "evaluate", run, "mcts:5")
-    with pytest.raises(UserError, match="hides"):
-        searched_move(run, name)
+    assert not search_sees_the_true_game(run, name) and not tools_see_the_true_game(run)
     resume(run, "--total-iterations 3")
     assert not load_policy(run).spec.may_show_all
 

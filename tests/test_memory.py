@@ -13,7 +13,6 @@ import ppo_selfplay
 from arena import load_policy
 from arena.__main__ import main
 from arena.common.user_code import load_object
-from arena.errors import UserError
 from arena.games import Host, all_observations, describe, game_seeds
 from arena.judge.exploitability import exact_exploitability
 from arena.nn import Agent, Critic, Design
@@ -242,9 +241,6 @@ def test_pbt_trains_resumes_and_is_judged_with_both_flags(tmp_path):
 
 def test_what_cannot_work_with_a_memory_is_refused_before_anything_is_made(tmp_path, refused, capsys):
     path = untrained(tmp_path, describe("connect_four"), memory=8)
-    with pytest.raises(UserError, match="has a memory"):
-        load_policy(path, simulations=8)
-    assert "has a memory" in refused(main, words("evaluate", path, "random --simulations 8 --out", tmp_path / "run"))
     assert "8 units of memory" in refused(train, tmp_path / "run", "--width 16 --no-memory --init-from", path)
     assert "only its moves" in refused(train, tmp_path / "run", "--opponents", path, script="brexit")
     assert not (tmp_path / "run").exists()

@@ -10,7 +10,7 @@ import psutil
 import pyspiel
 import pytest
 import torch
-from conftest import resume, scalars, state_of, toy, train
+from conftest import resume, scalars, state_of, toy, train, untrained
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -138,8 +138,8 @@ def test_search_goes_behind_a_ppo_snapshot(small_run, tmp_path):
     assert (
         load_policy(small_run, simulations=300).act({"observation": board, "action_mask": np.ones(7)}, "player_0") == 3
     )
-    with pytest.raises(UserError, match="not turn-based"):
-        load_policy(train(tmp_path / "run", "--env-id tennis_2t1p --total-iterations 1"), simulations=5)
+    with pytest.raises(UserError, match="not discrete"):
+        load_policy(untrained(tmp_path, describe("Pendulum-v1")), simulations=5)
 
 
 def test_the_buffer_keeps_the_newest_and_mirrors_targets_with_boards():

@@ -110,10 +110,10 @@ def test_plain_search_solves_a_python_game_without_disturbing_it(workers):
     assert played.returns.tolist() == [[1, -1]] * 8  # of five stones, the first player can always take the last
 
 
-def test_plain_search_refuses_to_see_secrets_or_what_is_to_come(refused):
-    command = "evaluate random mcts:5 --env-id", One(written("Stones"))
-    assert "would see what" in refused(arena, *command, "--perfect-information false")
-    assert "give away" in refused(arena, *command, "--perfect-information true --chance true --fair-copies false")
+def test_plain_search_refuses_a_game_that_cannot_be_copied(refused):
+    assert "cannot be copied" in refused(
+        arena, "evaluate random mcts:5 --copyable false --env-id", One(written("Stones"))
+    )
 
 
 def test_only_an_earlier_snapshot_of_the_same_history_is_an_upset():
@@ -154,7 +154,7 @@ def test_what_cannot_be_judged_is_refused(tmp_path, small_run, refused):
     (tmp_path / "bad.pt").write_bytes(b"not a snapshot")
     assert "a different game" in refused(arena, "evaluate", small_run, tennis)
     assert "bad.pt is damaged" in refused(arena, "evaluate", small_run, tmp_path / "bad.pt")
-    assert "not turn-based" in refused(arena, "evaluate", tennis, "--mcts-strength")
+    assert "competitive" in refused(arena, "evaluate random --env-id CartPole-v1 --mcts-strength")
     assert "not turn-based" in refused(arena, "play", tennis)
     assert not list(tmp_path.glob("*/evaluation"))
 

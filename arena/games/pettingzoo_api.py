@@ -77,6 +77,11 @@ class CompiledGame:
     def close(self) -> None:
         """Nothing is held open."""
 
+    def take_up(self, states: np.ndarray) -> None:
+        """Go on from this state."""
+        self.reset()  # type: ignore[attr-defined]
+        self.states[:] = states
+
     def _begin(self, seed: int | None) -> None:
         self._reseed()
         if seed is not None:
@@ -112,6 +117,10 @@ class _TurnBased(CompiledGame, AECEnv):  # type: ignore[misc]
         self.infos: dict[str, Any] = {agent: {} for agent in self.agents}
         self._pass_the_turn()
 
+    def take_up(self, states: np.ndarray) -> None:
+        super().take_up(states)
+        self._pass_the_turn()
+
     def observe(self, agent: str) -> dict[str, np.ndarray]:
         mask = (self._mask & (agent == self.agent_selection)).astype(np.int8)
         return {"observation": self._look(agent), "action_mask": mask}
@@ -136,6 +145,9 @@ class _Simultaneous(CompiledGame, ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
         self._begin(seed)
         return {agent: self._look(agent) for agent in self.agents}, {agent: {} for agent in self.agents}
+
+    def observe(self, agent: str) -> np.ndarray:
+        return self._look(agent)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         agents = self.possible_agents

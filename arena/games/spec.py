@@ -9,6 +9,7 @@ from typing import Any
 from arena.games.layout import Layout
 
 LONGEST_BLUFF = 8  # steps of random play
+FEW_CHOICES = 6  # as in betting, where always making one of them is a strategy
 
 
 @dataclass
@@ -63,6 +64,7 @@ class GameSpec:
     return_spread: float = 1.0  # the standard deviation of returns in random play
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
+    redeals: bool = False  # it can redraw what a seat does not know, by a method that has passed its tests
     disproved: list[str] = field(default_factory=list)  # traits against which play has found a secret
     fingerprint: str = ""  # of its source, where that is known
     step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning
@@ -121,6 +123,17 @@ class GameSpec:
     def needs_mixing(self) -> bool:
         """An argmax cannot bluff, and partners that take theirs at the same time may wait for each other for ever."""
         return not self.perfect_information if self.competitive else self.kind == "team" and self.layout.discrete
+
+    @property
+    def is_a_bet(self) -> bool:
+        """Stakes vary in a hidden game of few choices or moves, where what beats weak play most is easily exploited."""
+        is_small = self.layout.choices <= FEW_CHOICES or self.typical_length <= LONGEST_BLUFF
+        return bool(self.competitive and self.stakes_vary and not self.perfect_information and is_small)
+
+    @property
+    def bluffs(self) -> bool:
+        """Whether a rival would gain much by knowing a player's habits."""
+        return self.kind == "bluff" or self.is_a_bet
 
     @property
     def suits_a_critic(self) -> bool:

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from arena.errors import UserError
 from arena.games import Games, GameSpec, Host, Where
-from arena.judge.measure import FEW_CHOICES, Measure
+from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
+from arena.games.spec import FEW_CHOICES
+from arena.judge.measure import Measure
 from arena.judge.records import Record, meet
 from arena.play.players import Player, RandomPlayer
 
 TELLING = 8  # games both won and lost against an anchor, after which its rating is fixed
 MOST_ROUNDS = 200
+IN_WORLDS, DEAREST_GAME = 20, 800  # simulations, and timesteps; a dearer anchor would get too few games to tell
 
 
 class Habit:
@@ -38,14 +40,11 @@ def simple_players(spec: GameSpec, seed: int) -> dict[str, Player]:
 
 def usual_search(spec: GameSpec) -> int:
     """The simulations of a plain search that a run can afford to meet; 0 where search cannot play."""
-    from arena.search.uct import check_copyable
-
-    if not spec.competitive:
+    if not spec.competitive or obstacle_to_search(spec):
         return 0
-    try:
-        check_copyable(spec, "search")
-    except UserError:
-        return 0
+    if obstacle_to_a_tree(spec):  # plain search never bluffs, so it is no yardstick of that
+        is_cheap = spec.redeals and spec.turn_based and search_cost(spec, IN_WORLDS) <= DEAREST_GAME
+        return IN_WORLDS if is_cheap and not spec.bluffs else 0
     if spec.compiled:
         return 100
     return 50 if spec.open_spiel or spec.typical_length < 16 else 10
@@ -56,6 +55,8 @@ def search_cost(spec: GameSpec, simulations: int) -> float:
     length = spec.typical_length
     simulation = length / 2 + 10  # in moves: a rollout from mid-game, and a copy
     moves_in_a_timestep = 300 if spec.compiled else 10 if spec.small_tree else 40 if spec.open_spiel else 3
+    if obstacle_to_a_tree(spec):  # whose tree is then in Python
+        moves_in_a_timestep = 10 if spec.open_spiel else 3
     return length + length / 2 * simulations * simulation / moves_in_a_timestep
 
 

@@ -8,14 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from arena.games import GameSpec
-from arena.games.spec import LONGEST_BLUFF
 from arena.judge.ratings import ELO, performance
 from arena.judge.records import Record
 from arena.judge.statistics import FEWEST_GAMES, Estimate, share_interval, t_bound
 from arena.play.matches import match_opening
 
 T = TypeVar("T")
-FEW_CHOICES = 6  # as in betting, where always making one of them is a strategy
 MATERIAL = 0.01  # of a stake: the least exact difference that counts
 WORDS = {
     "elo": "Elo",
@@ -41,8 +39,7 @@ class Measure:
     def of(cls, spec: GameSpec, solved: bool = False) -> "Measure":
         """`solved` says that the players' exact exploitability can be had."""
         unit = "return" if spec.stakes_vary or not spec.competitive else "score"
-        is_a_bet = spec.layout.choices <= FEW_CHOICES or spec.typical_length <= LONGEST_BLUFF
-        worst_case = bool(spec.competitive and spec.stakes_vary and not spec.perfect_information and is_a_bet)
+        worst_case = spec.is_a_bet
         name = "worst_return" if worst_case else "return" if unit == "return" else "elo"
         if solved and not spec.perfect_information:
             name = "exploitability"

@@ -91,7 +91,7 @@ class Agent(nn.Module):
         else:
             self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
             plain = not (design.memory or design.options)
-            if tie_mirror_images and plain and layout.mask_size > 1 and (group := group_of(spec)):
+            if tie_mirror_images and plain and not spec.markers and layout.mask_size > 1 and (group := group_of(spec)):
                 self._tied = tie(self.network, group, layout.grid_size, self.features)
             if spec.deck and plain:
                 self.network.cards = CardLayers(spec.deck, spec.card_planes, design.width)

@@ -8,44 +8,67 @@ import numpy as np
 
 from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Where
-from arena.games.adapters.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
 from arena.nn import Agent
-from arena.play.players import Player, as_one, player_that
+from arena.play.players import Player, as_one, by_seat, player_that
 
 
 class Level(NamedTuple):
     simulations: int
     slips: float  # the share of its moves that are random
+    seconds: float = 0  # of search for each move
+    insists: bool = True  # on searching; if not, the bare network plays where search cannot
+
+    @property
+    def searches(self) -> bool:
+        return bool(self.simulations or self.seconds)
 
 
 LEVELS = "easy", "medium", "hard"
-WITH_SEARCH = {"easy": Level(0, 0.45), "medium": Level(0, 0.1), "hard": Level(400, 0)}
-WITHOUT_SEARCH = {"easy": Level(0, 0.55), "medium": Level(0, 0.25), "hard": Level(0, 0)}
+WITH_A_TREE = {"easy": Level(0, 0.45), "medium": Level(0, 0.1), "hard": Level(400, 0)}
+WITHOUT = {"easy": Level(0, 0.55), "medium": Level(0, 0.25), "hard": Level(200, 0, insists=False)}
 
 
-def level_of(name: str, spec: GameSpec, simulations: int | None = None, agents: Sequence[Agent] = ()) -> Level:
-    """`simulations` replaces those of the hardest."""
+def level_of(
+    name: str,
+    spec: GameSpec,
+    simulations: int | None = None,
+    agents: Sequence[Agent] = (),
+    seconds: float | None = None,
+) -> Level:
+    """`simulations` or `seconds` replace the search of the hardest."""
     if name not in LEVELS:
         raise UserError(f"There is no level {name!r}.{did_you_mean(str(name), LEVELS)} Use easy, medium or hard.")
-    if simulations and name != "hard":
-        raise UserError(f"The level {name} plays without search. Drop the simulations, or choose hard.")
+    if (simulations or seconds) and name != "hard":
+        raise UserError(f"The level {name} plays without search. Drop the simulations and seconds, or choose hard.")
     if spec.copyable is None:  # version 0.1 did not test that, and search will
         spec = replace(spec, copyable=True)
-    if simulations:
-        return Level(simulations, 0)
-    return (WITHOUT_SEARCH if why_no_search(spec, agents) else WITH_SEARCH)[name]
+    if simulations or seconds:
+        return Level(simulations or 0, 0, seconds or 0)
+    if not (obstacle_to_a_tree(spec) or any(agent.core for agent in agents)):
+        return WITH_A_TREE[name]
+    return Level(0, 0) if name == "hard" and why_no_search(spec) else WITHOUT[name]
 
 
-def why_no_search(spec: GameSpec, agents: Sequence[Agent]) -> str:
-    return "the policy has a memory" if any(agent.core for agent in agents) else obstacle_to_search(spec)
+def why_no_search(spec: GameSpec) -> str:
+    """In the level hard."""
+    bluffs = "it would make the player easier to exploit in a game of bluff" * (spec.bluffs and spec.turn_based)
+    return obstacle_to_search(spec) or bluffs
 
 
 def player_at(level: Level, agents: Sequence[Agent], spec: GameSpec, seed: int, samples: bool | None = None) -> Player:
-    if level.simulations:
-        from arena.search import Search, SearchPlayer
+    if not level.searches:
+        player = player_that(agents, samples)
+        return Slipping(player, level.slips, seed) if level.slips else player
+    from arena.search import Search, SearchPlayer
+    from arena.search.budget import Budget
+    from arena.search.thinking import Thinker, ThinkingPlayer, fits_a_tree
 
-        return as_one([SearchPlayer(agent, Search(spec, level.simulations, seed=seed)) for agent in agents])
-    return Slipping(player_that(agents, samples), level.slips, seed) if level.slips else player_that(agents, samples)
+    if fits_a_tree(spec, agents):
+        searches = [Search(spec, level.simulations, seed=seed, seconds=level.seconds) for _ in agents]
+        return as_one(list(map(SearchPlayer, agents, searches)))
+    thinker = Thinker(spec, by_seat(agents), Budget(level.simulations, level.seconds), seed, level.insists)
+    return ThinkingPlayer(thinker, by_seat(agents))
 
 
 class Slipping:

@@ -1,95 +1,153 @@
 """Searching from a game that somebody else's program is playing."""
 
+import contextlib
+import gc
 import inspect
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from pettingzoo import AECEnv
+from pettingzoo import AECEnv, ParallelEnv
 
-from arena.errors import UserError
-from arena.games import GameSpec, describe
-from arena.games.adapters.copies import Position, copy_of
-from arena.games.adapters.gym import Keyed
+from arena.common import trust
+from arena.common.user_code import is_user_code
+from arena.errors import GameError, UserError
+from arena.games import GameSpec, Host, describe, game_seeds
+from arena.games.adapters.base import layers
+from arena.games.adapters.conventions import adapt
+from arena.games.adapters.copies import Mould, Position, copy_of, obstacle_to_search
 from arena.games.adapters.masks import is_a_list
 from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
-from arena.games.adapters.zoo import TurnBased
 from arena.games.examining.probe import examine
 from arena.games.pettingzoo_api import CompiledGame
+from arena.games.stepping.moments import Moments
 from arena.games.traits import OPENNESS, declared, flagged, with_verdicts
-from arena.search import Found, Search, check_searchable
-from arena.search.cache import Evaluate
+from arena.games.worlds.base import Moment, Past, Worlds
+from arena.nn import Agent
+from arena.play.levels import Level, player_at
+from arena.play.players import by_seat, find
+from arena.search import Search, cached, network_evaluator
+from arena.search.budget import Budget
+from arena.search.thinking import Thinker, fits_a_tree
+
+
+class Question(NamedTuple):
+    seat: int
+    obs: np.ndarray  # as a row
+    view: tuple[Any, Any]  # the observation and mask as the game gave them
+    past: Past
+    memory: np.ndarray
+    began: float  # when it was asked
+
+
+class Answer(NamedTuple):
+    probs: np.ndarray
+    value: float  # in the game's own units
+    samples: bool  # if not, the likeliest move is the one to play
+    seen: bytes = b""  # for the seat's past
+    past: Past = ()  # that it rests on
 
 
 class LiveSearch:
-    def __init__(self, spec: GameSpec, simulations: int, seed: int | None) -> None:
-        self.spec, self.simulations, self.seed = spec, simulations, seed
+    def __init__(self, agents: Sequence[Agent], level: Level, seed: int | None) -> None:
+        self.spec = spec = agents[0].spec
+        self._agents, self._level, self._seed, self._moments = by_seat(agents), level, seed, Moments(spec)
         self._rebuild: Any = None
-        self._search: Search | None = None
-        if twin := _built_in_twin(spec):
-            self._rebuild = make_built_in(twin.env_id, twin.env_kwargs).rebuild
-            self._search = Search(twin, simulations, seed=seed)
-        elif spec.copyable is not None or spec.compiled or not (spec.turn_based and spec.layout.discrete):
-            check_searchable(spec, "A policy keeps the traits that it was trained with; --init-from gives it others.")
-            if spec.compiled or not flagged(spec).keys() & OPENNESS:  # a flag's word is tested on the game itself
-                self._search = Search(spec, simulations, seed=seed)
+        self._asked: dict[int, tuple[Hashable, Past]] = {}  # by seat: the game at the last question, and the past then
+        self._search: Search | Thinker | None = None
+        if not agents[0].core and (twin := _built_in_twin(spec)):
+            self._rebuild, spec = make_built_in(twin.env_id, twin.env_kwargs).rebuild, twin
+            self._start(twin)
+        elif (spec.copyable is not None or not spec.layout.discrete) and (obstacle := obstacle_to_search(spec)):
+            raise UserError(f"Search cannot play {spec.env_id}: {obstacle}.")
+        if level.seconds:
+            self._rehearse(agents, spec)
+            gc.collect()  # or the first full collection after all that loading would fall in a move
 
-    def find(self, seat: int, obs: np.ndarray, view: tuple[Any, Any], game: Any, evaluate: Evaluate) -> Found:
-        """`view` is the seat's observation and mask as the game gave them, and `obs` the first as a row."""
-        if self._rebuild:
-            takes_seat = len(inspect.signature(self._rebuild).parameters) > 1
-            roots = self._rebuild(obs, seat) if takes_seat else self._rebuild(obs)
-        elif self.spec.api == Keyed.api and hasattr(game, "step") and not isinstance(game, AECEnv):
-            adapter = Keyed(game, self.spec.seats, turn_based=True)
-            adapter.reads_lists = is_a_list(self.spec.mask_source)
-            adapter.join(seat, view)
-            roots = [Position(adapter, {seat: view})]
-        else:
-            roots = self._roots_in(game, seat, obs)
-        self._search = self._search or Search(self._examined(roots[0]), self.simulations, seed=self.seed)
-        return self._search.follow(roots, evaluate)
+    def find(self, question: Question, game: Any) -> Answer:
+        seat = question.seat
+        roots = self._rebuilt(question.obs, seat) if self._rebuild else self._roots_in(game, question)
+        search = self._search or self._start(self._as_it_is_now(roots))
+        if isinstance(search, Search):
+            visits, values = search.follow(roots, self._evaluators[self._agents[seat]], question.began)
+            return Answer(visits[0], float(values[0]) / self.spec.reward_gain, False)
+        position, past = self._moments.position(roots), question.past
+        seen = Worlds(self.spec).seen(seat, position.views[seat])
+        if not (self.spec.open_spiel or position.game.redealer):  # then replays follow the seat's past
+            contents, earlier = Mould(position.game).contents(), self._asked.get(seat)
+            past = earlier[1] if earlier and earlier[0] == contents else past  # it is asked again, before any move
+            self._asked[seat] = contents, past
+        return Answer(*search.think(Moment(position, seat, past), question.memory, question.began), seen, past)
 
     def forget(self) -> None:
-        if self._search:
+        self._asked.clear()
+        if isinstance(self._search, Search):
             self._search.forget()
 
-    def _roots_in(self, game: Any, seat: int, obs: np.ndarray) -> Any:
-        spec = self.spec
+    def _start(self, spec: GameSpec) -> Search | Thinker:
+        level = self._level
+        if fits_a_tree(spec, self._agents):
+            self._evaluators = {one: cached(network_evaluator(one), spec.layout.choices) for one in self._agents}
+            self._search = Search(spec, level.simulations, seed=self._seed, seconds=level.seconds)
+        else:
+            self._search = Thinker(
+                spec, self._agents, Budget(level.simulations, level.seconds), self._seed, level.insists
+            )
+        return self._search
+
+    def _rehearse(self, agents: Sequence[Agent], spec: GameSpec) -> None:
+        """Make a move in a game of our own, so that no clock runs while code is loaded or a `redeal` is tested."""
+        if is_user_code(spec.env_id) and not trust.is_remembered(spec.env_id, spec.env_kwargs):
+            return
+        with contextlib.suppress(GameError, UserError), Host(spec, 1, 0) as host:  # the real game will say what fails
+            (games := host.open(1)).reset(game_seeds(1, 0))
+            game, seat = find(games.acting)
+            player_at(Level(16, 0), agents, spec, 0).act(games, (game[:1], seat[:1]))
+            if self._rebuild:
+                self._rebuilt(games.obs[0, seat[0]], int(seat[0]))
+
+    def _rebuilt(self, obs: np.ndarray, seat: int) -> np.ndarray:
+        takes_seat = len(inspect.signature(self._rebuild).parameters) > 1
+        return self._rebuild(obs, seat) if takes_seat else self._rebuild(obs)
+
+    def _roots_in(self, game: Any, question: Question) -> Any:
+        spec, seat = self.spec, question.seat
         game = getattr(game, "game_state", game) if spec.open_spiel else game  # as Shimmy holds it
         if hasattr(game, "current_player") and hasattr(game, "get_game"):
-            self._check_turn(seat, game.current_player())
+            self._check_turn(seat, [seat] if game.is_simultaneous_node() else [game.current_player()])
             return [game]
-        if not isinstance(game, AECEnv):
+        if isinstance(game, AECEnv) and not spec.turn_based and spec.api != "PettingZoo AEC":
+            # The wrapper holds the choices that other seats have already made.
+            game = next((layer for layer in layers(game) if isinstance(layer, ParallelEnv)), None)
+        if not (hasattr(game, "step") and hasattr(game, "reset")):
             given = "" if game is None else f", not a {type(game).__name__}"
             raise UserError(
                 f"Search looks ahead in copies of {spec.env_id}, so it needs the game: act(observation, agent, "
-                f"game=env), with a PettingZoo AECEnv or an OpenSpiel state{given}."
+                f"game=env), with a game like the one that it trained on, or an OpenSpiel state{given}."
             )
-        adapter = TurnBased(game)
-        own = declared(adapter.traits, adapter.seats, "its metadata says so")
-        check_searchable(
-            with_verdicts(spec, {name: own[name] for name in own.keys() & OPENNESS if not own[name].value})
-        )
+        adapter = adapt(game, spec, under_way=True)
         adapter.reads_lists = is_a_list(spec.mask_source) or not spec.evidence
-        views = adapter.join().views
-        self._check_turn(seat, next(iter(views), -1))
-        spec.layout.write_observation(seat, views[seat][0], shown := np.zeros_like(obs))
-        if not np.array_equal(shown, obs):
+        views = adapter.join({seat: question.view})
+        self._check_turn(seat, list(views))
+        if not np.array_equal(Worlds(spec).rows([(seat, views[seat])])[0][0], question.obs):
             raise ValueError("The observation is not the one that the game shows now. Pass the game that gave it.")
-        return game.states.copy() if isinstance(game, CompiledGame) else [Position(adapter, views)]
+        return game.states.copy() if isinstance(game, CompiledGame) and spec.compiled else [Position(adapter, views)]
 
-    def _check_turn(self, seat: int, mover: int) -> None:
-        if seat != mover:
+    def _check_turn(self, seat: int, movers: list[int]) -> None:
+        if seat not in movers:
             raise ValueError(f"It is not the turn of {self.spec.seats[seat]} in the game that was passed.")
 
-    def _examined(self, root: Any) -> GameSpec:
-        """Where training may not have tested what search must know, the experiments are made now, on a copy."""
-        factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
-        found = examine(lambda **_: factory(), {}, flags=flagged(self.spec) | {"symmetric": False}).spec.encoded_like(
-            self.spec
-        )
-        found.env_id = self.spec.env_id
-        check_searchable(found)
-        return found
+    def _as_it_is_now(self, roots: Any) -> GameSpec:
+        """What the game now declares counts. What training did not test, or took from a flag, is tested on a copy."""
+        spec, root = self.spec, roots[0]
+        if not spec.compiled and (spec.copyable is None or flagged(spec).keys() & OPENNESS):
+            factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
+            spec = examine(lambda **_: factory(), {}, flags=flagged(spec) | {"symmetric": False}).spec.encoded_like(
+                spec
+            )
+            spec.env_id = self.spec.env_id
+        own = declared(root.game.traits, spec.seats, "its metadata says so") if isinstance(root, Position) else {}
+        return with_verdicts(spec, {name: own[name] for name in own.keys() & OPENNESS if not own[name].value})
 
 
 def _built_in_twin(spec: GameSpec) -> GameSpec | None:

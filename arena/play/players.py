@@ -79,7 +79,7 @@ class BotPlayer:
 class FunctionPlayer:
     """A user's `function(observation, agent, action_mask)`, called with what the game itself returned."""
 
-    deterministic = False
+    deterministic, is_slow = False, True
 
     def __init__(self, name: str, function: Callable[..., Any], arity: int) -> None:
         self.name, self.function, self.arity = name, function, arity
@@ -168,6 +168,10 @@ def agent_of_seat(agents: Sequence[Agent]) -> list[int]:
         return seat in trained, roles[seat] in [roles[own] for own in trained]
 
     return [max(range(len(agents)), key=lambda index: fit(agents[index], seat)) for seat in range(len(roles))]
+
+
+def by_seat(agents: Sequence[Agent]) -> list[Agent]:
+    return [agents[index] for index in agent_of_seat(agents)]
 
 
 def as_one(players: Sequence[Player]) -> Player:

@@ -1,9 +1,11 @@
 """A trained player for your own program: it takes what your game returns and gives what your game expects."""
 
+import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +15,14 @@ from arena.games.adapters.gym import Tuples
 from arena.games.adapters.masks import LIST_KEYS, allows_nothing, held_by, is_a_list, mask_from_list, own_info
 from arena.games.frames import Frames
 from arena.games.layout import find_mask
+from arena.games.worlds.base import Past
 from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
-from arena.play.levels import level_of
+from arena.play.levels import Level, level_of
 from arena.play.loading import load_agents
 from arena.play.players import agent_of_seat
+
+_NO_SEARCH = object()  # in place of a game
 
 
 @dataclass
@@ -28,6 +33,16 @@ class _Memory:
     calls: int = 0
     action: Any = None
     recurrent: torch.Tensor | None = None
+    past: Past = ()  # for search
+
+
+class _Decision(NamedTuple):
+    distribution: ActionDistribution
+    value: float
+    samples: bool  # unless told otherwise
+    recurrent: torch.Tensor | None  # what the seat would then remember
+    seen: bytes = b""  # by search
+    past: Past = ()
 
 
 class Policy:
@@ -71,16 +86,17 @@ class Policy:
             memory.frames.skip(self.layout.picture(seat, observation))
             return memory.action
         obs, mask = self.encode(seat, observation, action_mask, memory.frames)
-        distribution, memory.recurrent = self._decide(seat, obs, mask, game)
+        distribution, _, samples, memory.recurrent, seen, past = self._decide(seat, obs, mask, game)
         if self._slips and self._rng.random() < self._slips:
             row = torch.from_numpy(self.layout.random_actions(mask[None], self._rng))
-        elif self.samples if sample is None else sample:
+        elif samples if sample is None else sample:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
                 row = distribution.sample()
         else:
             row = distribution.mode()
         memory.action = self.layout.read_action(seat, row[0].numpy())
+        memory.past = (*past, (seen, int(row[0, 0]))) if seen else ()
         return memory.action
 
     def probs(
@@ -91,13 +107,28 @@ class Policy:
         if "counts" not in self.layout.actions[seat]:
             raise ValueError("Continuous actions have no probabilities; use act().")
         action_mask = self._find_mask(seat, observation, action_mask, info)
-        frames = self.layout.new_frames()
-        if frames and seat in self._memories and (seen := self._memories[seat].frames):
-            frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        logits = self._decide(seat, *self.encode(seat, observation, action_mask, frames), game)[0].tied_logits()[0]
+        logits = self._glance(seat, observation, action_mask, game).distribution.tied_logits()[0]
         probs, legal = logits.double().softmax(1).numpy(), (logits > ILLEGAL / 2).numpy()
         probs += self._slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
+
+    def value(
+        self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
+    ) -> float:
+        """What the seat expects to be paid from here on, in the game's own units. Changes no memory.
+
+        It is the network's estimate, discounted as in training, or search's if the policy searches and has `game`.
+        """
+        seat = self._seat(agent)
+        if game is None:
+            return self._glance(seat, observation, None, _NO_SEARCH).value
+        return self._glance(seat, observation, self._find_mask(seat, observation, action_mask, info), game).value
+
+    def _glance(self, seat: int, observation: Any, mask: Any, game: Any) -> _Decision:
+        frames = self.layout.new_frames()
+        if frames and seat in self._memories and (seen := self._memories[seat].frames):
+            frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
+        return self._decide(seat, *self.encode(seat, observation, mask, frames), game)
 
     def _seat(self, agent: Any) -> int:
         if agent is None and self.agents[0].core and self.spec.num_seats > 1:
@@ -149,61 +180,73 @@ class Policy:
         return obs, legal
 
     @torch.inference_mode()
-    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> tuple[ActionDistribution, Any]:
-        """Also returns what the seat would then remember."""
+    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> _Decision:
         agent = self.agents[self._agent_of_seat[seat]]
         rows, masks, seats = agent.tensors(obs[None], mask[None], np.array([seat]))
         before = self._memories[seat].recurrent if seat in self._memories else None
-        distribution, _, memory = agent.step(rows, masks, seats, before)
-        return distribution, memory
+        distribution, value, memory = agent.step(rows, masks, seats, before)
+        return _Decision(distribution, value.item() / self.spec.reward_gain, self.samples, memory)
 
 
 class SearchPolicy(Policy):
-    """The same network behind tree search, which starts from `game`. That is copied, and never changed.
+    """The same network behind search, which starts from `game`. That is copied, and never changed.
 
     A built-in board game is rebuilt from the observation instead, so calls need not belong to one game.
     """
 
-    def __init__(self, agents: list[Agent], simulations: int, seed: int | None = None) -> None:
+    def __init__(self, agents: list[Agent], level: Level, seed: int | None = None) -> None:
         from arena.play.live import LiveSearch
-        from arena.search import cached, network_evaluator
 
         super().__init__(agents, seed)
-        self._evaluators = [cached(network_evaluator(agent), self.layout.choices) for agent in agents]
-        self._search = LiveSearch(self.spec, simulations, seed)
-        self.samples = self._needs_mask = False  # the rules give the legal moves
+        self._search, self._insists = LiveSearch(agents, level, seed), level.insists
+        self._needs_mask &= not (level.insists and self.spec.turn_based)  # the rules give the legal moves
 
     def reset(self) -> None:
         super().reset()
         self._search.forget()
 
     def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
-        self._view = observation, mask  # which a game of dicts cannot be asked for again
+        self._view, self._began = (observation, mask), time.monotonic()  # some games cannot be asked for a view again
         return super().encode(seat, observation, mask, frames)
 
-    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> tuple[ActionDistribution, Any]:
-        visits = self._search.find(seat, obs, self._view, game, self._evaluators[self._agent_of_seat[seat]]).visits
-        logits = torch.as_tensor(visits).clamp_min(1e-30).log()
-        return ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0)), None
+    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> _Decision:
+        from arena.play.live import Question
+
+        if game is None and not self._insists:
+            warnings.warn("The level hard searches only if it is given game=, so the bare network plays.", stacklevel=3)
+        if game is _NO_SEARCH or (game is None and not self._insists):
+            return super()._decide(seat, obs, mask, game)
+        memory, recurrent = self._memories.get(seat, _Memory(None)), None
+        before = np.zeros(self.agents[0].memory_size, np.float32)
+        if self.agents[0].core:
+            recurrent = super()._decide(seat, obs, mask, game).recurrent
+            before = before if memory.recurrent is None else memory.recurrent[0].numpy()
+        answer = self._search.find(Question(seat, obs, self._view, memory.past, before, self._began), game)
+        logits = torch.as_tensor(answer.probs[None], dtype=torch.float32).clamp_min(1e-30).log()
+        distribution = ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
+        return _Decision(distribution, answer.value, answer.samples, recurrent, answer.seen, answer.past)
 
 
 def load_policy(
     path: str | Path,
     simulations: int = 0,
     *,
+    seconds: float = 0,
     network: str | NetworkClass | None = None,
     seed: int | None = None,
     level: str | None = None,
 ) -> Policy:
     """Load a snapshot, or the newest weights of a run's best-rated member.
 
-    `simulations` puts that much tree search behind each move. `level` is easy, medium or hard, which searches where it
-    can. `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes the policy's sampling.
+    `simulations` or `seconds` put that much search behind each move. `level` is easy, medium or hard, which searches
+    where it can. `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes its sampling.
     """
-    if simulations < 0:
-        raise ValueError(f"simulations is {simulations}, but it must be at least 0")
-    agents = load_agents(path, network)
-    simulations, slips = (simulations, 0) if level is None else level_of(level, agents[0].spec, simulations, agents)
-    policy = SearchPolicy(agents, int(simulations), seed) if simulations else Policy(agents, seed)
-    policy._slips = slips
+    for name, amount in {"simulations": simulations, "seconds": seconds}.items():
+        if not 0 <= amount < np.inf:
+            raise ValueError(f"{name} is {amount}, but it must be at least 0, and finite")
+    agents, chosen = load_agents(path, network), Level(int(simulations), 0, seconds)
+    if level is not None:
+        chosen = level_of(level, agents[0].spec, int(simulations), agents, seconds)
+    policy = SearchPolicy(agents, chosen, seed) if chosen.searches else Policy(agents, seed)
+    policy._slips = chosen.slips
     return policy

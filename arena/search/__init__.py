@@ -1,4 +1,4 @@
-"""Tree search over games that can be copied: PUCT behind a network, and plain UCT as a yardstick.
+"""Search in games that can be copied: PUCT, playouts and matrix games behind a network, and plain UCT as a yardstick.
 It imports numba, so other folders import it only when they search."""
 
 from arena.search.cache import cached

@@ -71,10 +71,11 @@ class Copied(Positions):
 
     def plant(self, roots: Any, nodes: int) -> Leaves:
         leaves, self.trees = self._blank(len(roots)), []
+        moulds: dict[Adapter, Mould] = {}  # a world may be the root of several trees
         with self._blame():
             for row, (game, views) in enumerate(map(self._position, roots)):
-                mover = self._describe(views, leaves, row)
-                self.trees.append({0: _Node(None, -1, mover, None, 0, self._mould(game))})
+                mover, moulds[game] = self._describe(views, leaves, row), moulds.get(game) or self._mould(game)
+                self.trees.append({0: _Node(None, -1, mover, None, 0, moulds[game])})
         return leaves
 
     def graft(self, earlier: dict[int, _Node], kept: list[int]) -> None:

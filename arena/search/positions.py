@@ -12,7 +12,7 @@ from numba import njit
 
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.adapters.copies import obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_a_tree
 from arena.games.rules import _earned, allow, observe, play
 
 UNKNOWN = 2  # beside the exact results -1, 0 and 1
@@ -28,7 +28,7 @@ class Leaves(NamedTuple):
 
 
 def check_searchable(spec: GameSpec, advice: str = "") -> None:
-    if obstacle := obstacle_to_search(spec):
+    if obstacle := obstacle_to_a_tree(spec):
         raise UserError(f"Search cannot play {spec.env_id}: {obstacle}. {advice}".rstrip())
 
 

@@ -15,6 +15,7 @@ from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.nn import Agent
 from arena.search import tree
+from arena.search.budget import Allowance, Budget, uninterrupted
 from arena.search.cache import Answers, Evaluate, _hashes, cached
 from arena.search.copied import Copied
 from arena.search.positions import UNKNOWN, Compiled, Leaves, Positions, check_searchable, is_a_plain_duel
@@ -22,6 +23,7 @@ from arena.search.positions import UNKNOWN, Compiled, Leaves, Positions, check_s
 FULL_BATCH = 256  # with fewer games than this, each tree gives several leaves to a batch
 LARGEST_FOREST = 20_000_000  # edges searched at once, which bounds memory
 MOST_ROUNDS_PLAYED_ON = 3
+FASTEST, MOST_COPIES = 400_000, 200_000  # simulations in a second, and positions of a Python game in one tree
 _ANY_MOVE = np.zeros((0, 0), bool)
 
 
@@ -43,8 +45,8 @@ class Roots(NamedTuple):
 def network_evaluator(agent: Agent) -> Evaluate:
     if agent.core:
         raise UserError(
-            "This policy has a memory, and search values each position by its observation alone. "
-            "Play it without simulations, or train one without memory."
+            "This policy has a memory, and a tree values each position by its observation alone. "
+            "Use a policy without one."
         )
 
     @torch.inference_mode()
@@ -65,12 +67,25 @@ def value_units(spec: GameSpec) -> tuple[float, float]:
 
 
 class Search:
-    """`seed` fixes the chance that it imagines. A copy of a game that is silent for `timeout` seconds has hung."""
+    """`seed` fixes the chance that it imagines. A copy of a game that is silent for `timeout` seconds has hung.
+
+    With `seconds`, `follow` stops by the clock too, and then needs no `simulations`.
+    """
 
     def __init__(
-        self, spec: GameSpec, simulations: int, c_puct: float = 1.5, seed: int | None = 0, timeout: float = 60
+        self,
+        spec: GameSpec,
+        simulations: int,
+        c_puct: float = 1.5,
+        seed: int | None = 0,
+        timeout: float = 60,
+        seconds: float = 0,
     ) -> None:
         check_searchable(spec)
+        if not simulations:  # as many as the time and the memory can hold
+            room = min(LARGEST_FOREST // spec.layout.choices, np.inf if spec.compiled else MOST_COPIES)
+            simulations = int(min(1000 + FASTEST * seconds, room))
+        self.budget = Budget(simulations, seconds)
         self._timeout = timeout
         self.spec, self.simulations, self.c_puct, self.rng = spec, simulations, c_puct, np.random.default_rng(seed)
         self.positions: Positions = Compiled(spec) if spec.compiled else Copied(spec)
@@ -110,20 +125,24 @@ class Search:
                 parts.append(search(Trees(self, roots[share], evaluate, labels[share], self.simulations + 1)))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
-    def follow(self, roots: Any, evaluate: Evaluate) -> Found:
+    def follow(self, roots: Any, evaluate: Evaluate, began: float | None = None) -> Found:
         """`run` for one game, move after move. Where positions are dear, it adds to what the last call found."""
         self._suit(roots)
-        if not (isinstance(self.positions, Copied) and is_a_plain_duel(self.spec)) or self.spec.views_recur:
-            return self.run(roots, evaluate)
-        last, self._last = self._last, None
-        with self.positions.borrowing(roots, self.rng):
-            trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), 2 * self.simulations + 1, keyed=True)
-            if last and (top := tree.next_turn(last[0], trees.forest.nodes[0, 0])):
+        keeps = isinstance(self.positions, Copied) and is_a_plain_duel(self.spec) and not self.spec.views_recur
+        allowance, last, self._last = Allowance(self.budget, began), self._last, None
+        with uninterrupted(self.budget), self.positions.borrowing(roots, self.rng):
+            trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), (1 + keeps) * self.simulations + 1, keyed=keeps)
+            if last and keeps and (top := tree.next_turn(last[0], trees.forest.nodes[0, 0])):
                 kept = tree.subtree(last[0], top, self.simulations)
                 tree.graft(trees.forest, last[0], kept)
-                self.positions.graft(last[1], kept)
-            trees.simulate(self.simulations)
-        self._last = trees.forest, self.positions.trees[0]
+                self.positions.graft(last[1], kept)  # type: ignore[attr-defined]
+            del last  # freeing its games takes time too
+            for portion in allowance.portions(least=4):
+                trees.simulate(portion, by_the_clock=allowance.is_timed)
+                if allowance.is_timed and trees.is_settled():
+                    break
+        if keeps:
+            self._last = trees.forest, self.positions.trees[0]  # type: ignore[attr-defined]
         return trees.found()
 
     def forget(self) -> None:
@@ -171,20 +190,25 @@ class Trees:
         draws = rng.gamma(10 / legal.sum(1, keepdims=True), size=legal.shape) * legal + 1e-30
         edges["prior"] += legal * share * (draws / draws.sum(1, keepdims=True) - edges["prior"])
 
-    def simulate(self, simulations: int, among: np.ndarray | None = None) -> None:
+    def simulate(self, simulations: int, among: np.ndarray | None = None, by_the_clock: bool = False) -> None:
         """Add so many simulations to each tree.
 
         With `among` [tree, action], they are shared evenly among the first moves that are above 0, the highest first.
         """
         goals, c = self.forest.nodes["visits"][:, 0] + simulations, self._search.c_puct
         # Leaves in one batch are chosen blind to each other, so there are few of them beside the budget.
-        most, among = max(simulations // 24, 1), np.asarray(_ANY_MOVE if among is None else among, np.float32)
+        most = max((int(goals[0]) if by_the_clock else simulations) // 24, 1)
+        among = np.asarray(_ANY_MOVE if among is None else among, np.float32)
         while made := tree.set_out(self.forest, goals, among, self._moves, most, c, self._walking):
             stops.check()
             if self._walking:
                 self._walk(self._moves[:made])
             else:
                 self._grow(self._moves[:made])
+
+    def is_settled(self) -> bool:
+        """Whether more search could change no root's move."""
+        return bool(((self.forest.nodes["proof"][:, 0] != UNKNOWN) | (self.roots().playable.sum(1) < 2)).all())
 
     def roots(self) -> Roots:
         edges, nodes = self.forest.edges[:, 0], self.forest.nodes[:, 0]
@@ -286,12 +310,14 @@ class SearchPlayer:
     deterministic = True
 
     def __init__(self, agent: Agent, search: Search) -> None:
-        self.agent = agent
+        self.agent, self.is_slow = agent, bool(search.budget.seconds)  # a clock times each game by itself
         self.evaluate, self.search = cached(network_evaluator(agent), agent.layout.choices), search
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        search = self.search.follow if games.size == 1 else self.search.run
-        return search(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]
+        if games.size > 1 and not self.is_slow:
+            return self.search.run(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]
+        found = [self.search.follow(games.positions(game), self.evaluate) for game in where[0][:, None]]
+        return np.array([visits.argmax(1) for visits, _ in found])
 
 
 def draw_moves(visits: np.ndarray, temperature: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,8 +11,10 @@ from arena.common.processes import usable_cores
 from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.adapters.copies import obstacle_to_search
+from arena.games.adapters.copies import is_open, obstacle_to_a_tree, obstacle_to_search
 from arena.games.rules import _earned, _has_bits, _legal_bits, _random_move, allow, play, random_below, random_bit
+from arena.games.stepping.moments import Moments
+from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.workers import PythonGames
 
 EXPLORATION = 2.0  # for results from -1 to 1
@@ -24,8 +26,6 @@ _NODE = np.dtype([(name, np.int32) for name in "visits total child sibling actio
 def check_copyable(spec: GameSpec, purpose: str) -> None:
     if obstacle := obstacle_to_search(spec):
         raise UserError(f"{purpose} cannot play {spec.env_id}: {obstacle}.")
-    if not (spec.open_spiel or spec.competitive):
-        raise UserError(f"{purpose} plays to beat its rivals, and {spec.env_id} is not competitive.")
 
 
 def uct_player(name: str, spec: GameSpec, seed: int) -> "UctPlayer":
@@ -45,15 +45,28 @@ class UctPlayer:
 
     def __init__(self, simulations: int, seed: int = 0) -> None:
         self.simulations, self.rng = simulations, np.random.default_rng(seed)
+        self._plain: tuple[PlainSearch, Moments] | None = None
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        if isinstance(games, PythonGames) and (not games.spec.open_spiel or _pays_on_the_way(games, where)):
-            seeds = self.rng.integers(2**63, size=len(where[0]))
-            return games.search(where[0], seeds, self.simulations, EXPLORATION)[:, None]
-        positions = games.positions(where[0])
-        if games.spec.compiled:
-            return self.choose(positions, games.spec)[:, None]
-        return np.array([[self._ask_open_spiel(state)] for state in positions])
+        spec = games.spec
+        if spec.compiled and spec.competitive and not obstacle_to_a_tree(spec):
+            return self.choose(games.positions(where[0]), spec)[:, None]
+        if spec.open_spiel and not obstacle_to_a_tree(spec) and _pays_only_at_the_end(games.positions(where[0][:1])[0]):
+            return np.array([[self._ask_open_spiel(state)] for state in games.positions(where[0])])
+        earned = np.where(games.done[:, None], 0, games.returns)  # a game that has restarted still shows its last
+        seeds, seats = self.rng.integers(2**63, size=len(where[0])).tolist(), np.transpose(where).tolist()
+        starts = [
+            (game, seat, () if is_open(spec) else games.past(game, seat), earned[game], seed)
+            for (game, seat), seed in zip(seats, seeds, strict=True)
+        ]
+        if isinstance(games, PythonGames):
+            return np.array(games.search(starts, self.simulations, EXPLORATION))[:, None]
+        search, moments = self._plain = self._plain or (PlainSearch(spec), Moments(spec))
+        moves = [
+            search.move(moments.of(games, game, seat), returns, self.simulations, EXPLORATION, seed)
+            for game, seat, _, returns, seed in starts
+        ]
+        return np.array(moves)[:, None]
 
     def choose(self, states: np.ndarray, spec: GameSpec | None = None) -> np.ndarray:
         """A move for each state of a compiled game. Without `spec`, it has two seats, no dice and up to 63 actions."""
@@ -75,12 +88,9 @@ class UctPlayer:
         return pyspiel.MCTSBot(state.get_game(), rollouts, EXPLORATION, budget, 4000, False, seed, False).step(state)
 
 
-def _pays_on_the_way(games: Games, where: Where) -> bool:
-    """Which OpenSpiel's bot cannot bear."""
-    pays = games.positions(where[0][:1])[0].get_game().get_type().reward_model.name != "TERMINAL"
-    if pays and not games.spec.competitive:
-        raise UserError(f"mcts:N plays to beat its rivals, and {games.spec.env_id} is not competitive.")
-    return pays
+def _pays_only_at_the_end(state: Any) -> bool:
+    """As OpenSpiel's bot requires."""
+    return state.get_game().get_type().reward_model.name == "TERMINAL"
 
 
 @njit(cache=True, nogil=True)

@@ -44,11 +44,17 @@ class GameArgs(TraitArgs):
     network: str | None = None
     """file.py:Class, for players that were trained elsewhere with a network of their own"""
     simulations: int | None = setting(None, at_least=1, at_most=10**6)
-    """put this much tree search behind every trained player"""
+    """put this much search behind every trained player"""
+    think_seconds: float | None = setting(None, above=0, at_most=3600)
+    """or as much as fits in this time, for each move"""
     seed: int = setting(0, at_least=0, below=2**63)
     """the seed of openings, deals and sampling"""
     sample: bool | None = switch()
     """trained players mix their moves, or with --no-sample take their argmax; by default as they were trained to"""
+
+    @property
+    def search(self) -> Level:
+        return Level(self.simulations or 0, 0, self.think_seconds or 0)
 
 
 def readable(names: Sequence[str]) -> tuple[str, ...]:
@@ -183,11 +189,11 @@ def _load_entrant(args: GameArgs, run: Path, first: SnapshotId) -> tuple[Snapsho
 
 
 def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
-    if not args.simulations:
+    if not args.search.searches:
         return player_that(agents, args.sample)
     if args.sample:
-        raise UserError("--simulations plays the most visited move, so it cannot --sample. Drop one of them.")
-    return player_at(Level(args.simulations, 0), agents, spec, args.seed)
+        raise UserError("Search chooses the move itself, so it cannot --sample. Drop that, or the search.")
+    return player_at(args.search, agents, spec, args.seed)
 
 
 def _labels(names: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ from arena.common.processes import usable_cores
 from arena.common.settings import setting
 from arena.errors import UserError
 from arena.games import GameSpec
+from arena.games.adapters.copies import is_open, obstacle_to_search
 from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
@@ -39,7 +40,7 @@ class Args(TraitArgs):
 
 def as_json(found: Examination) -> dict[str, Any]:
     spec = found.spec
-    names = ("env_id", "api", "seats", *TITLES, "forgets", "turn_based", "typical_length")
+    names = ("env_id", "api", "seats", *TITLES, "forgets", "redeals", "turn_based", "typical_length")
     return {name: getattr(spec, name) for name in names} | {
         "masked": bool(spec.mask_source),
         "mask_source": spec.mask_source or None,
@@ -58,6 +59,18 @@ def spaces_in_words(found: Examination) -> list[str]:
             who = "" if len(users) == 1 else f" of {seats[0]}" + (f" and {len(seats) - 1} more" if seats[1:] else "")
             lines.append(f"{title}{who}: {space if len(space) < 300 else space[:300] + '...'}")
     return [*lines, f"Read as: {spec.layout.kind}; " + ("seats take turns." if spec.turn_based else "no turns.")]
+
+
+def search_in_words(spec: GameSpec) -> str:
+    if obstacle := obstacle_to_search(spec):
+        return f"cannot play it: {obstacle}"
+    if is_open(spec):
+        return "plays in copies of the game"
+    if spec.open_spiel:
+        return "plays in states that agree with all that a seat has seen"
+    if spec.redeals:
+        return "plays in worlds from its `redeal`, which passed its tests"
+    return "needs a sound `redeal`, unless the game hides so little that replays can find what a seat has seen"
 
 
 def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) -> float:
@@ -93,7 +106,8 @@ def main(argv: Sequence[str]) -> None:
         sep="\n",
     )
     speed = "compiled" if spec.fast else f"{1 / spec.step_seconds:,.0f} steps a second on one core"
-    print(f"\nSpeed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
+    print(f"\nSearch {search_in_words(spec)}.")
+    print(f"Speed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
     print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
     (verdict,) = asked.result()
     if "error" in verdict:

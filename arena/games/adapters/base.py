@@ -39,6 +39,7 @@ class Adapter(ABC):
     api = ""
     mask_source = ""  # where a mask has been found, in words
     reads_lists = True  # until a list of legal moves proves not to be of actions
+    can_be_asked = False  # for any seat's view at any time
     seats_wait = False  # a seat has been asked with the others, but had no legal action
 
     def __init__(self) -> None:
@@ -56,6 +57,27 @@ class Adapter(ABC):
     def observe(self, seat: int) -> Any:
         """The seat's observation now, where the game gives one at any time."""
         return None
+
+    def view_of(self, seat: int) -> tuple[Any, Any] | None:
+        """The seat's observation and mask now, if the game `can_be_asked`."""
+        return None
+
+    def join(self, given: dict[int, Any] | None = None) -> dict[int, Any]:
+        """Take up a game that is under way, without changing it. Returns its movers' views, as far as they are known.
+
+        `given` are those that its player has at hand.
+        """
+        movers = given or {} if self.turn_based else range(len(self.seats))
+        return {seat: (given or {}).get(seat) or self.view_of(seat) for seat in movers}
+
+    @property
+    def redealer(self) -> Any:
+        """The game's own `redeal(agent, rng)`, if it has one."""
+        owners = [layer for layer in layers(self.env) if hasattr(type(layer), "redeal")]
+        return owners[0].redeal if owners else None
+
+    def redeal(self, seat: int, rng: np.random.Generator) -> None:
+        self.redealer(getattr(self, "agents", self.seats)[seat], rng)
 
     def text(self, seat: int) -> str | None:
         """The game's own view for a person in this seat: `view(agent)`, if it has one."""

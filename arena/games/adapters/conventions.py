@@ -40,8 +40,13 @@ OLD_SELECTOR = (
 )
 
 
-def adapt(env: Any, like: GameSpec | None = None, single_player: bool | None = None) -> Adapter:
-    """The adapter for whatever a factory returned. A description that it is `like` saves trying it out again."""
+def adapt(
+    env: Any, like: GameSpec | None = None, single_player: bool | None = None, under_way: bool = False
+) -> Adapter:
+    """The adapter for whatever a factory returned. A description that it is `like` saves trying it out again.
+
+    A game that is `under_way` is not reset.
+    """
     import gymnasium
     import pettingzoo
     from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
@@ -56,7 +61,7 @@ def adapt(env: Any, like: GameSpec | None = None, single_player: bool | None = N
         return OpenSpiel(env)
     packages = [kind.__module__.partition(".")[0] for kind in type(env).__mro__]
     if "rlcard" in packages:
-        return RLCard(env)
+        return RLCard(env, under_way)
     if "gym" in packages:
         raise UserError(f"The factory returned a gym.Env. {OLD_API}")
     if like and like.api == Keyed.api:
@@ -68,7 +73,7 @@ def adapt(env: Any, like: GameSpec | None = None, single_player: bool | None = N
                 single_player = like.num_seats == 1 if like else read_traits(env).get("single_player")
             return Gymnasium(env) if single_player and len(env.action_space) > 1 else Tuples(env)
         known = (like and like.api) or hasattr(getattr(env, "unwrapped", None), "ale")  # Atari is slow to reset
-        if not known and _answers_by_agent(env, *pair):
+        if not (known or under_way) and _answers_by_agent(env, *pair):
             return Keyed(env)
     if isinstance(env, gymnasium.Env):
         return Gymnasium(env)

@@ -4,6 +4,7 @@ import copy
 import io
 import logging
 import pickle
+from collections.abc import Hashable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ class Position(NamedTuple):
     """A game as it stands. It may be somebody's live game, so only copies of it are played on."""
 
     game: Adapter
-    views: dict[int, tuple[Any, Any]]  # as in its last `Step`
+    views: dict[int, Any]  # as in its last `Step`
 
 
 def is_shared(thing: Any) -> bool:
@@ -34,14 +35,31 @@ def is_shared(thing: Any) -> bool:
 
 
 def obstacle_to_search(spec: GameSpec) -> str:
-    """Why looking ahead in copies of this game is impossible or unfair, or nothing."""
-    if not (spec.turn_based and spec.layout.discrete and not spec.layout.frames):
-        return "it is not turn-based with discrete actions, or it is seen as pictures"
-    if not spec.perfect_information:
-        return f"it would see what the game hides from a player ({_why(spec, 'perfect_information')})"
+    """Why looking ahead in copies of this game is impossible, or nothing."""
+    if not spec.layout.discrete or spec.layout.frames:
+        return "its actions are not discrete, or it is seen as pictures"
     if not (spec.compiled or spec.open_spiel if spec.copyable is None else spec.copyable):
         return f"its state cannot be copied ({_why(spec, 'copyable')})"
-    if spec.fair_copies is False or (spec.chance and not (spec.fair_copies or spec.compiled or spec.open_spiel)):
+    return ""
+
+
+def obstacle_to_a_tree(spec: GameSpec) -> str:
+    """Why PUCT cannot grow a tree of turns from the game as it stands, or nothing."""
+    if not (spec.turn_based and spec.layout.discrete and not spec.layout.frames):
+        return "it is not turn-based with discrete actions, or it is seen as pictures"
+    return _secret_in(spec) or obstacle_to_search(spec)
+
+
+def is_open(spec: GameSpec) -> bool:
+    """Whether a copy with fresh chance holds nothing that a seat does not know."""
+    return not _secret_in(spec)
+
+
+def _secret_in(spec: GameSpec) -> str:
+    if not spec.perfect_information:
+        return f"it would see what the game hides from a player ({_why(spec, 'perfect_information')})"
+    is_fair = spec.fair_copies or spec.compiled or spec.open_spiel
+    if spec.fair_copies is False or (spec.chance and not is_fair):
         return f"a copy may give away what is to come ({_why(spec, 'fair_copies')})"
     return ""
 
@@ -62,6 +80,12 @@ class Mould:
             pickler = _Pickler(buffer := io.BytesIO(), share_generators)
             pickler.dump(game)
             self._pieces, self._shared, self.clones = buffer.getvalue(), pickler.shared, pickler.clones
+
+    def contents(self) -> Hashable:
+        """Equal only for games in the same state."""
+        if self.clones:
+            return object()
+        return self._pieces, *(thing.tobytes() for thing in self._shared if isinstance(thing, np.ndarray))
 
     def cast(self) -> Adapter:
         if isinstance(self._game, OpenSpiel):

@@ -144,10 +144,10 @@ class Keyed(_Gym):
             raise ValueError('nobody got an observation, but the episode goes on; give one, or set "__all__"')
         return step
 
-    def join(self, seat: int, view: tuple[Any, Any]) -> None:
-        """Take up a game that is under way, at this seat's turn."""
-        self._agents.setdefault(self.seats[seat], self.seats[seat])
-        self._last_seen, self._finished = {seat: view[0]}, set()
+    def join(self, given: dict[int, Any] | None = None) -> dict[int, Any]:
+        self._agents = {name: name for name in self.seats} | self._agents
+        self._last_seen, self._finished = {seat: view[0] for seat, view in (given or {}).items()}, set()
+        return super().join(given)
 
     def observe(self, seat: int) -> Any:
         """The last that it was given: such a game cannot be asked."""

@@ -109,15 +109,15 @@ class OpenSpiel(Adapter):
         """The observation and mask of a seat in any state of this game."""
         mask = np.zeros(self._actions, np.int8)
         mask.put(state.legal_actions(seat), 1)
-        return self._tensor(state, seat), mask
+        return self.tensor(state, seat), mask
 
-    def _tensor(self, state: Any, seat: int) -> np.ndarray:
+    def tensor(self, state: Any, seat: int) -> np.ndarray:
         if not self._observer:
             return np.array(getattr(state, self._method)(seat), np.float32)
         self._observer.set_from(state, seat)
         return self._observer.tensor.copy()
 
-    def _find_movers(self) -> Step:
+    def _pass_chance(self) -> None:
         state = self.state
         while state.is_chance_node():
             chance = self._rng.random()
@@ -126,6 +126,10 @@ class OpenSpiel(Adapter):
                 if chance < 0:
                     break
             state.apply_action(outcome)
+
+    def _find_movers(self) -> Step:
+        self._pass_chance()
+        state = self.state
         before, self._returns = self._returns, state.returns()
         step = Step(rewards={seat: now - before[seat] for seat, now in enumerate(self._returns) if now != before[seat]})
         if state.is_terminal():
@@ -150,13 +154,20 @@ class OpenSpiel(Adapter):
         return [self.state.action_to_string(seat, action) for action in actions]
 
     def observe(self, seat: int) -> np.ndarray:
-        return self._tensor(self.state, seat)
+        return self.tensor(self.state, seat)
 
     def at(self, state: Any) -> "OpenSpiel":
         """An adapter that goes on from this state, and shares our generator."""
         twin = object.__new__(OpenSpiel)
         vars(twin).update(vars(self), state=state, _returns=state.returns())
         return twin
+
+    def random_playout(self) -> np.ndarray:
+        """Play a game of turns to its end at random, without looking at it. Returns what each seat is paid."""
+        while actions := self.state.legal_actions():
+            self.state.apply_action(self._rng.choice(actions))
+            self._pass_chance()
+        return np.subtract(self.state.returns(), self._returns)
 
     def position(self) -> Any:
         return self.state.clone()

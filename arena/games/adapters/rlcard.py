@@ -14,12 +14,13 @@ class RLCard(Adapter):
 
     api, mask_source = "RLCard", "observation['legal_actions']"
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, under_way: bool = False) -> None:
         super().__init__()
         self.env, self.turn_based = env, env.num_players > 1
         self.traits = read_traits(env) | {"flat": True}  # its planes are tables of cards, not boards
         self.seats = [f"player_{seat}" for seat in range(env.num_players)]
-        shown = np.shape(env.reset()[0]["obs"])  # `state_shape` may have an axis more, as in bridge
+        # `state_shape` may have an axis more, as in bridge.
+        shown = np.shape(env.get_state(0)["obs"] if under_way else env.reset()[0]["obs"])
         shapes = [shown if prod(shape) == prod(shown) else shape for shape in env.state_shape]
         self.observation_spaces = [spaces.Dict(obs=spaces.Box(-np.inf, np.inf, tuple(shape))) for shape in shapes]
         self.action_spaces = [spaces.Discrete(env.num_actions)] * env.num_players
@@ -31,6 +32,10 @@ class RLCard(Adapter):
     def step(self, actions: dict[int, Any]) -> Step:
         (action,) = actions.values()
         return self._reached(*self.env.step(action))
+
+    def join(self, given: dict[int, Any] | None = None) -> dict[int, Any]:
+        mover = self.env.get_player_id()
+        return self._reached(self.env.get_state(mover), mover).views
 
     def observe(self, seat: int) -> Any:
         return self.env.get_state(seat)

@@ -40,6 +40,13 @@ class _PettingZoo(Adapter):
         except KeyError:
             raise ValueError(f"{agent!r} takes part but is not in `possible_agents`; add it there") from None
 
+    def view_of(self, seat: int) -> tuple[Any, Any] | None:
+        if not self.can_be_asked:
+            return None
+        agent, step = self.agents[seat], Step()
+        self._show(step, agent, self.env.observe(agent), getattr(self.env, "infos", {}).get(agent))
+        return step.views[seat]
+
     def _show(self, step: Step, agent: Any, observation: Any, info: Any) -> None:
         seat = self.seat(agent)
         row = seat if isinstance(self, Simultaneous) else None
@@ -85,7 +92,7 @@ class _Accounts:
 
 
 class TurnBased(_PettingZoo):
-    api, turn_based = "PettingZoo AEC", True
+    api, turn_based, can_be_asked = "PettingZoo AEC", True, True
 
     def __init__(self, env: Any) -> None:
         from pettingzoo.utils import wrappers
@@ -105,8 +112,7 @@ class TurnBased(_PettingZoo):
         self._present, self._last_seen = list(self.env.agents), {}
         return self._find_mover(Step())
 
-    def join(self) -> Step:
-        """Take up a game that is under way, without changing it."""
+    def join(self, given: dict[int, Any] | None = None) -> dict[int, Any]:
         env, step = self.env, Step()
         self._accounts.open(len(self.seats))
         for agent, amount in getattr(env, "_cumulative_rewards", {}).items():
@@ -115,7 +121,7 @@ class TurnBased(_PettingZoo):
         if env.agents and not (env.terminations[agent] or env.truncations[agent]):
             self._accounts.still_owed(self.seat(agent), self._reported(agent) or 0.0)  # as its turn has come
             self._show(step, agent, env.observe(agent), env.infos.get(agent))
-        return step
+        return step.views
 
     def step(self, actions: dict[int, Any]) -> Step:
         ((mover, action),) = actions.items()
@@ -191,11 +197,21 @@ class TurnBased(_PettingZoo):
 class Simultaneous(_PettingZoo):
     api, turn_based = "PettingZoo Parallel", False
 
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.can_be_asked = hasattr(type(env), "observe")  # which the API does not call for
+
+    def join(self, given: dict[int, Any] | None = None) -> dict[int, Any]:
+        self._finished: set[Any] = set()
+        views = {seat: view for seat, view in super().join(given).items() if self.agents[seat] in self.env.agents}
+        self._last_seen = {seat: view and view[0] for seat, view in views.items()}
+        return self._bench.without_waiting(Step(views)).views if all(views.values()) else views
+
     def reset(self, seed: int) -> Step:
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise ValueError("`reset` must return (observations, infos)")
-        self._finished: set[Any] = set()
+        self._finished = set()
         return self._find_movers(Step(), *result)
 
     def step(self, actions: dict[int, Any]) -> Step:

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from arena.common.user_code import failure
+from arena.common.user_code import failure, their_traceback
 from arena.errors import GameError, UserError, _GameExited
 from arena.games.adapters.base import Adapter, layers
 from arena.games.adapters.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
+from arena.games.adapters.copies import is_open, obstacle_to_search
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.gym import Tuples
 from arena.games.adapters.open_spiel import OpenSpiel
@@ -48,6 +49,8 @@ from arena.games.traits import (
     read_truth,
     with_verdicts,
 )
+from arena.games.worlds.open_spiel import has_a_resampler
+from arena.games.worlds.redeals import fault_in_redeal
 
 AS_SAVED = "as it was saved"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
@@ -193,7 +196,7 @@ class _Examiner:
         spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in turns]
         spec.mirrored |= symmetries.is_a_mirror(spec.layout, turns)
         spec = as_a_card_game(spec, game, self._may_be_symmetric)
-        if not (spec.symmetries or spec.mirrored):  # which could not be built into a network that has markers
+        if not (spec.mirrored or (spec.symmetries and spec.turn_based)):  # they are better built into the network
             spec.markers = scales.find_markers(spec.layout, survey)
         spec = with_verdicts(spec, _declared_forgetting(game.traits, "its metadata says so"))
         spec.constant_sum, spec.return_spread = judge_returns(survey.episodes, spec.teams)
@@ -204,9 +207,24 @@ class _Examiner:
         if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
             self._check_independence(partial(make, spec), repeats)
         findings = list(checks.findings(survey, repeats))
+        if not (obstacle_to_search(spec) or is_open(spec)):
+            findings += self._try_redeals(spec)
         doubts = [name for name, verdict in verdicts.items() if not verdict.sure]
         doubts += ["mask"] if game.turn_based and len(game.seats) > 1 and not game.mask_source else []
         return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)), doubts)
+
+    def _try_redeals(self, spec: GameSpec) -> list[str]:
+        if isinstance(self.game, OpenSpiel):
+            spec.redeals = has_a_resampler(self.game)
+        elif self.game.redealer:
+            try:
+                with watchdog(self.timeout):
+                    fault = fault_in_redeal(spec, self.game)
+            except Exception as error:
+                fault = f"`redeal(agent, rng)` failed, or the game did after it:\n{their_traceback(error)}"
+            spec.redeals = not fault
+            return [fault] * bool(fault)
+        return []
 
     def _settle_the_obvious(self) -> None:
         game, verdicts = self.game, self.verdicts

@@ -14,6 +14,7 @@ from arena.games.symmetries import Symmetry, combinations_of, key_of, mirror_gro
 from arena.games.traits import Verdict
 
 ENOUGH_MOVES = 250
+MOST_STARTS, FEWEST_IMAGES = 200, 3
 TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a quarter turn": np.rot90,
     "a flip from left to right": np.fliplr,
@@ -26,24 +27,26 @@ USAGE = "Each symmetry is a pair: a function that rearranges the observed array,
 
 
 class _Seen(NamedTuple):
-    """One move of a game that was played."""
+    """One step of a game that was played."""
 
-    mover: int
-    obs: np.ndarray
-    mask: np.ndarray
+    movers: list[int]
+    obs: np.ndarray  # [mover, entry]
+    masks: np.ndarray
+
+    def through(self, symmetry: Symmetry) -> "_Seen":
+        return _Seen(self.movers, self.obs[:, symmetry.cells], self.masks[:, symmetry.actions])
 
     def equals(self, other: "_Seen") -> bool:
-        return (
-            self.mover == other.mover and np.array_equal(self.obs, other.obs) and np.array_equal(self.mask, other.mask)
-        )
+        return self.movers == other.movers and all(map(np.array_equal, self[1:], other[1:]))
 
 
 def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Verdict, list[Symmetry]]:
     """Those that the game declares; or else those of a board's turns and flips that hold."""
     layout = trial.layout
     alike = all(parts == layout.parts[0] for parts in layout.parts) and layout.kind != "picture"
-    if not (alike and layout.discrete and trial.slot.game.turn_based):
-        why = "those that it declares are not used, as that needs turns, Discrete actions and seats that see alike"
+    turn_based = trial.slot.game.turn_based
+    if not (alike and layout.discrete and (turn_based or declared)):
+        why = "those that it declares are not used, as that needs Discrete actions and seats that see alike"
         return Verdict(False, why) if declared else Verdict(None, ""), []
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes) if candidates else []
@@ -53,6 +56,8 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
         if key_of(symmetry) in combinations_of(list(kept.values())):
             continue
         move = _departs(trial, games, symmetry)
+        if move == 0 and not turn_based:
+            move = _departs_from_other_starts(trial, games, symmetry)
         if move is None:
             kept[name] = symmetry
         elif declared and move:
@@ -145,8 +150,8 @@ def _of_a_board(layout: Layout) -> Iterator[tuple[str, Symmetry]]:
 
 
 def _look(trial: Trial) -> _Seen:
-    (mover,) = trial.views
-    return _Seen(mover, trial.arrays.obs[0, mover].copy(), trial.masks[0])
+    movers = list(trial.views)
+    return _Seen(movers, trial.arrays.obs[0, movers], trial.masks)
 
 
 def _record(trial: Trial, episodes: Sequence[Episode]) -> list[tuple[Episode, list[_Seen]]]:
@@ -166,15 +171,31 @@ def _record(trial: Trial, episodes: Sequence[Episode]) -> list[tuple[Episode, li
 
 def _departs(trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: Symmetry) -> int | None:
     """The number of moves after which a game that is played through the symmetry first goes otherwise."""
-    turned = symmetry.actions.argsort()
-    if any((line[0].obs[symmetry.cells] != line[0].obs).any() for _, line in games):
+    if not all(np.array_equal(line[0].through(symmetry).obs, line[0].obs) for _, line in games):
         return 0
-    for episode, line in games:
-        trial.reset(episode.seed)
-        for number, (turn, seen) in enumerate(zip(episode.turns, line, strict=False)):
-            wanted = _Seen(seen.mover, seen.obs[symmetry.cells], seen.mask[symmetry.actions])
-            if not (trial.views and _look(trial).equals(wanted)):
-                return number
-            if not trial.step(turned[turn.actions]).went_like(turn):
-                return number + 1
+    moves = (_replay(trial, episode.seed, episode, line, symmetry) for episode, line in games)
+    return next((move for move in moves if move is not None), None)
+
+
+def _departs_from_other_starts(
+    trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: Symmetry
+) -> int | None:
+    """Where starts vary, another seed may give a start's image. Its later chance differs, so a miss proves nothing."""
+    images, moves = [line[0].through(symmetry) for _, line in games], {}
+    for seed in range(MOST_STARTS):
+        trial.reset(seed)
+        start = _look(trial)
+        for index, image in enumerate(images):
+            if index not in moves and start.equals(image):
+                moves[index] = _replay(trial, seed, *games[index], symmetry)
+    return None if len(moves) >= FEWEST_IMAGES and all(move is None for move in moves.values()) else 0
+
+
+def _replay(trial: Trial, seed: int, episode: Episode, line: list[_Seen], symmetry: Symmetry) -> int | None:
+    trial.reset(seed)
+    for number, (turn, seen) in enumerate(zip(episode.turns, line, strict=False)):
+        if not (trial.views and _look(trial).equals(seen.through(symmetry))):
+            return number
+        if not trial.step(symmetry.actions.argsort()[turn.actions]).went_like(turn):
+            return number + 1
     return None

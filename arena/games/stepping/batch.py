@@ -10,6 +10,7 @@ from arena.games.layout import Layout
 from arena.games.spec import GameSpec
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.memories import Memories
+from arena.games.worlds.base import Past, as_seen
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
 
@@ -58,6 +59,12 @@ class Games(ABC):
         self.memories = Memories(size, spec.num_seats)
         self.global_state: GlobalState | None = None
         self._everything = np.ones(size, bool)
+        self._pasts: list[dict[int, Past]] = []  # by game and seat, once they have been asked for
+
+    def past(self, game: int, seat: int) -> Past:
+        """The seat's earlier decisions in this episode. They are kept from the first call on."""
+        self._pasts = self._pasts or [{} for _ in range(self.size)]
+        return self._pasts[game].get(seat, ())
 
     def keep_global_state(self, global_state: GlobalState) -> None:
         """From the next reset, fill `global_states` [game, row], and after a truncation `final_global_states`."""
@@ -70,6 +77,7 @@ class Games(ABC):
             array[:] = 0
         self._reset(np.asarray(seeds, np.uint64), opening)
         self.memories.end(self._everything)
+        self._pasts = [{} for _ in self._pasts]
         if self.global_state:
             self._fill_global_states()
 
@@ -81,8 +89,13 @@ class Games(ABC):
         self.returns[finished] = self.lengths[finished] = 0
         for array in (self.rewards, self.terminated, self.truncated, self.done):
             array.fill(0)
+        for game, seat in np.argwhere(self.acting & live[:, None]).tolist() if self._pasts else ():
+            decision = as_seen(self.obs[game, seat], self.mask[game, seat]), int(self.actions[game, seat, 0])
+            self._pasts[game][seat] = *self.past(game, seat), decision
         self._step(live)
         self.memories.end(self.done)
+        for game in np.flatnonzero(self.done).tolist() if self._pasts else ():
+            self._pasts[game] = {}
         if self.global_state:
             self._fill_global_states()
         gain = self.spec.reward_gain

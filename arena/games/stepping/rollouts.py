@@ -1,4 +1,4 @@
-"""Plain UCT on copies of a Python game. It runs in the process that holds the game, and so needs no torch."""
+"""Plain UCT on copies of a game, or of worlds where it hides things. It runs beside the game, and needs no torch."""
 
 import math
 import random
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould
-from arena.games.adapters.generators import Generators
+from arena.games.adapters.copies import Mould, is_open
+from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
-from arena.games.stepping.slot import Slot
+from arena.games.worlds.base import Moment, borrowed, fresh_copy, play
+from arena.games.worlds.sources import Imagination
 
 LONGEST_ROLLOUT = 10  # in typical episodes
+MOST_WORLDS = 64
 
 
 @dataclass(slots=True)
@@ -24,49 +26,72 @@ class _Node:
     visits: int = 0
     total: float = 0.0  # of results for that seat
     ends: bool = False  # the move always ends the game alike, so its value is exact
-    children: dict[tuple[int, int], "_Node"] = field(default_factory=dict)  # by mover and action
+    children: dict[Any, "_Node"] = field(default_factory=dict)  # by mover and action, and by joint move
 
 
-def search(slot: Slot, spec: GameSpec, earned: np.ndarray, simulations: int, exploration: float, seed: int) -> int:
-    """The mover's best action, counted from 0. `earned` is each seat's return so far. The game is not changed."""
-    rng, root, mould = random.Random(seed), _Node(-1), Mould(slot.game)
-    rivals = np.not_equal.outer(spec.teams, spec.teams)
-    with Generators(slot.game) as generators:
-        for number in range(simulations):
-            slot.pulse[0] += 1
-            if not number or (spec.chance and mould.clones):  # a clone may take its generators along
-                generators.reseed(rng.getrandbits(32))
-            path, returns = _simulate(spec, mould.cast(), slot.views, root, exploration, rng)
-            returns += earned
-            # 1 for a seat that has more than all its rivals, and -1 for one that has less than some.
-            results = np.sign(returns - np.where(rivals, returns, -np.inf).max(1))
-            for node in path:
-                node.visits, node.total = node.visits + 1, node.total + results[node.mover]
-    return max(root.children, key=lambda move: _merit(root.children[move]))[1]
+class PlainSearch:
+    """Each simulation starts from one of the worlds. Seats that move at once each choose by their own counts."""
+
+    def __init__(self, spec: GameSpec, pulse: Any = None) -> None:
+        self.spec, self._pulse = spec, [0] if pulse is None else pulse
+        self._imagination = Imagination(spec, "mcts:N moves at random")
+        self._rivals = np.not_equal.outer(spec.teams, spec.teams)
+        self._is_certain = is_open(spec) and spec.turn_based and not spec.chance
+
+    def move(self, moment: Moment, earned: np.ndarray, simulations: int, exploration: float, seed: int) -> int:
+        """The seat's best action, counted from 0. `earned` is each seat's return so far. The game is not changed."""
+        rng, draws, root, seat = random.Random(seed), np.random.default_rng(seed), _Node(-1), moment.seat
+        legal = _legal(self.spec, seat, moment.position.views[seat])
+        with borrowed(moment.position.game, draws):
+            worlds = self._imagination.draw(moment, min(simulations, MOST_WORLDS), draws) if legal[1:] else []
+            moulds = {game: Mould(game) for game in {world.game for world in worlds}}
+            for number in range(simulations if worlds else 0):
+                self._pulse[0] += 1
+                game, views = worlds[number % len(worlds)]
+                game = fresh_copy(moulds[game], draws) if self.spec.chance else moulds[game].cast()
+                path, returns = self._simulate(game, views, root, exploration, rng)
+                results = self._results(returns + earned)
+                for node in path:
+                    node.visits, node.total = node.visits + 1, node.total + results[node.mover]
+        merits = {move: _merit(root.children[seat, move]) for move in legal if (seat, move) in root.children}
+        return max(merits, key=merits.__getitem__) if merits else rng.choice(legal)
+
+    def _results(self, returns: np.ndarray) -> np.ndarray:
+        """1 for a seat that has more than all its rivals, and -1 for one that has less than some; or else returns."""
+        if self.spec.competitive and (is_open(self.spec) or not self.spec.stakes_vary):
+            return np.sign(returns - np.where(self._rivals, returns, -np.inf).max(1))
+        return returns / self.spec.return_spread
+
+    def _simulate(
+        self, game: Adapter, views: dict[int, Any], root: _Node, exploration: float, rng: random.Random
+    ) -> tuple[list[_Node], np.ndarray]:
+        """Descend, add one node, and play on at random. Returns the nodes that were passed, and each seat's rewards."""
+        spec, path, in_tree = self.spec, [root], True
+        returns = np.zeros(spec.num_seats)
+        for _ in range(LONGEST_ROLLOUT * spec.typical_length):
+            if not views:
+                break
+            if not in_tree and isinstance(game, OpenSpiel) and game.turn_based:
+                return path, returns + game.random_playout()
+            node, legal = path[-1], {mover: _legal(spec, mover, view) for mover, view in views.items()}
+            moves = {
+                mover: _choose(node, mover, own, exploration, rng) if in_tree else rng.choice(own)
+                for mover, own in legal.items()
+            }
+            step = play(spec, game, moves)
+            for seat, reward in step.rewards.items():
+                returns[seat] += np.sum(reward)
+            views = step.views
+            if in_tree:
+                path += [node.children[move] for move in moves.items()]
+                if len(moves) > 1:
+                    path.append(node.children.setdefault(tuple(moves.items()), _Node(-1)))
+                path[-1].ends, in_tree = self._is_certain and not views, path[-1].visits > 0
+        return path, returns
 
 
-def _simulate(
-    spec: GameSpec, game: Adapter, views: dict[int, Any], root: _Node, exploration: float, rng: random.Random
-) -> tuple[list[_Node], np.ndarray]:
-    """Descend, add one node, and play on at random. Returns the nodes that were passed, and each seat's rewards."""
-    returns, path, in_tree = np.zeros(spec.num_seats), [root], True
-    for _ in range(LONGEST_ROLLOUT * spec.typical_length):
-        if not views:
-            break
-        ((mover, (_, mask)),) = views.items()
-        legal = _legal(spec, mover, mask)
-        action = _choose(path[-1], mover, legal, exploration, rng) if in_tree else rng.choice(legal)
-        step = game.step({mover: action + spec.layout.actions[mover]["starts"][0]})
-        for seat, reward in step.rewards.items():
-            returns[seat] += np.sum(reward)
-        views = step.views
-        if in_tree:
-            path.append(path[-1].children[mover, action])
-            path[-1].ends, in_tree = not (views or spec.chance), path[-1].visits > 0
-    return path, returns
-
-
-def _legal(spec: GameSpec, seat: int, mask: Any) -> list[int]:
+def _legal(spec: GameSpec, seat: int, view: Any) -> list[int]:
+    mask = view and view[1]
     return list(range(spec.layout.actions[seat]["counts"][0])) if mask is None else np.flatnonzero(mask).tolist()
 
 

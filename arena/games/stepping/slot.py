@@ -84,10 +84,12 @@ class Slot:
         return twin
 
     @contextmanager
-    def blame(self) -> Iterator[None]:
+    def blame(self, unless: Any = ()) -> Iterator[None]:
         """Turn any failure into one that names the game and the seat."""
         try:
             yield
+        except unless:
+            raise
         except (Exception, SystemExit) as error:
             seats = list(self.views) if self._culprit is None else [self._culprit]
             names = ", ".join(self.game.seats[seat] for seat in seats[:4]) + (", ..." if len(seats) > 4 else "")

@@ -21,13 +21,16 @@ from arena.games.adapters.copies import Position
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
-from arena.games.stepping import rollouts
 from arena.games.stepping.batch import Arrays, Games, array_shapes, new_arrays
 from arena.games.stepping.global_state import GlobalState
+from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
 from arena.games.text import name_moves, observation_text
+from arena.games.worlds.base import Moment, Past
+from arena.games.worlds.sources import NoWorlds
 
+Start = tuple[int, int, Past, np.ndarray, int]  # of a plain search: the game, the seat, the returns so far and a seed
 CLOSING_SECONDS = 2
 MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
 
@@ -37,6 +40,7 @@ class Shard:
         self.spec, self.arrays, self.rows, self.timeout = spec, arrays, rows, timeout
         self.pulse = [0] if pulse is None else pulse
         self.batches: dict[int, dict[int, Slot]] = {}
+        self._search = PlainSearch(spec, self.pulse)
 
     def reset(
         self,
@@ -73,15 +77,15 @@ class Shard:
     def global_states(self, batch: int) -> dict[int, list[np.ndarray]]:
         return {row: slot.global_states for row, slot in self.batches[batch].items()}
 
-    def search(
-        self, batch: int, starts: dict[int, tuple[np.ndarray, int]], simulations: int, c: float
-    ) -> dict[int, int]:
-        """A move by plain UCT for each of these rows that is ours, from its returns so far and a seed."""
+    def search(self, batch: int, starts: list[Start], simulations: int, c: float) -> dict[tuple[int, int], int]:
+        """A move by plain UCT for each of these rows and seats that is ours."""
         moves = {}
-        for row in filter(self.rows.__contains__, starts):
-            slot, (earned, seed) = self.batches[batch][row], starts[row]
-            with watchdog(self.timeout, self.pulse), slot.blame():
-                moves[row] = rollouts.search(slot, self.spec, earned, simulations, c, seed)
+        for row, seat, past, earned, seed in starts:
+            if row in self.rows:
+                slot = self.batches[batch][row]
+                with watchdog(self.timeout, self.pulse), slot.blame(unless=NoWorlds):
+                    moment = Moment(Position(slot.game, slot.views), seat, past)
+                    moves[row, seat] = self._search.move(moment, earned, simulations, c, seed)
         return moves
 
     def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
@@ -246,12 +250,10 @@ class PythonGames(Games):
         slots = [self.crew.local.batches[self.batch][game] for game in games]
         return [Position(slot.game, slot.views) for slot in slots]
 
-    def search(self, games: np.ndarray, seeds: np.ndarray, simulations: int, exploration: float) -> np.ndarray:
-        """The move that plain UCT finds in each of these games. Workers search side by side."""
-        earned = np.where(self.done[:, None], 0, self.returns)  # a game that has restarted still shows its last returns
-        starts = {int(game): (earned[game], int(seed)) for game, seed in zip(games, seeds, strict=True)}
+    def search(self, starts: list[Start], simulations: int, exploration: float) -> list[int]:
+        """The move that plain UCT finds from each of these. Workers search side by side."""
         moves = ChainMap(*self.crew.call("search", self.batch, starts, simulations, exploration))
-        return np.array([moves[game] for game in starts])
+        return [moves[start[:2]] for start in starts]
 
     def render(self, game: int) -> np.ndarray | None:
         picture = self._ask(game, "render")

@@ -120,12 +120,12 @@ def check(args: Args, spec: Any) -> None:
             raise UserError(f"--mcts-strength needs a competitive game and an --mcts-cap up to {MAX_SIMULATIONS:,}.")
     if (args.exploitability or args.background) and spec.num_seats == 1:
         raise UserError(f"--exploitability and --background need other seats, and {spec.env_id} has one.")
-    if args.simulations and not (spec.fast or spec.open_spiel):
+    if args.search.searches and not (spec.fast or spec.open_spiel):
         if args.num_workers:
-            raise UserError("--simulations copies a Python game in this process, so --num-workers must be 0.")
+            raise UserError("Search copies a Python game in this process, so --num-workers must be 0.")
         args.num_workers = 0
-    if args.exploitability and args.simulations:
-        raise UserError("--exploitability judges the bare network. Drop --simulations.")
+    if args.exploitability and args.search.searches:
+        raise UserError("--exploitability judges the bare network. Drop --simulations and --think-seconds.")
     if args.background and args.focal_seats >= spec.num_seats:
         raise UserError(f"--focal-seats is {args.focal_seats}, which leaves the background none of {spec.num_seats}.")
 
@@ -139,14 +139,14 @@ def without_effect(args: Args, spec: Any, of_a_history: bool) -> dict[str, str]:
     if not args.background:
         unused["focal_seats"] = "there is no --background"
     if not any(map(is_trained, [*args.players, *args.background])):
-        unused |= dict.fromkeys(["simulations", "sample", "network"], "no player is a trained one")
+        unused |= dict.fromkeys(["simulations", "think_seconds", "sample", "network"], "no player is a trained one")
     return unused | ({"num_workers": "the game is stepped from a table"} if spec.small_tree else {})
 
 
 def games_at_once(args: Args, spec: Any, entries: list[Entry]) -> int:
     if spec.layout.frames or spec.num_seats > 16:
         return 8
-    only_networks = all(entry.agents for entry in entries) and not args.simulations
+    only_networks = all(entry.agents for entry in entries) and not args.search.searches
     # Each network is called at each step, however few of the games are its own.
     return 256 if only_networks and len(entries) > 8 and spec.step_seconds < CHEAP_STEP else 64
 
@@ -175,7 +175,7 @@ def main(argv: Sequence[str]) -> None:
     if lone_run:
         folder = usual_folder(first, load_agents(first, args.network)[0].spec, spec)
     shelf = Shelf(Path(args.out or folder), probing or ["round_robin"], "--out")
-    settings = {name: getattr(args, name) for name in ("games", "seed", "simulations", "sample")}
+    settings = {name: getattr(args, name) for name in ("games", "seed", "simulations", "think_seconds", "sample")}
     report = Report(
         shelf, spec, entries, list(map(anchored_player, args.players)), settings | {"traits": overrides_in(args)}
     )

@@ -14,7 +14,7 @@ from arena.errors import UserError, did_you_mean
 from arena.games import Games, GameSpec, Host, game_seeds
 from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
-from arena.play.levels import LEVELS, level_of, player_at, why_no_search
+from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
 from arena.play.players import Player, agent_of_seat, find
 from arena.run import setting
@@ -100,12 +100,12 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
 
 
 def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
-    level = level_of(name, spec, args.simulations if name == "hard" or not args.browser else None, entry.agents or ())
-    if name == "hard" and not level.simulations:
-        reason = why_no_search(spec, entry.agents or ())
-        print(f"The level hard is the bare network, since search cannot play this game: {reason}.")
-    if level.simulations and args.sample:
-        print("The level hard plays the move that its search visits most, so --sample has no effect there.")
+    asked = args.search if name == "hard" or not args.browser else Level(0, 0)
+    level = level_of(name, spec, asked.simulations, entry.agents or (), asked.seconds)
+    if name == "hard" and not level.searches:
+        print(f"The level hard is the bare network, without search: {why_no_search(spec)}.")
+    if level.searches and args.sample:
+        print("The level hard plays the move that its search chooses, so --sample has no effect there.")
     return player_at(level, entry.agents or [], spec, args.seed or 0, args.sample)
 
 
@@ -149,7 +149,7 @@ def main(argv: Sequence[str]) -> None:
     _check(args)
     unused = {"seat": "two players are recorded"} if len(args.players) == 2 else {"out": "one player is not recorded"}
     if not any(map(is_trained, args.players)):
-        unused |= dict.fromkeys(["simulations", "sample", "network"], "no player is a trained one")
+        unused |= dict.fromkeys(["simulations", "think_seconds", "sample", "network"], "no player is a trained one")
     report_unused(Args, argv, unused)
     args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
     torch.manual_seed(seed)

@@ -146,6 +146,7 @@ class Sitting:
     def _reset(self, games: Games) -> None:
         games.restarts = False
         games.reset(game_seeds(1, self._seed))
+        games.past(0, 0)  # so that they are kept for a level or a hint that is chosen later
 
     def _mover(self) -> int | None:
         return None if self.games.done[0] else int(self.games.acting[0].argmax())

@@ -1,0 +1,107 @@
+"""What every source of worlds is asked, and the simplest source: the game itself, where it hides nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.games.adapters.base import Adapter, Step
+from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.generators import Generators
+from arena.games.spec import GameSpec
+
+Past = tuple[tuple[bytes, int], ...]  # a seat's earlier decisions in this episode: what it saw, and its action
+Likely = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from observations, masks and seats to chances
+STRAY = 0.2  # the share of the others' moves that are taken to be random, since they need not play as we would
+
+
+class Moment(NamedTuple):
+    """A seat's decision. `position` is the true game, which only a source of worlds may touch."""
+
+    position: Position
+    seat: int
+    past: Past = ()
+
+
+class Worlds:
+    """`likely` says how the other seats choose. Without it, any legal move is as likely as another."""
+
+    def __init__(self, spec: GameSpec, likely: Likely | None = None) -> None:
+        self.spec, self.layout, self.likely = spec, spec.layout, likely
+
+    def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
+        """So many equally likely worlds, or none. One may come several times, so play only in copies of them.
+
+        The caller holds `borrowed`. Another seat's view is None where the game cannot be asked for it.
+        """
+        raise NotImplementedError
+
+    def rows(self, views: list[tuple[int, Any]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The observations, masks and seats of these (seat, view) pairs, as a network takes them."""
+        obs = np.zeros((len(views), self.layout.observation_size), self.layout.dtype)
+        masks = np.zeros((len(views), self.layout.choices), bool)
+        for row, (seat, view) in enumerate(views):
+            if view:
+                self.layout.write_observation(seat, view[0], obs[row])
+            self.layout.write_mask(seat, view and view[1], masks[row])
+        return obs, masks, np.array([seat for seat, _ in views], np.int64)
+
+    def seen(self, seat: int, view: Any) -> bytes:
+        obs, masks, _ = self.rows([(seat, view)])
+        return as_seen(obs, masks)
+
+    def chances(self, views: list[tuple[int, Any]]) -> np.ndarray:
+        """[row, action]: how likely each of these seats is to make each move."""
+        obs, masks, seats = self.rows(views)
+        chances = masks / masks.sum(1, keepdims=True)
+        if self.likely and len(open_rows := np.flatnonzero(masks.sum(1) > 1)):
+            chances[open_rows] *= STRAY
+            chances[open_rows] += (1 - STRAY) * self.likely(obs[open_rows], masks[open_rows], seats[open_rows])
+        return chances
+
+
+class Open(Worlds):
+    """A world differs from the true game only by the chance that is yet to come."""
+
+    def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
+        mould = Mould(moment.position.game)
+        if mould.clones and self.spec.chance:
+            return [Position(fresh_copy(mould, rng), moment.position.views) for _ in range(count)]
+        return [moment.position] * count
+
+
+def as_seen(obs: np.ndarray, mask: np.ndarray) -> bytes:
+    return obs.tobytes() + mask.tobytes()
+
+
+@contextmanager
+def borrowed(game: Adapter, rng: np.random.Generator) -> Iterator[None]:
+    """Copies draw fresh chance from the game's generators, which are afterwards as they were."""
+    with Generators(game) as generators:
+        generators.reseed(int(rng.integers(2**31)))
+        yield
+
+
+def fresh_copy(mould: Mould, rng: np.random.Generator) -> Adapter:
+    game = mould.cast()
+    if mould.clones:  # a clone may take its generators along
+        Generators(game).reseed(int(rng.integers(2**31)))
+    return game
+
+
+def play(spec: GameSpec, game: Adapter, moves: dict[int, int]) -> Step:
+    """A step, by actions that are counted from 0."""
+    return game.step({seat: move + spec.layout.actions[seat]["starts"][0] for seat, move in moves.items()})
+
+
+def pick(chances: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """For each row, the choice that a uniform number falls on."""
+    totals = chances.cumsum(1)
+    return (totals > draws[:, None] * totals[:, -1:]).argmax(1)
+
+
+def evenly(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """So many indices in a random order, each as often as its weight calls for, to within one."""
+    totals = np.cumsum(weights, dtype=float)
+    return rng.permutation(totals.searchsorted((np.arange(count) + rng.random()) / count * totals[-1], "right"))

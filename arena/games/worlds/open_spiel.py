@@ -1,0 +1,191 @@
+"""Worlds of an OpenSpiel game: from its own resampler, or else unfolded from the start, step by step."""
+
+import importlib
+import itertools
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from arena.games.adapters.copies import Position
+from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.worlds.base import Moment, Worlds, evenly
+from arena.games.worlds.replays import LONGEST_WAIT, Crowd, Filtered, Sign
+
+MOST_WORLDS = 128  # in a crowd
+Branch = tuple[tuple[int, ...], float]  # an action for each mover, and its chance
+
+
+def has_a_resampler(game: OpenSpiel) -> bool:
+    state = game.new_state()
+    while state.is_chance_node():
+        state.apply_action(state.legal_actions()[0])
+    try:
+        with _quietly():
+            return game.turn_based and bool(state.resample_from_infostate(state.current_player(), _sampler(0)))
+    except RuntimeError:
+        return False
+
+
+class Resampled(Worlds):
+    """Its worlds are not weighed by the others' moves: among so few, the weight would fall on two or three."""
+
+    def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
+        game: Any = moment.position.game
+        seat, sampler = moment.seat, _sampler(int(rng.integers(2**31)))
+        states = [game.state.resample_from_infostate(seat, sampler) for _ in range(count)]
+        view = moment.position.views[seat]
+        states = [state for state in states if all(map(np.array_equal, game.look(state, seat), view))]
+        return [Position(game.at(states[index % len(states)]), {seat: view}) for index in range(count) if states]
+
+
+class Unfolded(Filtered):
+    """The seat's signs are its observations along the true history. A step that it did not notice leaves none."""
+
+    def signs(self, moment: Moment) -> list[Sign]:
+        game: Any = moment.position.game
+        seat, state, history = moment.seat, game.new_state(), game.state.history()
+        with _quietly():
+            signs = [Sign(None, _look(game, state, seat))]
+            while history:
+                count = state.num_players() if state.is_simultaneous_node() else 1
+                moves, history = history[:count], history[count:]
+                own = moves[seat % count] if _acts(state, seat) else None
+                seen = _look(game, state := _after(state, moves), seat)
+                if own is not None or seen != signs[-1].seen:
+                    signs.append(Sign(own, seen))
+        return signs
+
+    def position(self, world: Any, moment: Moment) -> Position:
+        game: Any = moment.position.game
+        movers = [seat for seat in range(world.num_players()) if _acts(world, seat)]
+        return Position(game.at(world), {seat: game.look(world, seat) for seat in movers})
+
+    def follow(
+        self, crowd: Crowd | None, moment: Moment, signs: Sequence[Sign], effort: int, rng: np.random.Generator
+    ) -> Crowd:
+        game: Any = moment.position.game
+        if not crowd:
+            return Crowd([game.new_state()], np.ones(1))
+        seat, sign, most = moment.seat, signs[-1], effort * MOST_WORLDS
+        wanted = [sign.seen] if sign.action is not None else [sign.seen, signs[-2].seen]  # it may notice nothing
+        arrived: list[tuple[Any, float]] = []
+        with _quietly():
+            for _ in range(LONGEST_WAIT):
+                branches = self._branches(game, crowd.worlds, seat, sign.action)
+                children = _agreeing(game, crowd, branches, seat, wanted, most, rng)
+                arrived += [(state, weight) for state, weight, seen in children if seen == sign.seen]
+                waiting = [(state, weight) for state, weight, seen in children if seen != sign.seen]
+                if not waiting:
+                    break
+                crowd = Crowd(*thinned(waiting, most, rng))
+        worlds, weights = thinned(arrived, most, rng)
+        return Crowd(worlds, weights / max(weights.sum(), 1e-300))
+
+    def _branches(self, game: OpenSpiel, states: list[Any], seat: int, own: int | None) -> list[list[Branch]]:
+        others = [
+            (index, mover)
+            for index, state in enumerate(states)
+            for mover in range(state.num_players())
+            if mover != seat and _acts(state, mover)
+        ]
+        rows = self.chances([(mover, game.look(states[index], mover)) for index, mover in others])
+        chances = dict(zip(others, rows, strict=True))
+
+        def choices(index: int, mover: int) -> list[tuple[int, float]]:
+            if mover < 0:
+                return states[index].chance_outcomes()
+            if (index, mover) not in chances:  # the seat itself, or one that sits a joint move out
+                return [(own or 0 if mover == seat else 0, 1.0)]
+            return [(move, chances[index, mover][move]) for move in states[index].legal_actions(mover)]
+
+        branches = []
+        for index, state in enumerate(states):
+            movers = range(state.num_players()) if state.is_simultaneous_node() else [state.current_player()]
+            joint = itertools.product(*(choices(index, mover) for mover in movers))
+            branches.append([(moves, float(np.prod(odds))) for moves, odds in (zip(*one) for one in joint)])  # noqa: B905
+        return branches
+
+
+def thinned(weighted: list[tuple[Any, float]], most: int, rng: np.random.Generator) -> tuple[list[Any], np.ndarray]:
+    """At most so many, none of them twice, with weights that are right on average (Fearnhead and Clifford, 2003)."""
+    things, weights = [thing for thing, _ in weighted], np.array([weight for _, weight in weighted], float)
+    if len(things) <= most:
+        return things, weights
+    order = np.argsort(-weights, kind="stable")
+    shares = weights[order][::-1].cumsum()[::-1][:most] / np.arange(most, 0, -1)  # of those from each one on
+    heavy = int(np.argmax(np.r_[weights[order[: most - 1]] < shares[:-1], True]))
+    light = order[heavy:][evenly(weights[order[heavy:]], most - heavy, rng)]
+    kept = [things[index] for index in (*order[:heavy], *light)]
+    return kept, np.r_[weights[order[:heavy]], np.full(most - heavy, shares[heavy])]
+
+
+def _agreeing(
+    game: OpenSpiel,
+    crowd: Crowd,
+    branches: list[list[Branch]],
+    seat: int,
+    wanted: list[Hashable],
+    most: int,
+    rng: np.random.Generator,
+) -> list[tuple[Any, float, Hashable]]:
+    """The crowd's children that show the seat what is wanted, each with its weight and what it shows."""
+
+    def tried(parent: int, moves: tuple[int, ...], weight: float) -> list[tuple[Any, float, Hashable]]:
+        child = _after(crowd.worlds[parent], moves)
+        seen = None if child.is_terminal() else _look(game, child, seat)
+        return [(child, weight, seen)] if seen in wanted else []
+
+    fitting: list[tuple[int, ...]] = []
+    for first, own in enumerate(branches):
+        if fitting := [moves for moves, _ in own if tried(first, moves, 0)]:
+            break
+    else:
+        return []
+    is_public = len(fitting) == 1 < len(own)  # then it is the same move in every world, and no other need be tried
+    pairs = [
+        ((parent, moves), crowd.weights[parent] * chance)
+        for parent in range(first, len(branches))
+        for moves, chance in branches[parent]
+        if not is_public or moves == fitting[0]
+    ]
+    chosen, weights = thinned(pairs, most * (1 if len(fitting) == len(own) else 4), rng)
+    return [child for pair, weight in zip(chosen, weights, strict=True) for child in tried(pair[0], pair[1], weight)]
+
+
+def _acts(state: Any, seat: int) -> bool:
+    return state.current_player() == seat or (state.is_simultaneous_node() and bool(state.legal_actions(seat)))
+
+
+def _after(state: Any, moves: Sequence[int]) -> Any:
+    if not state.is_simultaneous_node():
+        return state.child(moves[0])
+    (child := state.clone()).apply_actions(list(moves))
+    return child
+
+
+def _look(game: OpenSpiel, state: Any, seat: int) -> Hashable:
+    legal = tuple(state.legal_actions(seat)) if _acts(state, seat) else None
+    try:
+        return game.tensor(state, seat).tobytes(), legal
+    except RuntimeError:  # some games show nothing while they deal
+        return b"", legal
+
+
+def _sampler(seed: int) -> Any:
+    return importlib.import_module("pyspiel").UniformProbabilitySampler(seed, 0.0, 1.0)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """OpenSpiel prints each error that it raises."""
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)

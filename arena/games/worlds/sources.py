@@ -1,0 +1,78 @@
+"""Choosing a game's source of worlds, and saying so when it has none."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from arena.errors import UserError
+from arena.games.adapters.base import Adapter
+from arena.games.adapters.copies import Position, is_open
+from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.spec import GameSpec
+from arena.games.worlds.base import Likely, Moment, Open, Worlds
+from arena.games.worlds.open_spiel import Resampled, Unfolded, has_a_resampler
+from arena.games.worlds.redeals import Redealt, fault_in_redeal
+from arena.games.worlds.replays import Replayed
+
+TOO_FEW = "replays of the game seldom agree with all that a seat has seen"
+REDEAL = """Give the game a method that redraws, in place, all that a seat cannot know:
+
+    def redeal(self, agent, rng):
+        hidden = [card for card, holder in self.holders.items() if holder != agent]  # the undealt cards too
+        holders = rng.permutation([self.holders[card] for card in hidden])
+        self.holders.update(zip(hidden, holders))
+
+examples/tricks.py has one. Where seats move at once and nothing else is hidden, it may do nothing. A game of turns that
+hides nothing should declare metadata["perfect_information"] instead."""
+_faults: dict[Any, str] = {}  # by `redeal` method, so that each is tested once
+
+
+class NoWorlds(UserError):
+    pass
+
+
+def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> Worlds:
+    if isinstance(game, OpenSpiel):
+        if is_open(spec):
+            return Open(spec)
+        if game.env.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+            raise NoWorlds(f"Search cannot play {spec.env_id}: it keeps its chance where no copy can redraw it.")
+        # A small tree's few histories can all be weighed, and in betting, the others' moves tell the most.
+        return Resampled(spec) if not spec.small_tree and has_a_resampler(game) else Unfolded(spec, likely)
+    knows_legal_moves = spec.turn_based or spec.num_seats == 1 or not spec.mask_source or game.can_be_asked
+    if is_open(spec) and knows_legal_moves:
+        return Open(spec)
+    if game.redealer and knows_legal_moves:
+        if (method := getattr(game.redealer, "__func__", game.redealer)) not in _faults:
+            _faults[method] = fault_in_redeal(spec, game)
+        if _faults[method]:
+            raise NoWorlds(f"Search cannot play {spec.env_id}: {_faults[method]}")
+        return Redealt(spec)
+    return Replayed(spec, likely)
+
+
+class Imagination:
+    """One player's worlds, move after move. If it `insists`, a game that has none from the first is refused."""
+
+    def __init__(self, spec: GameSpec, instead: str, likely: Likely | None = None, insists: bool = True) -> None:
+        self.spec, self._instead, self._likely, self._insists = spec, instead, likely, insists
+        self.source: Worlds | None = None
+        self._has_found = self._has_warned = False
+
+    def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
+        """As `Worlds.draw`. When it first has none, it says what the player does `instead`."""
+        try:
+            self.source = self.source or source_for(self.spec, moment.position.game, self._likely)
+            if worlds := self.source.draw(moment, count, rng, deadline if self._has_found else np.inf):
+                self._has_found = True
+                return worlds
+            cure = "" if self.spec.open_spiel else f" {REDEAL}"
+            raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}.{cure}")
+        except NoWorlds as refusal:
+            if self._insists and not self._has_found:
+                raise
+            if not self._has_warned:
+                warnings.warn(f"Where it has no worlds, {self._instead}. {refusal}", stacklevel=1)
+            self._has_warned = True
+            return []

@@ -1,0 +1,84 @@
+"""Search in worlds, for the games and the players that PUCT's tree does not fit: one decision at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from arena.common.user_code import failure
+from arena.errors import GameError, UserError
+from arena.games import Games, GameSpec, Where
+from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
+from arena.games.stepping.moments import Moments
+from arena.games.worlds.base import Moment, Worlds, borrowed
+from arena.games.worlds.sources import Imagination
+from arena.nn import Agent
+from arena.search.budget import Allowance, Budget, uninterrupted
+from arena.search.joint import Joint
+from arena.search.networks import Networks
+from arena.search.playouts import Playouts, Root
+
+SEEKING = 0.5  # the share of a move's time that may go on finding worlds
+
+
+def fits_a_tree(spec: GameSpec, agents: Sequence[Agent]) -> bool:
+    return not (obstacle_to_a_tree(spec) or any(agent.core for agent in agents))
+
+
+class Thinker:
+    """`by_seat` has each seat's network. If it `insists`, a game without worlds is refused, and not played bare."""
+
+    def __init__(
+        self, spec: GameSpec, by_seat: Sequence[Agent], budget: Budget, seed: int | None, insists: bool = True
+    ) -> None:
+        if obstacle := obstacle_to_search(spec):
+            raise UserError(f"Search cannot play {spec.env_id}: {obstacle}.")
+        self.spec, self.budget, self.networks, self.rng = spec, budget, Networks(by_seat), np.random.default_rng(seed)
+        self.imagination = Imagination(spec, "the bare network moves", self.networks.chances, insists)
+        self._search = (Playouts if spec.turn_based else Joint)(spec, self.networks, self.rng)
+        # Elsewhere the best move is played, and the worlds that were drawn vary it.
+        self._mixes = spec.bluffs or (not spec.turn_based and (spec.competitive or self.networks.samples))
+
+    def think(self, moment: Moment, memory: np.ndarray, began: float | None = None) -> tuple[np.ndarray, float, bool]:
+        """Each action's probability, what the seat has still to gain, and whether the move should be sampled."""
+        allowance, seat = Allowance(self.budget, began), moment.seat
+        obs, masks, seats = Worlds(self.spec).rows([(seat, moment.position.views[seat])])
+        logits, values, memories = self.networks(obs, masks, seats, memory[None])
+        root, thought = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0]), None
+        try:
+            with uninterrupted(self.budget), borrowed(moment.position.game, self.rng):
+                if root.legal.sum() > 1:
+                    thought = self._search.think(
+                        root,
+                        lambda count: self.imagination.draw(moment, count, self.rng, allowance.part_way(SEEKING)),
+                        allowance,
+                    )
+        except (GameError, UserError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise failure(f"A copy of {self.spec.env_id} failed in search", error) from None
+        logits, value = thought or (root.logits, root.value)
+        probs = np.exp(logits - logits.max()) * root.legal
+        return probs / probs.sum(), value, self._mixes if thought else self.networks.samples
+
+
+class ThinkingPlayer:
+    """A thinker in a batch of games."""
+
+    deterministic, is_slow = False, True
+
+    def __init__(self, thinker: Thinker, by_seat: Sequence[Agent]) -> None:
+        self.thinker, self._by_seat, self._moments = thinker, by_seat, Moments(thinker.spec)
+
+    @torch.inference_mode()
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        moves = []
+        for game, seat in zip(*where, strict=True):
+            agent, place = self._by_seat[seat], (np.array([game]), np.array([seat]))
+            memory = np.zeros(0, np.float32)
+            if agent.core:
+                memory = agent.recall(games, place)[0].cpu().numpy()
+                agent.decide(games, place)
+            probs, _, samples = self.thinker.think(self._moments.of(games, game, seat), memory)
+            moves.append(self.thinker.rng.choice(len(probs), p=probs) if samples else probs.argmax())
+        return np.array(moves)[:, None]

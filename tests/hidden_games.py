@@ -1,0 +1,184 @@
+"""Small games with secrets or simultaneous moves, whose right play is known."""
+
+import numpy as np
+from gymnasium import Env, spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+
+class Turns(AECEnv):
+    """`start(rng)` deals, `look(seat)` observes, and `move(seat, action)` returns the rewards once it is over."""
+
+    metadata = {}
+    seats, size, actions = 2, 1, 2
+
+    def __init__(self):
+        self.possible_agents = [f"seat_{seat}" for seat in range(self.seats)]
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 60, (self.size,), np.int8)
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.actions)
+
+    def observe(self, agent):
+        return np.int8(self.look(self.possible_agents.index(agent)))
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection, self.moves = list(self.possible_agents), "seat_0", []
+        self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0), dict.fromkeys(self.agents, 0)
+        self.terminations, self.truncations = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, False)
+        self.infos = {agent: {} for agent in self.agents}
+        self.start(np.random.default_rng(seed))
+
+    def step(self, action):
+        if self.terminations[self.agent_selection]:
+            return self._was_dead_step(action)
+        seat = self.possible_agents.index(self.agent_selection)
+        self.moves.append(int(action))
+        if (rewards := self.move(seat, int(action))) is not None:
+            self.rewards, self.terminations = (
+                dict(zip(self.agents, rewards, strict=True)),
+                dict.fromkeys(self.agents, True),
+            )
+            self._accumulate_rewards()
+        self.agent_selection = self.possible_agents[(seat + 1) % self.seats]
+
+
+class Flag(Turns):
+    """A flag is under one of three stones. The first seat lifts a stone, and two turns later names the flag's place."""
+
+    size, actions = 7, 3
+
+    def start(self, rng):
+        self.flag = int(rng.integers(3))
+
+    def look(self, seat):
+        lifted = self.moves[0] if self.moves else -1
+        return [*(np.arange(3) == lifted), *(np.arange(3) == [*self.moves, -1, -1][1]), lifted == self.flag]
+
+    def move(self, seat, action):
+        return None if len(self.moves) < 3 else [1, -1] if action == self.flag else [-1, 1]
+
+
+class Hands(Turns):
+    """Three seats hold four cards of twenty, and eight are undealt. Each bets or not on having the highest."""
+
+    seats, size = 3, 21
+
+    def __init__(self, redeals="all"):
+        super().__init__()
+        self.redeals = redeals
+
+    def start(self, rng):
+        self.holder = rng.permutation(20) // 4
+
+    def look(self, seat):
+        return [*(self.holder == seat), len(self.moves)]
+
+    def move(self, seat, action):
+        if len(self.moves) == 3:
+            best = self.holder[self.holder < 3][-1]
+            paid = np.array([bet * (1 if seat == best else -1) for seat, bet in enumerate(self.moves)])
+            return (paid - paid.mean()).tolist()
+
+
+class RedealtHands(Hands):
+    def redeal(self, agent, rng):
+        others = self.holder != self.possible_agents.index(agent)
+        chosen = {"all": others, "own too": self.holder >= 0, "none": self.holder < 0}
+        chosen |= {"not the stock": others & (self.holder < 3), "a few": others & (rng.random(20) < 0.25)}
+        cards = np.flatnonzero(chosen[self.redeals])
+        self.holder[cards] = rng.permutation(np.sort(self.holder[cards]))
+
+
+class ForgetfulFlag(Flag):
+    """Its `redeal` draws something afresh, but not the flag."""
+
+    def start(self, rng):
+        self.flag, self.prize = int(rng.integers(3)), 1
+
+    def redeal(self, agent, rng):
+        self.prize = int(rng.integers(1, 3))
+
+    def move(self, seat, action):
+        return (rewards := super().move(seat, action)) and [self.prize * reward for reward in rewards]
+
+
+class Matrix(ParallelEnv):
+    """Each of some rounds is a zero-sum matrix game. With two, the first's diagonal leads on to the second."""
+
+    metadata = {}
+    possible_agents = ["row", "column"]
+
+    def __init__(self, tables=([[2, -1], [-1, 1]],)):
+        self.tables = tables
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 9, (1,), np.int8)
+
+    def action_space(self, agent):
+        return spaces.Discrete(len(self.tables[0]))
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.round = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, np.int8([0])), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        paid, names = self.tables[self.round][actions["row"]][actions["column"]], self.possible_agents
+        self.round += 1
+        over = self.round == len(self.tables) or actions["row"] != actions["column"]
+        self.agents = [] if over else self.agents
+        ends = dict.fromkeys(names, over), dict.fromkeys(names, False)
+        return dict.fromkeys(names, np.int8([self.round])), {"row": paid, "column": -paid}, *ends, {}
+
+
+class Chase(ParallelEnv):
+    """On a ring of five, from random places, one seat tries to land on the other within three steps."""
+
+    possible_agents = ["hunter", "prey"]
+
+    def __init__(self, biased=False):
+        self.biased, self.metadata = biased, {"symmetries": [(np.fliplr, [1, 0])]}
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (2, 5), np.int8)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.steps = list(self.possible_agents), 0
+        self.places = np.random.default_rng(seed).permutation(5)[:2]
+        return self.views(), {agent: {} for agent in self.agents}
+
+    def views(self):
+        return dict.fromkeys(self.possible_agents, np.eye(5, dtype=np.int8)[self.places])
+
+    def step(self, actions):
+        names, self.steps = self.possible_agents, self.steps + 1
+        self.places = (self.places + [(1 + self.biased if actions[name] else -1) for name in names]) % 5
+        caught = bool(self.places[0] == self.places[1])
+        over = caught or self.steps == 3
+        self.agents, paid = [] if over else self.agents, (1 if caught else -1) * over
+        return (
+            self.views(),
+            {"hunter": paid, "prey": -paid},
+            dict.fromkeys(names, over),
+            dict.fromkeys(names, False),
+            {},
+        )
+
+
+class Lock(Env):
+    """One seat must press 1, 0, 1."""
+
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.done = 0
+        return 0, {}
+
+    def step(self, action):
+        is_right = action == (1, 0, 1)[self.done]
+        self.done += 1
+        return self.done, float(is_right and self.done == 3), not is_right or self.done == 3, False, {}
