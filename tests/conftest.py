@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -161,6 +162,9 @@ def checks_in_process(monkeypatch):
             __import__(Path(command[1]).stem).main(command[2:])
         return subprocess.CompletedProcess(command, 0, answer.getvalue())
 
+    # In a thread beside `describe`, that would redirect what `describe` prints too.
+    later = mock.Mock(submit=lambda *call: mock.Mock(result=partial(*call)))
+    monkeypatch.setattr("arena.tools.describe.ThreadPoolExecutor", lambda: later)
     monkeypatch.setattr(
         "arena.tools._scripts.subprocess", mock.Mock(wraps=subprocess, run=ask, DEVNULL=subprocess.DEVNULL)
     )

@@ -334,13 +334,13 @@ def pennies(**metadata):
     return game
 
 
-def test_moves_made_at_once_are_not_called_hidden_things(capsys):
+def test_moves_made_at_once_are_not_called_hidden_things_and_unusable_symmetries_are_skipped(capsys):
     spec = examine(pennies, {}).spec
-    assert spec.symmetric and not spec.perfect_information and "hidden" not in in_a_line(spec)
+    assert not (spec.perfect_information or spec.symmetric) and "hidden" not in in_a_line(spec)
     assert "may be hidden" in in_a_line(examine(pennies, {"perfect_information": False}).spec)
     main(words("describe", One(f"{__file__}:pennies")))
     report = capsys.readouterr().out
-    assert "may hide" not in report
+    assert "may hide" not in report and "declares are not used" in report
 
 
 @pytest.mark.parametrize(("obs_type", "kept"), [("ram", {"obs_type": "ram"}), ("visual_FP", {})])

@@ -163,7 +163,7 @@ def test_replays_find_a_flag_as_often_as_the_clue_allows_and_leave_the_game_alon
         game.step(lifted := policy.act(game.last()[0], "seat_0", game=game))
         game.step(seed % 3)
         before = pickle.dumps(vars(game))
-        named = policy.act(game.last()[0], "seat_0", game=game)
+        named = policy.act(game.last()[0], "seat_0", sample=False, game=game)
         assert pickle.dumps(vars(game)) == before and (named == lifted) == (lifted == game.flag)
         wins.append(named == game.flag)
     assert 0.45 < np.mean(wins) < 0.9  # 1/3 + 2/3 * 1/2

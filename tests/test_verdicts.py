@@ -190,7 +190,7 @@ def test_pooled_ratings_are_steadier_and_still_cover_a_rising_truth():
         errors.append(pooled.value - truth[-1])
         covered.append(pooled.estimate.side_of(truth[-1]) == 0)
     assert np.sqrt(np.mean(np.square(errors))) < 0.2 and np.mean(covered) > 0.92
-    assert pooled.then(Pooled(9, 0.3, 10, steps[-1]), 0.25).value == 9
+    assert pooled.then(Pooled(9, 0.3, 10, steps[-1] + 1), 0.25).value == 9
 
 
 def test_a_few_games_against_a_misplaced_anchor_do_not_replace_a_rating():

@@ -198,6 +198,7 @@ class SearchPolicy(Policy):
         from arena.play.live import LiveSearch
 
         super().__init__(agents, seed)
+        seed = int(self._rng.integers(2**63)) if seed is None else seed
         self._search, self._insists = LiveSearch(agents, level, seed), level.insists
         self._needs_mask &= not (level.insists and self.spec.turn_based)  # the rules give the legal moves
 

@@ -73,7 +73,9 @@ class Playouts:
         if self.spec.bluffs:  # a best reply to the policy would be easy to read, so the mixture is only nudged
             logits = root.logits.astype(float)
             gains -= np.average(gains, weights=np.exp(logits[moves]))
-            logits[moves] += (gains - gains.clip(-error, error)) / (BLUFF_PRICE * spread + error / 2)
+            clear = gains - gains.clip(-error, error)
+            logits[moves] = np.where(clear > 0, logits[moves].clip(LEAST_LOGIT / 2), logits[moves])
+            logits[moves] += clear / (BLUFF_PRICE * spread + error / 2)
             return logits
         logits = np.full(len(root.logits), -np.inf)
         logits[moves] = np.maximum(root.logits[moves] - root.logits[moves[0]], LEAST_LOGIT) + gains / (TRUST * error)

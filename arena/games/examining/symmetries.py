@@ -45,8 +45,8 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
     layout = trial.layout
     alike = all(parts == layout.parts[0] for parts in layout.parts) and layout.kind != "picture"
     turn_based = trial.slot.game.turn_based
-    if not (alike and layout.discrete and (turn_based or declared)):
-        why = "those that it declares are not used, as that needs Discrete actions and seats that see alike"
+    if not (alike and layout.discrete and (turn_based or (declared and _main_array(layout) is not None))):
+        why = "those that it declares are not used, as that needs Discrete actions and seats that see a Box alike"
         return Verdict(False, why) if declared else Verdict(None, ""), []
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes) if candidates else []

@@ -15,7 +15,7 @@ from arena.games.worlds.base import Likely, Moment, Worlds, evenly, fresh_copy, 
 MOST_CROWDS = 160  # that are kept for later decisions
 SECOND_EFFORT = 4  # when a crowd has died out, and is sought again from the start
 ENOUGH_MATCHES, ENOUGH_ALIKE = 48, 12  # the second, while all of them are one and the same world
-MOST_TRIES, TRIES_AT_ONCE = 800, 24
+MOST_TRIES, USUAL_TRIES, TRIES_AT_ONCE = 3000, 400, 24  # the second, once any has matched
 LONGEST_WAIT = 200  # steps between two of a seat's decisions
 
 
@@ -94,7 +94,7 @@ class Replayed(Filtered):
         spares: list[Adapter] = []  # games that disagreed, to be reset again
         moulds = [Mould(world.game) for world in (crowd.worlds if crowd else [moment.position])]
         found: dict[Hashable, list[Position]] = {}  # by what they hold
-        for _ in range(effort * MOST_TRIES // TRIES_AT_ONCE):
+        for tried in range(0, effort * MOST_TRIES, TRIES_AT_ONCE):
             if crowd:
                 parents = evenly(crowd.weights, TRIES_AT_ONCE, rng).tolist()
                 tries = [Position(fresh_copy(moulds[index], rng), crowd.worlds[index].views) for index in parents]
@@ -110,7 +110,7 @@ class Replayed(Filtered):
             matches = sum(map(len, found.values()))
             if matches >= effort * (ENOUGH_ALIKE if len(found) == 1 else ENOUGH_MATCHES):
                 break
-            if time.monotonic() > self._deadline:
+            if (found and tried >= effort * USUAL_TRIES) or time.monotonic() > self._deadline:
                 break
         return Crowd([alike[0] for alike in found.values()], np.array([len(alike) for alike in found.values()], float))
 
