@@ -52,7 +52,7 @@ def level_of(
 
 def why_no_search(spec: GameSpec) -> str:
     """In the level hard."""
-    bluffs = "it would make the player easier to exploit in a game of bluff" * (spec.bluffs and spec.turn_based)
+    bluffs = "it can make the player easier to exploit in a game of bluff" * (spec.bluffs and spec.turn_based)
     return obstacle_to_search(spec) or bluffs
 
 

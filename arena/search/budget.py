@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 AIM = 0.95  # of the time allowed; the rest is for choosing the move
-BOLDNESS = 0.6  # the share of the time left that one portion may be expected to take
+BOLDNESS = 0.4  # of the time left, for one portion; the next may be slower, since the first find answers in a cache
 
 
 class Budget(NamedTuple):
