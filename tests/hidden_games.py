@@ -182,3 +182,13 @@ class Lock(Env):
         is_right = action == (1, 0, 1)[self.done]
         self.done += 1
         return self.done, float(is_right and self.done == 3), not is_right or self.done == 3, False, {}
+
+
+class Tossed(Matrix):
+    """A coin that nobody sees decides who is paid, although the game says that it hides nothing."""
+
+    metadata = {"perfect_information": True, "fair_copies": True}
+
+    def reset(self, seed=None, options=None):
+        self.tables = [np.eye(2) * np.random.default_rng(seed).choice([-1, 1])]
+        return super().reset()

@@ -23,6 +23,7 @@ from arena import check_game, load_policy
 from arena.common.user_code import load_object
 from arena.errors import UserError
 from arena.games import Host, describe, pettingzoo_api
+from arena.games.adapters.copies import is_open
 from arena.games.stepping.moments import Moments
 from arena.games.worlds.base import Moment, Open
 from arena.games.worlds.open_spiel import Unfolded, thinned
@@ -221,6 +222,22 @@ def test_search_refuses_a_redeal_that_keeps_the_truth():
     (game := hidden_games.ForgetfulFlag()).reset(0)
     with pytest.raises(UserError, match="keeps some of the truth"):
         load_policy(player(f"{GAMES}:Flag"), 8).act(game.last()[0], "seat_0", game=game)
+
+
+def test_a_redeal_that_passed_under_other_arguments_is_tested_again(tmp_path):
+    def first_move(redeals):
+        (folder := tmp_path / redeals).mkdir()
+        policy = load_policy(untrained(folder, describe(f"{GAMES}:RedealtHands", {"redeals": redeals})), 8)
+        (game := hidden_games.RedealtHands(redeals)).reset(0)
+        return policy.act(game.last()[0], "seat_0", game=game)
+
+    first_move("all")
+    with pytest.raises(UserError, match="keeps some of the truth"):
+        first_move("not the stock")
+
+
+def test_a_false_claim_of_openness_is_refused_where_seats_move_at_once_too():
+    assert not is_open(describe(f"{GAMES}:Tossed"))
 
 
 def test_the_examples_redeal_passes_and_gives_no_card_to_a_seat_that_is_out_of_its_suit():

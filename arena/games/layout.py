@@ -122,6 +122,20 @@ class Layout:
         first = self.branches * self.choices
         out[first : first + len(space.get("low", ()))] = True
 
+    def rows(self, views: Sequence[tuple[int, Any]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The observations, masks and seats of (seat, (observation, mask)) pairs. A view that is None stays blank."""
+        obs = np.zeros((len(views), self.observation_size), self.dtype)
+        masks = np.zeros((len(views), self.mask_size), bool)
+        for row, (seat, view) in enumerate(views):
+            if view:
+                self.write_observation(seat, view[0], obs[row])
+            self.write_mask(seat, view and view[1], masks[row])
+        return obs, masks, np.array([seat for seat, _ in views], np.int64)
+
+    def seen(self, seat: int, view: Any) -> bytes:
+        """Equal for views that a network cannot tell apart."""
+        return as_seen(*self.rows([(seat, view)])[:2])
+
     def read_action(self, seat: int, row: np.ndarray) -> Any:
         """The action that the game expects, from a row of the batch."""
         space = self.actions[seat]
@@ -164,6 +178,10 @@ class Layout:
         if not self.dimensions:
             return chosen
         return np.hstack([chosen, rng.uniform(-1, 1, (len(masks), self.dimensions))]).astype(np.float32)
+
+
+def as_seen(obs: np.ndarray, mask: np.ndarray) -> bytes:
+    return obs.tobytes() + mask.tobytes()
 
 
 def find_mask(observation: Any, info: Any = None) -> Any:

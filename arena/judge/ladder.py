@@ -68,7 +68,7 @@ class Ladder:
 
     @property
     def share(self) -> float:
-        """Of a run's timesteps. A hidden game needs more, and has no plain search to spend them on."""
+        """Of a run's timesteps. A game with luck needs more, and plain search takes few of them there."""
         return SHARE_WITH_LUCK if self.has_luck else SHARE
 
     @cached_property

@@ -54,10 +54,6 @@ class Record:
     def exact(self) -> bool:
         return self.evidence == CERTAIN
 
-    @property
-    def repeats_itself(self) -> bool:
-        return 2 * self.distinct < self.games
-
     def reversed(self) -> "Record":
         """From the second player's side. What that one earned is not known."""
         return replace(self, score=1 - self.score, gain=-self.gain, earned=np.nan, alone=self.alone[::-1])

@@ -20,7 +20,7 @@ from arena.nn import Agent
 from arena.play import Player, duels
 from arena.play.loading import anchored_player
 from arena.play.matches import Played, sides_of
-from arena.play.players import FunctionPlayer
+from arena.play.players import is_slow
 
 RESAMPLES, RESAMPLING_SECONDS, DRAWING_SECONDS = 200, 5, 1
 
@@ -83,7 +83,7 @@ def hold(
     total = -(-games // (2 * cycle)) * cycle
     # A round's cost can be told only from a batch that is about as full as the later ones.
     telling = max(total // 8, 1) if spec.fast else -(-host.capacity // (2 * len(pairs)))
-    if any(isinstance(player, FunctionPlayer) for player in players):  # which may be slow, and gains nothing by a batch
+    if any(map(is_slow, players)):
         telling = min(telling, 4)
     parts, done, size = [], 0, min(-(-telling // cycle) * cycle, total)
     host.spare(1).reset(np.zeros(host.spare(1).size))  # so that making the games is not timed

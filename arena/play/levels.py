@@ -45,9 +45,13 @@ def level_of(
         spec = replace(spec, copyable=True)
     if simulations or seconds:
         return Level(simulations or 0, 0, seconds or 0)
-    if not (obstacle_to_a_tree(spec) or any(agent.core for agent in agents)):
+    if fits_a_tree(spec, agents):
         return WITH_A_TREE[name]
     return Level(0, 0) if name == "hard" and why_no_search(spec) else WITHOUT[name]
+
+
+def fits_a_tree(spec: GameSpec, agents: Sequence[Agent]) -> bool:
+    return not (obstacle_to_a_tree(spec) or any(agent.core for agent in agents))
 
 
 def why_no_search(spec: GameSpec) -> str:
@@ -62,7 +66,7 @@ def player_at(level: Level, agents: Sequence[Agent], spec: GameSpec, seed: int, 
         return Slipping(player, level.slips, seed) if level.slips else player
     from arena.search import Search, SearchPlayer
     from arena.search.budget import Budget
-    from arena.search.thinking import Thinker, ThinkingPlayer, fits_a_tree
+    from arena.search.thinking import Thinker, ThinkingPlayer
 
     if fits_a_tree(spec, agents):
         searches = [Search(spec, level.simulations, seed=seed, seconds=level.seconds) for _ in agents]

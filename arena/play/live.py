@@ -22,13 +22,13 @@ from arena.games.examining.probe import examine
 from arena.games.pettingzoo_api import CompiledGame
 from arena.games.stepping.moments import Moments
 from arena.games.traits import OPENNESS, declared, flagged, with_verdicts
-from arena.games.worlds.base import Moment, Past, Worlds
+from arena.games.worlds.base import Moment, Past
 from arena.nn import Agent
-from arena.play.levels import Level, player_at
+from arena.play.levels import Level, fits_a_tree, player_at
 from arena.play.players import by_seat, find
 from arena.search import Search, cached, network_evaluator
 from arena.search.budget import Budget
-from arena.search.thinking import Thinker, fits_a_tree
+from arena.search.thinking import Thinker
 
 
 class Question(NamedTuple):
@@ -72,7 +72,7 @@ class LiveSearch:
             visits, values = search.follow(roots, self._evaluators[self._agents[seat]], question.began)
             return Answer(visits[0], float(values[0]) / self.spec.reward_gain, False)
         position, past = self._moments.position(roots), question.past
-        seen = Worlds(self.spec).seen(seat, position.views[seat])
+        seen = self.spec.layout.seen(seat, position.views[seat])
         if not (self.spec.open_spiel or position.game.redealer):  # then replays follow the seat's past
             contents, earlier = Mould(position.game).contents(), self._asked.get(seat)
             past = earlier[1] if earlier and earlier[0] == contents else past  # it is asked again, before any move
@@ -129,7 +129,7 @@ class LiveSearch:
         adapter.reads_lists = is_a_list(spec.mask_source) or not spec.evidence
         views = adapter.join({seat: question.view})
         self._check_turn(seat, list(views))
-        if not np.array_equal(Worlds(spec).rows([(seat, views[seat])])[0][0], question.obs):
+        if not np.array_equal(spec.layout.rows([(seat, views[seat])])[0][0], question.obs):
             raise ValueError("The observation is not the one that the game shows now. Pass the game that gave it.")
         return game.states.copy() if isinstance(game, CompiledGame) and spec.compiled else [Position(adapter, views)]
 

@@ -11,7 +11,7 @@ import torch
 
 from arena import stops
 from arena.games import GameSpec, Host, Where, game_seeds
-from arena.play.players import Player, find
+from arena.play.players import Player, find, is_slow
 
 LARGEST_BATCH = 16_384
 MOST_SIDES = 8  # from which one deal is played
@@ -70,7 +70,7 @@ def play(
 
     def waves() -> Iterator[tuple[int, int]]:
         """Games in a batch end together. A player that is slow may not manage that, so its batches start small."""
-        is_timed = deadline < np.inf and any(getattr(player, "is_slow", False) for player in players)
+        is_timed = deadline < np.inf and any(map(is_slow, players))
         first, size, began = 0, 2 if is_timed else games.size, time.monotonic()
         while first < count:
             yield first, (first := min(first + size, count))

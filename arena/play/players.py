@@ -148,6 +148,12 @@ def _remembering(
     return probs
 
 
+def is_slow(player: Player) -> bool:
+    """Whether it takes its games one at a time, so that a large batch only delays the first result."""
+    players = player.players if isinstance(player, BySeat) else [player]
+    return any(getattr(one, "is_slow", False) for one in players)
+
+
 def has_probabilities(player: Player) -> bool:
     """Whether `move_probabilities` knows how it plays."""
     players = player.players if isinstance(player, BySeat) else [player]

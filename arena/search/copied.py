@@ -144,7 +144,7 @@ class Copied(Positions):
         self._pulse[0] += 1
         step = walker.game.step({walker.mover: action + self._starts[walker.mover]})
         for seat, reward in step.rewards.items():
-            walker.earned[seat] += np.sum(reward)
+            walker.earned[seat] += reward if isinstance(reward, float) else np.sum(reward)
         if step.views:
             self._move_seconds = min(self._move_seconds, time.perf_counter() - began + 1e-9)
             walker.mover = self._describe(step.views, leaves, row)

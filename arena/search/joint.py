@@ -12,7 +12,7 @@ from numba import njit
 from arena.games import GameSpec
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Mould, Position
-from arena.games.worlds.base import Worlds, fresh_copy, play
+from arena.games.worlds.base import fresh_copy, play
 from arena.nn import ILLEGAL
 from arena.search.budget import Allowance
 from arena.search.networks import Networks
@@ -45,7 +45,7 @@ class _Node:
 
 class Joint:
     def __init__(self, spec: GameSpec, networks: Networks, rng: np.random.Generator) -> None:
-        self.spec, self.networks, self.rng, self._rows = spec, networks, rng, Worlds(spec).rows
+        self.spec, self.networks, self.rng, self._rows = spec, networks, rng, spec.layout.rows
         self._partners = np.equal.outer(spec.teams, spec.teams)
 
     def think(self, root: Root, draw: Draw, allowance: Allowance) -> Thought | None:

@@ -17,8 +17,9 @@ from arena.search.copied import Copied
 from arena.search.networks import Networks
 from arena.search.positions import UNKNOWN
 
-CANDIDATES, FINALISTS = 4, 2
+CANDIDATES, ROUNDS = 4, 3
 FEWEST_WORLDS, MOST_WORLDS = 4, 500  # in one round
+ENOUGH_WORLDS = 16  # to choose the one rival that goes on against the policy's move
 # In choices; the network's value at the seat's next turn then stands for the rest. A short game is played to its end.
 HORIZON, SHORT_GAME = 8, 30
 LONGEST = 1000  # steps, for a seat that gets no further turn
@@ -51,10 +52,12 @@ class Playouts:
     def think(self, root: Root, draw: Draw, allowance: Allowance) -> Thought | None:
         moves = np.argsort(-root.logits, kind="stable")[: min(CANDIDATES, root.legal.sum())]
         returns = np.zeros((0, len(moves)))  # [world, move]
-        for portion in allowance.portions(FEWEST_WORLDS * len(moves), parts=2):
-            if len(returns) >= 4 * FEWEST_WORLDS and len(moves) > FINALISTS and not self.spec.bluffs:
-                rivals = 1 + np.argsort(-self._logits(root, moves, returns)[moves[1:]], kind="stable")
-                finalists = [0, *rivals[: FINALISTS - 1]]  # the policy's own move is the yardstick
+        for portion in allowance.portions(FEWEST_WORLDS * len(moves), parts=ROUNDS):
+            if len(returns) >= ENOUGH_WORLDS and not self.spec.bluffs:
+                hopes = self._logits(root, moves, returns, hopeful=True)[moves[1:]]
+                if hopes.max() <= 0 and not allowance.is_timed:
+                    break
+                finalists = [0, 1 + int(hopes.argmax())]
                 moves, returns = moves[finalists], returns[:, finalists]
             worlds = draw(int(np.clip(portion // len(moves), 2, MOST_WORLDS)))
             if not worlds or (played := self._play_out(root, worlds, moves, allowance)) is None:
@@ -65,11 +68,15 @@ class Playouts:
         logits = self._logits(root, moves, returns)
         return logits, float(returns[:, logits[moves].argmax()].mean())
 
-    def _logits(self, root: Root, moves: np.ndarray, returns: np.ndarray) -> np.ndarray:
-        """The policy's, moved by each gain over its first choice as far as the evidence bears."""
+    def _logits(self, root: Root, moves: np.ndarray, returns: np.ndarray, hopeful: bool = False) -> np.ndarray:
+        """The policy's, moved by each gain over its first choice as far as the evidence bears.
+
+        If `hopeful`, each gain is a standard error higher, as more worlds may yet show it to be.
+        """
         gains, spread = returns - returns[:, :1], self.spec.return_spread
-        error = np.sqrt(gains[:, 1:].var(0, ddof=1).mean() / len(gains) + (VALUE_ERROR * spread) ** 2)
-        gains = gains.mean(0)
+        variances = gains.var(0, ddof=1) / len(gains)
+        error = np.sqrt(variances[1:].mean() + (VALUE_ERROR * spread) ** 2)
+        gains = gains.mean(0) + hopeful * np.sqrt(variances)
         if self.spec.bluffs:  # a best reply to the policy would be easy to read, so the mixture is only nudged
             logits = root.logits.astype(float)
             gains -= np.average(gains, weights=np.exp(logits[moves]))

@@ -8,9 +8,9 @@ import torch
 from arena.common.user_code import failure
 from arena.errors import GameError, UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
+from arena.games.adapters.copies import obstacle_to_search
 from arena.games.stepping.moments import Moments
-from arena.games.worlds.base import Moment, Worlds, borrowed
+from arena.games.worlds.base import Moment, borrowed
 from arena.games.worlds.sources import Imagination
 from arena.nn import Agent
 from arena.search.budget import Allowance, Budget, uninterrupted
@@ -19,10 +19,6 @@ from arena.search.networks import Networks
 from arena.search.playouts import Playouts, Root
 
 SEEKING = 0.5  # the share of a move's time that may go on finding worlds
-
-
-def fits_a_tree(spec: GameSpec, agents: Sequence[Agent]) -> bool:
-    return not (obstacle_to_a_tree(spec) or any(agent.core for agent in agents))
 
 
 class Thinker:
@@ -42,7 +38,7 @@ class Thinker:
     def think(self, moment: Moment, memory: np.ndarray, began: float | None = None) -> tuple[np.ndarray, float, bool]:
         """Each action's probability, what the seat has still to gain, and whether the move should be sampled."""
         allowance, seat = Allowance(self.budget, began), moment.seat
-        obs, masks, seats = Worlds(self.spec).rows([(seat, moment.position.views[seat])])
+        obs, masks, seats = self.spec.layout.rows([(seat, moment.position.views[seat])])
         logits, values, memories = self.networks(obs, masks, seats, memory[None])
         root, thought = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0]), None
         try:

@@ -329,8 +329,10 @@ class _Examiner:
             perfect = Verdict(False, "no game was seen to its end, and hidden is the safer guess", sure=False)
         else:
             perfect = Verdict(True, "there is no chance, and moves are seen")
+        is_declared_open = "perfect_information" in verdicts and verdicts["perfect_information"].value
         verdicts.setdefault("perfect_information", perfect)
-        if self.game.turn_based and trial.layout.discrete and verdicts["moves_seen"].value is not False:
+        may_be_open = verdicts["moves_seen"].value is not False if self.game.turn_based else is_declared_open
+        if trial.layout.discrete and may_be_open:
             self._seek_secrets(repeats, 8 * unit)
         return repeats
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena import stops
-from arena.games.layout import Layout
+from arena.games.layout import Layout, as_seen
 from arena.games.spec import GameSpec
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.memories import Memories
-from arena.games.worlds.base import Past, as_seen
+from arena.games.worlds.base import Past
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
 

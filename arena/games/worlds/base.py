@@ -13,7 +13,9 @@ from arena.games.spec import GameSpec
 
 Past = tuple[tuple[bytes, int], ...]  # a seat's earlier decisions in this episode: what it saw, and its action
 Likely = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from observations, masks and seats to chances
-STRAY = 0.2  # the share of the others' moves that are taken to be random, since they need not play as we would
+# The share of the others' moves that are taken to be random. Rivals need not play as we would. In a team, a move is a
+# signal that the network trusts, and a search that doubted it would be too timid to act on it.
+STRAY, STRAY_IN_A_TEAM = 0.2, 0.005
 
 
 class Moment(NamedTuple):
@@ -37,27 +39,14 @@ class Worlds:
         """
         raise NotImplementedError
 
-    def rows(self, views: list[tuple[int, Any]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The observations, masks and seats of these (seat, view) pairs, as a network takes them."""
-        obs = np.zeros((len(views), self.layout.observation_size), self.layout.dtype)
-        masks = np.zeros((len(views), self.layout.choices), bool)
-        for row, (seat, view) in enumerate(views):
-            if view:
-                self.layout.write_observation(seat, view[0], obs[row])
-            self.layout.write_mask(seat, view and view[1], masks[row])
-        return obs, masks, np.array([seat for seat, _ in views], np.int64)
-
-    def seen(self, seat: int, view: Any) -> bytes:
-        obs, masks, _ = self.rows([(seat, view)])
-        return as_seen(obs, masks)
-
     def chances(self, views: list[tuple[int, Any]]) -> np.ndarray:
         """[row, action]: how likely each of these seats is to make each move."""
-        obs, masks, seats = self.rows(views)
+        obs, masks, seats = self.layout.rows(views)
         chances = masks / masks.sum(1, keepdims=True)
         if self.likely and len(open_rows := np.flatnonzero(masks.sum(1) > 1)):
-            chances[open_rows] *= STRAY
-            chances[open_rows] += (1 - STRAY) * self.likely(obs[open_rows], masks[open_rows], seats[open_rows])
+            stray = STRAY if self.spec.competitive else STRAY_IN_A_TEAM
+            chances[open_rows] *= stray
+            chances[open_rows] += (1 - stray) * self.likely(obs[open_rows], masks[open_rows], seats[open_rows])
         return chances
 
 
@@ -65,14 +54,9 @@ class Open(Worlds):
     """A world differs from the true game only by the chance that is yet to come."""
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        mould = Mould(moment.position.game)
-        if mould.clones and self.spec.chance:
+        if self.spec.chance and (mould := Mould(moment.position.game)).clones:
             return [Position(fresh_copy(mould, rng), moment.position.views) for _ in range(count)]
         return [moment.position] * count
-
-
-def as_seen(obs: np.ndarray, mask: np.ndarray) -> bytes:
-    return obs.tobytes() + mask.tobytes()
 
 
 @contextmanager

@@ -42,7 +42,7 @@ class Redealt(Worlds):
         if getattr(world.game.env, "agent_selection", None) != getattr(env, "agent_selection", None):
             return False
         view = world.game.view_of(seat)
-        return not view or self.seen(seat, view) == self.seen(seat, moment.position.views[seat])
+        return not view or self.layout.seen(seat, view) == self.layout.seen(seat, moment.position.views[seat])
 
 
 def fault_in_redeal(spec: GameSpec, game: Adapter) -> str:
@@ -102,20 +102,20 @@ class _Experiment:
             while world.views and len(seen) < FUTURE_MOVES:
                 step = self._random_step(world, rng)
                 world = Position(world.game, step.views)
-                seen.append(self.source.rows(list(step.views.items()))[0].tobytes() + repr(step.rewards).encode())
+                seen.append(self.spec.layout.rows(list(step.views.items()))[0].tobytes() + repr(step.rewards).encode())
         return tuple(seen)
 
     def _others_views(self, game: Adapter, seat: int) -> np.ndarray:
         """[seat, entry], going round from this one."""
         others = np.roll(np.arange(self.spec.num_seats), -seat)[1:].tolist()
         views = [(other, game.view_of(other)) for other in others]
-        return self.source.rows([(other, view and (view[0], None)) for other, view in views])[0].astype(float)
+        return self.spec.layout.rows([(other, view and (view[0], None)) for other, view in views])[0].astype(float)
 
     def _untouched(self, starts: list[Moment], table: np.ndarray) -> str:
         """What no redeal changes must be something that the seat knows. Sums show cards that only change hands."""
         entries = np.concatenate([table.reshape(*table.shape[:2], -1), table.sum(2)], 2)
         kept = entries[:, 0, ~np.ptp(entries, axis=1).any(0) & (np.ptp(entries[:, 0], axis=0) > 0)]
-        own, _, seats = self.source.rows([(moment.seat, moment.position.views[moment.seat]) for moment in starts])
+        own, _, seats = self.spec.layout.rows([(moment.seat, moment.position.views[moment.seat]) for moment in starts])
         clues = np.unique(np.column_stack([own, np.zeros(len(own))]), axis=1).T
         alike = (clues[:, :, None] == clues[:, None]) & (seats[:, None] == seats)  # [clue, start, start]
         for column in np.unique(kept, axis=1).T:
@@ -127,7 +127,7 @@ class _Experiment:
         """Redeals of two starts that look alike must have the same futures about as often as redeals of one."""
         groups: dict[tuple[int, bytes], list[Moment]] = {}
         for moment in starts:
-            seen = self.source.seen(moment.seat, moment.position.views[moment.seat])
+            seen = self.spec.layout.seen(moment.seat, moment.position.views[moment.seat])
             groups.setdefault((moment.seat, seen), []).append(moment)
         pairs = [pair for group in groups.values() for pair in zip(group[::2], group[1::2], strict=False)]
         for seed, pair in enumerate(pairs[:MOST_ALIKE_PAIRS]):

@@ -84,7 +84,7 @@ class Replayed(Filtered):
     """Copies of a Python game are reset with other seeds. The seat makes its own moves again, and the rest play on."""
 
     def signs(self, moment: Moment) -> list[Sign]:
-        views = [*(seen for seen, _ in moment.past), self.seen(moment.seat, moment.position.views[moment.seat])]
+        views = [*(seen for seen, _ in moment.past), self.layout.seen(moment.seat, moment.position.views[moment.seat])]
         return list(map(Sign, [None, *(action for _, action in moment.past)], views))
 
     def follow(
@@ -103,7 +103,7 @@ class Replayed(Filtered):
                 tries = [Position(game, game.reset(int(rng.integers(2**31))).views) for game in spares]
             spares = []
             for world in self._to_its_next_turn(tries, seat, sign.action, rng):
-                if seat in world.views and self.seen(seat, world.views[seat]) == sign.seen:
+                if seat in world.views and self.layout.seen(seat, world.views[seat]) == sign.seen:
                     found.setdefault(Mould(world.game).contents(), []).append(world)
                 else:
                     spares.append(world.game)

@@ -1,5 +1,6 @@
 """Choosing a game's source of worlds, and saying so when it has none."""
 
+import time
 import warnings
 from typing import Any
 
@@ -25,7 +26,7 @@ REDEAL = """Give the game a method that redraws, in place, all that a seat canno
 
 examples/tricks.py has one. Where seats move at once and nothing else is hidden, it may do nothing. A game of turns that
 hides nothing should declare metadata["perfect_information"] instead."""
-_faults: dict[Any, str] = {}  # by `redeal` method, so that each is tested once
+_faults: dict[Any, str] = {}  # by `redeal` method and the game's arguments, so that each is tested once
 
 
 class NoWorlds(UserError):
@@ -44,10 +45,11 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if is_open(spec) and knows_legal_moves:
         return Open(spec)
     if game.redealer and knows_legal_moves:
-        if (method := getattr(game.redealer, "__func__", game.redealer)) not in _faults:
-            _faults[method] = fault_in_redeal(spec, game)
-        if _faults[method]:
-            raise NoWorlds(f"Search cannot play {spec.env_id}: {_faults[method]}")
+        tested = getattr(game.redealer, "__func__", game.redealer), repr(spec.env_kwargs)
+        if tested not in _faults:
+            _faults[tested] = fault_in_redeal(spec, game)
+        if _faults[tested]:
+            raise NoWorlds(f"Search cannot play {spec.env_id}: {_faults[tested]}")
         return Redealt(spec)
     return Replayed(spec, likely)
 
@@ -67,6 +69,8 @@ class Imagination:
             if worlds := self.source.draw(moment, count, rng, deadline if self._has_found else np.inf):
                 self._has_found = True
                 return worlds
+            if self._has_found and time.monotonic() > deadline:
+                raise NoWorlds("The time for a move ran out while they were sought.")
             cure = "" if self.spec.open_spiel else f" {REDEAL}"
             raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}.{cure}")
         except NoWorlds as refusal:

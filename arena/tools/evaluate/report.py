@@ -32,6 +32,8 @@ class Report:
     ) -> None:
         self.shelf, self.finished = shelf, True
         self._acting = {one.name: "argmax" if one.player.deterministic else "sample" for one in entries if one.agents}
+        if settings["simulations"] or settings["think_seconds"]:
+            self._acting = dict.fromkeys(self._acting, "search")
         self._trained_to = {entry.name: entry.run_timesteps for entry in entries}
         self._conditions = {
             "rules": rules_of(spec),
@@ -42,7 +44,7 @@ class Report:
         }
         self._files: dict[str, bytes] = {}
         self._pictures: dict[str, Any] = {}
-        words = {"argmax": "take their argmax", "sample": "sample their moves"}
+        words = {"argmax": "take their argmax", "sample": "sample their moves", "search": "search"}
         for way, count in Counter(self._acting.values()).items():
             print(f"Trained players that {words[way]}: {count}.")
 
