@@ -61,8 +61,8 @@ class Args(CommonArgs):
     """one agent for each seat, for each team, or for all seats (mirror self-play); with one learner, by default team"""
     shuffle_seats: bool = setting(True, fixed=True)
     """deal agents to seats at random in each episode"""
-    curriculum: Literal["uniform", "pfsp", "pfsp-variance"] = "uniform"
-    """how historical opponents are weighed, by the learner's score x: evenly, by (1 - x)^p, or by x(1 - x)"""
+    curriculum: Literal["uniform", "pfsp", "pfsp-variance", "nash"] = "uniform"
+    """historical opponents' weights: even; (1 - x)^p or x(1 - x), of the learner's score x; or their Nash mixture"""
     pfsp_power: float = setting(2, at_least=0)
     """that p"""
     num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
@@ -107,6 +107,16 @@ class Args(CommonArgs):
     """the score at which an exploiter has done its work"""
     exploiter_generations: int = setting(10, at_least=1)
     """the generations after which it has run out of time"""
+
+    # Going on from a teacher
+    handover: bool | None = switch(fixed=True)
+    """warm the value first, and hold the policy near --init-from for a while; by default if that is from imitate.py"""
+    warmup_iterations: int = setting(8, at_least=0)
+    """a member's first iterations, in which rewards move only its value, and its steps grow"""
+    teacher_coef: float = setting(0.5, at_least=0)
+    """the weight of a KL penalty towards those first weights"""
+    teacher_share: float = setting(0.5, above=0, at_most=1)
+    """the share of the run over which it falls to 0"""
 
     # What the network is given
     memory: bool | None = switch(fixed=True)
@@ -219,11 +229,12 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
     agent.compiles = args.compile
     run.prepare(agent)
     average = None if args.average == "none" else agent.frozen_copy()
+    parts: dict[str, Any] = {"teacher": agent.frozen_copy()} if args.handover else {}
     # A run of minutes is short of updates, not of data, and Muon bears far larger steps than Adam. Its steps do not
     # shrink with the gradient, so its matrices decay.
-    decay, parts = 0.1, {}
+    decay = 0.1
     if average and args.average == "strategies":
-        decay, parts = 0.0, {"strategies": StrategyAverage(average)}  # a mixture must hold steady
+        decay, parts["strategies"] = 0.0, StrategyAverage(average)  # a mixture must hold steady
         if run.spec.small_tree:  # only the average has to be a network
             agent.add_table()
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, weight_decay=decay)
@@ -263,6 +274,8 @@ def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]
             return Draw("recent", history[-1], live=mirrors and history[-1][:2] == (learner.policy, learner.index))
         if args.curriculum == "uniform":
             return Draw("historical", history[rng.integers(len(history))])
+        if args.curriculum == "nash":
+            return Draw("historical", run.payoffs.sample(rng))  # its table of the pool grows as it is read
     return Draw("historical", learner.curriculum.sample(1, among=everyone)[0])  # in proportion to `priority`
 
 
@@ -344,7 +357,9 @@ def estimate_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> tu
     return advantages, closed
 
 
-def ppo_loss(args: Args, member: Member, mb: Batch, ent_coef: float) -> tuple[Tensor, dict[str, Tensor]]:
+def ppo_loss(
+    args: Args, member: Member, mb: Batch, ent_coef: float, teacher_coef: float = 0
+) -> tuple[Tensor, dict[str, Tensor]]:
     """The clipped surrogate, the value error and the entropy bonus, and the figures to log."""
     agent = member.agent
     distribution, values = agent.evaluate(mb)
@@ -360,6 +375,10 @@ def ppo_loss(args: Args, member: Member, mb: Batch, ent_coef: float) -> tuple[Te
     v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
     entropy = (weights * distribution.entropy()).mean() / total
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
+    if args.handover and member.iterations < args.warmup_iterations:  # advantages mean little until the value fits
+        loss = args.vf_coef * v_loss
+    if teacher_coef:
+        loss = loss + teacher_coef * member.parts["teacher"].evaluate(mb)[0].kl(distribution).mean()
     if args.floor_coef:  # KL(uniform || policy), less a constant
         loss = loss - args.floor_coef * max(ent_coef, 0) * distribution.mean_log_prob().mean()
     if args.average == "strategies":  # KL(mean strategy || policy), less a constant
@@ -376,7 +395,9 @@ def ppo_loss(args: Args, member: Member, mb: Batch, ent_coef: float) -> tuple[Te
     return loss, figures
 
 
-def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float) -> dict[str, float]:
+def update(
+    args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float, teacher_coef: float
+) -> dict[str, float]:
     """A few epochs of minibatch steps. Returns the last one's figures. `ranks` are any processes that share it."""
     agent, optimizer = member.agent, member.optimizer
     count, mean, variance = ranks.moments(batch.advantages)
@@ -392,7 +413,7 @@ def update(args: Args, member: Member, batch: Batch, learning_rate: float, ent_c
 
     for _ in range(args.update_epochs):
         for mb in batch.minibatches(min(args.num_minibatches, int(count))):
-            loss, figures = ppo_loss(args, member, mb, ent_coef)
+            loss, figures = ppo_loss(args, member, mb, ent_coef, teacher_coef)
             optimizer.zero_grad()
             loss.backward()
             ranks.average_gradients(agent.parameters(), len(mb))
@@ -427,10 +448,14 @@ def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: lis
         learning_rate = settings.learning_rate * (1 - run.progress if args.anneal_lr else 1)
         mutation = settings.ent_coef / args.ent_coef if args.ent_coef else 1
         ent_coef = settings.ent_coef + (mutation * args.final_ent_coef - settings.ent_coef) * run.progress
+        teacher_coef = 0.0
+        if args.handover:
+            learning_rate *= min((member.iterations + 1) / (args.warmup_iterations + 1), 1)
+            teacher_coef = args.teacher_coef * max(1 - run.progress / args.teacher_share, 0)
         batch = member.take_experience()
         if args.average == "strategies":
             batch.mean_strategy = average_strategies(member, batch, run.progress)
-        for name, figure in update(settings, member, batch, learning_rate, ent_coef).items():
+        for name, figure in update(settings, member, batch, learning_rate, ent_coef, teacher_coef).items():
             run.log(f"losses/{name}", figure)
         run.log("charts/learning_rate", learning_rate)
         if member.average and args.average == "weights":

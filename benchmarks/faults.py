@@ -30,6 +30,7 @@ FLAGS = {
     "ppo_pbt": "--num-steps 8 --size-population 2 --iterations-per-reload 2 --fitness-games 4 --num-main-exploiters 1",
     "alphazero": "--simulations 4 --batch-size 64 --warmup-positions 0 --num-actors 1 --gate-games 4 --win-ratio 0.3",
     "brexit": "--simulations 4 --batch-size 64 --opponents random --games-per-generation 16 --eval-games 4",
+    "imitate": "--teacher mcts:2 --batch-size 64 --replay-ratio 1",
     "impala": "--num-steps 8 --num-actors 1 --iterations-per-reload 2 --num-learning-policies 1 --agent opre",
 }
 SCRIPTS = tuple(FLAGS)

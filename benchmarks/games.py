@@ -9,7 +9,7 @@ import tyro
 
 from arena import load_policy
 from arena.games.stepping.host import Host, game_seeds
-from arena.judge.exploitability import exact_exploitability
+from arena.play.decisions import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.matches import play
 from arena.play.players import RandomPlayer, player_of

@@ -138,7 +138,7 @@ def test_a_gpus_gradient_is_the_cpus(agent, compiles):
 
 
 @needs_a_gpu
-@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero", "impala", "brexit"])
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero", "impala", "brexit", "imitate"])
 def test_a_run_from_a_gpu_plays_and_resumes_on_the_cpu(tmp_path, script):
     flags = "--device cuda --precision bfloat16 --width 32 --num-envs 32 --total-iterations 4"
     run = train(tmp_path / "run", flags, script=script)

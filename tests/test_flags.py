@@ -114,7 +114,7 @@ def test_pbt_takes_new_values_on_resume_and_fades_entropy_from_nothing(tmp_path,
 
     flags = "--size-population 2 --fitness-games 4 --no-anneal-lr --ent-coef 0 --final-ent-coef 0.5"
     run, update, used = train(tmp_path / "run", flags, "--total-iterations 4", script="ppo_pbt"), ppo_pbt.update, []
-    monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given[-2:]) or update(*given))
+    monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given[-3:-1]) or update(*given))
     resume(run, "--total-iterations 8 --learning-rate 1e-5", script="ppo_pbt")
     assert used == [(1e-5, 0.5 * done / 8) for done in range(4, 8)]
 

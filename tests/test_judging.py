@@ -13,11 +13,11 @@ from test_tools import arena
 
 from arena.games import Host, describe
 from arena.judge.anchors import Habit
-from arena.judge.exploitability import exact_exploitability
 from arena.judge.measure import Measure
 from arena.judge.records import meet
 from arena.judge.statistics import interquartile_mean
 from arena.judge.tables import read_csv
+from arena.play.decisions import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.players import RandomPlayer
 from arena.tools.sweep.comparison import summarise

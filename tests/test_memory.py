@@ -14,11 +14,12 @@ from arena import load_policy
 from arena.__main__ import main
 from arena.common.user_code import load_object
 from arena.games import Host, all_observations, describe, game_seeds
-from arena.judge.exploitability import exact_exploitability
 from arena.nn import Agent, Critic, Design
 from arena.nn.forecast import Forecast
 from arena.play import NetworkPlayer, find
+from arena.play.decisions import exact_exploitability
 from arena.play.loading import load_agents
+from arena.play.mixtures import Trained
 from arena.tools.play._sitting import Sitting, consider
 from arena.train import Batch
 from arena_utils import load_file
@@ -202,12 +203,12 @@ def test_hints_and_moves_taken_back_leave_the_bots_memory_as_it_was(tmp_path):
     agents = load_agents(untrained(tmp_path, spec := describe(PAIRS), memory=8))
 
     def played(dithering):
-        game, values = Sitting(Host(spec, 1, 0), {"any": NetworkPlayer(agents[0])}, agents, 0, "any", 0), []
+        game, values = Sitting(Host(spec, 1, 0), {"any": NetworkPlayer(agents[0])}, Trained([agents]), 0, "any", 0), []
         for _ in range(6):
             if dithering:
                 game.ask_for_hint(), game.move(game.shown()["legal"][-1]["action"]), game.reply(), game.take_back()
             game.move(game.shown()["legal"][0]["action"]), game.reply()
-            values.append(consider(agents, game.games, 0)[1])
+            values.append(consider(game.trained, game.games, 0)[1])
         return game.moves, values
 
     assert played(True) == played(False)

@@ -13,6 +13,7 @@ from arena.__main__ import main
 from arena.errors import UserError
 from arena.games import Host, describe
 from arena.play.loading import load_agents
+from arena.play.mixtures import Trained
 from arena.play.players import RandomPlayer
 from arena.tools.play._server import make_app
 from arena.tools.play._sitting import Sitting
@@ -21,7 +22,14 @@ OTHELLO = f"{ROOT}/examples/small_othello.py:Othello"
 
 
 def sitting(env_id, seat=0, agents=(), **kwargs):
-    return Sitting(Host(describe(env_id, kwargs), 1, 0), {"any": RandomPlayer()}, list(agents), seat, "any", 0)
+    return Sitting(
+        Host(describe(env_id, kwargs), 1, 0),
+        {"any": RandomPlayer()},
+        Trained([agents]) if agents else None,
+        seat,
+        "any",
+        0,
+    )
 
 
 def owners(shown):

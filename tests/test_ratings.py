@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from arena.games.examining.probe import describe
-from arena.judge.ratings import bradley_terry, log_odds, nash_average
+from arena.judge import nash_average
+from arena.judge.ratings import bradley_terry, log_odds
 from arena.judge.statistics import equality, wilson
 from arena.judge.tournament import cycles
 from arena.play.matches import duel_scores

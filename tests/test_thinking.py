@@ -26,7 +26,7 @@ from arena.games import Host, describe, pettingzoo_api
 from arena.games.adapters.copies import is_open
 from arena.games.stepping.moments import Moments
 from arena.games.worlds.base import Moment, Open
-from arena.games.worlds.open_spiel import Unfolded, thinned
+from arena.games.worlds.open_spiel import Resampled, Unfolded, thinned
 from arena.judge.records import meet
 from arena.judge.tables import read_csv
 from arena.play import load_player
@@ -143,6 +143,15 @@ def test_unfolded_worlds_have_the_odds_that_the_others_moves_give():
     dice = Counter(tuple(world.game.state.history()) for world in worlds)
     odds = np.array([0.8 + 0.2 / 12] + [0.2 / 12] * 5)
     assert [dice[die, 2, 0] for die in range(6)] == pytest.approx(1800 * odds / odds.sum(), abs=1)
+
+
+def test_resampled_worlds_have_the_odds_that_the_others_moves_give():
+    """The rival bets only with the king, and the seat holds the jack."""
+    spec, state = describe("openspiel/kuhn_poker"), pyspiel.load_game("kuhn_poker").new_initial_state()
+    list(map(state.apply_action, (1, 0, 1)))
+    source = Resampled(spec, lambda obs, masks, seats: np.eye(2)[obs[:, 4].astype(int)])
+    worlds = source.draw(Moment(Moments(spec).position([state]), 1), 1000, np.random.default_rng(0))
+    assert np.mean([world.game.state.history()[0] == 2 for world in worlds]) == pytest.approx(0.9, abs=0.02)
 
 
 @given(st.lists(st.floats(0.01, 10), min_size=1, max_size=12), st.integers(1, 12))

@@ -16,12 +16,12 @@ from arena import load_policy
 from arena.__main__ import main
 from arena.games import Host, game_seeds
 from arena.games.examining.probe import describe
-from arena.judge.exploitability import exact_exploitability
 from arena.judge.records import count_evidence
 from arena.judge.statistics import wilson
 from arena.judge.tables import read_csv
 from arena.judge.tournament import upsets
 from arena.play import load_player
+from arena.play.decisions import exact_exploitability
 from arena.play.matches import play
 from arena.play.players import RandomPlayer
 from arena.search.uct import UctPlayer

@@ -14,7 +14,6 @@ import alphazero
 from arena import load_policy
 from arena.games import Host, describe
 from arena.games.frames import Frames
-from arena.judge.exploitability import exact_exploitability, small_tree_of
 from arena.judge.measure import Measure
 from arena.judge.pooling import Pooled
 from arena.judge.records import meet
@@ -22,6 +21,7 @@ from arena.judge.statistics import interquartile_mean
 from arena.judge.tables import read_csv
 from arena.nn import Agent, Design
 from arena.play import NetworkPlayer, duels, load_player
+from arena.play.decisions import exact_exploitability, small_tree_of
 from arena.play.players import RandomPlayer
 from arena.search import Search
 from arena.tools.sweep.comparison import best_in_words, summarise

@@ -5,7 +5,8 @@ from typing import Any
 from arena.common.settings import fill
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.play import checked_players, is_trained, load_player, remembers
+from arena.play import checked_players, load_player, remembers
+from arena.play.players import has_probabilities
 from arena.run import Script, ranks
 
 
@@ -58,7 +59,7 @@ class BrexitScript(SearchScript):
         if not args.opponents:
             raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
         args.opponents = checked_players(args.opponents, game, args.network)
-        opaque = [name for name in args.opponents if name != "random" and not is_trained(name)]
+        opaque = [name for name in args.opponents if not has_probabilities(load_player(name, game, args.network))]
         # What a memory holds is not known in a searched position either.
         opaque += [name for name in args.opponents if remembers(load_player(name, game, args.network))]
         if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):

@@ -78,6 +78,10 @@ class SelfPlayScript(Script):
             line += f". The player {' and '.join(trait for trait, holds in traits.items() if holds)}"
         if args.central_critic:
             line += f". A central critic sees {find_global_state(game).meaning}"
+        if getattr(args, "handover", False):
+            line += (
+                f". Its value warms up first, and it is held near --init-from for {args.teacher_share:.0%} of the run"
+            )
         return [f"{line}."]
 
 
@@ -94,6 +98,8 @@ class PPOScript(SelfPlayScript):
             args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
         if max(args.ent_coef, args.final_ent_coef) <= 0 and not getattr(args, "ent_coef_range", None):
             unused["floor_coef"] = "it is a multiple of the entropy's weight, which is never above 0"
+        if not getattr(args, "handover", False):
+            unused |= dict.fromkeys(["warmup_iterations", "teacher_coef", "teacher_share"], "there is no --handover")
         if args.average != "strategies":
             unused["anchor_coef"] = "--average is not strategies"
         elif args.memory or not seating.spec.layout.discrete:
@@ -112,6 +118,10 @@ class PPOScript(SelfPlayScript):
             raise UserError(
                 f"--curriculum weighs wins, but {game.env_id} is not competitive. Drop it, or see --competitive."
             )
+        if args.curriculum == "nash" and seating.num_players and seating.num_learners > 1 and not seating.shuffled:
+            raise UserError("--curriculum nash needs snapshots that can take any seat. Drop --no-shuffle-seats.")
+        if getattr(args, "handover", False) and not args.init_from:
+            raise UserError("--handover holds the policy near --init-from. Give that too, or drop it.")
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
         if "average" in saved or "average" not in vars(self.settings()):

@@ -72,6 +72,16 @@ class Layout:
             row = row.reshape(self.grid_shape).transpose(2, 0, 1)
         return row.reshape(part["shape"]).copy()
 
+    def shaped(self, seat: int, observation: Any, reshapes: bool = True) -> Any:
+        """An observation that is one array, given with or without a Dict around it, and flat as OpenSpiel's or not."""
+        part, *others = self.parts[seat]
+        if others or part["path"] not in ([], ["observation"]):
+            return observation
+        array = observation.get("observation", observation) if isinstance(observation, Mapping) else observation
+        if reshapes and np.size(array) == part["size"] and 1 in (np.ndim(array), len(part["shape"])):
+            array = np.reshape(array, part["shape"])
+        return {"observation": array} if part["path"] else array
+
     def write_observation(self, seat: int, observation: Any, out: np.ndarray, frames: Frames | None = None) -> None:
         """Fill `out`, whose padding must already be zero. Raises ValueError if the observation breaks its space."""
         parts = self.parts[seat]

@@ -16,7 +16,6 @@ import numpy as np
 from arena import stops
 from arena.games import Host, game_seeds
 from arena.judge.anchors import SearchAnchors, simple_players
-from arena.judge.exploitability import Decisions, small_tree_of
 from arena.judge.measure import Measure
 from arena.judge.pooling import Pooled
 from arena.judge.ratings import ELO, log_odds
@@ -24,6 +23,7 @@ from arena.judge.records import CERTAIN, Record, meet, self_play
 from arena.judge.statistics import FEWEST_GAMES, Estimate
 from arena.nn.agent import Agent
 from arena.nn.building import agents_from
+from arena.play.decisions import Decisions, small_tree_of
 from arena.play.players import Player, RandomPlayer, player_of
 
 PROMOTION, PROMOTION_WITH_LUCK = 0.75, 0.62  # the score that it takes; a good card player seldom reaches the first

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.nash import nash_average
 from arena.games import Host
 from arena.judge.anchors import simple_players
 from arena.judge.measure import Measure
-from arena.judge.ratings import nash_average
 from arena.judge.records import Record, meet
 from arena.judge.statistics import Estimate
 from arena.judge.tournament import Tournament, chance_of_leading, rate, with_bounds

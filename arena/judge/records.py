@@ -9,13 +9,12 @@ import numpy as np
 
 from arena import stops
 from arena.games import GameSpec, Host, game_seeds
-from arena.judge.exploitability import Decisions
 from arena.judge.ratings import smoothed
 from arena.judge.statistics import Estimate, mean_interval, share_interval
+from arena.play.decisions import Decisions
 from arena.play.matches import (
     Played,
     duel_gains,
-    duel_scores,
     duel_seats,
     duels,
     match_opening,
@@ -23,7 +22,7 @@ from arena.play.matches import (
     rounds_in_a_deal,
     sides_of,
 )
-from arena.play.players import Player, has_probabilities
+from arena.play.players import Player
 
 CERTAIN = 1e6  # the evidence that an exact result counts for
 
@@ -133,22 +132,15 @@ def exact_records(
     decisions: Decisions | None, players: Sequence[Player], pairs: Sequence[tuple[int, int]]
 ) -> dict[tuple[int, int], Record]:
     """For the pairs whose match can be summed over every way in which the game can end."""
-    if not decisions or match_opening(spec := decisions.spec)[1]:
+    if not decisions or match_opening(decisions.spec)[1]:
         return {}
-    known = [pair for pair in pairs if all(has_probabilities(players[index]) for index in pair)]
+    known = [pair for pair in pairs if all(decisions.knows(players[index]) for index in pair)]
     allowed = {index: decisions.allowed(players[index]) for index in set().union(*known)}
-    rounds = range(int(sides_of(spec).max()) + 1)
-    returns = np.broadcast_to(decisions.returns[:, None], (len(rounds), len(decisions.returns), 2, spec.num_seats))
-    results = np.stack([duel_scores(spec, returns, rounds), duel_gains(spec, returns, rounds)])  # [2, round, ending, 2]
-    records, count = {}, len(decisions.returns)
-    for pair in known:
-        chances = [
-            [decisions.chances * np.prod([allowed[index][seat] for seat, index in enumerate(row)], 0) for row in both]
-            for both in duel_seats(spec, [pair], rounds)[:, 0]
-        ]
-        score, gain = np.einsum("kreg,rge->k", results, np.array(chances)) / (2 * len(rounds))
-        records[pair] = Record(count, count, CERTAIN, float(score), float(gain), 0.0, deals=count)
-    return records
+    count = len(decisions.returns)
+    return {
+        (i, j): Record(count, count, CERTAIN, *decisions.duel(allowed[i], allowed[j]), 0.0, deals=count)
+        for i, j in known
+    }
 
 
 def meet(

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from arena import stops
+from arena.common.nash import nash_average
 from arena.errors import RunError
 from arena.games import Host
-from arena.judge.exploitability import Decisions
-from arena.judge.ratings import bradley_terry, log_odds, nash_average, smoothed
+from arena.judge.ratings import bradley_terry, log_odds, smoothed
 from arena.judge.records import Record, exact_records, records_of
 from arena.judge.statistics import mean_interval
 from arena.nn import Agent
 from arena.play import Player, duels
+from arena.play.decisions import Decisions
 from arena.play.loading import anchored_player
 from arena.play.matches import Played, sides_of
+from arena.play.mixtures import Trained
 from arena.play.players import is_slow
 
 RESAMPLES, RESAMPLING_SECONDS, DRAWING_SECONDS = 200, 5, 1
@@ -30,11 +32,15 @@ class Entry:
     name: str
     source: str  # what to type for it
     player: Player
-    agents: list[Agent] | None = None
+    trained: Trained | None = None
     line: str = ""  # the history that it is part of
     timesteps: int = 0
     run_timesteps: int | None = None  # how far its run had come, by which a later reader can tell that this is stale
     run: Path | None = None  # that run, in full
+
+    @property
+    def agents(self) -> list[Agent]:
+        return self.trained.agents if self.trained else []
 
     @property
     def place(self) -> str:

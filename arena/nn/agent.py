@@ -44,6 +44,7 @@ class Design:
     memory: int = 0  # the units of its recurrent layer
     options: int = 0  # if any, its policy is a mixture of so many, each with a value
     prior_temperature: float = 1.0  # above 1, search takes its policy for a flatter prior
+    imitates: bool = False  # it learnt from a teacher, which a run that starts from it should not forget
 
 
 class Agent(nn.Module):

@@ -3,4 +3,4 @@
 
 from arena.play.loading import checked_players, is_trained, load_player
 from arena.play.matches import duels
-from arena.play.players import NetworkPlayer, Player, find, move_probabilities, player_that, remembers
+from arena.play.players import Aside, NetworkPlayer, Player, find, move_probabilities, player_that, remembers

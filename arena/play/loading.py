@@ -3,31 +3,56 @@
 import contextlib
 import inspect
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from arena import stops
+from arena.common import trust
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
-from arena.games import GameSpec
+from arena.games import GameSpec, Host
+from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import game_name, make_built_in
 from arena.games.text import listed
 from arena.nn.agent import Agent, NetworkClass
 from arena.nn.building import agent_from_snapshot
+from arena.play.mixtures import Trained
+from arena.play.payoffs import Payoffs
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
-from arena_utils import POOL_FOLDER, DamagedFile, Snapshot, keep_snapshot, listed_snapshots, load_file, load_state
+from arena_utils import (
+    POOL_FOLDER,
+    DamagedFile,
+    Snapshot,
+    SnapshotId,
+    keep_snapshot,
+    listed_snapshots,
+    load_file,
+    load_state,
+)
 
-KINDS = "A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function."
+NASH = "nash:"
+KINDS = "A player is a run, a snapshot, nash:RUN, random, mcts:200, bot, or your own file.py:function."
 
 
 def is_trained(name: str) -> bool:
-    """Whether a name stands for a run or snapshot."""
+    """Whether a name stands for a run, a snapshot or a run's mixture."""
+    if name.startswith(NASH):
+        return True
     if name in ("random", "bot") or name.startswith(("mcts:", "bot:")):
         return False
     return not is_user_code(name) or (Path(name).exists() and not name.endswith(".py"))
 
 
+def path_of(name: str | Path) -> Path:
+    """Where a trained player's files are."""
+    return Path(str(name).removeprefix(NASH)).expanduser()
+
+
 def anchored_player(name: str) -> str:
+    if name.startswith(NASH):
+        return NASH + str(path_of(name).resolve())
     if name.startswith("bot:"):
         return name
     return str(Path(name).resolve()) if is_trained(name) else anchored(name)
@@ -79,8 +104,81 @@ def keep_player(path: Path) -> None:
             keep_snapshot(file.absolute())
 
 
+def spec_of(name: str | Path) -> GameSpec:
+    """The game that a trained player learnt."""
+    try:
+        return GameSpec.from_dict(load_snapshots(path_of(name))[0]["game"])
+    except (KeyError, TypeError):
+        raise DamagedFile(f"{name} does not describe its game.") from None
+
+
 def load_agents(path: str | Path, network: str | NetworkClass | None = None) -> list[Agent]:
     return [agent_from_snapshot(snapshot, network, str(path)) for snapshot in load_snapshots(path)]
+
+
+def load_trained(
+    name: str | Path, network: str | NetworkClass | None = None, spec: GameSpec | None = None, seed: int = 0
+) -> Trained:
+    """`spec` is the game in which a mixture's table is completed, if it must be; by default the run's own."""
+    if not str(name).startswith(NASH):
+        return Trained([load_agents(name, network)])
+    mixture = nash_mixture(path_of(name), network, spec)
+    return Trained([load_agents(path, network) for path in mixture], list(mixture.values()), seed)
+
+
+def nash_mixture(
+    run: Path, network: str | NetworkClass | None = None, spec: GameSpec | None = None
+) -> dict[Path, float]:
+    """Snapshots' files and their weights, the heaviest first. Games are played for any that the run's table lacks."""
+    if not run.is_dir():
+        raise UserError(f"{NASH}{run} names no run. A mixture is of a run's pool, so give its folder.")
+    state, _ = load_state(run)
+    if not (saved := GameSpec.from_dict(state["game"])).competitive:
+        raise UserError(f"{NASH}{run} would weigh wins, but {saved.env_id} is not competitive. Give the run itself.")
+    ids, stored = listed_snapshots(state["parts"]["pool"]), state["parts"].get("payoffs")
+    if len(state["best"]) > 1:  # with fixed seats, each of the first policy's loads its whole line-up
+        ids = [snapshot for snapshot in ids if not snapshot.policy]
+    ids = [snapshot for snapshot in ids if (run / POOL_FOLDER / snapshot.path).exists()]
+    if not ids:
+        raise DamagedFile(f"{run} has no snapshots left.")
+    if stored and listed_snapshots(stored) == ids:
+        support = {ids[index]: weight for index, weight in enumerate(stored["weights"].tolist()) if weight}
+    elif not (support := _completed.get(key := repr((run.resolve(), state["seconds"], ids)), {})):
+        support = _completed[key] = _complete_table(run, ids, stored, network, spec or _trusted(run, saved))
+    return {run / POOL_FOLDER / one.path: support[one] for one in sorted(support, key=lambda one: -support[one])}
+
+
+_completed: dict[str, dict[SnapshotId, float]] = {}  # a tool may load one name several times
+
+
+def _trusted(run: Path, spec: GameSpec) -> GameSpec:
+    if is_user_code(spec.env_id) and not trust.is_remembered(spec.env_id, spec.env_kwargs):
+        raise UserError(
+            f"{run} has no whole payoff table, which takes games of {spec.env_id}, and loading never runs code that "
+            "a file names. If you trust it, resume the run with --curriculum nash and a higher limit."
+        )
+    return spec
+
+
+def _complete_table(
+    run: Path, ids: list[SnapshotId], stored: Any, network: str | NetworkClass | None, spec: GameSpec
+) -> dict[SnapshotId, float]:
+    def load(snapshot: SnapshotId) -> Player | None:
+        try:
+            return player_of(load_agents(run / POOL_FOLDER / snapshot.path, network))
+        except DamagedFile as damage:
+            print(f"{damage} It is left out of the mixture.", file=sys.stderr)
+            ids.remove(snapshot)
+            return None
+
+    print(f"Playing the {len(ids)} snapshots of {run} against each other, for their mixture.", file=sys.stderr)
+    with Host(spec, 256, 0) as host, seeded_globals(0):
+        payoffs = Payoffs(host, ids.copy, load, lambda: 0)
+        if stored:
+            payoffs.load_state_dict(stored)
+        payoffs.update(passes=3)
+    stops.check()
+    return payoffs.support
 
 
 def load_members(run: Path, network: str | None = None) -> dict[str, tuple[list[Agent], bool]]:
@@ -126,9 +224,9 @@ def load_player(
         return uct_player(name, spec, seed)
     if not is_trained(name):
         return _function_player(name)
-    agents = load_agents(name, network)
-    check_same_game(name, agents[0].spec, spec)
-    return player_of([agent.to(device) for agent in agents], sample)
+    check_same_game(name, spec_of(name), spec)
+    trained = load_trained(name, network, spec, seed)
+    return trained.player(lambda agents: player_of([agent.to(device) for agent in agents], sample))
 
 
 def _bot(name: str, spec: GameSpec) -> Player:

@@ -8,6 +8,7 @@ import torch
 
 from arena.common.user_code import failure
 from arena.games import Games, Where
+from arena.games.stepping.memories import Memories
 from arena.nn import Agent
 
 
@@ -43,11 +44,13 @@ def _draws(games: Games, where: Where, shape: Sequence[int]) -> np.ndarray:
     play it alike for as long as their policies agree, so that the luck of sampling cancels too."""
     assert games.luck is not None
     moments = (games.lengths[where[0]] * games.spec.num_seats + where[1]).astype(np.uint64)
-    mixed = _mixed(_mixed(games.luck[where[0]] + moments)[:, None] + np.arange(shape[1] * shape[2], dtype=np.uint64))
+    mixed = scrambled(
+        scrambled(games.luck[where[0]] + moments)[:, None] + np.arange(shape[1] * shape[2], dtype=np.uint64)
+    )
     return ((mixed >> np.uint64(40)).astype(np.float32) / 2**24).reshape(shape)
 
 
-def _mixed(numbers: np.ndarray) -> np.ndarray:
+def scrambled(numbers: np.ndarray) -> np.ndarray:
     """SplitMix64's output function."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
@@ -86,8 +89,7 @@ class FunctionPlayer:
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         actions = np.zeros_like(games.actions[where])
-        for out, game, seat in zip(actions, *where, strict=True):
-            observation, mask = games.view(game, seat)
+        for out, game, seat, (observation, mask) in zip(actions, *where, games.views(where), strict=True):
             name = games.spec.seats[seat]
             try:
                 action = self.function(*(observation, name, mask)[: self.arity])
@@ -105,12 +107,55 @@ class BySeat:
         self.player_of_seat = np.array(agent_of_seat([player.agent for player in players]))
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        actions = np.zeros_like(games.actions[where])
-        chosen = self.player_of_seat[where[1]]
-        for index in np.unique(chosen):
-            rows = chosen == index
-            actions[rows] = self.players[index].act(games, (where[0][rows], where[1][rows]))
-        return actions
+        return _act_by(self.players, self.player_of_seat[where[1]], games, where)
+
+
+class Mixed:
+    """One of these players for each episode, by their weights. `drawn` says which."""
+
+    deterministic = False
+
+    def __init__(
+        self, players: Sequence[Player], weights: np.ndarray, drawn: Callable[[Games, Where], np.ndarray]
+    ) -> None:
+        self.players, self.weights, self.drawn = players, weights, drawn
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        return _act_by(self.players, self.drawn(games, where), games, where)
+
+
+class Aside:
+    """A player that is asked about seats which another also plays, and so keeps its memories apart."""
+
+    def __init__(self, player: Player) -> None:
+        self.player, self.deterministic = player, player.deterministic
+        self._episodes = np.zeros(0, np.uint64)
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        if len(self._episodes) != games.size:
+            self._memories, self._episodes = Memories(*games.acting.shape), games.episodes.copy()
+        self._memories.end(games.episodes != self._episodes)
+        self._episodes[:] = games.episodes
+        theirs, games.memories = games.memories, self._memories
+        try:
+            return self.player.act(games, where)
+        finally:
+            games.memories = theirs
+
+
+def _act_by(players: Sequence[Player], chosen: np.ndarray, games: Games, where: Where) -> np.ndarray:
+    actions = np.zeros_like(games.actions[where])
+    for index in np.unique(chosen):
+        rows = chosen == index
+        actions[rows] = players[index].act(games, (where[0][rows], where[1][rows]))
+    return actions
+
+
+def parts_of(player: Player) -> list[Player]:
+    """The plain players that it is made of."""
+    if isinstance(player, BySeat | Mixed):
+        return [part for one in player.players for part in parts_of(one)]
+    return [player]
 
 
 @torch.inference_mode()
@@ -150,19 +195,22 @@ def _remembering(
 
 def is_slow(player: Player) -> bool:
     """Whether it takes its games one at a time, so that a large batch only delays the first result."""
-    players = player.players if isinstance(player, BySeat) else [player]
-    return any(getattr(one, "is_slow", False) for one in players)
+    return any(getattr(one, "is_slow", False) for one in parts_of(player))
 
 
 def has_probabilities(player: Player) -> bool:
-    """Whether `move_probabilities` knows how it plays."""
-    players = player.players if isinstance(player, BySeat) else [player]
-    return all(isinstance(one, NetworkPlayer | RandomPlayer) for one in players)
+    """Whether `move_probabilities` knows how it plays. A mixture's depend on its earlier moves."""
+    plain = all(isinstance(one, NetworkPlayer | RandomPlayer) for one in parts_of(player))
+    return plain and not isinstance(player, Mixed)
 
 
 def remembers(player: Player) -> bool:
-    players = player.players if isinstance(player, BySeat) else [player]
-    return any(isinstance(one, NetworkPlayer) and one.agent.core for one in players)
+    return any(isinstance(one, NetworkPlayer) and one.agent.core for one in parts_of(player))
+
+
+def way_of(player: Player) -> str:
+    """How a trained player chooses its moves: argmax or sample, and whether it is a Nash mixture."""
+    return "nash " * isinstance(player, Mixed) + ("argmax" if parts_of(player)[0].deterministic else "sample")
 
 
 def agent_of_seat(agents: Sequence[Agent]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from arena.games.worlds.base import Past
 from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
 from arena.play.levels import Level, level_of
-from arena.play.loading import load_agents
+from arena.play.loading import load_trained
 from arena.play.players import agent_of_seat
 
 _NO_SEARCH = object()  # in place of a game
@@ -169,13 +169,7 @@ class Policy:
         """The observation and mask as the rows that the network takes."""
         obs, legal = np.zeros(self.layout.observation_size, self.layout.dtype), np.zeros(self.layout.mask_size, bool)
         self.layout.write_mask(seat, find_mask(observation) if mask is None else mask, legal)
-        part, *others = self.layout.parts[seat]
-        if not others and part["path"] in ([], ["observation"]):
-            # One array, with or without a Dict around it. OpenSpiel gives its own flat.
-            array = observation.get("observation", observation) if isinstance(observation, Mapping) else observation
-            if self.spec.prescaled and np.size(array) == part["size"] and 1 in (np.ndim(array), len(part["shape"])):
-                array = np.reshape(array, part["shape"])
-            observation = {"observation": array} if part["path"] else array
+        observation = self.layout.shaped(seat, observation, reshapes=bool(self.spec.prescaled))
         self.layout.write_observation(seat, observation, obs, frames)
         return obs, legal
 
@@ -228,6 +222,28 @@ class SearchPolicy(Policy):
         return _Decision(distribution, answer.value, answer.samples, recurrent, answer.seen, answer.past)
 
 
+class MixedPolicy(Policy):
+    """It plays each episode as one of `policies`, which `reset` draws by their `weights`."""
+
+    def __init__(self, policies: list[Policy], weights: Sequence[float], seed: int | None = None) -> None:
+        super().__init__(policies[0].agents, seed)
+        self.policies, self.weights = policies, weights
+        self.reset()
+
+    def reset(self) -> None:
+        self.drawn = self.policies[self._rng.choice(len(self.policies), p=self.weights)]
+        self.drawn.reset()
+
+    def act(self, *arguments: Any, **options: Any) -> Any:
+        return self.drawn.act(*arguments, **options)
+
+    def probs(self, *arguments: Any, **options: Any) -> np.ndarray:
+        return self.drawn.probs(*arguments, **options)
+
+    def value(self, *arguments: Any, **options: Any) -> float:
+        return self.drawn.value(*arguments, **options)
+
+
 def load_policy(
     path: str | Path,
     simulations: int = 0,
@@ -237,7 +253,7 @@ def load_policy(
     seed: int | None = None,
     level: str | None = None,
 ) -> Policy:
-    """Load a snapshot, or the newest weights of a run's best-rated member.
+    """Load a snapshot, the newest weights of a run's best-rated member, or with `nash:RUN` its pool's Nash mixture.
 
     `simulations` or `seconds` put that much search behind each move. `level` is easy, medium or hard, which searches
     where it can. `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes its sampling.
@@ -245,9 +261,16 @@ def load_policy(
     for name, amount in {"simulations": simulations, "seconds": seconds}.items():
         if not 0 <= amount < np.inf:
             raise ValueError(f"{name} is {amount}, but it must be at least 0, and finite")
-    agents, chosen = load_agents(path, network), Level(int(simulations), 0, seconds)
+    trained, chosen = load_trained(path, network), Level(int(simulations), 0, seconds)
     if level is not None:
-        chosen = level_of(level, agents[0].spec, int(simulations), agents, seconds)
-    policy = SearchPolicy(agents, chosen, seed) if chosen.searches else Policy(agents, seed)
-    policy._slips = chosen.slips
-    return policy
+        chosen = level_of(level, trained.agents[0].spec, int(simulations), trained.agents, seconds)
+
+    def policy_of(agents: list[Agent], seed: int | None) -> Policy:
+        policy = SearchPolicy(agents, chosen, seed) if chosen.searches else Policy(agents, seed)
+        policy._slips = chosen.slips
+        return policy
+
+    if not trained.weights:
+        return policy_of(trained.agents, seed)
+    seeds = np.random.SeedSequence(seed).generate_state(len(trained.line_ups)).tolist()
+    return MixedPolicy(list(map(policy_of, trained.line_ups, seeds)), trained.weights, seed)

@@ -22,6 +22,7 @@ from arena.games import Host, game_seeds
 from arena.games.stepping.host import useful_workers
 from arena.judge.statistics import Estimate
 from arena.nn import Agent
+from arena.play.payoffs import Payoffs
 from arena.run import messages, ranks
 from arena.run.advice import advice
 from arena.run.args import LIMITS
@@ -55,6 +56,8 @@ class Run:
 
     Where a script runs as several processes, every rank has one, and only the leading rank's writes anything.
     """
+
+    payoffs: Payoffs  # of its pool, where it has a population
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.args, self.spec = setup, setup.args, setup.spec

@@ -4,19 +4,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from arena.common.settings import check_ranges, flag, unused_notices
+from arena.common.config import command_line, to_flags
+from arena.common.processes import HOME
+from arena.common.settings import check_ranges, fill, flag, unused_notices
 from arena.common.user_code import anchored
 from arena.errors import UserError
 from arena.games import GameSpec, traits
 from arena.games.adapters.sources import with_factory
 from arena.games.examining.probe import Examination, examine, with_forgetting
+from arena.games.logs.files import files_in, is_a_log
 from arena.nn.agent import Agent, Design
 from arena.nn.building import try_network
-from arena.play.loading import is_trained, load_snapshots
+from arena.play.loading import NASH, is_trained, load_snapshots, path_of
 from arena.run import automatic, cores, machine, ranks, room
 from arena.run.args import without_effect
 from arena.run.logger import require_wandb_key
-from arena.run.resume import Sources
+from arena.run.resume import Sources, holds_a_run
 from arena.run.script import Script
 from arena_utils import Snapshot
 
@@ -54,6 +57,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
 
     initial = []
     if args.init_from and not saved_game:
+        _require_weights(args)
         args.init_from = str(Path(args.init_from).resolve())
         initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
         for name in {"width", "depth"} - given:
@@ -61,6 +65,8 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         if "memory" in vars(args) and not {"memory", "memory_units"} & given:
             units = initial[0]["design"].get("memory", 0)
             args.memory, args.memory_units = units > 0, units or args.memory_units
+        if "handover" in vars(args):
+            fill(args, dict(handover=initial[0]["design"].get("imitates", False)))
         spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
         if len(initial) > 1:
             _seat_like(args, initial, given)
@@ -78,7 +84,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     if any(found_now and not spec.extra_inputs[name] for name, found_now in found.spec.extra_inputs.items()):
         setup.notices.append("The network of --init-from lacks inputs that a new one would get.")
     outsiders = filter(is_trained, [*getattr(args, "fixed_opponents", ()), *getattr(args, "opponents", ())])
-    for name, snapshots in [(args.init_from, initial), *((name, load_snapshots(name)) for name in outsiders)]:
+    for name, snapshots in [(args.init_from, initial), *((name, load_snapshots(path_of(name))) for name in outsiders)]:
         if snapshots and (other := GameSpec.from_dict(snapshots[0]["game"]).other_rules(spec)):
             setup.notices.append(f"{name} was trained with {other}.")
     if saved_game and GameSpec.from_dict(saved_game).other_rules(spec):
@@ -144,6 +150,19 @@ def _examine(script: Script, args: Any, saved: GameSpec | None) -> Examination:
     secrets = [name for name in traits.OPENNESS if getattr(spec, name) is False and getattr(saved, name) is not False]
     saved = traits.with_verdicts(saved, {name: traits.Verdict(False, spec.evidence[name]) for name in secrets})
     return Examination(replace(saved, **{name: getattr(spec, name) for name in taken}))
+
+
+def _require_weights(args: Any) -> None:
+    """A bot, a mixture or a log has no weights, but imitating it gives some."""
+    name = args.init_from
+    is_logged = Path(name).exists() and not holds_a_run(Path(name)) and any(map(is_a_log, files_in(Path(name))))
+    if is_logged or name.startswith(NASH) or not is_trained(name):
+        game = {"env_id": args.env_id} | ({"env_kwargs": args.env_kwargs} if args.env_kwargs else {})
+        source = ["--games" if is_logged else "--teacher", name]
+        raise UserError(
+            f"--init-from takes a run or a snapshot, and {name} has no weights of its own. Imitate it first, and give "
+            f"that run:\n  {command_line(['python', HOME / 'imitate.py', *to_flags(game), *source])}"
+        )
 
 
 def _seat_like(args: Any, initial: list[Snapshot], given: set[str]) -> None:

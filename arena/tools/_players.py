@@ -20,14 +20,18 @@ from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
 from arena.play.levels import Level, player_at
 from arena.play.loading import (
+    NASH,
     caveats,
     check_same_game,
     is_trained,
     keep_player,
-    load_agents,
     load_player,
     load_snapshots,
+    load_trained,
+    path_of,
+    spec_of,
 )
+from arena.play.mixtures import Trained
 from arena.play.players import Player, player_of, player_that
 from arena.tools._results import python_command
 from arena_utils import POOL_FOLDER, SnapshotId, listed_snapshots, load_state
@@ -62,8 +66,8 @@ def readable(names: Sequence[str]) -> tuple[str, ...]:
     faults = {}
     for name in names if len(names) > 2 else ():
         try:
-            if is_trained(name) and Path(name).exists():
-                load_snapshots(name)
+            if is_trained(name) and path_of(name).exists():
+                spec_of(name)
         except UserError as fault:
             faults[name] = fault
     if len(kept := tuple(name for name in names if name not in faults)) < 2:
@@ -75,7 +79,7 @@ def readable(names: Sequence[str]) -> tuple[str, ...]:
 
 def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> GameSpec:
     """The players' game as it is now. Their order settles nothing. `command` is the tool's, for a refusal to repeat."""
-    specs = {name: load_agents(name, args.network)[0].spec for name in names if is_trained(name)}
+    specs = {name: spec_of(name) for name in names if is_trained(name)}
     if not specs:
         return examine(args.env_id or "connect_four", args.env_kwargs, flags=overrides_in(args)).spec
     first, saved = next(iter(specs.items()))
@@ -131,13 +135,14 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
     entries: list[Entry] = []
     for index, (name, label) in enumerate(zip(names, _labels(names), strict=True)):
         if is_trained(name):
-            agents = load_agents(name, args.network)
-            check_same_game(name, agents[0].spec, spec)
-            for line in caveats(name, agents, spec):
+            check_same_game(name, spec_of(name), spec)
+            trained = load_trained(name, args.network, spec, args.seed + index)
+            for line in caveats(name, trained.agents, spec):
                 print(line)
-            run = Path(name).resolve() if Path(name).is_dir() else None
+            run = path_of(name).resolve() if path_of(name).is_dir() else None
             trained_to = load_state(run, lambda _: None)[0]["timesteps"] if run else None
-            entries.append(Entry(label, name, _player(args, agents, spec), agents, run_timesteps=trained_to, run=run))
+            player = trained.player(lambda agents: _player(args, agents, spec))
+            entries.append(Entry(label, name, player, trained, run_timesteps=trained_to, run=run))
         else:
             entries.append(Entry(label, name, load_player(name, spec, seed=args.seed + index)))
     return entries
@@ -166,7 +171,8 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
             name = f"p{first.policy}/m{first.member}/" * (len(state["members"]) > 1) + f"iteration_{first.iteration}"
             keep_player(source := run / POOL_FOLDER / first.path)
             player = _player(args, agents, spec)
-            entries.append(Entry(name, str(source), player, agents, line, timesteps, state["timesteps"], run.resolve()))
+            about = line, timesteps, state["timesteps"], run.resolve()
+            entries.append(Entry(name, str(source), player, Trained([agents]), *about))
     for caveat in caveats(str(run), entries[0].agents or [], spec) if entries else ():
         print(caveat)
     return entries
@@ -198,12 +204,14 @@ def _player(args: GameArgs, agents: list[Agent], spec: GameSpec) -> Player:
 
 def _labels(names: Sequence[str]) -> list[str]:
     """Short, distinct names: paths lose the folders that they share."""
-    paths = [Path(name).resolve() for name in names if is_trained(name)]
+    paths = [path_of(name).resolve() for name in names if is_trained(name)]
     try:
         shared = Path(os.path.commonpath([path.parent for path in paths]))
     except ValueError:  # no paths, or paths on different drives
         shared = None
     short = list(names)
-    if shared:
-        short = [str(Path(n).resolve().relative_to(shared)).removesuffix(".pt") if is_trained(n) else n for n in names]
+    for index, name in enumerate(names):
+        if shared and is_trained(name):
+            place = str(path_of(name).resolve().relative_to(shared)).removesuffix(".pt")
+            short[index] = NASH * name.startswith(NASH) + place
     return [name + f" ({short[:index].count(name) + 1})" * (name in short[:index]) for index, name in enumerate(short)]

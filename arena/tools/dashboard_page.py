@@ -15,7 +15,7 @@ from arena.errors import UserError
 from arena.judge import plots, ranking
 from arena.judge.anchors import usual_search
 from arena.judge.measure import Measure
-from arena.play.loading import is_trained
+from arena.play.loading import NASH, is_trained, path_of
 from arena.run.logger import BOUNDS
 from arena.tools._files import EARLIER, FILES
 from arena.tools._results import (
@@ -261,11 +261,11 @@ def _is_ours(folder: Path) -> bool:
 def _best_in_evaluation(folder: Path, ratings: list[dict[str, str]]) -> None:
     best = ratings[0]
     _headline(*ranking.best_in_words(ratings).splitlines())
-    source = Path(best["source"])
+    source, kind = path_of(best["source"]), NASH * best["source"].startswith(NASH)
     if is_run(folder) and "pool" in source.parts:  # the run may have moved since
         source = folder.joinpath(*source.parts[-4:])
     if (run := run_of(source)) and is_trained(best["source"]) and source.exists():
-        _offer_play(str(source.resolve()), _facts(run))
+        _offer_play(kind + str(source.resolve()), _facts(run))
     _table(_telling_columns(ratings))
 
 

@@ -17,7 +17,7 @@ from arena.common.config import parse_tool
 from arena.errors import RunError, UserError, import_extra
 from arena.games.layout import Layout, box_scale
 from arena.nn import Agent
-from arena.play.loading import is_trained, load_agents
+from arena.play.loading import NASH, is_trained, load_agents, nash_mixture, path_of
 from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
 from arena.tools._files import require_ours
@@ -174,6 +174,9 @@ def _run(session: Any, names: list[str], inputs: list[np.ndarray], memory_size: 
 
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "export", __doc__)
+    if args.player.startswith(NASH):
+        files = "".join(f"\n  {weight:.3f}  {path}" for path, weight in nash_mixture(path_of(args.player)).items())
+        raise UserError(f"A mixture is several networks. Export each, and draw one for each episode:{files}")
     if not is_trained(args.player):
         raise UserError(f"{args.player} has no network to export. Give a run or a snapshot.")
     out = Path(args.out or "policy.onnx")

@@ -11,6 +11,7 @@ from arena.train.curricula import (
     with_opponents,
 )
 from arena.train.generations import Generations
+from arena.train.lessons import GameLog, Lessons, LessonStore
 from arena.train.member import Member
 from arena.train.population import Population
 from arena.train.replay import Examples, ReplayBuffer
@@ -18,4 +19,5 @@ from arena.train.results import Draw
 from arena.train.rollout import Batch, Rollout
 from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
+from arena.train.sharing import SharedCurriculum
 from arena.train.streams import Streams

@@ -1,17 +1,31 @@
 """Which past self to play next. These work in any training loop; see docs/schemes.md for one."""
 
 import copy
+import os
 import tempfile
+import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
-from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 from torch import Tensor, nn
 
+from arena.train.sharing import SharedCurriculum
+from arena.train.tasks import with_opponents as with_opponents
 from arena_utils import SnapshotId, SnapshotPool
+
+_lock = threading.Lock()  # workers are served by threads; a lock of its own would stop a curriculum from being copied
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # one of those threads may hold it, and none of them is forked
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Curriculum:
@@ -36,11 +50,19 @@ class Curriculum:
         self.folder, self.cache_bytes, self.fade = folder, cache_bytes, 0.5 ** (1 / half_life)
         self.rng = np.random.default_rng(seed)
         self.record: dict[Any, tuple[float, float]] = {}  # id to faded (points, games)
+        self.games: Counter[Any] = Counter()  # by id: every result that has been recorded
+        self._home = os.getpid()  # the process whose copy counts
         self._pool: SnapshotPool | None = None
         self._blanks: list[nn.Module | None] = []  # by id: a module to load its weights into
 
     def __len__(self) -> int:
         return len(self._blanks)
+
+    def shared(self) -> "SharedCurriculum":
+        """What to give to workers, in any process of this machine. They draw ids and send results; agents stay here."""
+        if self._home == os.getppid():
+            raise ValueError("this worker has only a copy of the curriculum; give it `curriculum.shared()`")
+        return SharedCurriculum(self)
 
     def add_agent(self, agent: nn.Module | Mapping[str, Tensor]) -> int:
         """Store a copy of a module or a state dict, and return its id."""
@@ -70,8 +92,9 @@ class Curriculum:
         ids = range(len(self)) if among is None else among
         if not ids:
             raise ValueError("there is nobody to draw; call add_agent first")
-        weights = self.weights(ids)
-        return [ids[index] for index in self.rng.choice(len(ids), k, p=weights / weights.sum())]
+        with _lock:
+            weights = self.weights(ids)
+            return [ids[index] for index in self.rng.choice(len(ids), k, p=weights / weights.sum())]
 
     def update_winrate(self, agent_id: Hashable, score: float | Sequence[float] | np.ndarray) -> None:
         """Record the learner's result in a game, or in several: 1 for a win, 0.5 for a draw and 0 for a loss."""
@@ -85,10 +108,13 @@ class Curriculum:
         scores = np.atleast_1d(np.asarray(payoff, float))
         if not np.isfinite(scores).all():
             raise ValueError(f"a payoff is a finite number, not {payoff}")
-        if len(scores):
+        if not len(scores):
+            return
+        with _lock:
             points, games = np.multiply(self.record.get(agent_id, (0, 0)), self.fade ** len(scores))
             fresh = self.fade ** np.arange(len(scores))[::-1]
             self.record[agent_id] = float(points + fresh @ scores), float(games + fresh.sum())
+            self.games[agent_id] += len(scores)
 
     def winrates(self, ids: Sequence[Any] | None = None) -> np.ndarray:
         """The learner's score against each. One never played takes its nearest played neighbour's, or else 0.5."""
@@ -147,60 +173,6 @@ class PrioritizedFictitiousSelfPlay(Curriculum):
         if callable(self.weighting):
             return np.maximum(self.weighting(x), self.floor)
         return np.maximum((1 - x) ** self.p if self.weighting == "pfsp" else x * (1 - x), self.floor)
-
-
-def with_opponents(env: AECEnv | ParallelEnv, curriculum: Curriculum, batch: int = 4, episodes: int = 32) -> Any:
-    """Wrap a PettingZoo game so that each reset draws an opponent, whose id is every agent's `info["task"]`.
-
-    Draws come from `batch` opponents at a time, and that batch is drawn again every so many `episodes`,
-    and whenever an agent has been added.
-    """
-    wrapper = _ParallelTasks if isinstance(env, ParallelEnv) else _TurnBasedTasks
-    return wrapper(env, _Tasks(curriculum, batch, episodes))
-
-
-class _Tasks:
-    def __init__(self, curriculum: Curriculum, size: int, episodes: int) -> None:
-        self.curriculum, self.size, self.episodes, self.resets = curriculum, size, episodes, 0
-        self.known = 0  # agents, when the batch was drawn
-
-    def draw(self) -> None:
-        if self.resets % self.episodes == 0 or len(self.curriculum) != self.known:
-            self.batch, self.known = self.curriculum.sample(self.size), len(self.curriculum)
-        self.current = self.batch[self.resets % self.size]
-        self.resets += 1
-
-    def label(self, infos: dict[Any, dict]) -> dict[Any, dict]:
-        return {agent: {**info, "task": self.current} for agent, info in infos.items()}
-
-
-class _TurnBasedTasks(BaseWrapper):
-    def __init__(self, env: AECEnv, tasks: _Tasks) -> None:
-        super().__init__(env)
-        self.tasks = tasks
-
-    @property
-    def infos(self) -> dict[Any, dict]:  # type: ignore[override]
-        return self.tasks.label(self.env.infos)
-
-    def reset(self, seed: int | None = None, options: dict | None = None) -> None:
-        self.tasks.draw()
-        super().reset(seed=seed, options=options)
-
-
-class _ParallelTasks(BaseParallelWrapper):
-    def __init__(self, env: ParallelEnv, tasks: _Tasks) -> None:
-        super().__init__(env)
-        self.tasks = tasks
-
-    def reset(self, seed: int | None = None, options: dict | None = None) -> Any:
-        self.tasks.draw()
-        observations, infos = super().reset(seed=seed, options=options)
-        return observations, self.tasks.label(infos)
-
-    def step(self, actions: dict) -> Any:
-        *results, infos = super().step(actions)
-        return *results, self.tasks.label(infos)
 
 
 def _build(module: nn.Module | None) -> Any:

@@ -1,7 +1,6 @@
 """Measures that owe nothing to a run's own history: exploitability, and games against players that never change."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from arena.judge.verdict import THE_RUN, verdict_in_words
 from arena.nn.agent import Agent
 from arena.nn.building import agents_from
 from arena.play import is_trained, load_player
+from arena.play.loading import NASH, path_of
 from arena.play.players import Player, RandomPlayer, player_of
 from arena.run import Mailbox
 
@@ -45,7 +45,7 @@ class Outside:
         self._thin: dict[str, Record] = {}  # which wait to be pooled with the leader's next games
         self._sources = {"random": "random"} if self.spec.num_seats > 1 else {}
         for name in opponents:
-            short = Path(name).name
+            short = NASH * name.startswith(NASH) + path_of(name).name
             self._sources[name if name in self._sources or short in self._sources else short] = name
         self._players: dict[str, Player] = {}
 

@@ -9,7 +9,8 @@ import torch
 
 from arena.games import find_global_state, game_seeds
 from arena.nn.optimizer import Muon
-from arena.play import Player
+from arena.play import NetworkPlayer, Player
+from arena.play.payoffs import Payoffs
 from arena.run import Run, ranks
 from arena.train.evaluator import Evaluator
 from arena.train.member import Member
@@ -42,7 +43,10 @@ class Population:
         self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
         self.schedule = Schedule(run, len(policies), size)
         self._seated: dict[int, SeatedGames] = {}  # for each member of the first policy; they pause while it rests
-        run.pool.in_use = lambda: {draw.source for seated in self._seated.values() for draw, _ in seated.live.values()}
+        if run.setup.edited and run.setup.state:  # what was played under other rules says nothing now
+            run.setup.state["parts"]["payoffs"] = None
+        payoffs = Payoffs(self.host, self._rivals, self._player_of, lambda: run.timesteps, args.seed)
+        run.payoffs, run.pool.in_use = run.keep("payoffs", payoffs), self._in_use
         run.keep("population", self)
         run.before_stopping.append(self._save_everyone)
         self.fill_pool()
@@ -127,6 +131,19 @@ class Population:
             return {member.name: [member] for member in self.everyone}
         return {f"member_{index}": list(own) for index, own in enumerate(zip(*self.members, strict=True))}
 
+    def _in_use(self) -> set[Any]:
+        playing = {draw.source for seated in self._seated.values() for draw, _ in seated.live.values()}
+        return playing | self.run.payoffs.support.keys()
+
+    def _rivals(self) -> list[SnapshotId]:
+        """An exploiter is nobody's opponent until it has done its work."""
+        return [one for one in self.run.pool.ids() if one.member < self.run.args.size_population or one.iteration]
+
+    def _player_of(self, snapshot_id: SnapshotId) -> Player | None:
+        snapshot = self.run.pool.get(snapshot_id)
+        agent = self.members[snapshot_id.policy][0].agent
+        return NetworkPlayer(agent.frozen_copy(snapshot["weights"])) if snapshot else None
+
     def _has_changed(self, member: Member) -> bool:
         history = self.run.pool.history(member.policy, member.index)
         if history and history[-1].iteration == self.run.iteration:
@@ -144,6 +161,8 @@ class Population:
         for member in self.everyone:
             self.run.require_finite(member.agent.is_finite())  # the run may have stopped in the middle of an update
         self._save([member for member in self.everyone if member.index < self.run.args.size_population])
+        if self.run.leads and self.run.payoffs.ids:  # so that `nash:RUN` finds the table whole
+            self.run.payoffs.update(passes=4)
 
 
 class Turn:

@@ -52,9 +52,10 @@ class OpenSpiel(Adapter):
         # A game that samples its own chance takes its seed as a parameter, so it is loaded again for each episode.
         self._parameters = game.get_parameters()
         seeded = _with_seed(self._parameters, 1) != self._parameters
-        self._reloads = seeded and kind.chance_mode.name == "SAMPLED_STOCHASTIC"
+        self.samples_chance = kind.chance_mode.name == "SAMPLED_STOCHASTIC"
+        self._reloads = seeded and self.samples_chance
         # Gin rummy takes 30 times as long to make a state as to copy one. A sampled start would repeat its luck.
-        copies_start = self._observer and kind.chance_mode.name != "SAMPLED_STOCHASTIC"
+        copies_start = self._observer and not self.samples_chance
         self._start = game.new_initial_state() if copies_start else None
         self.observation_spaces = [spaces.Box(-np.inf, np.inf, (int(np.prod(shape)),), np.float32)] * len(self.seats)
         self.action_spaces = [spaces.Discrete(game.num_distinct_actions())] * len(self.seats)
@@ -80,7 +81,7 @@ class OpenSpiel(Adapter):
 
     def estimated_histories(self) -> float:
         """Knuth's estimate of the size of the game's tree; infinite where it cannot be walked."""
-        if not self.turn_based or self.env.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+        if not self.turn_based or self.samples_chance:
             return np.inf
         rng, total, walks = random.Random(0), 0.0, 200
         for _ in range(walks):

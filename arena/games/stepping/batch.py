@@ -53,6 +53,7 @@ class Games(ABC):
         self.terminated, self.truncated, self.final_obs, self.done, self.actions = arrays[4:]
         self.returns = np.zeros((size, spec.num_seats))  # of the episode so far; whole where `done`
         self.lengths = np.zeros(size, np.int64)
+        self.episodes = np.zeros(size, np.uint64)  # a number for each game's episode, which follows from its seed
         self.info: dict[str, np.ndarray] = {}  # on request: [game, seat] for each key, as the last step's movers got it
         self.restarts = True  # if not, a finished game stays as it ended, and must not be stepped again
         self.luck: np.ndarray | None = None  # in a match, a seed for each game, from which networks sample their moves
@@ -76,6 +77,7 @@ class Games(ABC):
         for array in (self.rewards, self.terminated, self.truncated, self.done, self.returns, self.lengths):
             array[:] = 0
         self._reset(np.asarray(seeds, np.uint64), opening)
+        self.episodes[: len(seeds)] = seeds
         self.memories.end(self._everything)
         self._pasts = [{} for _ in self._pasts]
         if self.global_state:
@@ -93,6 +95,7 @@ class Games(ABC):
             decision = as_seen(self.obs[game, seat], self.mask[game, seat]), int(self.actions[game, seat, 0])
             self._pasts[game][seat] = *self.past(game, seat), decision
         self._step(live)
+        self.episodes += self.done
         self.memories.end(self.done)
         for game in np.flatnonzero(self.done).tolist() if self._pasts else ():
             self._pasts[game] = {}
@@ -114,6 +117,13 @@ class Games(ABC):
     @abstractmethod
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
         """An acting seat's observation and mask as the game itself gave them."""
+
+    def views(self, where: Where) -> list[tuple[Any, Any]]:
+        return [self.view(game, seat) for game, seat in zip(*where, strict=True)]
+
+    def as_logged(self, game: int) -> dict[str, Any]:
+        """What a log's record needs of this episode beside the seats' moves: a `seed`, or OpenSpiel's own `actions`."""
+        return {"seed": 0}
 
     @abstractmethod
     def text(self, game: int, seat: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from arena.common.user_code import failure
 from arena.games.adapters.base import Adapter, Step
+from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.layout import Layout
 from arena.games.stepping.batch import Arrays
 from arena.games.stepping.global_state import GlobalState, state_of
@@ -76,6 +77,11 @@ class Slot:
             with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
                 raise
 
+    def as_logged(self) -> dict[str, Any]:
+        if isinstance(self.game, OpenSpiel) and not self.game.samples_chance:
+            return {"actions": self.game.state.history()}
+        return {"seed": self._seed}
+
     def fork(self, game: Adapter) -> "Slot":
         """A slot that goes on from here with a copy of the game."""
         twin = copy.copy(self)
@@ -108,7 +114,8 @@ class Slot:
         self.views = {}
         for _ in range(1000):
             # Some games reseed themselves from the system on a reset without a seed.
-            self.views = self._call(self.game.reset, self.rng.getrandbits(31)).views
+            self._seed = self.rng.getrandbits(31)
+            self.views = self._call(self.game.reset, self._seed).views
             for _ in range(self.rng.randint(fewest, most) if most else 0):
                 if self.views:
                     actions = {seat: self._random_action(seat) for seat in self.views}

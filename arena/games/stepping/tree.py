@@ -95,6 +95,9 @@ class TreeGames(Games):
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
         return self.game.look(self._at(game).state, int(seat))
 
+    def as_logged(self, game: int) -> dict[str, Any]:
+        return {"actions": self._at(game).state.history()}
+
     def text(self, game: int, seat: int) -> str:
         return self._at(game).text(int(seat))
 

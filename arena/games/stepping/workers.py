@@ -21,7 +21,7 @@ from arena.games.adapters.copies import Position
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
-from arena.games.stepping.batch import Arrays, Games, array_shapes, new_arrays
+from arena.games.stepping.batch import Arrays, Games, Where, array_shapes, new_arrays
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
@@ -88,12 +88,15 @@ class Shard:
                     moves[row, seat] = self._search.move(moment, earned, simulations, c, seed)
         return moves
 
+    def views(self, batch: int, places: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
+        return {(row, seat): self.batches[batch][row].views[seat] for row, seat in places if row in self.rows}
+
     def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
         if row not in self.rows:
             return None
         slot = self.batches[batch][row]
         with watchdog(self.timeout), slot.blame():
-            return slot.views if question == "views" else getattr(slot.game, question)(*arguments)
+            return getattr(slot if question == "as_logged" else slot.game, question)(*arguments)
 
     def close(self) -> None:
         """A game that has failed may not close either."""
@@ -217,7 +220,16 @@ class PythonGames(Games):
         return answers[game % len(answers)]
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
-        return self._ask(game, "views")[seat]
+        return self.views((np.array([game]), np.array([seat])))[0]
+
+    def views(self, where: Where) -> list[tuple[Any, Any]]:
+        """One message to each worker serves them all."""
+        places = list(zip(where[0].tolist(), where[1].tolist(), strict=True))
+        found = ChainMap(*self.crew.call("views", self.batch, places))
+        return [found[place] for place in places]
+
+    def as_logged(self, game: int) -> dict[str, Any]:
+        return self._ask(game, "as_logged")
 
     def text(self, game: int, seat: int) -> str:
         if own := self.own_text(game, seat):

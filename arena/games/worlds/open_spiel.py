@@ -15,6 +15,7 @@ from arena.games.worlds.base import Moment, Worlds, evenly
 from arena.games.worlds.replays import LONGEST_WAIT, Crowd, Filtered, Sign
 
 MOST_WORLDS = 128  # in a crowd
+LONGEST_WEIGHED = 30  # steps; to replay a longer game would cost more than playing on in it
 Branch = tuple[tuple[int, ...], float]  # an action for each mover, and its chance
 
 
@@ -30,15 +31,35 @@ def has_a_resampler(game: OpenSpiel) -> bool:
 
 
 class Resampled(Worlds):
-    """Its worlds are not weighed by the others' moves: among so few, the weight would fall on two or three."""
+    """In a short game, twice as many are drawn, and chosen among by how likely the others' moves were in each."""
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
         game: Any = moment.position.game
         seat, sampler = moment.seat, _sampler(int(rng.integers(2**31)))
-        states = [game.state.resample_from_infostate(seat, sampler) for _ in range(count)]
+        weighs = self.likely is not None and self.spec.typical_length <= LONGEST_WEIGHED
+        states = [game.state.resample_from_infostate(seat, sampler) for _ in range(count * (1 + weighs))]
         view = moment.position.views[seat]
-        states = [state for state in states if all(map(np.array_equal, game.look(state, seat), view))]
-        return [Position(game.at(states[index % len(states)]), {seat: view}) for index in range(count) if states]
+        if not (states := [state for state in states if all(map(np.array_equal, game.look(state, seat), view))]):
+            return []
+        weights = self._likelihoods(game, states, seat) if weighs else np.ones(len(states))
+        return [Position(game.at(states[index]), {seat: view}) for index in evenly(weights, count, rng)]
+
+    def _likelihoods(self, game: OpenSpiel, states: list[Any], seat: int) -> np.ndarray:
+        worlds, views, moves = [], [], []
+        for world, state in enumerate(states):
+            replay = game.new_state()
+            for turn in state.full_history():
+                if turn.player >= 0 and turn.player != seat and len(legal := replay.legal_actions()) > 1:
+                    if turn.action not in legal:  # this resampler leaves the history as it was
+                        return np.ones(len(states))
+                    worlds.append(world)
+                    views.append((turn.player, game.look(replay, turn.player)))
+                    moves.append(turn.action)
+                replay.apply_action(turn.action)
+        if not moves:
+            return np.ones(len(states))
+        logs = np.bincount(worlds, np.log(self.chances(views)[np.arange(len(moves)), moves]), len(states))
+        return np.exp(logs - logs.max())
 
 
 class Unfolded(Filtered):

@@ -37,10 +37,10 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if isinstance(game, OpenSpiel):
         if is_open(spec):
             return Open(spec)
-        if game.env.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+        if game.samples_chance:
             raise NoWorlds(f"Search cannot play {spec.env_id}: it keeps its chance where no copy can redraw it.")
         # A small tree's few histories can all be weighed, and in betting, the others' moves tell the most.
-        return Resampled(spec) if not spec.small_tree and has_a_resampler(game) else Unfolded(spec, likely)
+        return (Resampled if not spec.small_tree and has_a_resampler(game) else Unfolded)(spec, likely)
     knows_legal_moves = spec.turn_based or spec.num_seats == 1 or not spec.mask_source or game.can_be_asked
     if is_open(spec) and knows_legal_moves:
         return Open(spec)

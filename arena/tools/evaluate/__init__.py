@@ -1,6 +1,6 @@
 """Play everyone against everyone and rank them. Given one run, the players are a spread of its history.
 
-A player is a run, a snapshot, random, mcts:200, bot, or your own file.py:function.
+A player is a run, a snapshot, nash:RUN, random, mcts:200, bot, or your own file.py:function.
 --mcts-strength, --exploitability and --background ask another question instead, about each player in turn.
 """
 
@@ -20,7 +20,7 @@ from arena.games import Host
 from arena.games.traits import overrides_in
 from arena.judge import plots
 from arena.play import is_trained
-from arena.play.loading import anchored_player, load_agents
+from arena.play.loading import anchored_player, spec_of
 from arena.run import setting
 from arena.run.machine import tune_process
 from arena.search.uct import MAX_SIMULATIONS, check_copyable
@@ -173,7 +173,7 @@ def main(argv: Sequence[str]) -> None:
     background = load_entries(args, args.background, spec)
     folder = probes.fresh_folder(Path("runs"), "evaluation")
     if lone_run:
-        folder = usual_folder(first, load_agents(first, args.network)[0].spec, spec)
+        folder = usual_folder(first, spec_of(first), spec)
     shelf = Shelf(Path(args.out or folder), probing or ["round_robin"], "--out")
     settings = {name: getattr(args, name) for name in ("games", "seed", "simulations", "think_seconds", "sample")}
     report = Report(

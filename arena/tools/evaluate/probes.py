@@ -13,10 +13,11 @@ from arena.common.config import to_flags
 from arena.errors import RunError
 from arena.games import Host, game_seeds
 from arena.games.traits import OPENNESS, flagged, traits_of
-from arena.judge.exploitability import exact_exploitability
 from arena.judge.statistics import equality, mean_interval, share_interval, wilson
 from arena.play import Player, load_player
+from arena.play.decisions import walk_decisions
 from arena.play.matches import duel_seats, duels, play
+from arena.play.players import parts_of
 from arena.tools._players import Entry
 from arena.tools._scripts import errors_of, start_script
 
@@ -73,9 +74,10 @@ def uct_measure(host: Host, entry: Entry, games: int, seed: int, deadline: float
 
 def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, Any], games: int) -> dict[str, Any]:
     """Exact where the game is small. Elsewhere, what a freshly trained best response gains: a lower bound."""
-    spec, samples = host.spec, not entry.player.deterministic
+    spec, samples = host.spec, not parts_of(entry.player)[0].deterministic
     knowable = entry.agents or entry.source == "random"
-    if knowable and (exact := exact_exploitability(spec, entry.agents, samples)) is not None:
+    if knowable and (decisions := walk_decisions(spec)) and decisions.knows(entry.player):
+        exact = decisions.exploitability(entry.player)
         return {"player": entry.name, "method": "exact", "exploitability": exact, "low": exact, "high": exact}
     print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
     game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}

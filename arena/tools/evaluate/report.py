@@ -13,6 +13,7 @@ from arena.games import GameSpec
 from arena.judge import plots
 from arena.judge.tables import aligned, as_csv
 from arena.judge.tournament import Entry
+from arena.play.players import way_of
 from arena.run.logger import add_figure
 from arena.tools._files import Shelf, rules_of
 
@@ -31,7 +32,7 @@ class Report:
         self, shelf: Shelf, spec: GameSpec, entries: list[Entry], asked: list[str], settings: dict[str, Any]
     ) -> None:
         self.shelf, self.finished = shelf, True
-        self._acting = {one.name: "argmax" if one.player.deterministic else "sample" for one in entries if one.agents}
+        self._acting = {one.name: way_of(one.player) for one in entries if one.agents}
         if settings["simulations"] or settings["think_seconds"]:
             self._acting = dict.fromkeys(self._acting, "search")
         self._trained_to = {entry.name: entry.run_timesteps for entry in entries}
@@ -45,6 +46,7 @@ class Report:
         self._files: dict[str, bytes] = {}
         self._pictures: dict[str, Any] = {}
         words = {"argmax": "take their argmax", "sample": "sample their moves", "search": "search"}
+        words |= {f"nash {way}": f"draw a snapshot for each game, and {doing}" for way, doing in words.items()}
         for way, count in Counter(self._acting.values()).items():
             print(f"Trained players that {words[way]}: {count}.")
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from arena.games import Host
 from arena.judge import plots, ranking, tournament
-from arena.judge.exploitability import small_tree_of
 from arena.judge.measure import Measure
 from arena.judge.tournament import Entry, Tournament
 from arena.judge.verdict import verdict_in_words
+from arena.play.decisions import small_tree_of
 from arena.play.matches import match_opening
 from arena.tools.evaluate.report import Report, with_interval
 

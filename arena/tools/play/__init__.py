@@ -16,7 +16,9 @@ from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
+from arena.play.matches import sides_of
 from arena.play.players import Player, agent_of_seat, find
+from arena.play.transcripts import Log, Transcript
 from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
 from arena.tools._files import require_ours
@@ -30,13 +32,17 @@ USUAL_FILM = "game.gif"
 @dataclass(kw_only=True)
 class Args(GameArgs):
     players: Positional[tuple[str, ...]]
-    """a run, a snapshot, random, mcts:200, bot or file.py:function; or two of them"""
+    """a run, a snapshot, nash:RUN, random, mcts:200, bot or file.py:function; or two of them"""
     seat: str = "0"
     """your seat, by its name or its number from 0"""
     seed: int | None = setting(None, at_least=0, below=2**63)  # type: ignore[assignment]
     """the seed of deals and sampling; by default a new one each time"""
     out: str | None = None
     """where two players' game goes; by default game.gif"""
+    record: str | None = None
+    """a .jsonl file that each game is added to, for imitate.py; two players then make no GIF without --out"""
+    games: int = setting(1, at_least=1, at_most=10**7)
+    """how many games two players --record"""
     level: Literal["easy", "medium", "hard"] | None = None
     """how well a trained player plays; hard searches where it can. A page starts at hard"""
     browser: bool = False
@@ -47,9 +53,9 @@ class Args(GameArgs):
 
 def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> str:
     """What the policy makes of the person's own observation."""
-    if not entry.agents:
+    if not entry.trained:
         return f"{entry.name} has no network to ask."
-    distribution, value = consider(entry.agents, games, seat)
+    distribution, value = consider(entry.trained, games, seat)
     probs = distribution.logits[0, 0].exp()
     moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in sorted(names, key=lambda move: -probs[move])[:8])
     return f"In your seat it would play {moves}. It expects a return of {value / games.spec.reward_gain:+.3g}."
@@ -75,7 +81,7 @@ def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> in
             print(f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}")
 
 
-def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
+def play_person(entry: Entry, games: Games, ours: int, seed: int, transcript: Transcript) -> None:
     spec = games.spec
     games.reset(game_seeds(1, seed))
     games.restarts = False
@@ -88,13 +94,13 @@ def play_person(entry: Entry, games: Games, ours: int, seed: int) -> None:
                 print("\n" + games.text(0, seat))
                 if (move := ask_move(entry, games, seat, names)) is None:
                     return
-                witness(entry.agents or [], games, seat)
+                witness(entry.trained, games, seat)
             else:
                 move = int(entry.player.act(games, (where[0][:1], np.array([seat])))[0, 0])
                 # Where anything is hidden, a move may be too; the person's next view shows what they may know.
                 print(f"{spec.seats[seat]} " + (f"plays {names[move]}." if spec.may_show_all else "moves."))
             games.actions[0, seat] = move
-        games.step()
+        transcript.step(games)
     print("\n" + games.text(0, ours))
     print(result(games, ours))
 
@@ -106,7 +112,8 @@ def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
         print(f"The level hard is the bare network, without search: {why_no_search(spec)}.")
     if level.searches and args.sample:
         print("The level hard plays the move that its search chooses, so --sample has no effect there.")
-    return player_at(level, entry.agents or [], spec, args.seed or 0, args.sample)
+    assert entry.trained
+    return entry.trained.player(lambda agents: player_at(level, agents, spec, args.seed or 0, args.sample))
 
 
 def _check(args: Args) -> None:
@@ -114,7 +121,7 @@ def _check(args: Args) -> None:
         raise UserError("Name one player to play against, or two to record.")
     if len(args.players) == 2 and args.out and Path(args.out).suffix.lower() != ".gif":
         raise UserError(f"--out is {args.out}, but a game is recorded as a GIF, so it must end in .gif.")
-    if len(args.players) == 2 and not args.out:
+    if len(args.players) == 2 and not (args.out or args.record):
         require_ours(Path(USUAL_FILM), GIF_COMMENT, "Name the file to write with --out.")
     if args.browser and len(args.players) == 2:
         raise UserError("--browser is for playing one player. Name one, or drop it to record the two.")
@@ -122,6 +129,20 @@ def _check(args: Args) -> None:
         raise UserError("--port is the page's. Add --browser, or drop it.")
     if args.level and not any(map(is_trained, args.players)):
         raise UserError("--level needs a run or a snapshot. Other players have one strength.")
+
+
+def _log_games(args: Args, host: Host, entries: list[Entry], seed: int, log: Log) -> None:
+    """The players swap sides after each game."""
+    games, sides = host.open(1), sides_of(host.spec)
+    games.restarts = False
+    for number, own_seed in enumerate(game_seeds(args.games, seed)):
+        games.reset(np.array([own_seed]))
+        seated, transcript = [entries[(side + number) % 2] for side in sides], Transcript()
+        while not games.done[0] and (host.spec.ends or len(transcript.turns) < host.spec.typical_length):
+            for seat in find(games.acting)[1]:
+                games.actions[0, seat] = seated[seat].player.act(games, (np.zeros(1, int), np.array([seat])))[0]
+            transcript.step(games)
+        log.add(transcript, games, players={name: one.name for name, one in zip(host.spec.seats, seated, strict=True)})
 
 
 def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
@@ -135,19 +156,25 @@ def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
     print(f"Wrote {len(frames)} frames to {out}. Returns: {results}")
 
 
-def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int) -> None:
+def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
     from arena.tools.play._server import serve
 
     players, level = {entry.name: entry.player}, entry.name
     if entry.agents:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    serve(Sitting(host, players, entry.agents or [], seat, level, seed), args.port)
+    sitting = Sitting(host, players, entry.trained, seat, level, seed, log)
+    try:
+        serve(sitting, args.port)
+    finally:
+        sitting.close()
 
 
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "play", __doc__)
     _check(args)
     unused = {"seat": "two players are recorded"} if len(args.players) == 2 else {"out": "one player is not recorded"}
+    if len(args.players) == 1 or not args.record:
+        unused["games"] = "it counts the games that two players --record"
     if not any(map(is_trained, args.players)):
         unused |= dict.fromkeys(["simulations", "think_seconds", "sample", "network"], "no player is a trained one")
     report_unused(Args, argv, unused)
@@ -159,14 +186,25 @@ def main(argv: Sequence[str]) -> None:
     for entry in entries:
         if args.level and entry.agents and not args.browser:
             entry.player = _at_level(args, args.level, entry, spec)
+    if args.record and spec.layout.frames:
+        raise UserError(f"{spec.env_id} is seen as stacked pictures, which a log does not give. Drop --record.")
+    log = Log(Path(args.record)) if args.record else None
     with Host(spec, 1, 0) as host:
         if len(entries) == 2:
-            return _record(args, host, entries, seed)
+            if log:
+                _log_games(args, host, entries, seed, log)
+                print(f"Added {log.added:,} games to {log.path}.")
+            return _record(args, host, entries, seed) if args.out or not log else None
         if not (spec.turn_based and spec.layout.discrete):
             raise UserError(f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it.")
         seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
         if args.seat not in seats:
             raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
         if args.browser:
-            return _serve(args, host, entries[0], seats[args.seat], seed)
-        play_person(entries[0], host.open(1), seats[args.seat], seed)
+            return _serve(args, host, entries[0], seats[args.seat], seed, log)
+        games, transcript = host.open(1), Transcript()
+        try:
+            play_person(entries[0], games, seats[args.seat], seed, transcript)
+        finally:
+            if log:
+                log.add(transcript, games, person=spec.seats[seats[args.seat]])

@@ -13,8 +13,10 @@ from PIL import Image
 from arena.errors import UserError
 from arena.games import Games, Host, game_seeds
 from arena.games.adapters.sources import game_name
-from arena.nn import ActionDistribution, Agent
+from arena.nn import ActionDistribution
+from arena.play.mixtures import Trained
 from arena.play.players import Player, agent_of_seat, find
+from arena.play.transcripts import Log, Transcript
 from arena.search import value_units
 from arena.tools.play._board import Board, find_board
 
@@ -37,8 +39,9 @@ def result(games: Games, seat: int) -> str:
 
 
 @torch.inference_mode()
-def consider(agents: list[Agent], games: Games, seat: int) -> tuple[ActionDistribution, float]:
+def consider(trained: Trained, games: Games, seat: int) -> tuple[ActionDistribution, float]:
     """What the bot would make of this seat's turn. Its memory stays as it was."""
+    agents = trained.agents_in(games, 0, seat)
     agent, where = agents[agent_of_seat(agents)[seat]], (np.zeros(1, int), np.array([seat]))
     obs, mask, seats = agent.tensors(games.obs[where], games.mask[where], where[1])
     distribution, value, _ = agent.step(obs, mask, seats, agent.recall(games, where))
@@ -46,9 +49,9 @@ def consider(agents: list[Agent], games: Games, seat: int) -> tuple[ActionDistri
 
 
 @torch.inference_mode()
-def witness(agents: list[Agent], games: Games, seat: int) -> None:
+def witness(trained: Trained | None, games: Games, seat: int) -> None:
     """Let a bot with a memory see this seat's turn. Each seat has its own, so nothing passes between them."""
-    if agents and agents[0].core:
+    if trained and (agents := trained.agents_in(games, 0, seat))[0].core:
         agents[agent_of_seat(agents)[seat]].decide(games, (np.zeros(1, int), np.array([seat])))
 
 
@@ -56,9 +59,17 @@ class Sitting:
     """`players` are the bot's levels, from the weakest. A request that cannot be met raises a UserError."""
 
     def __init__(
-        self, host: Host, players: Mapping[str, Player], agents: list[Agent], seat: int, level: str, seed: int
+        self,
+        host: Host,
+        players: Mapping[str, Player],
+        trained: Trained | None,
+        seat: int,
+        level: str,
+        seed: int,
+        log: Log | None = None,
     ) -> None:
-        self.spec, self.players, self.agents, self.level = host.spec, players, agents, level
+        self.spec, self.players, self.trained, self.level = host.spec, players, trained, level
+        self._log, self._transcript = log, Transcript()
         drawing = host.drawing_mode() if self.spec.may_show_all else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
         self._boards: dict[int, Board | None] = {}
@@ -71,6 +82,7 @@ class Sitting:
     def start(self, seat: int) -> None:
         if seat not in range(self.spec.num_seats):
             raise UserError("There is no such seat.")
+        self.close()
         if seat not in self._boards:
             self._boards[seat] = find_board(self._spare, seat)
         self.seat, self.board, self._seed = seat, self._boards[seat], self._seed + 1
@@ -78,6 +90,12 @@ class Sitting:
         self._row, self._estimate = None, None
         self._reset(self.games)
         self._changed()
+
+    def close(self) -> None:
+        """Record a game that is left unfinished."""
+        if self._log and not self.games.done[0] and self._transcript.turns:
+            self._log.add(self._transcript, self.games, person=self.spec.seats[self.seat])
+        self._transcript = Transcript()
 
     def choose_level(self, level: str) -> None:
         if level not in self.players:
@@ -108,10 +126,11 @@ class Sitting:
             if games.done[0] or not games.acting[0, move.seat] or games.obs[0, move.seat].tobytes() != move.seen:
                 raise UserError("This game does not repeat under one seed, so a move cannot be taken back.")
             if index < own[-1]:
-                witness(self.agents, games, move.seat)
+                witness(self.trained, games, move.seat)
                 games.actions[0, move.seat] = move.action
                 games.step()
         self.games, self._spare, self.moves = games, self.games, self.moves[: own[-1]]
+        del self._transcript.turns[own[-1] :]
         self._changed()
 
     def ask_for_hint(self) -> None:
@@ -163,23 +182,26 @@ class Sitting:
     def _play(self, action: int) -> None:
         games, seat = self.games, int(self.games.acting[0].argmax())
         move = _Move(seat, action, games.move_names(0, seat)[action], games.obs[0, seat].tobytes())
-        witness(self.agents, games, seat)
+        witness(self.trained, games, seat)
         games.actions[0, seat] = action
-        games.step()
+        self._transcript.step(games)
         self.moves.append(move)
+        if self._log and games.done[0]:
+            self._log.add(self._transcript, games, person=self.spec.seats[self.seat])
 
     def _changed(self) -> None:
         self.version += 1
         self._hint = None
         if (row := self.games.look(0, self.seat)) is not None:
             self._row = row
-        if self.agents and self._mover() == self.seat:
+        if self.trained and self._mover() == self.seat:
             self._estimate = self._judge()
 
     def _judge(self) -> dict[str, Any]:
         """From the person's own observation: the bot's would give its cards away."""
         spec, games, seat = self.spec, self.games, self.seat
-        _, value = consider(self.agents, games, seat)
+        assert self.trained
+        _, value = consider(self.trained, games, seat)
         if spec.constant_sum is None or spec.stakes_vary:
             expected = games.returns[0, seat] + value / spec.reward_gain
             return {"share": None, "text": f"The bot expects your return to be {expected:+.2f}."}

@@ -19,7 +19,7 @@ from arena.common.config import command_line, parse_tool, to_flags, to_yaml
 from arena.common.processes import usable_cores
 from arena.common.rllib import IGNORED, TRANSLATED
 from arena.errors import RunError, UserError, did_you_mean
-from arena.run import setting
+from arena.run import setting, switch
 from arena.run.args import LIMITS, MACHINE_ONLY
 from arena.tools._results import SWEEP_MARK
 from arena.tools._scripts import ask_to_stop, check_settings, script_command, start_script
@@ -43,6 +43,8 @@ class Args:
     """only score the runs that are there"""
     games: int = setting(200, at_least=1, at_most=10**7)
     """games between each member and each opponent on the panel; ten times as many in a short game of bluff"""
+    nash: bool | None = switch()
+    """rank each run by its pool's Nash mixture, not by its best member; by default those with `curriculum: nash`"""
 
 
 def plan(file: str) -> list[Point]:
@@ -191,6 +193,6 @@ def main(argv: Sequence[str]) -> None:
     if args.report or not (args.dry_run or args.index is not None or len(failed) == len(points)):
         from arena.tools.sweep.comparison import report
 
-        report(points, folder, args.games)
+        report(points, folder, args.games, args.nash)
     if failed:
         raise RunError(f"{len(failed)} of {len(points)} runs failed: {', '.join(failed)}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,14 @@ from arena.games.text import listed
 from arena.games.traits import OVERRIDES
 from arena.judge import plots
 from arena.judge.anchors import search_cost, simple_players, usual_search
-from arena.judge.exploitability import Decisions, small_tree_of
 from arena.judge.measure import Measure
 from arena.judge.ranking import estimate_in
 from arena.judge.records import meet, self_play
 from arena.judge.statistics import FEWEST_SEEDS, Estimate, interquartile_mean, mean_interval
 from arena.judge.tables import aligned, as_csv
-from arena.play.loading import load_members, load_player
-from arena.play.players import Player, player_of
+from arena.play.decisions import Decisions, small_tree_of
+from arena.play.loading import NASH, load_members, load_player
+from arena.play.players import Player, player_of, way_of
 from arena.search.uct import UctPlayer
 from arena.tools._files import Shelf
 from arena.tools.sweep import curves
@@ -35,14 +36,14 @@ MOST_EFFORT = 20_000  # Python steps for one member against one opponent, so tha
 Row = dict[str, Any]
 
 
-def report(points: Sequence[Point], folder: Path, games: int) -> None:
+def report(points: Sequence[Point], folder: Path, games: int, nash: bool | None = None) -> None:
     by_game: dict[str, list[Point]] = {}
     for point in points:
         by_game.setdefault(game_of(point), []).append(point)
     if not any((folder / point.name).is_dir() for point in points):
         raise UserError(f"There are no runs to report on in {folder}. Run the sweep first, or give its --run-dir.")
     shelf = Shelf(folder, ["sweep"], "--run-dir")
-    scored = [_score_runs(own, folder, games) for own in by_game.values()]
+    scored = [_score_runs(own, folder, games, nash) for own in by_game.values()]
     rows, learning = ([row for pair in scored for row in pair[kind]] for kind in (0, 1))
     if not rows:
         raise UserError(f"No run in {folder} can be read.")
@@ -54,8 +55,10 @@ def report(points: Sequence[Point], folder: Path, games: int) -> None:
     runs = {row["run"]: row["timesteps"] for row in rows}
     finished = len(runs) == len(points) and all(row["finished"] for row in rows)
     rules = sorted({(row["game"], row["fingerprint"]) for row in rows})
-    asked = [point.name for point in points]
-    shelf.put("sweep", {"rules": rules, "asked": asked, "runs": runs, "games": games, "finished": finished}, files)
+    asked, by_nash = [point.name for point in points], {} if nash is None else {"nash": nash}
+    shelf.put(
+        "sweep", {"rules": rules, "asked": asked, "runs": runs, "games": games, "finished": finished} | by_nash, files
+    )
 
     for game, lines in by_game_in(summary).items():
         print(f"\n{game}, by {Measure(lines[0]['ranked_by']).words}:")
@@ -155,21 +158,22 @@ def _figure_of(rows: list[Row]) -> float:
     return float(np.nanmin(values) if by == "worst_return" else np.nanmean(values))
 
 
-def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row], list[Row]]:
+def _score_runs(points: list[Point], folder: Path, games: int, nash: bool | None) -> tuple[list[Row], list[Row]]:
     """Each member's results against the panel, and each run's learning curves."""
     found, learning = [], []
     for point in points:
         try:
             state = load_state(folder / point.name)[0]
-            members = load_members(folder / point.name, point.resolved["network"])
+            # The game and the networks are those that the experiment file names, never ones that a run's files name.
+            spec = GameSpec.from_dict(state["game"] | {name: point.resolved[name] for name in ("env_id", "env_kwargs")})
+            mixes = point.resolved.get("curriculum") == "nash" if nash is None else nash
+            members = _players_of(folder / point.name, point.resolved["network"], spec, mixes)
         except UserError as error:
             print(f"Leaving out {point.name}: {error}")
             continue
         about = {"game": game_of(point), "group": point.group, "run": point.name}
         about |= {key: one[1] for key, one in point.varied.items()} | {"seed": point.resolved["seed"]}
         learning += curves.rows_of(folder / point.name, state, about)
-        # The game and the networks are the ones that the experiment file names, never ones that a run's files name.
-        spec = GameSpec.from_dict(state["game"] | {name: point.resolved[name] for name in ("env_id", "env_kwargs")})
         about |= {"timesteps": state["timesteps"], "finished": state["finished"], "fingerprint": spec.fingerprint}
         found.append((about, members))
     if not found:
@@ -183,25 +187,33 @@ def _score_runs(points: list[Point], folder: Path, games: int) -> tuple[list[Row
             f"{spec.env_id} has been edited since these trained, and they are judged by it as it is: {listed(edited)}"
         )
     decisions = small_tree_of(spec)
-    measure = Measure.of(spec, solved=bool(decisions))
+    measure = Measure.of(
+        spec, solved=bool(decisions and all(decisions.knows(one) for _, own in found for one, _ in own.values()))
+    )
     if measure.worst_case and spec.typical_length <= 10:  # the worst of several noisy returns needs more games
         games *= 10
     if not spec.compiled:
         games = min(games, max(MOST_EFFORT // spec.typical_length // (10 if spec.layout.frames else 1), 2))
-    bests = {about["run"]: player_of(agents) for about, members in found for agents, best in members.values() if best}
+    bests = {about["run"]: player for about, members in found for player, best in members.values() if best}
     panel = _panel(spec, bests) if spec.competitive else {}
     by = "score" if measure.name == "elo" else measure.name  # against one panel, scores need no scale
     rows = []
     with Host(spec, min(games, 64)) as host:
         for about, members in found:
-            for name, (agents, best) in members.items():
-                player = player_of(agents)
+            for name, (player, best) in members.items():
                 member = {"member": name, "best": best, "measure": "score" if panel else "return"}
-                more: Row = {"actions": "argmax" if player.deterministic else "sample", "ranked_by": by}
+                more: Row = {"actions": way_of(player), "ranked_by": by}
                 if measure.exact and decisions:
                     more[by] = decisions.exploitability(player)
                 rows += [about | member | result | more for result in _score(host, player, panel, games, decisions)]
     return rows, learning
+
+
+def _players_of(run: Path, network: str | None, spec: GameSpec, mixes: bool) -> dict[str, tuple[Player, bool]]:
+    """By name, each with whether the run stands for it."""
+    if mixes:
+        return {"nash": (load_player(f"{NASH}{run}", spec, network, seed=zlib.crc32(run.name.encode())), True)}
+    return {name: (player_of(agents), best) for name, (agents, best) in load_members(run, network).items()}
 
 
 def _panel(spec: GameSpec, bests: dict[str, Player]) -> dict[str, Player]:

@@ -1,6 +1,7 @@
-"""Exact exploitability, for OpenSpiel games small enough to walk in full."""
+"""Exact matches and exploitability, for OpenSpiel games small enough to walk in full."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from arena.games import GameSpec
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.sources import make_adapter
 from arena.nn import Agent
-from arena.play.players import Player, RandomPlayer, move_probabilities, player_that
+from arena.play.matches import duel_gains, duel_scores, duel_seats, sides_of
+from arena.play.players import Mixed, Player, RandomPlayer, has_probabilities, move_probabilities, player_that
 
 MOST_HISTORIES = 1_000_000
 
@@ -68,10 +70,32 @@ class Decisions:
 
     def allowed(self, player: Player) -> np.ndarray:
         """[seat, ending]: the chance that the player's own moves in that seat lead there."""
+        if isinstance(player, Mixed):
+            return np.tensordot(player.weights, [self.allowed(one) for one in player.players], 1)
         ending, state, action = self._moves
         allowed = np.ones((self.spec.num_seats, len(self.chances)))
         np.multiply.at(allowed, (self._seats[state], ending), self._probabilities(player)[state, action])
         return allowed
+
+    def duel(self, first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+        """The first player's mean score and gain over every seating, from what each player has `allowed`."""
+        seatings = duel_seats(self.spec, [(0, 1)], range(len(self._results[0])))[:, 0, :, :, None]
+        chances = self.chances * np.where(seatings, second, first).prod(2)  # [round, 2, ending]
+        score, gain = np.einsum("kreg,rge->k", self._results, chances) / (2 * len(chances))
+        return float(score), float(gain)
+
+    @cached_property
+    def _results(self) -> np.ndarray:
+        """[score or gain, round, ending, 2]"""
+        spec, rounds = self.spec, range(int(sides_of(self.spec).max()) + 1)
+        returns = np.broadcast_to(self.returns[:, None], (len(rounds), len(self.returns), 2, spec.num_seats))
+        return np.stack([duel_scores(spec, returns, rounds), duel_gains(spec, returns, rounds)])
+
+    def knows(self, player: Player) -> bool:
+        """Whether `allowed` says how it plays. Partners from a mixture draw together, which that cannot show."""
+        if not isinstance(player, Mixed):
+            return has_probabilities(player)
+        return len(set(self.spec.teams)) == self.spec.num_seats and all(map(has_probabilities, player.players))
 
     def _best_response(self, seat: int, worth: np.ndarray) -> float:
         """The most that the seat can make of endings so weighted. Its deepest decisions are settled first."""

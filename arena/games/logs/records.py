@@ -1,0 +1,211 @@
+"""From a log's records to decisions, as a network sees them. docs/imitation.md has the format."""
+
+import json
+from collections import deque
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.games.adapters.base import Adapter, Step
+from arena.games.adapters.generators import seeded_globals
+from arena.games.adapters.masks import mask_from_list
+from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.sources import make_adapter
+from arena.games.layout import find_mask
+from arena.games.spec import GameSpec
+from arena.games.stepping.watchdog import watchdog
+from arena.games.text import listed
+
+FORMS = 'a game, {"seed": 3, "actions": [...]}, or a decision, {"observation": ..., "action_mask": ..., "action": 2}'
+HISTORY = "; an OpenSpiel game is replayed from state.history(), with its chance outcomes, and never from a seed"
+
+
+class Fault(Exception):
+    """Why a record is left out."""
+
+
+class Decision(NamedTuple):
+    obs: np.ndarray
+    mask: np.ndarray
+    seat: int
+    action: np.ndarray
+    result: float  # what the seat went on to be paid, in the units that are learnt from; NaN if that is not known
+    taught: bool
+
+
+class _OutOfMoves(Exception):
+    pass
+
+
+class _Dealt(OpenSpiel):
+    """Its chance outcomes are among the moves."""
+
+    moves: deque[Any]
+
+    def _pass_chance(self) -> None:
+        while self.state.is_chance_node():
+            if not self.moves:
+                raise _OutOfMoves
+            if (outcome := _number(self.moves.popleft())) not in self.state.legal_actions():
+                raise Fault(f"{outcome!r} is not an outcome of chance here{HISTORY}")
+            self.state.apply_action(int(outcome))
+
+
+class Reader:
+    def __init__(self, spec: GameSpec, gamma: float = 1.0, timeout: float = 60) -> None:
+        self.spec, self.layout, self.gamma, self.timeout = spec, spec.layout, gamma, timeout
+        self._game: Adapter | None = None
+
+    def read(self, text: str, any_seat: int = 0) -> list[Decision]:
+        """A decision that names no agent goes to the first seat from `any_seat` on that it fits."""
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            cause = (
+                "it is Python, so write it with json.dumps" if text.startswith("{'") else error.args[0].split(":")[0]
+            )
+            raise Fault(f"it is not JSON ({cause})") from None
+        record = {"actions": record} if isinstance(record, list) else record
+        if isinstance(record, dict) and "action" in record and (record.keys() & {"observation", "obs"}):
+            return [self._decision(record, any_seat)]
+        if isinstance(record, dict) and isinstance(moves := record.get("actions", record.get("moves")), list):
+            return self.replay(record, moves)
+        raise Fault(f"it is not {FORMS}")
+
+    def replay(self, record: Mapping[str, Any], actions: list[Any]) -> list[Decision]:
+        spec, moves = self.spec, deque(move for move in actions if move is not None)  # None is a finished agent's step
+        count, game, seed = len(moves), self._opened(), _number(record.get("seed"))
+        is_dealt = isinstance(game, _Dealt) and spec.chance and not game.samples_chance
+        if seed is None and spec.chance and not is_dealt:
+            raise Fault('it has no "seed", and the game has chance')
+        if seed is not None and not (isinstance(seed, int) and seed >= 0):
+            raise Fault(f"its seed is {seed!r}, not a whole number from 0")
+        if isinstance(game, _Dealt):
+            game.moves = moves
+        made: list[tuple[np.ndarray, np.ndarray, int, np.ndarray]] = []
+        paid: list[float] = []  # from each decision to the seat's next
+        latest: dict[int, int] = {}
+        returns, is_over = np.zeros(spec.num_seats), False
+        try:
+            luck = seeded_globals(seed or 0) if spec.global_random else nullcontext()
+            with luck, watchdog(self.timeout), suppress(_OutOfMoves):
+                step = game.reset(seed or 0)
+                while step.views and moves:
+                    chosen = self._next_moves(step, moves)
+                    for seat, view in step.views.items():
+                        (obs,), (mask,), _ = self.layout.rows([(seat, view)])
+                        latest[seat] = len(made)
+                        made.append((obs, mask, seat, self._action(seat, chosen[seat], mask, game)))
+                        paid.append(0.0)
+                    step = game.step(
+                        {seat: self.layout.read_action(seat, made[latest[seat]][3]) for seat in step.views}
+                    )
+                    for seat, reward in step.rewards.items():
+                        returns[seat] += (amount := float(np.sum(reward)))
+                        if seat in latest:
+                            paid[latest[seat]] += amount * spec.reward_gain
+                is_over = not step.views
+        except Fault as fault:
+            raise Fault(f"at move {count - len(moves)}, {fault}") from None
+        except Exception as error:
+            raise Fault(f"at move {count - len(moves)}, the game failed ({type(error).__name__}: {error})") from None
+        if moves:
+            raise Fault(f"at move {count - len(moves) + 1}, the game is already over")
+        if not made or (is_dealt and seed is not None and not is_over):
+            raise Fault("it stops before the game does" + HISTORY * bool(is_dealt))
+        if is_over and record.get("returns") is not None:
+            self._check_returns(record["returns"], returns)
+        teachers = record.get("teachers")
+        teachers = teachers and list(map(self._seat, teachers if isinstance(teachers, list) else [teachers]))
+        to_come, decisions = np.full(spec.num_seats, 0.0 if is_over else np.nan), []
+        for (obs, mask, seat, action), reward in zip(made[::-1], paid[::-1], strict=True):
+            to_come[seat] = reward + self.gamma * to_come[seat]
+            decisions.append(Decision(obs, mask, seat, action, to_come[seat], not teachers or seat in teachers))
+        return decisions[::-1]
+
+    def _opened(self) -> Adapter:
+        if not self._game:
+            game = make_adapter(self.spec.env_id, self.spec.env_kwargs, self.spec)
+            self._game = _Dealt(game.env) if isinstance(game, OpenSpiel) else game
+        return self._game
+
+    def _next_moves(self, step: Step, moves: deque[Any]) -> dict[int, Any]:
+        """By seat."""
+        seats, move = self.spec.num_seats, moves.popleft()
+        if isinstance(move, dict):
+            is_named = "action" in move and "agent" in move
+            chosen = {
+                self._seat(one): action
+                for one, action in ([(move["agent"], move["action"])] if is_named else move.items())
+            }
+        elif self.spec.turn_based or seats == 1:
+            chosen = dict.fromkeys(step.views, move)
+        elif isinstance(move, list):
+            chosen = dict(zip(range(seats) if len(move) == seats else sorted(step.views), move, strict=False))
+        else:  # one after another, as OpenSpiel and a turn-based wrapper list them
+            order = range(seats) if self.spec.open_spiel else sorted(step.views)
+            chosen = dict(zip(order, [move, *(moves.popleft() for _ in order[1:] if moves)], strict=False))
+        if missing := [self.spec.seats[seat] for seat in step.views if seat not in chosen]:
+            raise Fault(f"{listed(missing)} must move, and has no action")
+        return chosen
+
+    def _action(self, seat: int, given: Any, mask: np.ndarray, game: Adapter | None = None) -> np.ndarray:
+        layout, action = self.layout, _number(given)
+        row: np.ndarray = np.zeros(layout.branches + layout.dimensions, layout.action_dtype)
+        if layout.discrete and game and isinstance(action, str):
+            legal = np.flatnonzero(mask).tolist()
+            names = [name.strip().lower() for name in map(str, game.move_names(seat, legal) or ())]
+            if names.count(action.strip().lower()) == 1:
+                return row + legal[names.index(action.strip().lower())]
+        if layout.discrete and type(action) is int:  # the usual case, at a tenth of the cost
+            row[0] = choice = min(max(action - layout.actions[seat]["starts"][0], -1), len(mask))
+            if 0 <= choice < len(mask) and mask[choice]:
+                return row
+        try:
+            layout.write_action(seat, action, mask, row)
+        except (ValueError, TypeError, OverflowError):
+            raise Fault(f"{given!r:.60} is not a legal action for {self.spec.seats[seat]}") from None
+        return row
+
+    def _seat(self, agent: Any) -> int:
+        if str(agent) in self.spec.seats:
+            return self.spec.seats.index(str(agent))
+        if isinstance(number := _number(agent), int) and 0 <= number < self.spec.num_seats:
+            return number
+        raise Fault(f"{agent!r:.60} is not one of the agents, {listed(self.spec.seats)}")
+
+    def _check_returns(self, given: Any, returns: np.ndarray) -> None:
+        by_seat = given if isinstance(given, dict) else dict(enumerate(given if isinstance(given, list) else [given]))
+        for agent, amount in by_seat.items():
+            found = returns[agent if isinstance(agent, int) and agent < len(returns) else self._seat(agent)]
+            if not (isinstance(amount := _number(amount), int | float) and np.isclose(amount, found, 1e-3, 5e-3)):
+                raise Fault(f"its returns are {given!r:.80}, but its replay's are {returns.round(4).tolist()}")
+
+    def _decision(self, record: dict[str, Any], any_seat: int) -> Decision:
+        spec, agent = self.spec, record.get("agent", record.get("seat"))
+        seats = np.roll(range(spec.num_seats), -any_seat).tolist() if agent is None else [self._seat(agent)]
+        observation, result = record.get("observation", record.get("obs")), _number(record.get("return", np.nan))
+        mask = find_mask(record, observation) if record.get("mask") is None else record["mask"]
+        for seat in seats:
+            try:
+                space = self.layout.actions[seat]
+                if mask is None and "legal_actions" in record:
+                    mask = mask_from_list(record["legal_actions"], space["counts"][0], space["starts"][0])
+                flags = np.asarray(mask) if mask is not None and self.layout.discrete else mask
+                (obs,), (legal,), _ = self.layout.rows([(seat, (self.layout.shaped(seat, observation), flags))])
+                action = self._action(seat, record["action"], legal)
+                is_known = isinstance(result, int | float) and np.isfinite(result)
+                return Decision(obs, legal, seat, action, result * spec.reward_gain if is_known else np.nan, True)
+            except (ValueError, TypeError, KeyError) as error:
+                fault = Fault(str(error))
+        raise fault
+
+
+def _number(value: Any) -> Any:
+    """As a spreadsheet or a data frame may have left it: "3" and 3.0 are 3."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = int(value) if value.strip().isdecimal() else float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value

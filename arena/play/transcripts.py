@@ -1,0 +1,87 @@
+"""One game as it was played, and its lines in a log that `imitate.py --games` reads."""
+
+import copy
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.errors import RunError, UserError
+from arena.games import Games
+from arena.games.logs.records import Fault, Reader
+
+
+class Move(NamedTuple):
+    action: np.ndarray  # as a row of the batch
+    obs: bytes  # the mover's row, by which a replay is checked
+    view: tuple[Any, Any]
+    earned: float  # by the seat until then
+
+
+class Transcript:
+    """Of the first game of a batch that does not restart."""
+
+    def __init__(self) -> None:
+        self.turns: list[dict[int, Move]] = []  # by seat
+
+    def step(self, games: Games) -> None:
+        """Note the actions that have been filled in, and play them."""
+        turn = {}
+        for seat in np.flatnonzero(games.acting[0]).tolist():
+            view, earned = copy.deepcopy(games.view(0, seat)), float(games.returns[0, seat])
+            turn[seat] = Move(games.actions[0, seat].copy(), games.obs[0, seat].tobytes(), view, earned)
+        games.step()
+        self.turns.append(turn)
+
+    def records(self, games: Games) -> list[dict[str, Any]]:
+        """One for the game, if it replays from that. Otherwise one for each decision."""
+        spec, is_over = games.spec, bool(games.done[0])
+        named = [
+            {spec.seats[s]: spec.layout.read_action(s, move.action) for s, move in turn.items()} for turn in self.turns
+        ]
+        alone = spec.turn_based or spec.num_seats == 1
+        whole = {"actions": [next(iter(turn.values())) for turn in named] if alone else named} | games.as_logged(0)
+        whole |= {"returns": dict(zip(spec.seats, games.returns[0].round(6).tolist(), strict=True))} if is_over else {}
+        try:
+            replayed = [decision.obs.tobytes() for decision in Reader(spec).read(as_line(whole))]
+        except Fault:
+            replayed = []
+        if replayed == [move.obs for turn in self.turns for move in turn.values()]:
+            return [dict(sorted(whole.items(), key=lambda item: item[0] != "seed"))]
+        records = []
+        for turn, actions in zip(self.turns, named, strict=True):
+            for seat, move in turn.items():
+                agent, (observation, mask) = spec.seats[seat], move.view
+                record = {"game": f"{games.episodes[0]:x}", "agent": agent, "observation": observation}
+                record |= {"action_mask": mask, "action": actions[agent]}
+                records.append(record | ({"return": games.returns[0, seat] - move.earned} if is_over else {}))
+        return records
+
+
+def as_line(record: dict[str, Any]) -> str:
+    return json.dumps(record, default=lambda numbers: numbers.tolist())
+
+
+class Log:
+    """A file of JSON lines that games are added to."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".jsonl", ".ndjson"):
+            raise UserError(f"Games are recorded as JSON lines, so {path} must end in .jsonl.")
+        self.path, self.added = path, 0
+        self._append("")  # so that a game is not played and then lost
+
+    def add(self, transcript: Transcript, games: Games, **notes: Any) -> None:
+        if transcript.turns:
+            self._append("".join(as_line(record | notes) + "\n" for record in transcript.records(games)))
+            self.added += 1
+
+    def _append(self, text: str) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                file.seek(max(file.tell() - 1, 0))
+                file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + text.encode())
+        except OSError as error:
+            raise RunError(f"Cannot write {self.path}: {error.strerror}.") from None

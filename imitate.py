@@ -1,0 +1,206 @@
+"""Imitation: a policy and a value from a bot, or from recorded games.
+
+  With --teacher:  the teacher and the learner share the seats, and the teacher says what it would do in every position.
+                   So the learner is also taught where its own mistakes lead (DAgger; Ross et al., 2011).
+  With --games:    logged games are replayed, in a random order and as often as the run's length allows.
+
+An iteration adds a batch of games to a store, and trains on samples from it. Some games are held out, to measure how
+often the learner agrees. `ppo_selfplay.py --init-from RUN` goes on from the result.
+To try an idea, copy this file anywhere.
+"""
+
+from arena import heed_signals
+
+heed_signals(__file__)  # so that Ctrl-C is safe during the slow imports too
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from arena.checks import ImitateScript
+from arena.games import Games, GameSpec, game_seeds
+from arena.nn import Agent, make_optimizer, network_size
+from arena.play import Aside, NetworkPlayer, Player, find, load_player
+from arena.run import AUTO, CommonArgs, Run, launch, setting, switch
+from arena.train import Apprentice, Batch, GameLog, Lessons, LessonStore
+
+NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
+LONGEST_GAME = 2000  # steps; the rest of a longer one is not played
+MOST_HELD_OUT = 20_000  # decisions
+
+
+@dataclass
+class Args(CommonArgs):
+    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
+    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+
+    teacher: str | None = None
+    """the player to imitate: file.py:function, bot, mcts:200, a run, a snapshot or nash:RUN"""
+    games: tuple[str, ...] = ()
+    """logs to imitate: files of JSON lines, or folders of them"""
+    learner_share: float = setting(0.5, between=(0, 1))
+    """how often a seat is the learner's for a game, and the teacher only labels it"""
+    held_out: float = setting(0.05, at_least=0, at_most=0.5, fixed=True)
+    """the share of games that are never trained on"""
+
+    # The player
+    hidden_information: bool | None = switch(fixed=True)
+    """it samples its moves, to mix them as the teacher does; by default where rivals hide things, or move at once"""
+    memory: bool | None = switch(fixed=True)
+    """remember what each seat has seen in this episode, by an LSTM; by default if its observation forgets"""
+    memory_units: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True)
+    """the size of that LSTM"""
+
+    # Training
+    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
+    """decisions kept to sample from; a longer log streams through"""
+    replay_ratio: float = setting(AUTO, above=0, at_most=10_000)
+    """decisions trained on for each fresh one"""
+    batch_size: int = setting(1024, at_least=1, at_most=2**20, counts="rows")
+    """decisions in one step of training"""
+    learning_rate: float = setting(8e-3, above=0)
+    """Muon's step size, which falls in a straight line to 0"""
+    gamma: float = setting(0.99, between=(0, 1))
+    """the discount from one of a seat's decisions to its next"""
+    vf_coef: float = setting(0.1, at_least=0)
+    """the weight of the value loss; a game's decisions share one result, which a higher weight would learn by heart"""
+
+
+def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
+    agent = run.prepare(Agent(run.spec, run.setup.design, args.network, tie_mirror_images=True))
+    # Muon's steps do not shrink with the gradient, so its matrices decay.
+    return agent, make_optimizer(agent, "muon", args.learning_rate, momentum=0.9, weight_decay=0.1)
+
+
+def play_games(args: Args, run: Run, games: Games, learner: Player, teacher: Player | None) -> Lessons:
+    """Play a batch of games to their ends. Without a teacher, they teach only the value."""
+    games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
+    is_learners = run.rng.random(games.acting.shape) < args.learner_share if teacher else np.ones_like(games.acting)
+    live = np.ones(games.size, bool)
+    steps: list[tuple] = []
+    while live.any() and len(steps) < LONGEST_GAME and (not steps or run.fraction_done() < 1):
+        where = find(games.acting & live[:, None])  # (games, seats)
+        if teacher:
+            games.actions[where] = teacher.act(games, where)
+        columns = games.obs[where], games.mask[where], where[1], games.actions[where]
+        if len((own := find(games.acting & live[:, None] & is_learners))[0]):
+            games.actions[own] = learner.act(games, own)
+        games.step(live)
+        steps.append((where, columns, games.rewards.copy()))
+        live &= ~games.done
+
+    # Backwards, each seat's return from each of its decisions. A game that goes on has none.
+    to_come, rows = np.where(live[:, None], np.nan, np.zeros_like(games.rewards)), []  # [game, seat]
+    for where, columns, rewards in reversed(steps):
+        to_come += rewards
+        tracks = where[0] * run.spec.num_seats + where[1]
+        rows.append((*columns, to_come[where], np.full(len(tracks), bool(teacher)), tracks))
+        to_come[where] *= args.gamma
+    return Lessons(*(np.concatenate(column) for column in zip(*reversed(rows), strict=True)))
+
+
+def imitation_loss(args: Args, agent: Agent, mb: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+    """The cross-entropy of the teacher's moves, and the value's error where the game's result is known."""
+    distribution, values = agent.evaluate(mb)
+    policy_loss = -(distribution.log_prob(mb.actions) * mb.taught).sum() / mb.taught.sum().clamp_min(1)
+    known = mb.returns.isfinite()
+    errors = (values - mb.returns.nan_to_num()) / (agent.value_scale.std + 1e-12)
+    value_loss = 0.5 * (errors * known).square().sum() / known.sum().clamp_min(1)
+    return policy_loss + args.vf_coef * value_loss, {"policy_loss": policy_loss, "value_loss": value_loss}
+
+
+def update(args: Args, run: Run, apprentice: Apprentice, store: LessonStore, steps: int) -> None:
+    agent, optimizer = apprentice.agent, apprentice.optimizer
+    recent = store.sample(4 * args.batch_size, run.rng)
+    agent.track_inputs(recent)
+    if len(returns := recent.returns[recent.returns.isfinite()]):  # the value head learns standardised returns
+        agent.value_scale.update(torch.tensor(len(returns)), returns.mean(), returns.var(correction=0))
+    for _ in range(steps):
+        for group in optimizer.param_groups:
+            group["lr"] = args.learning_rate * max(1 - run.fraction_done(), 0)
+        loss, figures = imitation_loss(args, agent, store.sample(args.batch_size, run.rng))
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(agent.parameters(), 1.0)
+        optimizer.step()
+    for name, figure in figures.items():
+        run.log(f"losses/{name}", figure.item())
+
+
+@torch.inference_mode()
+def agreement(agent: Agent, batches: list[Batch]) -> np.ndarray:
+    """For each taught decision that left a choice: whether the learner's likeliest move is the teacher's."""
+    agrees = [np.zeros(0, bool)]
+    for batch in batches:
+        same = (agent.evaluate(batch)[0].mode() - batch.actions).abs().amax(1) < 0.1  # a continuous one, of -1 to 1
+        has_choice = batch.masks.sum(1) > agent.layout.branches
+        agrees.append(same[batch.taught & has_choice].cpu().numpy())
+    return np.concatenate(agrees)
+
+
+def train(args: Args, run: Run) -> None:
+    apprentice = Apprentice(run, make_network, 1, [args.teacher] if args.teacher else [])
+    agent, log = apprentice.agent, GameLog(args, run.spec) if args.games else None
+    store, held_out = LessonStore(agent, args.buffer_size), LessonStore(agent, MOST_HELD_OUT)
+    teacher = None
+    if args.teacher:  # `Aside` keeps any memory of its own apart from the learner's
+        teacher = Aside(load_player(args.teacher, run.spec, args.network, seed=run.new_seed(), device=args.device))
+    games = apprentice.host.open(args.num_envs)
+    games.restarts = False
+
+    while run.continues():
+        fresh = args.num_envs * run.spec.typical_length if log else 0
+        if log and (not log.passes or store.added > args.buffer_size):  # a log that fits is read only once
+            for lessons, place in zip(log.read(fresh), (store, held_out), strict=True):
+                place.add(lessons)
+        if teacher or (log and not log.has_results and run.iteration % 4 == 0):
+            lessons = play_games(args, run, games, NetworkPlayer(agent, sample=True), teacher)
+            unseen = (run.rng.random(games.size) < args.held_out)[lessons.tracks // run.spec.num_seats] & lessons.taught
+            store.add(lessons.where(~unseen))
+            held_out.add(lessons.where(unseen))
+            fresh += int(lessons.taught.sum())
+
+        if store:
+            update(args, run, apprentice, store, max(round(args.replay_ratio * fresh / args.batch_size), 1))
+            for name, source in {"trained_on": store, "held_out": held_out}.items():
+                if source and len(agrees := agreement(agent, [source.sample(2048, run.rng)])):
+                    run.log(f"agreement/{name}", agrees.mean())
+        run.advance(fresh)
+        apprentice.publish(apprentice.snapshot())
+        apprentice.rate()
+
+    run.summary += log.report() if log else []
+    if len(agrees := agreement(agent, held_out.everything())):
+        run.summary.append(f"In games that were held out, it agrees on {agrees.mean():.1%} of {len(agrees):,} choices.")
+    else:
+        run.summary.append("No game with a choice in it was held out, so its agreement is not known.")
+    apprentice.rate(last=True)
+
+
+def recipe(args: Args, game: GameSpec, logged: int | None) -> dict[str, Any]:
+    """What AUTO becomes. The logs hold about `logged` decisions, and a timestep is one decision."""
+    length, searches = game.typical_length, (args.teacher or "").startswith("mcts:")
+    usual = (500_000 if game.compiled else 20_000) if searches else 300_000  # a search's labels are dear
+    budget = args.limit_by_default(usual if args.teacher or not logged else max(3 * logged, 20_000))
+    games = 8 if game.layout.frames else 16 if searches and not game.compiled else 128
+    return network_size(game, NETWORKS, budget if args.teacher or args.max_seconds else 1) | dict(
+        num_envs=max(min(games, 8192 // length), 4),
+        opening_moves=min(length // 2, 20) if game.suits_openings else 0,  # random ones, so that games differ
+        hidden_information=game.needs_mixing,
+        memory=bool(game.forgets),
+        memory_units=64,
+        buffer_size=LessonStore.usual_capacity(game),
+        replay_ratio=6 if args.teacher else 4,
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    launch(ImitateScript(__file__, __doc__, Args, recipe), train, argv)
+
+
+if __name__ == "__main__":
+    main()
