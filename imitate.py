@@ -1,6 +1,6 @@
 """Imitation: a policy and a value from a bot, or from recorded games.
 
-  With --teacher:  the teacher and the learner share the seats, and the teacher says what it would do in every position.
+  With --teacher:  the teacher and the learner share the seats, and the teacher says what it would do in both their places.
                    So the learner is also taught where its own mistakes lead (DAgger; Ross et al., 2011).
   With --games:    logged games are replayed, in a random order and as often as the run's length allows.
 
@@ -24,9 +24,9 @@ from torch import Tensor, nn
 from arena.checks import ImitateScript
 from arena.games import Games, GameSpec, game_seeds
 from arena.nn import Agent, make_optimizer, network_size
-from arena.play import Aside, NetworkPlayer, Player, find, load_player
+from arena.play import Aside, Player, find, load_player, remembers
 from arena.run import AUTO, CommonArgs, Run, launch, setting, switch
-from arena.train import Apprentice, Batch, GameLog, Lessons, LessonStore
+from arena.train import Apprentice, Batch, GameLog, Lessons, LessonStore, Tally
 
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 LONGEST_GAME = 2000  # steps; the rest of a longer one is not played
@@ -42,8 +42,10 @@ class Args(CommonArgs):
     """the player to imitate: file.py:function, bot, mcts:200, a run, a snapshot or nash:RUN"""
     games: tuple[str, ...] = ()
     """logs to imitate: files of JSON lines, or folders of them"""
-    learner_share: float = setting(0.5, between=(0, 1))
+    learner_share: float = setting(0.8, between=(0, 1))
     """how often a seat is the learner's for a game, and the teacher only labels it"""
+    temperature: float = setting(3.0, above=0)
+    """the learner's logits are divided by this in those games, or once it had learnt one line it would meet no other"""
     held_out: float = setting(0.05, at_least=0, at_most=0.5, fixed=True)
     """the share of games that are never trained on"""
 
@@ -66,8 +68,8 @@ class Args(CommonArgs):
     """Muon's step size, which falls in a straight line to 0"""
     gamma: float = setting(0.99, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
-    vf_coef: float = setting(0.1, at_least=0)
-    """the weight of the value loss; a game's decisions share one result, which a higher weight would learn by heart"""
+    vf_coef: float = setting(AUTO, at_least=0)
+    """the weight of the value loss"""
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
@@ -76,19 +78,24 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
     return agent, make_optimizer(agent, "muon", args.learning_rate, momentum=0.9, weight_decay=0.1)
 
 
-def play_games(args: Args, run: Run, games: Games, learner: Player, teacher: Player | None) -> Lessons:
+@torch.inference_mode()
+def play_games(args: Args, run: Run, games: Games, agent: Agent, teacher: Player | None, met: Tally) -> Lessons:
     """Play a batch of games to their ends. Without a teacher, they teach only the value."""
     games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
-    is_learners = run.rng.random(games.acting.shape) < args.learner_share if teacher else np.ones_like(games.acting)
+    is_teachers = run.rng.random(games.acting.shape) >= (args.learner_share if teacher else 1)  # [game, seat]
     live = np.ones(games.size, bool)
     steps: list[tuple] = []
     while live.any() and len(steps) < LONGEST_GAME and (not steps or run.fraction_done() < 1):
         where = find(games.acting & live[:, None])  # (games, seats)
-        if teacher:
-            games.actions[where] = teacher.act(games, where)
-        columns = games.obs[where], games.mask[where], where[1], games.actions[where]
-        if len((own := find(games.acting & live[:, None] & is_learners))[0]):
-            games.actions[own] = learner.act(games, own)
+        distribution, _ = agent.decide(games, where)
+        own = distribution.flattened(args.temperature if teacher else 1).sample().cpu().numpy()
+        labels, taught = own.copy(), np.zeros(len(own), bool)
+        if teacher:  # its time goes mostly on positions that are new, but one with a memory must see them all
+            is_wanted = run.rng.random(len(own)) < met.add(games.obs[where], where[1]) ** -0.5
+            if (taught := is_teachers[where] | is_wanted | remembers(teacher)).any():
+                labels[taught] = teacher.act(games, (where[0][taught], where[1][taught]))
+        columns = games.obs[where], games.mask[where], where[1], labels, taught
+        games.actions[where] = np.where(is_teachers[where][:, None], labels, own)
         games.step(live)
         steps.append((where, columns, games.rewards.copy()))
         live &= ~games.done
@@ -97,8 +104,7 @@ def play_games(args: Args, run: Run, games: Games, learner: Player, teacher: Pla
     to_come, rows = np.where(live[:, None], np.nan, np.zeros_like(games.rewards)), []  # [game, seat]
     for where, columns, rewards in reversed(steps):
         to_come += rewards
-        tracks = where[0] * run.spec.num_seats + where[1]
-        rows.append((*columns, to_come[where], np.full(len(tracks), bool(teacher)), tracks))
+        rows.append((*columns, to_come[where], where[0] * run.spec.num_seats + where[1]))
         to_come[where] *= args.gamma
     return Lessons(*(np.concatenate(column) for column in zip(*reversed(rows), strict=True)))
 
@@ -127,6 +133,8 @@ def update(args: Args, run: Run, apprentice: Apprentice, store: LessonStore, ste
         loss.backward()
         nn.utils.clip_grad_norm_(agent.parameters(), 1.0)
         optimizer.step()
+        if run.fraction_done() >= 1:
+            break
     for name, figure in figures.items():
         run.log(f"losses/{name}", figure.item())
 
@@ -146,30 +154,31 @@ def train(args: Args, run: Run) -> None:
     apprentice = Apprentice(run, make_network, 1, [args.teacher] if args.teacher else [])
     agent, log = apprentice.agent, GameLog(args, run.spec) if args.games else None
     store, held_out = LessonStore(agent, args.buffer_size), LessonStore(agent, MOST_HELD_OUT)
-    teacher = None
+    teacher, met = None, Tally()  # how often each position has been met
     if args.teacher:  # `Aside` keeps any memory of its own apart from the learner's
         teacher = Aside(load_player(args.teacher, run.spec, args.network, seed=run.new_seed(), device=args.device))
     games = apprentice.host.open(args.num_envs)
     games.restarts = False
 
     while run.continues():
-        fresh = args.num_envs * run.spec.typical_length if log else 0
+        decisions = fresh = args.num_envs * run.spec.typical_length if log else 0
         if log and (not log.passes or store.added > args.buffer_size):  # a log that fits is read only once
             for lessons, place in zip(log.read(fresh), (store, held_out), strict=True):
                 place.add(lessons)
         if teacher or (log and not log.has_results and run.iteration % 4 == 0):
-            lessons = play_games(args, run, games, NetworkPlayer(agent, sample=True), teacher)
-            unseen = (run.rng.random(games.size) < args.held_out)[lessons.tracks // run.spec.num_seats] & lessons.taught
-            store.add(lessons.where(~unseen))
-            held_out.add(lessons.where(unseen))
-            fresh += int(lessons.taught.sum())
+            lessons = play_games(args, run, games, agent, teacher, met)
+            unseen = (run.rng.random(games.size) < args.held_out)[lessons.tracks // run.spec.num_seats]
+            kept = lessons.taught | bool(args.memory or not teacher)
+            store.add(lessons.where(kept & ~unseen))
+            held_out.add(lessons.where(kept & unseen) if teacher else None)
+            decisions, fresh = decisions + len(kept), fresh + int(lessons.taught.sum())
 
         if store:
             update(args, run, apprentice, store, max(round(args.replay_ratio * fresh / args.batch_size), 1))
             for name, source in {"trained_on": store, "held_out": held_out}.items():
                 if source and len(agrees := agreement(agent, [source.sample(2048, run.rng)])):
                     run.log(f"agreement/{name}", agrees.mean())
-        run.advance(fresh)
+        run.advance(decisions)
         apprentice.publish(apprentice.snapshot())
         apprentice.rate()
 
@@ -186,7 +195,7 @@ def recipe(args: Args, game: GameSpec, logged: int | None) -> dict[str, Any]:
     length, searches = game.typical_length, (args.teacher or "").startswith("mcts:")
     usual = (500_000 if game.compiled else 20_000) if searches else 300_000  # a search's labels are dear
     budget = args.limit_by_default(usual if args.teacher or not logged else max(3 * logged, 20_000))
-    games = 8 if game.layout.frames else 16 if searches and not game.compiled else 128
+    games = 8 if game.layout.frames else 16 if searches and not game.compiled else 256
     return network_size(game, NETWORKS, budget if args.teacher or args.max_seconds else 1) | dict(
         num_envs=max(min(games, 8192 // length), 4),
         opening_moves=min(length // 2, 20) if game.suits_openings else 0,  # random ones, so that games differ
@@ -195,6 +204,7 @@ def recipe(args: Args, game: GameSpec, logged: int | None) -> dict[str, Any]:
         memory_units=64,
         buffer_size=LessonStore.usual_capacity(game),
         replay_ratio=6 if args.teacher else 4,
+        vf_coef=0.5 if args.teacher else 0.1,  # a log's games come again and again, and their results are soon known
     )
 
 

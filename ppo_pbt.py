@@ -113,9 +113,9 @@ class Args(CommonArgs):
     """warm the value first, and hold the policy near --init-from for a while; by default if that is from imitate.py"""
     warmup_iterations: int = setting(8, at_least=0)
     """a member's first iterations, in which rewards move only its value, and its steps grow"""
-    teacher_coef: float = setting(0.5, at_least=0)
+    teacher_coef: float = setting(0.3, at_least=0)
     """the weight of a KL penalty towards those first weights"""
-    teacher_share: float = setting(0.5, above=0, at_most=1)
+    teacher_share: float = setting(0.3, above=0, at_most=1)
     """the share of the run over which it falls to 0"""
 
     # What the network is given

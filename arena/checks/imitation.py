@@ -39,7 +39,7 @@ class ImitateScript(Script):
         if args.network and not args.memory:
             unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
         if not args.teacher:
-            unused["learner_share"] = "there is no --teacher"
+            unused |= dict.fromkeys(["learner_share", "temperature"], "there is no --teacher")
         if not args.teacher and self._log and self._log.has_results:
             unused["opening_moves"] = "all the games come from the log"
         return unused

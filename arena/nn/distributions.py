@@ -1,5 +1,6 @@
 """The distribution over a layout's actions: masked choices, then Gaussian dimensions."""
 
+import copy
 import math
 
 import torch
@@ -42,6 +43,12 @@ class ActionDistribution:
         if not self.continuous:
             return chosen
         return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
+
+    def flattened(self, temperature: float) -> "ActionDistribution":
+        """A copy to explore by, whose choices' logits are divided by this."""
+        twin = copy.copy(self)
+        twin.logits = (self.logits / temperature).log_softmax(2)
+        return twin
 
     def mode(self) -> Tensor:
         """The best legal choices, the first of any that tie, and the mean of continuous actions."""

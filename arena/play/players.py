@@ -155,7 +155,7 @@ def parts_of(player: Player) -> list[Player]:
     """The plain players that it is made of."""
     if isinstance(player, BySeat | Mixed):
         return [part for one in player.players for part in parts_of(one)]
-    return [player]
+    return parts_of(player.player) if isinstance(player, Aside) else [player]
 
 
 @torch.inference_mode()

@@ -11,7 +11,7 @@ from arena.train.curricula import (
     with_opponents,
 )
 from arena.train.generations import Generations
-from arena.train.lessons import GameLog, Lessons, LessonStore
+from arena.train.lessons import GameLog, Lessons, LessonStore, Tally
 from arena.train.member import Member
 from arena.train.population import Population
 from arena.train.replay import Examples, ReplayBuffer

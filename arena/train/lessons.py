@@ -1,5 +1,7 @@
 """What imitation learns from: whole games in a bounded store, and logs as a stream of them."""
 
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +20,7 @@ from arena.nn.recurrent import flags_in
 from arena.train.rollout import Batch
 
 TRIAL_PIECES, MOST_NAMED = 60, 10
+MOST_TALLIED = 2**20
 BYTES = 400 * 2**20  # of a store, by default
 
 
@@ -28,12 +31,29 @@ class Lessons(NamedTuple):
     masks: np.ndarray
     seats: np.ndarray
     actions: np.ndarray
-    returns: np.ndarray  # NaN where the game's end is not known
     taught: np.ndarray  # whether the action is a teacher's
+    returns: np.ndarray  # NaN where the game's end is not known
     tracks: np.ndarray
 
     def where(self, rows: np.ndarray) -> "Lessons":
         return Lessons(*(column[rows] for column in self))
+
+
+class Tally:
+    """How often each position has been met, in a table of a fixed size that starts afresh when it is full."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def add(self, obs: np.ndarray, seats: np.ndarray) -> np.ndarray:
+        """Count these rows. Returns each one's count, itself included."""
+        if len(self._counts) > MOST_TALLIED:
+            self._counts.clear()
+        counts = np.zeros(len(obs))
+        for index, (row, seat) in enumerate(zip(obs, seats.tolist(), strict=True)):
+            self._counts[key := zlib.crc32(row.tobytes(), seat)] += 1
+            counts[index] = self._counts[key]
+        return counts
 
 
 class LessonStore:
@@ -193,4 +213,4 @@ def _as_lessons(games: Sequence[list[Decision]], spec: GameSpec) -> Lessons | No
         np.array, zip(*(one for game in games for one in game), strict=True)
     )
     tracks = np.arange(len(games)).repeat(list(map(len, games))) * spec.num_seats + seats
-    return Lessons(obs, masks, seats, actions, returns.astype(np.float32), taught, tracks)
+    return Lessons(obs, masks, seats, actions, taught, returns.astype(np.float32), tracks)
