@@ -1,6 +1,6 @@
 """Imitation: a policy and a value from a bot, or from recorded games.
 
-  With --teacher:  the teacher and the learner share the seats, and the teacher says what it would do in both their places.
+  With --teacher:  the teacher and the learner share the seats, and the teacher says what it would do in either place.
                    So the learner is also taught where its own mistakes lead (DAgger; Ross et al., 2011).
   With --games:    logged games are replayed, in a random order and as often as the run's length allows.
 

@@ -13,7 +13,7 @@ COMMANDS = {
     "sweep": "run a grid of experiments from a YAML file, and compare them",
     "evaluate": "rank players, and measure how strong and how exploitable they are",
     "play": "play a trained player in the terminal or on a page, or record two as a GIF",
-    "export": "write a player as an ONNX file",
+    "export": "write a player as one Python file, one JavaScript module or an ONNX model",
     "dashboard": "browse runs and results in a local web page",
 }
 

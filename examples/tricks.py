@@ -41,6 +41,7 @@ class Tricks(AECEnv):
         self.rng = self.rng if seed is None else np.random.default_rng(seed)
         self.holder = self.rng.permutation(CARDS) % PLAYERS  # each card's seat, or -1 once played
         self.trick: dict[int, int] = {}  # seat to card, in order of play
+        self.last_trick: dict[int, int] = {}
         self.won = [0, 0]
         self.lacks = np.zeros((PLAYERS, len(SUITS)), bool)  # everyone has seen that seat fail to follow that suit
         self.agents = list(self.possible_agents)
@@ -73,7 +74,7 @@ class Tricks(AECEnv):
         if len(self.trick) == PLAYERS:  # the highest card of the suit led wins, and its player leads
             seat = max((card, player) for player, card in self.trick.items() if led[card])[1]
             self.won[seat % 2] += 1
-            self.trick = {}
+            self.trick, self.last_trick, self.taker = {}, self.trick, self.possible_agents[seat]
         if sum(self.won) == len(RANKS):
             winners = int(self.won[1] > self.won[0])
             self.rewards = {name: 1.0 if index % 2 == winners else -1.0 for index, name in enumerate(self.agents)}
@@ -93,12 +94,17 @@ class Tricks(AECEnv):
         """Which cards are of the suit that opened this trick."""
         return np.arange(CARDS) // len(RANKS) == next(iter(self.trick.values()), -1) // len(RANKS)
 
-    def view(self, agent: str) -> str:
-        """What a person in this seat is shown by `python -m arena play`."""
-        seat = self.possible_agents.index(agent)
-        hand = " ".join(self.action_names[card] for card in np.flatnonzero(self.holder == seat))
-        trick = ", ".join(f"player_{player} {self.action_names[card]}" for player, card in self.trick.items())
-        return f"Tricks: {self.won[seat % 2]} to {self.won[1 - seat % 2]}\nTable: {trick or 'empty'}\nHand: {hand}"
+    def view(self, agent: str) -> dict[str, Any]:
+        """For a person in this seat, in `python -m arena play`. Lists and dicts are drawn as cards."""
+        seat, names, agents = self.possible_agents.index(agent), self.action_names, self.possible_agents
+        shown = {agents[player]: names[card] for player, card in (self.trick or self.last_trick).items()}
+        is_taken = bool(self.last_trick) and not self.trick
+        return {
+            "Tricks": f"your team {self.won[seat % 2]}, theirs {self.won[1 - seat % 2]}",
+            "Last trick" if is_taken else "Table": shown,
+            "Your hand": [names[card] for card in np.flatnonzero(self.holder == seat)],
+            "news": f"{self.taker} takes the trick." if is_taken else "",
+        }
 
 
 def make() -> Tricks:

@@ -192,3 +192,63 @@ class Tossed(Matrix):
     def reset(self, seed=None, options=None):
         self.tables = [np.eye(2) * np.random.default_rng(seed).choice([-1, 1])]
         return super().reset()
+
+
+class Riders(ParallelEnv):
+    """Two pieces step about a small board at the same time. The first to leave it loses."""
+
+    metadata, possible_agents = {}, ["red", "blue"]
+    action_names = ["up", "right", "down", "left"]
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (5, 6, 2), np.int8)
+
+    def action_space(self, agent):
+        return spaces.Discrete(4)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.places = list(self.possible_agents), np.random.default_rng(seed).integers(1, 4, (2, 2))
+        return self.views(), {agent: {} for agent in self.agents}
+
+    def views(self):
+        board = np.zeros((5, 6, 2), np.int8)
+        board[*self.places.clip(0, (4, 5)).T, [0, 1]] = 1
+        return {"red": board, "blue": board[..., ::-1].copy()}
+
+    def step(self, actions):
+        names = self.possible_agents
+        self.places = self.places + np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])[[actions[name] for name in names]]
+        left = (self.places != self.places.clip(0, (4, 5))).any(1).astype(float)
+        self.agents, ends = [] if left.any() else names, dict.fromkeys(names, bool(left.any()))
+        return (
+            self.views(),
+            {"red": left[1] - left[0], "blue": left[0] - left[1]},
+            ends,
+            dict.fromkeys(names, False),
+            {},
+        )
+
+
+class FaceDown(Turns):
+    """Each seat lays its three cards face down. Their backs show the suit, and at the end only the result is told."""
+
+    size, actions = 14, 12
+    action_names = [rank + suit for suit in "CDH" for rank in "JQKA"]
+
+    def start(self, rng):
+        self.hands = rng.permutation(12)[:6].reshape(2, 3)
+
+    def look(self, seat):
+        held = np.isin(np.arange(12), self.hands[seat]) & ~np.isin(np.arange(12), self.moves)
+        return [*held, len(self.moves), self.moves[-1] // 4 if self.moves else 3]
+
+    def step(self, action):
+        super().step(action)
+        self.infos = {agent: {"action_mask": self.observe(agent)[:12]} for agent in self.agents}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.infos = {agent: {"action_mask": self.observe(agent)[:12]} for agent in self.agents}
+
+    def move(self, seat, action):
+        return None if len(self.moves) < 6 else [1, -1] if self.moves[0] > self.moves[1] else [-1, 1]

@@ -179,7 +179,7 @@ def test_a_critic_of_another_shape_starts_afresh_and_the_policy_is_kept():
 def test_options_export_where_an_action_is_more_than_one_choice(tmp_path, game):
     path = untrained(tmp_path, describe(toy(game)), memory=8, options=3)
     main(words("export", path, "--out", tmp_path / "policy.onnx"))  # it checks the file against `load_policy`
-    assert onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_outputs()[-1].name == "next_memory"
+    assert onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_outputs()[-2].name == "next_memory"
 
 
 def test_exploitability_follows_each_seats_own_history(tmp_path):

@@ -2,16 +2,20 @@
 
 import io
 import json
+import os
+import re
 
 import numpy as np
 import pytest
-from conftest import ROOT, board_game, serving, untrained
+from conftest import ROOT, One, board_game, serving, untrained
 from playwright.sync_api import expect
 
 from arena import load_policy
 from arena.__main__ import main
+from arena.common.user_code import load_object
 from arena.errors import UserError
 from arena.games import Host, describe
+from arena.judge.anchors import Habit
 from arena.play.loading import load_agents
 from arena.play.mixtures import Trained
 from arena.play.players import RandomPlayer
@@ -19,6 +23,8 @@ from arena.tools.play._server import make_app
 from arena.tools.play._sitting import Sitting
 
 OTHELLO = f"{ROOT}/examples/small_othello.py:Othello"
+TRICKS, CLIMBING = f"{ROOT}/examples/tricks.py:make", f"{ROOT}/examples/climbing.py:Climbing"
+HIDDEN = f"{ROOT}/tests/hidden_games.py"
 
 
 def sitting(env_id, seat=0, agents=(), **kwargs):
@@ -105,9 +111,161 @@ def test_nothing_hidden_is_sent(tmp_path):
         game.ask_for_hint(), sent.append(game.shown()), game.move(0), sent.append(game.shown()), game.reply()
     sent.append(game.shown())
     assert "1111" in sent[0]["text"] and "777" not in json.dumps(sent)
-    assert [move["seat"] for move in sent[-1]["log"]] == [0, 0]
+    assert [(move["seat"], move["name"]) for move in sent[-1]["log"]] == [(0, "alpha"), (1, None)] * 2
     assert sitting("classic/texas_holdem").shown()["picture"] is None  # it draws both hands
     assert "deck" not in sitting(board_game("LateDeck"), when=0).shown()["text"]
+
+
+def finished(game, rng):
+    """The person plays at random. Returns every true move as (seat, action)."""
+    while not (shown := settle(game))["result"]:
+        game.move(int(rng.choice([move["action"] for move in shown["legal"]])))
+    return [(seat, int(move.action[0])) for turn in game._transcript.turns for seat, move in turn.items()]
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [TRICKS, CLIMBING, "openspiel/leduc_poker", "classic/leduc_holdem", f"{HIDDEN}:Riders", "openspiel/matrix_rps"],
+)
+def test_every_public_move_is_named_even_a_forced_or_a_last_one(env_id):
+    game, rng = sitting(env_id), np.random.default_rng(0)
+    for _ in range(6):
+        game.start(0)
+        assert finished(game, rng) == [(move["seat"], move["action"]) for move in game.shown()["log"]]
+
+
+def test_a_card_that_shows_only_its_back_is_never_named():
+    game, rng = sitting(f"{HIDDEN}:FaceDown"), np.random.default_rng(0)
+    for _ in range(20):
+        game.start(0), finished(game, rng)
+        assert [move["name"] for move in game.shown()["log"] if move["seat"]] == [None] * 3
+
+
+@pytest.mark.slow
+def test_euchres_discard_is_hidden_and_its_tricks_are_not():
+    game, rng, discards = sitting("openspiel/euchre"), np.random.default_rng(0), 0
+    for _ in range(8):
+        game.start(0)
+        played, log = finished(game, rng), game.shown()["log"]
+        first_card = next((index for index, (_, action) in enumerate(played) if action < 24), len(log))
+        picked_up = len(played) > first_card + 1 and played[first_card + 1][1] in (29, 30)  # alone, or not
+        # OpenSpiel's tensor does not yet tell whether the caller goes alone.
+        unseen = [index for index, move in enumerate(log) if not move["name"] and played[index][1] < 29]
+        if len(log) < len(played):  # the dealer's two unseen moves in a row are one entry
+            continue
+        assert unseen == [first_card] * (picked_up and played[first_card][0] != 0)
+        discards += len(unseen)
+    assert discards
+
+
+def test_the_end_is_explained():
+    game = sitting("connect_four")
+    game.players["any"] = Habit(6)
+    for column in (0, 1, 2, 3):
+        game.move(column), settle(game)
+    shown = game.shown()
+    assert shown["result"] == "You win. 4 in a line ended it." and sorted(shown["board"]["line"]) == [
+        (5, x) for x in range(4)
+    ]
+    assert [cell["name"] for cell in shown["board"]["cells"][0]] == list("1234567")
+    poker = sitting("openspiel/leduc_poker")
+    poker.players["any"] = Habit(0)
+    poker.move(2)
+    assert settle(poker)["result"] == "You win. You score 1. It ended when player_1 played Fold."
+
+
+def test_the_terminal_names_partners_cards_and_tricks_and_plays_moves_made_at_once(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{rank}{suit}\n" for rank in "TJQKA" for suit in "CDHS") * 5))
+    main(["play", "random", "--env-id", TRICKS, "--seed", "1"])
+    said = capsys.readouterr().out
+    assert "Your partner is player_2." in said and said.count("takes the trick") == 5 and "Your team " in said
+    assert len(set(re.findall(r"player_\d played (\w\w)", said))) == 15
+    monkeypatch.setattr("sys.stdin", io.StringIO("up\n" * 4))
+    main(["play", "random", "--env-id", f"{HIDDEN}:Riders", "--seed", "1"])
+    assert re.search(r"blue played \w+\.\n(.*\n)*(You win|You lose|It is a draw)", capsys.readouterr().out)
+
+
+def to_the_end(page, address, name):
+    """Play the first legal move each time, at a phone's width. Returns every response of the server."""
+    responses = []
+    page.on("response", lambda response: responses.append(response.json()) if "/game" in response.url else None)
+    page.add_init_script("const wait = setTimeout; window.setTimeout = (then) => wait(then, 0)")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(address)
+    while "Your move" in page.wait_for_selector("body[aria-busy=false] #status").inner_text():
+        button = page.locator(".cell.legal, #panels button, #moves button").first
+        box = button.bounding_box()
+        assert box["y"] + box["height"] <= 700 and page.evaluate("document.documentElement.scrollWidth") <= 360
+        if folder := os.environ.get("ARENA_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{len(responses):03}.png")
+        button.click()
+    if folder:
+        page.screenshot(path=f"{folder}/{name}-end.png", full_page=True)
+    assert page.locator("#log li").count() == len(responses[-1]["log"]) and responses[-1]["result"]
+    return responses
+
+
+@pytest.mark.slow
+def test_tricks_shows_each_card_when_it_is_played_and_never_before(page, tmp_path):
+    with serving(
+        "play", untrained(tmp_path, describe(TRICKS)), "--browser --level easy --seed 1 --env-id", TRICKS
+    ) as address:
+        responses = to_the_end(page, address, "tricks")
+    log = responses[-1]["log"]
+    own = {move["name"] for move in log if move["seat"] == 0}
+    for response in responses:
+        known = own | {move["name"] for move in log[: len(response["log"])]}
+        assert set(re.findall(r"\b[TJQKA][CDHS]\b", json.dumps(response))) == known
+        assert len(response["log"]) <= sum(len(one["log"]) < len(response["log"]) for one in responses) + 1
+    assert len({move["name"] for move in log}) == 20
+    expect(page.locator("#log .note")).to_have_text([re.compile("takes the trick")] * 5)
+    expect(page.locator("#players")).to_contain_text("player_2 (your partner)")
+
+
+@pytest.mark.slow
+def test_leduc_shows_the_bets_and_two_cards_but_not_the_rivals(page, tmp_path):
+    flags = "play", One(f"{ROOT}/tests/toy_games.py:first_legal"), "--env-id openspiel/leduc_poker --browser --seed 2"
+    with serving(*flags, "--record", tmp_path / "log.jsonl") as address:
+        responses = to_the_end(page, address, "leduc")
+    history = json.loads((tmp_path / "log.jsonl").read_text())["actions"]
+    own, rivals, shared = ("JQK"[history[index] // 2] + "♠♥"[history[index] % 2] for index in (0, 1, 4))
+    for response in responses:
+        assert set(re.findall("[JQK][♠♥]", json.dumps(response, ensure_ascii=False))) == {
+            own,
+            *[shared][: len(response["log"]) > 1],
+        }
+    expect(page.locator("#log li").nth(1)).to_contain_text("player_1 played Call.")
+    expect(page.locator(".card")).to_have_text([own, shared])
+    assert rivals not in page.content() and "It ended when player_1 played Call" in responses[-1]["result"]
+
+
+@pytest.mark.slow
+def test_a_climbing_game_shows_sets_and_passes_and_only_the_persons_hand(page, tmp_path):
+    with serving("play random --browser --seed 3 --env-id", CLIMBING, "--record", tmp_path / "log.jsonl") as address:
+        responses = to_the_end(page, address, "climbing")
+    record, game = json.loads((tmp_path / "log.jsonl").read_text()), load_object(CLIMBING)()
+    for response in responses:
+        game.reset(seed=record["seed"])
+        list(map(game.step, record["actions"][: len(response["log"])]))
+        cards = [card["name"] for panel in response["panels"] for card in panel.get("cards", ())]
+        own = [rank for rank, count in zip("9TJQKA", game.hands[0], strict=True) for _ in range(count)]
+        assert cards == ["9TJQKA"[game.rank]] * game.size + own
+    names = [game.action_names[action] for action in record["actions"]]
+    expect(page.locator("#log li")).to_contain_text([f"played {name}." for name in names])
+    assert "pass" in names and "has no cards left" in page.get_by_role("status").inner_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env_id", "seed", "explanation"),
+    [("othello", 0, "played pass, the only move"), (OTHELLO, 0, "no move now, so the turn stays")],
+)
+def test_an_othello_explains_a_pass_and_counts_its_discs(page, env_id, seed, explanation):
+    with serving("play random --browser --seed", seed, "--env-id", One(env_id)) as address:
+        last = to_the_end(page, address, f"othello-{len(env_id)}")[-1]
+    expect(page.locator("#log")).to_contain_text(explanation)
+    expect(page.get_by_role("status")).to_contain_text(f"you {(owners(last) == 0).sum()}")
+    expect(page.locator(".cell").first).to_contain_text("a1")
 
 
 def test_the_server_checks_every_request():
@@ -135,19 +293,24 @@ def test_a_board_is_played_by_mouse_and_by_keyboard_at_a_phones_width(page, smal
         status, pieces, cells = page.get_by_role("status"), page.locator("#board .piece"), page.locator(".cell")
         expect(status).to_have_text("Your move.")
         cells.nth(2).click()
-        expect(status).to_have_text("The bot is thinking…")
+        expect(status).to_have_text("player_1 is thinking…")
         expect(pieces).to_have_count(2)
         expect(cells.nth(37)).to_have_attribute("aria-label", "Row 6, column 3: player_0. Play 3")
         expect(page.locator("#verdict")).to_contain_text("expects you to score")
         page.keyboard.press("u")
         expect(pieces).to_have_count(0)
         page.keyboard.press("ArrowRight"), page.keyboard.press("Enter")
-        expect(page.locator("#log li").first).to_have_text("You: 4")
+        expect(page.locator("#log li").first).to_have_text("You played 4.")
         expect(pieces).to_have_count(2)
-        page.keyboard.press("h")
-        expect(page.locator(".cell.hinted")).to_have_count(1, timeout=60_000)
         page.get_by_label("Level").select_option("easy")
-        page.get_by_label("Your seat").select_option("player_1")
+        page.get_by_label("Level").press("h")
+        expect(page.locator(".cell.hinted")).to_have_count(1, timeout=60_000)
+        page.get_by_label("Your seat").press("ArrowDown")
+        expect(page.locator("#next-seat")).to_be_visible()
+        expect(pieces).to_have_count(2)
+        page.route("**/reply", lambda route: route.abort(), times=1)
+        page.keyboard.press("n")
+        page.get_by_role("button", name="Try again").click()
         expect(pieces).to_have_count(1)
         page.reload()
         expect(page.get_by_label("Level")).to_have_value("easy")
@@ -159,7 +322,7 @@ def test_a_games_text_stays_text_and_a_game_is_played_to_its_end(page):
     with serving("play random --browser --env-id", board_game("Shouting")) as address:
         page.goto(address)
         page.get_by_role("button", name="<b>0</b>", exact=True).click()
-        while "return is" not in page.wait_for_selector("body[aria-busy=false] #status").inner_text():
+        while "Your move" in page.wait_for_selector("body[aria-busy=false] #status").inner_text():
             page.keyboard.press("Enter")
         expect(page.locator("#view")).to_contain_text("<img src=x")
         assert not page.locator("body b, #view img").count()

@@ -189,9 +189,7 @@ def test_two_players_are_recorded(tmp_path, game):
 def test_the_exported_player_runs_as_the_docs_show(tmp_path, small_run, monkeypatch):
     monkeypatch.chdir(tmp_path)
     arena("export", small_run)
-    (code,) = [
-        c for c in re.findall("```python\n(.*?)```", (ROOT / "docs/judging.md").read_text(), re.S) if "onnx" in c
-    ]
+    (code,) = [c for c in re.findall("```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S) if "onnx" in c]
     exec(code, scope := {})
     expected = load_policy(small_run).probs(scope["seen"], "player_0")
     np.testing.assert_allclose(scope["probabilities"][0], expected, atol=1e-5)

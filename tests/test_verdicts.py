@@ -279,7 +279,7 @@ def test_an_export_breaks_mirror_ties_as_load_policy_does(tmp_path, small_run):
         "action_mask": np.tile(mask, (200, 1)),
         "seat": np.zeros(200, np.int64),
     }
-    (probabilities,) = onnxruntime.InferenceSession(tmp_path / "bot.onnx").run(None, inputs)
+    (probabilities,) = onnxruntime.InferenceSession(tmp_path / "bot.onnx").run(["probabilities"], inputs)
     moves = [policy.act(board, 0, mask) for board in boards]
     assert probabilities.argmax(1).tolist() == moves and max(moves) < 3
 

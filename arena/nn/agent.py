@@ -187,7 +187,7 @@ class Agent(nn.Module):
     def _answers(self, outputs: Tensor, value: Tensor, mask: Tensor) -> tuple[ActionDistribution, Tensor]:
         if not (count := self.design.options):
             return ActionDistribution(self.layout, outputs, mask, self.log_std), value
-        each = outputs.unflatten(1, (count, -1))  # an option's outputs, its weight and its value
+        each = outputs.reshape(-1, count, outputs.shape[1] // count)  # an option's outputs, its weight and its value
         masks = mask[:, None].expand(-1, count, -1).flatten(0, 1)
         options = ActionDistribution(self.layout, each[..., :-2].flatten(0, 1), masks, self.log_std)
         mixture = Mixture(options, each[..., -2].log_softmax(1), self.in_returns(each[..., -1]))

@@ -132,4 +132,4 @@ class Mixture(ActionDistribution):
         return (self._by_option(self.options.entropy()) * self.log_weights.exp()).sum(1)
 
     def _by_option(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(0, (-1, self.log_weights.shape[1]))
+        return rows.reshape(*self.log_weights.shape, *rows.shape[1:])

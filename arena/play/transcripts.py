@@ -34,23 +34,31 @@ class Transcript:
         games.step()
         self.turns.append(turn)
 
+    def as_logged(self, games: Games) -> dict[str, Any]:
+        spec = games.spec
+        alone = spec.turn_based or spec.num_seats == 1
+        actions = [next(iter(turn.values())) if alone else turn for turn in self._named(games)]
+        returns = dict(zip(spec.seats, games.returns[0].round(6).tolist(), strict=True))
+        start = games.as_logged(0)
+        return start | {"actions": start.get("actions", actions)} | ({"returns": returns} if games.done[0] else {})
+
+    def _named(self, games: Games) -> list[dict[str, Any]]:
+        seats, layout = games.spec.seats, games.spec.layout
+        return [
+            {seats[seat]: layout.read_action(seat, move.action) for seat, move in turn.items()} for turn in self.turns
+        ]
+
     def records(self, games: Games) -> list[dict[str, Any]]:
         """One for the game, if it replays from that. Otherwise one for each decision."""
-        spec, is_over = games.spec, bool(games.done[0])
-        named = [
-            {spec.seats[s]: spec.layout.read_action(s, move.action) for s, move in turn.items()} for turn in self.turns
-        ]
-        alone = spec.turn_based or spec.num_seats == 1
-        whole = {"actions": [next(iter(turn.values())) for turn in named] if alone else named} | games.as_logged(0)
-        whole |= {"returns": dict(zip(spec.seats, games.returns[0].round(6).tolist(), strict=True))} if is_over else {}
+        spec, is_over, whole = games.spec, bool(games.done[0]), self.as_logged(games)
         try:
             replayed = [decision.obs.tobytes() for decision in Reader(spec).read(as_line(whole))]
         except Fault:
             replayed = []
         if replayed == [move.obs for turn in self.turns for move in turn.values()]:
-            return [dict(sorted(whole.items(), key=lambda item: item[0] != "seed"))]
+            return [whole]
         records = []
-        for turn, actions in zip(self.turns, named, strict=True):
+        for turn, actions in zip(self.turns, self._named(games), strict=True):
             for seat, move in turn.items():
                 agent, (observation, mask) = spec.seats[seat], move.view
                 record = {"game": f"{games.episodes[0]:x}", "agent": agent, "observation": observation}

@@ -1,7 +1,7 @@
 """One Python game at a time, whichever API it has, made to look like any other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.errors import UserError
+from arena.games.views import fields_text
 
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
@@ -81,8 +82,16 @@ class Adapter(ABC):
 
     def text(self, seat: int) -> str | None:
         """The game's own view for a person in this seat: `view(agent)`, if it has one."""
+        view = self.own_view(seat)
+        return None if view is None else fields_text(view) if isinstance(view, Mapping) else str(view)
+
+    def fields(self, seat: int) -> dict[Any, Any] | None:
+        """That view, if it is labelled fields."""
+        return dict(view) if isinstance(view := self.own_view(seat), Mapping) else None
+
+    def own_view(self, seat: int) -> Any:
         view = getattr(getattr(self.env, "unwrapped", None), "view", None)
-        return str(view(self.seats[seat])) if callable(view) else None
+        return view(getattr(self, "agents", self.seats)[seat]) if callable(view) else None
 
     def move_names(self, seat: int, actions: list[int]) -> list[str] | None:
         """From the game's `action_names`, a list or a function of the action, if it has them."""

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from arena.errors import UserError, import_extra
 from arena.games.adapters.base import Adapter, Step
+from arena.games.adapters.spiel_views import fields_of
 
 _SEED_PARAMETERS = ("rng_seed", "seed")
 
@@ -141,15 +142,17 @@ class OpenSpiel(Adapter):
             step.views = {state.current_player(): self.look(state, state.current_player())}
         return step
 
-    def text(self, seat: int) -> str:
+    def own_view(self, seat: int) -> Any:
         kind = self.env.get_type()
         if self.traits["perfect_information"]:
             return str(self.state).rstrip()
+        if fields := fields_of(self.state, seat):
+            return fields
         if kind.provides_information_state_string:
             return self.state.information_state_string(seat)
         if kind.provides_observation_string:
             return self.state.observation_string(seat)
-        return str(self.look(self.state, seat)[0])
+        return str(self.tensor(self.state, seat))
 
     def move_names(self, seat: int, actions: list[int]) -> list[str]:
         return [self.state.action_to_string(seat, action) for action in actions]

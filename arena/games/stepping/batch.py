@@ -133,6 +133,10 @@ class Games(ABC):
         """That, if it is the game's own work and not just an observation."""
         return self.text(game, seat)
 
+    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
+        """The same as labelled fields, if the game gives it so."""
+        return None
+
     def look(self, game: int, seat: int) -> np.ndarray | None:
         """The seat's observation as a row, whether or not it acts; None where the game gives none."""
         return self.obs[game, seat].copy() if self.acting[game, seat] else None

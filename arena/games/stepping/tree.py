@@ -99,7 +99,10 @@ class TreeGames(Games):
         return {"actions": self._at(game).state.history()}
 
     def text(self, game: int, seat: int) -> str:
-        return self._at(game).text(int(seat))
+        return self._at(game).text(int(seat)) or ""
+
+    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
+        return self._at(game).fields(int(seat))
 
     def look(self, game: int, seat: int) -> np.ndarray:
         row = np.zeros_like(self.obs[game, seat])

@@ -243,6 +243,9 @@ class PythonGames(Games):
             own = self._ask(game, "render")
         return own if isinstance(own, str) else None
 
+    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
+        return self._ask(game, "fields", int(seat))
+
     def look(self, game: int, seat: int) -> np.ndarray | None:
         if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
             return super().look(game, seat)

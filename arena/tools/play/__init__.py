@@ -1,6 +1,7 @@
 """Play a trained player, in the terminal or on a page. Given two players, record their game as a GIF instead."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,7 +24,8 @@ from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
 from arena.tools._files import require_ours
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
-from arena.tools.play._sitting import Sitting, consider, result, witness
+from arena.tools.play._sitting import Sitting
+from arena.tools.play._terminal import play_person
 from arena_utils import write_whole
 
 USUAL_FILM = "game.gif"
@@ -49,60 +51,6 @@ class Args(GameArgs):
     """play on a page, which is served to this machine only"""
     port: int = setting(0, between=(0, 65535))
     """the page's port on 127.0.0.1; by default any that is free"""
-
-
-def thoughts(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> str:
-    """What the policy makes of the person's own observation."""
-    if not entry.trained:
-        return f"{entry.name} has no network to ask."
-    distribution, value = consider(entry.trained, games, seat)
-    probs = distribution.logits[0, 0].exp()
-    moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in sorted(names, key=lambda move: -probs[move])[:8])
-    return f"In your seat it would play {moves}. It expects a return of {value / games.spec.reward_gain:+.3g}."
-
-
-def ask_move(entry: Entry, games: Games, seat: int, names: dict[int, str]) -> int | None:
-    """The person's move, or None if they leave."""
-    print("Moves: " + ", ".join(names.values()))
-    while True:
-        try:
-            typed = " ".join(input("Your move (? for a hint, quit to leave): ").split())
-        except EOFError:
-            return None
-        matching = [move for move, name in names.items() if name == typed]
-        matching = matching or [move for move, name in names.items() if name.lower() == typed.lower()]
-        if len(matching) == 1:
-            return matching[0]
-        if typed.lower() in ("q", "quit", "exit"):
-            return None
-        if typed == "?":
-            print(thoughts(entry, games, seat, names))
-        else:
-            print(f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}")
-
-
-def play_person(entry: Entry, games: Games, ours: int, seed: int, transcript: Transcript) -> None:
-    spec = games.spec
-    games.reset(game_seeds(1, seed))
-    games.restarts = False
-    print(f"You are {spec.seats[ours]}.")
-    while not games.done[0]:
-        where = find(games.acting)
-        for seat in where[1]:
-            names = games.move_names(0, seat)
-            if seat == ours:
-                print("\n" + games.text(0, seat))
-                if (move := ask_move(entry, games, seat, names)) is None:
-                    return
-                witness(entry.trained, games, seat)
-            else:
-                move = int(entry.player.act(games, (where[0][:1], np.array([seat])))[0, 0])
-                # Where anything is hidden, a move may be too; the person's next view shows what they may know.
-                print(f"{spec.seats[seat]} " + (f"plays {names[move]}." if spec.may_show_all else "moves."))
-            games.actions[0, seat] = move
-        transcript.step(games)
-    print("\n" + games.text(0, ours))
-    print(result(games, ours))
 
 
 def _at_level(args: Args, name: str, entry: Entry, spec: GameSpec) -> Player:
@@ -156,17 +104,16 @@ def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
     print(f"Wrote {len(frames)} frames to {out}. Returns: {results}")
 
 
-def _serve(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
-    from arena.tools.play._server import serve
-
+def _sit(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
     players, level = {entry.name: entry.player}, entry.name
-    if entry.agents:
+    if entry.agents and args.browser:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    sitting = Sitting(host, players, entry.trained, seat, level, seed, log)
-    try:
+    with closing(Sitting(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as sitting:
+        if not args.browser:
+            return play_person(sitting)
+        from arena.tools.play._server import serve
+
         serve(sitting, args.port)
-    finally:
-        sitting.close()
 
 
 def main(argv: Sequence[str]) -> None:
@@ -195,16 +142,10 @@ def main(argv: Sequence[str]) -> None:
                 _log_games(args, host, entries, seed, log)
                 print(f"Added {log.added:,} games to {log.path}.")
             return _record(args, host, entries, seed) if args.out or not log else None
-        if not (spec.turn_based and spec.layout.discrete):
-            raise UserError(f"{spec.env_id} is not turn-based with discrete actions. Name two players to record it.")
+        if not spec.layout.discrete or spec.layout.frames:
+            cause = "it is seen as pictures" if spec.layout.frames else "a move is not one choice from a list"
+            raise UserError(f"A person cannot play {spec.env_id} here: {cause}. Name two players to record it.")
         seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
         if args.seat not in seats:
             raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
-        if args.browser:
-            return _serve(args, host, entries[0], seats[args.seat], seed, log)
-        games, transcript = host.open(1), Transcript()
-        try:
-            play_person(entries[0], games, seats[args.seat], seed, transcript)
-        finally:
-            if log:
-                log.add(transcript, games, person=spec.seats[seats[args.seat]])
+        _sit(args, host, entries[0], seats[args.seat], seed, log)

@@ -1,8 +1,9 @@
 """Finding by random play whether a game's actions are the cells or columns of a board, and how it shows its pieces."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class _Move(NamedTuple):
     legal: np.ndarray
     before: np.ndarray  # the mover's observation
     after: np.ndarray | None  # the person's
+    ends: bool
 
 
 @dataclass
@@ -31,6 +33,34 @@ class Board:
     # By who moved last, then by seat: the plane and value that show its pieces. Views differ with the turn.
     signs: dict[int, dict[int, tuple[int, float]]]
     empty: set[tuple[float, ...]]
+    names: dict[int, str] = field(default_factory=dict)  # of the person's actions
+    line: int = 0  # if games end with so many pieces in a line, and never have them before
+
+    def shown(self, row: np.ndarray, last_mover: int, last_action: int | None) -> dict[str, Any]:
+        """`last_action` is the one that ended the game, if it has ended."""
+        cells = self.cells(row, last_mover)
+        owners = [cell["owner"] for line in cells for cell in line]
+        line = self.longest_line(cells, last_mover, last_action) if self.line and last_action is not None else []
+        counts = [owners.count(seat) for seat in self.signs.get(last_mover, ())]
+        return {
+            "cells": cells,
+            "by_column": self.by_column,
+            "has_pieces": bool(self.signs),
+            "line": line if len(line) >= max(self.line, 1) else [],
+            "counts": [] if self.line else counts,
+        }
+
+    def longest_line(self, cells: list[list[dict[str, Any]]], seat: int, action: int) -> list[tuple[int, int]]:
+        """Of this seat's pieces, through the one that its action has just placed."""
+        own = {(y, x) for y, line in enumerate(cells) for x, cell in enumerate(line) if cell["owner"] == seat}
+        if not (played := sorted(place for place in own if self.actions[place] == action)):
+            return []
+
+        def run(down: int, right: int) -> list[tuple[int, int]]:
+            places = ((played[0][0] + n * down, played[0][1] + n * right) for n in itertools.count(1))
+            return list(itertools.takewhile(own.__contains__, places))
+
+        return max(([played[0], *run(y, x), *run(-y, -x)] for y, x in ((0, 1), (1, 0), (1, 1), (1, -1))), key=len)
 
     def cells(self, row: np.ndarray, last_mover: int) -> list[list[dict[str, Any]]]:
         """Each cell with its action, and the seat whose piece it holds or else a label."""
@@ -40,7 +70,8 @@ class Board:
             owner = next((seat for seat, (plane, value) in signs.items() if seen[y, x, plane] == value), None)
             # With many planes, the others are the game's history or its flags.
             plain = owner is not None or tuple(seen[y, x]) in self.empty or (signs and seen.shape[2] > 5)
-            cells[y].append({"action": int(action), "owner": owner, "label": "" if plain else _label(seen[y, x])})
+            label, name = "" if plain else _label(seen[y, x]), self.names.get(int(action), "")
+            cells[y].append({"action": int(action), "name": name, "owner": owner, "label": label})
         return cells
 
 
@@ -53,9 +84,9 @@ def _label(planes: np.ndarray) -> str:
 
 def find_board(games: Games, seat: int) -> Board | None:
     """The board as this seat sees it. `games` is a spare batch of one."""
-    if not (candidates := list(_candidates(games.spec.layout))):
+    if not (games.spec.turn_based and (candidates := list(_candidates(games.spec.layout)))):
         return None
-    lines = _watch(games, seat)
+    lines, names = _watch(games, seat)
     fits = [_fit(lines, seat, *candidate) for candidate in candidates]
     if max(fits) < CLEARLY:
         return None
@@ -63,10 +94,20 @@ def find_board(games: Games, seat: int) -> Board | None:
     by_column = len(actions) == 1
     actions = np.broadcast_to(actions, places.shape[:2])
     # Pieces that are dropped into columns pile up from one end, which is shown at the bottom.
-    boards = [Board(order, actions, by_column, {}, set()) for order in (places, places[::-1])[: 1 + by_column]]
+    boards = [Board(order, actions, by_column, {}, set(), names) for order in (places, places[::-1])[: 1 + by_column]]
     for board in boards:
         _find_pieces(board, lines, games.spec.num_seats, games.spec.may_show_all)
-    return max(boards, key=lambda board: len(board.signs))
+    board = max(boards, key=lambda board: len(board.signs))
+    board.line = _winning_line(board, lines) if board.signs else 0
+    return board
+
+
+def _winning_line(board: Board, lines: list[list[_Move]]) -> int:
+    longest: dict[bool, list[int]] = {False: [0], True: []}  # by whether the move ended its game
+    for move in (move for line in lines for move in line if move.after is not None):
+        longest[move.ends].append(len(board.longest_line(board.cells(move.after, move.seat), move.seat, move.action)))  # type: ignore[arg-type]
+    length = max(longest[False]) + 1
+    return length if longest[True] and np.mean(np.array(longest[True]) >= length) > 0.5 else 0
 
 
 def _candidates(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -79,19 +120,23 @@ def _candidates(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     return ((board, actions) for board in boards for actions in actions_on(board, layout.choices))
 
 
-def _watch(games: Games, viewer: int) -> list[list[_Move]]:
+def _watch(games: Games, viewer: int) -> tuple[list[list[_Move]], dict[int, str]]:
+    """Random games, and the names of the viewer's actions in them."""
     rng, games.restarts = np.random.default_rng(0), False
     lines: list[list[_Move]] = []
+    names: dict[int, str] = {}
     while sum(map(len, lines)) < MOVES:
         games.reset(game_seeds(1, len(lines)))
         lines.append([])
         while not games.done[0] and len(lines[-1]) < LONGEST_GAME:
             seat = int(games.acting[0].argmax())
             legal, before = np.flatnonzero(games.mask[0, seat]), games.obs[0, seat].copy()
+            if seat == viewer and not names.keys() >= set(legal):
+                names |= games.move_names(0, seat)
             games.actions[0, seat] = action = int(rng.choice(legal))
             games.step()
-            lines[-1].append(_Move(seat, action, legal, before, games.look(0, viewer)))
-    return lines
+            lines[-1].append(_Move(seat, action, legal, before, games.look(0, viewer), bool(games.done[0])))
+    return lines, names
 
 
 def _fit(lines: list[list[_Move]], seat: int, places: np.ndarray, actions: np.ndarray) -> float:

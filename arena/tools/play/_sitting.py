@@ -4,7 +4,8 @@ import base64
 import copy
 import io
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,46 +14,50 @@ from PIL import Image
 from arena.errors import UserError
 from arena.games import Games, Host, game_seeds
 from arena.games.adapters.sources import game_name
+from arena.games.text import observation_text
+from arena.games.views import NEWS, panels_of
 from arena.nn import ActionDistribution
 from arena.play.mixtures import Trained
-from arena.play.players import Player, agent_of_seat, find
+from arena.play.players import Player, agent_of_seat
 from arena.play.transcripts import Log, Transcript
 from arena.search import value_units
+from arena.tools.play import _words
 from arena.tools.play._board import Board, find_board
+from arena.tools.play._sight import Sight
 
 
-class _Move(NamedTuple):
+@dataclass
+class _Entry:
+    """A move as the person knows it. One that they did not see has no action."""
+
+    turn: int
     seat: int
-    action: int
-    name: str
-    seen: bytes  # the mover's observation, by which a replay is checked
+    action: int | None
+    name: str | None
+    text: str
+    notes: list[str] = field(default_factory=list)  # on what followed
 
 
-def result(games: Games, seat: int) -> str:
-    spec, returns = games.spec, games.returns[0]
-    rivals = returns[np.array(spec.teams) != spec.teams[seat]]
-    paid = f"Your return is {returns[seat]:g}."
-    if not (spec.competitive and len(rivals)):
-        return paid
-    lead = returns[seat] - rivals.max()
-    return ("You win. " if lead > 0 else "You lose. " if lead < 0 else "It is a draw. ") + paid
+def _place(seat: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(1, int), np.array([seat])
 
 
 @torch.inference_mode()
 def consider(trained: Trained, games: Games, seat: int) -> tuple[ActionDistribution, float]:
     """What the bot would make of this seat's turn. Its memory stays as it was."""
-    agents = trained.agents_in(games, 0, seat)
-    agent, where = agents[agent_of_seat(agents)[seat]], (np.zeros(1, int), np.array([seat]))
+    agents, where = trained.agents_in(games, 0, seat), _place(seat)
+    agent = agents[agent_of_seat(agents)[seat]]
     obs, mask, seats = agent.tensors(games.obs[where], games.mask[where], where[1])
     distribution, value, _ = agent.step(obs, mask, seats, agent.recall(games, where))
     return distribution, value.item()
 
 
 @torch.inference_mode()
-def witness(trained: Trained | None, games: Games, seat: int) -> None:
-    """Let a bot with a memory see this seat's turn. Each seat has its own, so nothing passes between them."""
-    if trained and (agents := trained.agents_in(games, 0, seat))[0].core:
-        agents[agent_of_seat(agents)[seat]].decide(games, (np.zeros(1, int), np.array([seat])))
+def witness(trained: Trained | None, games: Games) -> None:
+    """Let a bot with a memory see each mover's turn. Each seat has its own, so nothing passes between them."""
+    for seat in np.flatnonzero(games.acting[0]).tolist() if trained and trained.agents[0].core else ():
+        agents = trained.agents_in(games, 0, seat)  # type: ignore[union-attr]
+        agents[agent_of_seat(agents)[seat]].decide(games, _place(seat))
 
 
 class Sitting:
@@ -67,33 +72,35 @@ class Sitting:
         level: str,
         seed: int,
         log: Log | None = None,
+        draws: bool = True,
     ) -> None:
-        self.spec, self.players, self.trained, self.level = host.spec, players, trained, level
-        self._log, self._transcript = log, Transcript()
+        self.spec, self.players, self.trained, self.level, self._log = host.spec, players, trained, level, log
         drawing = host.drawing_mode() if self.spec.may_show_all else None
+        drawing = drawing if draws or drawing == "ansi" else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
-        self._boards: dict[int, Board | None] = {}
-        self._row: np.ndarray | None = None  # the person's latest observation
-        self._estimate: dict[str, Any] | None = None
+        self._draws, self._seats = draws, dict[int, tuple[Board | None, Sight]]()
         self._hint: int | None = None
-        self._seed, self.version = seed - 1, 0
+        self._transcript, self._seed, self.version = Transcript(), seed - 1, 0
         self.start(seat)
 
     def start(self, seat: int) -> None:
         if seat not in range(self.spec.num_seats):
             raise UserError("There is no such seat.")
         self.close()
-        if seat not in self._boards:
-            self._boards[seat] = find_board(self._spare, seat)
-        self.seat, self.board, self._seed = seat, self._boards[seat], self._seed + 1
-        self.moves: list[_Move] = []
-        self._row, self._estimate = None, None
+        if seat not in self._seats:
+            self._seats[seat] = find_board(self._spare, seat) if self._draws else None, Sight(self.spec, seat)
+        self.seat, (self.board, self._sight), self._seed = seat, self._seats[seat], self._seed + 1
+        self.moves: list[_Entry] = []
+        self._finished: dict[int, int] = {}  # by seat, the turn with which it did
+        self._view: dict[str, Any] = {"panels": None, "text": "", "picture": None}
+        self._row: np.ndarray | None = None  # the person's latest observation
+        self._estimate: dict[str, Any] | None = None
         self._reset(self.games)
         self._changed()
 
     def close(self) -> None:
         """Record a game that is left unfinished."""
-        if self._log and not self.games.done[0] and self._transcript.turns:
+        if self._log and self._transcript.turns and not self.games.done[0]:
             self._log.add(self._transcript, self.games, person=self.spec.seats[self.seat])
         self._transcript = Transcript()
 
@@ -103,111 +110,182 @@ class Sitting:
         self.level = level
 
     def move(self, action: int) -> None:
+        """Seats that move at the same time choose without knowing of it."""
         if action not in self._legal():
             raise UserError("That is not a legal move now.")
-        self._play(action)
+        self._step(action)
         self._changed()
 
     def reply(self) -> None:
-        """One move of the bot's. Where anything is hidden, all of them, since even their number may be."""
-        while self._mover() not in (None, self.seat):
-            self._play(self._choice(self.players[self.level]))
-            if self.spec.may_show_all:
-                break
+        """The bot's moves, up to the first that the person sees. Even the number of the others may be hidden."""
+        while self._is_waiting() and not self._step():
+            pass
         self._changed()
 
     def take_back(self) -> None:
         """Go back to the person's last move, by playing the game again from its seed."""
-        if not (own := [index for index, move in enumerate(self.moves) if move.seat == self.seat]):
+        if not (own := [entry.turn for entry in self.moves if entry.seat == self.seat]):
             raise UserError("You have not moved yet.")
-        games = self._spare
+        games, back_to = self._spare, own[-1]
         self._reset(games)
-        for index, move in enumerate(self.moves[: own[-1] + 1]):
-            if games.done[0] or not games.acting[0, move.seat] or games.obs[0, move.seat].tobytes() != move.seen:
+        for number, turn in enumerate(self._transcript.turns[: back_to + 1]):
+            found = {seat: games.obs[0, seat].tobytes() for seat in np.flatnonzero(games.acting[0])}
+            if games.done[0] or found != {seat: move.obs for seat, move in turn.items()}:
                 raise UserError("This game does not repeat under one seed, so a move cannot be taken back.")
-            if index < own[-1]:
-                witness(self.trained, games, move.seat)
-                games.actions[0, move.seat] = move.action
+            if number < back_to:
+                witness(self.trained, games)
+                games.actions[0, list(turn)] = [move.action for move in turn.values()]
                 games.step()
-        self.games, self._spare, self.moves = games, self.games, self.moves[: own[-1]]
-        del self._transcript.turns[own[-1] :]
+        self.games, self._spare = games, self.games
+        self.moves = [entry for entry in self.moves if entry.turn < back_to]
+        self._finished = {seat: turn for seat, turn in self._finished.items() if turn < back_to}
+        del self._transcript.turns[back_to:]
         self._changed()
 
     def ask_for_hint(self) -> None:
         if not self._legal():
             raise UserError("It is not your turn.")
-        self._hint = self._choice([*self.players.values()][-1])
+        self._hint = self._choice([*self.players.values()][-1], self.seat)
+
+    def thoughts(self) -> str:
+        """What the network makes of the person's own observation."""
+        if not (self.trained and self._estimate):
+            return "This player has no network to ask."
+        probs, names = consider(self.trained, self.games, self.seat)[0].logits[0, 0].exp(), self._legal()
+        likeliest = sorted(names, key=lambda move: -probs[move])[:8]
+        moves = ", ".join(f"{names[move]}: {probs[move]:.0%}" for move in likeliest)
+        return f"In your seat it would play {moves}. {self._estimate['text']}"
 
     def shown(self) -> dict[str, Any]:
-        spec, games, mover = self.spec, self.games, self._mover()
-        known = [move for move in self.moves if spec.may_show_all or move.seat == self.seat]
-        last_mover = self.moves[-1].seat if self.moves else ((mover or 0) - 1) % spec.num_seats
-        cells = self.board.cells(self._row, last_mover) if self.board and self._row is not None else None
-        own_text = games.own_text(0, self.seat)
+        spec, is_over, board = self.spec, bool(self.games.done[0]), None
+        last = self.moves[-1] if self.moves else None
+        if self.board and self._row is not None:
+            last_mover = last.seat if last else (int(self.games.acting[0].argmax()) - 1) % spec.num_seats
+            board = self.board.shown(self._row, last_mover, last.action if last and is_over else None)
         return {
             "version": self.version,
-            "game": game_name(spec.env_id),
-            "seats": spec.seats,
+            "game": game_name(spec.env_id).removeprefix("openspiel_").partition(".")[0],
+            "players": [
+                {"name": name, "relation": _words.relation(spec, self.seat, seat), "moves": seat in self._movers()}
+                for seat, name in enumerate(spec.seats)
+            ],
             "seat": self.seat,
             "levels": list(self.players),
             "level": self.level,
-            "waiting": mover not in (None, self.seat),
-            "result": result(games, self.seat) if mover is None else None,
+            "waiting": self._is_waiting(),
+            "together": len(self._movers()) > 1,
+            "result": self._result(board) if is_over else None,
             "legal": [{"action": action, "name": name} for action, name in self._legal().items()],
-            "log": [{"seat": move.seat, "action": move.action, "name": move.name} for move in known],
+            "log": [{key: value for key, value in vars(entry).items() if key != "turn"} for entry in self.moves],
             "hint": self._hint,
-            "estimate": self._estimate if mover is not None else None,
-            "board": cells and {"cells": cells, "by_column": self.board and self.board.by_column},
-            "picture": None if cells or own_text or not spec.may_show_all else self._picture(),
-            "text": own_text or games.text(0, self.seat),
+            "estimate": None if is_over else self._estimate,
+            "board": board,
+            **self._view,
         }
+
+    def _result(self, board: dict[str, Any] | None) -> str:
+        spec, said = self.spec, _words.result(self.spec, self.games.returns[0], self.seat)
+        if self.games.truncated[0].any():
+            said += " The game reached its limit of moves."
+        elif board and board["line"]:
+            said += f" {len(board['line'])} in a line ended it."
+        elif board and board["counts"]:
+            counts = [f"{_words.who(spec, self.seat, seat)} {count}" for seat, count in enumerate(board["counts"])]
+            said += f" Pieces on the board: {', '.join(counts)}."
+        elif spec.turn_based and self.moves and (last := self.moves[-1]).name:
+            said += f" It ended when {_words.who(spec, self.seat, last.seat)} played {last.name}."
+        return said
 
     def _reset(self, games: Games) -> None:
         games.restarts = False
         games.reset(game_seeds(1, self._seed))
         games.past(0, 0)  # so that they are kept for a level or a hint that is chosen later
 
-    def _mover(self) -> int | None:
-        return None if self.games.done[0] else int(self.games.acting[0].argmax())
+    def _movers(self) -> list[int]:
+        return [] if self.games.done[0] else np.flatnonzero(self.games.acting[0]).tolist()
+
+    def _is_waiting(self) -> bool:
+        return bool(self._movers()) and self.seat not in self._movers()
 
     def _legal(self) -> dict[int, str]:
-        return self.games.move_names(0, self.seat) if self._mover() == self.seat else {}
+        return self.games.move_names(0, self.seat) if self.seat in self._movers() else {}
 
-    def _choice(self, player: Player) -> int:
+    def _choice(self, player: Player, seat: int) -> int:
         memories = copy.deepcopy(self.games.memories)  # only a move that is played is remembered
-        action = int(player.act(self.games, find(self.games.acting))[0, 0])
-        self.games.memories = memories
-        return action
+        try:
+            return int(player.act(self.games, _place(seat))[0, 0])
+        finally:
+            self.games.memories = memories
 
-    def _play(self, action: int) -> None:
-        games, seat = self.games, int(self.games.acting[0].argmax())
-        move = _Move(seat, action, games.move_names(0, seat)[action], games.obs[0, seat].tobytes())
-        witness(self.trained, games, seat)
-        games.actions[0, seat] = action
+    def _step(self, own: int | None = None) -> bool:
+        """Everyone who must move does. Returns whether the person saw any of it."""
+        spec, games, movers, turn = self.spec, self.games, self._movers(), len(self._transcript.turns)
+        games.actions[0, movers, 0] = [
+            own if seat == self.seat else self._choice(self.players[self.level], seat) for seat in movers
+        ]
+        entries = [self._entry(turn, seat) for seat in sorted(movers, key=lambda seat: seat != self.seat)]
+        witness(self.trained, games)
         self._transcript.step(games)
-        self.moves.append(move)
+        is_seen, following = any(entry.name for entry in entries), self._movers()
+        if is_seen or not self.moves or (self.moves[-1].seat, self.moves[-1].name) != (entries[0].seat, None):
+            self.moves += entries
+        notes, ended = self.moves[-1].notes, np.flatnonzero(games.terminated[0] | games.truncated[0]).tolist()
+        self._finished |= dict.fromkeys(ended, turn)
+        fields = games.fields(0, self.seat) if self._may_look() else None
+        if news := (fields or {}).get(NEWS):
+            notes += [str(news)] * (str(news) not in notes)
+        elif is_seen and spec.turn_based and following:
+            notes += filter(None, [_words.out_of_turn(spec, self.seat, movers[0], following[0], list(self._finished))])
+        for seat in ended if following and is_seen else ():
+            notes.append("You have finished." if seat == self.seat else f"{spec.seats[seat]} has finished.")
         if self._log and games.done[0]:
-            self._log.add(self._transcript, games, person=self.spec.seats[self.seat])
+            self._log.add(self._transcript, games, person=spec.seats[self.seat])
+        return is_seen
+
+    def _entry(self, turn: int, seat: int) -> _Entry:
+        subject = "You" if seat == self.seat else self.spec.seats[seat]
+        if not self._sight.sees(self.games, seat):
+            return _Entry(turn, seat, None, None, f"{subject} moved, unseen.")
+        names, action = self.games.move_names(0, seat), int(self.games.actions[0, seat, 0])
+        is_forced = len(names) == 1 and self.spec.may_show_all  # elsewhere that would tell of a hand
+        return _Entry(
+            turn, seat, action, names[action], f"{subject} played {names[action]}{', the only move' * is_forced}."
+        )
+
+    def _may_look(self) -> bool:
+        return self._sight.may_look or self.seat in self._movers()
 
     def _changed(self) -> None:
         self.version += 1
         self._hint = None
-        if (row := self.games.look(0, self.seat)) is not None:
+        games, seat = self.games, self.seat
+        if not self._may_look():
+            return
+        if (row := games.look(0, seat)) is not None and not (games.done[0] and not self.spec.turn_based):
             self._row = row
-        if self.trained and self._mover() == self.seat:
-            self._estimate = self._judge()
+        own_text, fields = games.own_text(0, seat), games.fields(0, seat)
+        text = own_text or games.text(0, seat)
+        if not text and seat in self._movers():  # a game that cannot be asked
+            text = observation_text(self.spec.layout, seat, games.view(0, seat)[0])
+        draws = self._draws and self.spec.may_show_all and not (self.board or own_text)
+        self._view = {
+            "panels": panels_of(fields) if fields else None,
+            "text": text or self._view["text"],
+            "picture": self._picture() if draws else None,
+        }
+        if self.trained and seat in self._movers():
+            self._estimate = self._judge(self.trained)
 
-    def _judge(self) -> dict[str, Any]:
+    def _judge(self, trained: Trained) -> dict[str, Any]:
         """From the person's own observation: the bot's would give its cards away."""
         spec, games, seat = self.spec, self.games, self.seat
-        assert self.trained
-        _, value = consider(self.trained, games, seat)
+        _, value = consider(trained, games, seat)
         if spec.constant_sum is None or spec.stakes_vary:
             expected = games.returns[0, seat] + value / spec.reward_gain
-            return {"share": None, "text": f"The bot expects your return to be {expected:+.2f}."}
+            return {"share": None, "text": f"The bot expects you to score {expected:+.2f} in this game."}
         middle, unit = value_units(spec)
         share = float(np.clip(0.5 + (value - middle) / unit / 2, 0, 1))
-        leader = "you are ahead" if share > 0.55 else "it is ahead" if share < 0.45 else "the game is even"
+        leader = "you are ahead" if share > 0.55 else "you are behind" if share < 0.45 else "the game is even"
         return {"share": share, "text": f"The bot thinks that {leader}: it expects you to score {share:.0%}."}
 
     def _picture(self) -> str | None:

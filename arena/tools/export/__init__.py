@@ -1,0 +1,149 @@
+"""Write a trained player as one file that runs without this project, and check that it plays the same.
+
+bot.py needs only NumPy, and bot.mjs, for a browser or Node, needs nothing. policy.onnx holds any network.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from tyro.conf import Positional
+
+from arena.common import trust
+from arena.common.config import parse_tool, report_unused
+from arena.common.processes import usable_cores
+from arena.common.user_code import anchored, is_user_code
+from arena.errors import UserError
+from arena.games import GameSpec, Host, describe
+from arena.judge.measure import Measure
+from arena.judge.records import meet, self_play
+from arena.judge.statistics import mean_interval
+from arena.nn import Agent
+from arena.play.loading import NASH, check_same_game, is_trained, load_agents, load_snapshots, nash_mixture, path_of
+from arena.play.players import player_of
+from arena.play.transcripts import as_line
+from arena.run import setting
+from arena.tools._files import require_ours
+from arena.tools._results import python_command
+from arena.tools.export import one_file, onnx_file, samples, shrinking
+from arena_utils import write_whole
+
+
+@dataclass
+class Args:
+    player: Positional[str]
+    """a run or a snapshot"""
+    out: str | None = None
+    """the file to write: .py, .mjs or .onnx; by default policy.onnx"""
+    max_bytes: int | None = setting(None, at_least=1)
+    """round the weights of a .py or .mjs file until it fits, and if that is not enough, distil a smaller network"""
+    distil_seconds: float = setting(60, above=0)
+    """how long that may take"""
+    env_id: str | None = None
+    """the game to check it in, if that is code of your own that has moved"""
+    network: str | None = None
+    """file.py:Class, if it was trained with a network of your own"""
+
+
+def game_of(args: Args, saved: GameSpec, argv: Sequence[str]) -> GameSpec:
+    if args.env_id:
+        spec = describe(anchored(args.env_id), saved.env_kwargs).encoded_like(saved)
+        check_same_game(args.player, saved, spec)
+        return replace(saved, env_id=spec.env_id)
+    if is_user_code(saved.env_id) and not trust.is_remembered(saved.env_id, saved.env_kwargs):
+        raise UserError(
+            f"An export is checked in real play, but {saved.env_id} has moved or was not trained on here, and loading "
+            "never runs code that a file names. If you trust it, name the game again:\n  "
+            + python_command("-m", "arena", "export", *argv, "--env-id", saved.env_id)
+        )
+    return saved
+
+
+def write_onnx(args: Args, argv: Sequence[str], agents: list[Agent], out: Path) -> None:
+    spec, where = agents[0].spec, "positions of real play"
+    try:
+        if spec.layout.frames:
+            raise UserError("the model is given stacked frames")
+        with Host(game_of(args, spec, argv), 1, 0) as host:
+            games, _ = samples.played_games(host, agents)
+    except UserError as obstacle:  # ONNX needs no game
+        if args.env_id and not spec.layout.frames:
+            raise
+        games, where = samples.random_games(spec.layout), "random inputs"
+        print(f"It is checked on random inputs: {obstacle}")
+    model, about = onnx_file.model_of(agents)
+    error = samples.require_agreement("The ONNX model", agents, games, onnx_file.answers_of(model, agents, games))
+    write_whole(out, model)
+    write_whole(out.with_suffix(".json"), about.encode())
+    print(f"Wrote {out}, in opset {onnx_file.OPSET}, and {out.with_suffix('.json')}, which describes its inputs.")
+    print(f"On {sum(map(len, games))} {where}, onnxruntime agrees with load_policy to within {error:.1e}.")
+
+
+def write_one_file(args: Args, argv: Sequence[str], original: list[Agent], out: Path) -> None:
+    spec, agents, grids, how = game_of(args, original[0].spec, argv), original, None, ""
+
+    def size(agents: list[Agent], grids: one_file.Grids | None) -> int:
+        return len(one_file.source_of(agents, out.suffix, grids).encode())
+
+    with Host(spec, 512 if spec.fast else 64, 0) as host:
+        if args.max_bytes and size(agents, None) > args.max_bytes:
+            agents, grids, how = shrinking.fit(agents, host, size, args.max_bytes, args.distil_seconds)
+        games, records = samples.played_games(host, agents)
+        source, runtime = one_file.source_of(agents, out.suffix, grids), "Node"
+        if out.suffix == ".py" or not (answers := one_file.answers_of_node(source, spec.layout, games)):
+            answers, runtime = one_file.answers_of_python(one_file.source_of(agents, ".py", grids), games), "NumPy"
+        error = samples.require_agreement(str(out), agents, games, answers)
+        write_whole(out, source.encode())
+        ported = samples.for_porting(agents, games, records)
+        write_whole(games_file(out), ("[\n" + ",\n".join(map(as_line, ported)) + "\n]\n").encode())
+        print(f"Wrote {out}, of {len(source.encode()):,} bytes, and games to test a port by: {games_file(out)}")
+        if out.suffix == ".mjs" and runtime != "Node":
+            print("There is no `node` on the PATH, so the module's steps and weights were checked in Python instead.")
+        same = "load_policy of the same weights" if how else "load_policy"
+        print(
+            f"On {len(answers)} positions of real play, {runtime} agrees with {same} to within {error:.1e}.", flush=True
+        )
+        if how:
+            print(f"It was {how}. {against_the_original(host, agents, original)}")
+
+
+def against_the_original(host: Host, agents: list[Agent], original: list[Agent]) -> str:
+    spec, players = host.spec, [player_of(agents), player_of(original)]
+    rounds = 1000 if spec.fast else max(min(30_000 // spec.typical_length, 500), 20)
+    effort = 100 * rounds * spec.typical_length
+    if not spec.competitive:
+        own, before = map(mean_interval, self_play(host, players, rounds, 0, effort)[0])
+        return f"Its return is {own:.4g}, and the original's {before:.4g}, from the same starts."
+    (record,), measure = meet(host, players, [(0, 1)], rounds, 0, max_effort=effort)[0], Measure.of(spec)
+    result = f"{measure.unit} against the original is {measure.estimate(record):.3f}"
+    return f"Its {result} in {record.games:,} games; {measure.even:g} is even."
+
+
+def games_file(out: Path) -> Path:
+    return out.with_name(f"{out.name}.games.json")
+
+
+def main(argv: Sequence[str]) -> None:
+    args = parse_tool(Args, argv, "export", __doc__)
+    if args.player.startswith(NASH):
+        files = "".join(f"\n  {weight:.3f}  {path}" for path, weight in nash_mixture(path_of(args.player)).items())
+        raise UserError(f"A mixture is several networks. Export each, and draw one for each episode:{files}")
+    if not is_trained(args.player):
+        raise UserError(f"{args.player} has no network to export. Give a run or a snapshot.")
+    out = Path(args.out or "policy.onnx")
+    if out.suffix not in (".py", ".mjs", ".onnx"):
+        raise UserError(f"--out is {out}, but it must end in .py, .mjs or .onnx.")
+    report_unused(Args, argv, {} if args.max_bytes else {"distil_seconds": "there is no --max-bytes"})
+    if out.suffix == ".onnx":
+        if args.max_bytes:
+            raise UserError("--max-bytes fits a .py or .mjs file. Give --out one of those, or drop it.")
+        require_ours(out.with_suffix(".json"), b'"choices_per_branch"', "Give --out another name.")
+        if not args.out:
+            require_ours(out, b'"choices_per_branch"', "Name the file to write with --out.")
+        return write_onnx(args, argv, load_agents(args.player, args.network), out)
+    require_ours(out, one_file.MARK.encode(), "Give --out another name.")  # bot.py may well be the user's own bot
+    require_ours(games_file(out), b'"decisions": [{"seat"', "Give --out another name.")
+    one_file.check_network(load_snapshots(args.player)[0])
+    torch.set_num_threads(min(usable_cores(), 4))
+    write_one_file(args, argv, load_agents(args.player), out)

@@ -1,0 +1,165 @@
+"""A player as an ONNX model, its description, and running that model."""
+
+import io
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from arena.common.user_code import their_traceback
+from arena.errors import UserError, import_extra
+from arena.games.layout import Layout, box_scale, leaf
+from arena.nn import Agent
+from arena.play.players import agent_of_seat
+from arena.play.policy import Policy
+from arena.tools.export.samples import Answer, Game
+
+OPSET = 15  # the newest that Unity's runtime reads
+PACKAGES = "onnx onnxruntime"
+
+
+def takes_raw(layout: Layout) -> bool:
+    """Whether the game's observation is one array, alike for all seats, that the model can take as it comes."""
+    shapes = {str([part["shape"] for part in parts]) for parts in layout.parts}
+    plain = all(len(parts) == 1 and parts[0]["type"] == "box" and "gain" not in parts[0] for parts in layout.parts)
+    return len(shapes) == 1 and plain and not layout.frames
+
+
+class Exported(nn.Module):
+    def __init__(self, agents: list[Agent]) -> None:
+        super().__init__()
+        self.agents, self.layout = nn.ModuleList(agents), agents[0].layout
+        self.agent_of_seat, self.gain = torch.tensor(agent_of_seat(agents)), agents[0].spec.reward_gain
+        self.scales = torch.zeros(4, len(self.layout.actions), self.layout.dimensions)  # centre, radius, low and high
+        for seat, space in enumerate(self.layout.actions):
+            if "low" in space:
+                bounds = np.clip([*box_scale(space), space["low"], space["high"]], -3e38, 3e38)
+                self.scales[:, seat, : len(space["low"])] = torch.tensor(bounds)
+
+    def forward(
+        self, observation: Tensor, action_mask: Tensor, seat: Tensor, memory: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        layout = self.layout
+        if takes_raw(layout) and layout.parts[0][0].get("channels_first"):
+            observation = observation.reshape(-1, *layout.parts[0][0]["view"]).permute(0, 2, 3, 1)
+        rows = observation.reshape(-1, layout.observation_size)
+        results: list[Tensor] = []
+        for index, agent in enumerate(self.agents):
+            distribution, value, next_memory = agent.step(rows, action_mask != 0, seat, memory)  # type: ignore[operator]
+            own = [distribution.tied_logits().exp().flatten(1)] if layout.branches else []
+            if layout.dimensions:
+                centre, radius, low, high = (scale[seat] for scale in self.scales)
+                own.append(torch.minimum(torch.maximum(centre + radius * distribution.mean, low), high))
+            if memory is not None:
+                own.append(next_memory)
+            own.append(value[:, None] / self.gain)
+            chosen = self.agent_of_seat[seat, None] == index
+            results = [torch.where(chosen, *pair) for pair in zip(own, results, strict=True)] if results else own
+        return tuple(results)
+
+
+def description(agents: list[Agent]) -> dict[str, Any]:
+    spec, layout = agents[0].spec, agents[0].layout
+    observation: dict[str, Any] = {"dtype": "float32", "shape": ["batch", layout.observation_size]}
+    if takes_raw(layout):
+        part = layout.parts[0][0]
+        observation["shape"] = ["batch", *part["shape"]]
+        observation["from"] = "observation" + "".join(f"[{key!r}]" for key in part["path"])
+    else:
+        observation |= {
+            "from": "The seat's parts in order, each flattened: a grid first, as (height, width, channels) padded with "
+            "zeros to grid_shape; a box as it is, or as (value - shift) * gain where its part has those; a discrete "
+            "value one-hot. Zeros fill the rest.",
+            "parts_by_seat": dict(zip(spec.seats, layout.parts, strict=True)),
+            "grid_shape": layout.grid_shape,
+        }
+        if layout.frames:
+            observation["frames"] = layout.frames | {
+                "how": "Act on every skip-th frame, taking its maximum with the frame before if skip > 1. If grey, "
+                "weigh RGB by 0.299, 0.587 and 0.114. If resize, scale to 84 by 84 as SuperSuit does, which is not "
+                "other libraries' bilinear: along an axis of n pixels, pixel j interpolates the two nearest to "
+                "(j + 0.5) * (n - 1) / 84, with no antialiasing. Both steps round down. Stack the last frames "
+                "along the channels, oldest first, with zeros before the episode's start. Values stay from 0 to 255."
+            }
+    mask = "1 where legal: choices_per_branch flags for each branch, then one for each continuous dimension"
+    outputs = {"probabilities": {"shape": ["batch", layout.branches * layout.choices]}} if layout.branches else {}
+    outputs |= {"action": {"shape": ["batch", layout.dimensions]}} if layout.dimensions else {}
+    memory = {}
+    if size := agents[0].memory_size:
+        source = "zeros at a seat's first decision of an episode, and then the next_memory of its decision before"
+        memory = {"memory": {"dtype": "float32", "shape": ["batch", size], "from": source}}
+        outputs["next_memory"] = {"shape": ["batch", size]}
+    outputs["value"] = {"shape": ["batch", 1]}
+    return {
+        "opset": OPSET,
+        "game": Path(spec.env_id).name if ".py:" in spec.env_id else spec.env_id,
+        "inputs": {
+            "observation": observation,
+            "action_mask": {"dtype": "int8", "shape": ["batch", layout.mask_size], "from": mask},
+            "seat": {"dtype": "int64", "shape": ["batch"], "from": {name: n for n, name in enumerate(spec.seats)}},
+            **memory,
+        },
+        "outputs": outputs,
+        "choices_per_branch": layout.choices,
+        "first_action_by_seat": {name: layout.actions[seat].get("starts") for seat, name in enumerate(spec.seats)},
+        "play": "sample from the probabilities" if agents[0].design.samples else "take the argmax",
+    }
+
+
+def model_of(agents: list[Agent]) -> tuple[bytes, str]:
+    """The model, and its description."""
+    onnx, about, file = import_extra("onnx", PACKAGES, "export"), description(agents), io.BytesIO()
+    examples = [
+        torch.ones(3, *one["shape"][1:], dtype=getattr(torch, one["dtype"])) for one in about["inputs"].values()
+    ]
+    examples[2].zero_()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                Exported(agents).eval(),
+                tuple(examples),
+                file,  # type: ignore[arg-type]
+                input_names=list(about["inputs"]),
+                output_names=list(about["outputs"]),
+                dynamic_axes={name: {0: "batch"} for name in (*about["inputs"], *about["outputs"])},
+                opset_version=OPSET,
+                dynamo=False,  # whose oldest opset is 18
+            )
+    except RuntimeError as error:
+        raise UserError(f"This network cannot be written in ONNX's opset {OPSET}:\n{their_traceback(error)}") from None
+    model = onnx.load_from_string(file.getvalue())
+    kept = {one.name: one for one in model.graph.input}
+    del model.graph.input[:]
+    for name, one in about["inputs"].items():  # the exporter drops any that the network does not read
+        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(one["dtype"]))
+        model.graph.input.append(kept.get(name) or onnx.helper.make_tensor_value_info(name, kind, one["shape"]))
+    model.doc_string = text = json.dumps(about, indent=2)
+    return model.SerializeToString(), text
+
+
+def answers_of(model: bytes, agents: list[Agent], games: list[Game]) -> list[Answer]:
+    """Each question is asked twice in one batch, which is not of the size that the model was traced with."""
+    session = import_extra("onnxruntime", PACKAGES, "export").InferenceSession(model)
+    policy, layout, about, answers = Policy(agents), agents[0].layout, description(agents), []
+    for game in games:
+        memories = np.zeros((len(layout.parts), agents[0].memory_size))
+        for observation, mask, seat in game:
+            row, legal = policy.encode(seat, observation, mask, layout.new_frames())
+            given = leaf(layout.parts[seat][0], observation) if takes_raw(layout) else row, legal, seat, memories[seat]
+            feed = {
+                name: np.array([x, x], one["dtype"])
+                for (name, one), x in zip(about["inputs"].items(), given, strict=False)
+            }
+            out = {name: rows[1] for name, rows in zip(about["outputs"], session.run(None, feed), strict=True)}
+            memories[seat], space = out.get("next_memory", 0), layout.actions[seat]
+            if "counts" in space:
+                branches = zip(out["probabilities"].reshape(layout.branches, -1), space["counts"], strict=False)
+                answers.append(Answer(np.hstack([branch[:count] for branch, count in branches]), out["value"][0], None))
+            else:
+                action = out["action"][: len(space["low"])]
+                answers.append(Answer(None, out["value"][0], action if "float" in space["dtype"] else action.round()))
+    return answers

@@ -1,0 +1,52 @@
+"""A sitting in the terminal. It shows what the page does."""
+
+from typing import Any
+
+from arena.errors import did_you_mean
+from arena.tools.play._sitting import Sitting
+
+
+def play_person(sitting: Sitting) -> None:
+    players = sitting.shown()["players"]
+    partners = [one["name"] for one in players if one["relation"] == "your partner"]
+    with_whom = f" Your {'partner is' if len(partners) == 1 else 'partners are'} {', '.join(partners)}." * bool(
+        partners
+    )
+    print(f"You are {players[sitting.seat]['name']}.{with_whom}")
+    told = 0
+    while True:
+        shown = sitting.shown()
+        for entry in shown["log"][told:]:
+            for line in [*([] if entry["seat"] == sitting.seat else [entry["text"]]), *entry["notes"]]:
+                print(line)
+        told = len(shown["log"])
+        if shown["waiting"]:
+            sitting.reply()
+            continue
+        print("\n" + shown["text"])
+        if shown["result"]:
+            return print(shown["result"])
+        if (move := _ask(sitting, shown["legal"])) is None:
+            return
+        sitting.move(move)
+
+
+def _ask(sitting: Sitting, legal: list[dict[str, Any]]) -> int | None:
+    """The person's move, or None if they leave."""
+    names = {move["action"]: move["name"] for move in legal}
+    print("Moves: " + ", ".join(names.values()) + " (you have no other)" * (len(names) == 1))
+    while True:
+        try:
+            typed = " ".join(input("Your move (? for a hint, quit to leave): ").split())
+        except EOFError:
+            return None
+        matching = [move for move, name in names.items() if name == typed]
+        matching = matching or [move for move, name in names.items() if name.lower() == typed.lower()]
+        if len(matching) == 1:
+            return matching[0]
+        if typed.lower() in ("q", "quit", "exit"):
+            return None
+        if typed == "?":
+            print(sitting.thoughts())
+        else:
+            print(f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}")
