@@ -13,7 +13,7 @@ import numpy as np
 think: Any  # the exported file has it
 
 # SUBMITTED
-ROWS, COLUMNS, SECONDS = 6, 7, 1.0  # Kaggle allows two for a move
+ROWS, COLUMNS, SECONDS = 6, 7, 0.3  # Kaggle allows two for a move, which is stronger
 # A state is each seat's stones as bits. The spare bit above each column keeps lines from wrapping round.
 BITS = 1 << (
     ROWS - 1 - np.arange(ROWS, dtype=np.int64)[:, None] + (ROWS + 1) * np.arange(COLUMNS)

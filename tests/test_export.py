@@ -25,7 +25,7 @@ from arena.common import trust
 from arena.errors import UserError
 from arena.games import describe
 from arena.nn import Agent, Design
-from arena.tools.export import one_file, shrinking
+from arena.tools.export import one_file, samples, shrinking
 from arena_utils import save_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -149,6 +149,17 @@ def test_a_limit_is_kept_and_the_score_is_reported(tmp_path, capsys, most, how):
     assert 0.8 * most < out.stat().st_size <= most and how in said and "score against the original is 0." in said
 
 
+@pytest.mark.parametrize(("env_id", "symmetries"), [("connect_four", 2), (f"{EXAMPLES}/small_othello.py:Othello", 4)])
+def test_tied_weights_are_stored_once(env_id, symmetries):
+    agent = Agent(describe(env_id), Design(64, 1)).eval()
+    (twin,), grids = shrinking.rounded([agent], 12)
+    weight, games = twin.network.from_grid.weight, samples.random_games(agent.layout)
+    assert grids[weight].grid.steps.size * symmetries == weight.numel()
+    assert torch.allclose(weight, agent.network.from_grid.weight, atol=1e-4)
+    found = one_file.answers_of_python(one_file.source_of([twin], ".py", grids), games)
+    assert samples.require_agreement("It", [twin], games, found) < 1e-5
+
+
 def test_rounding_that_knows_its_inputs_loses_less():
     torch.manual_seed(0)
     weight, rows = torch.randn(20, 40).double(), (torch.randn(500, 8) @ torch.randn(8, 40)).double()
@@ -182,12 +193,12 @@ def test_the_connectx_submission_finds_a_win_that_its_network_cannot_see(tmp_pat
     path, _ = scrambled(tmp_path, "connect_four")
     subprocess.run([sys.executable, EXAMPLES / "connectx.py", path, tmp_path / "submission.py"], check=True)
     exec((tmp_path / "submission.py").read_text(), scope := {})
-    ticks = iter(np.arange(0, 1e3, 1e-3))  # a clock that counts its readings
+    ticks = iter(np.arange(0, 1e3, 3e-4))  # a clock that counts its readings
     scope["time"] = type("Clock", (), {"monotonic": ticks.__next__})
     agent = [thing for thing in scope.values() if callable(thing)][-1]  # as Kaggle finds it
     board = np.zeros((6, 7), int)
     board[5, 2:4], board[4, 2:4] = 1, 2  # a third stone in the row leaves two ways to win
-    assert agent({"board": board.ravel().tolist(), "mark": 1}, {}) in (1, 4) and 0.9 < next(ticks) < 1
+    assert agent({"board": board.ravel().tolist(), "mark": 1}, {}) in (1, 4) and 0.27 < next(ticks) < 0.3
     board[5, 0], board[3, 2] = 1, 0
     assert agent({"board": board.ravel().tolist(), "mark": 2}, {}) == 1
 

@@ -20,17 +20,22 @@ MOST_TIED = 16  # more would leave too few units free
 
 def tie(network: Network, group: Symmetry, grid_size: int, features: Features | None = None) -> bool:
     """`group` holds every symmetry, one to a row. Returns False, and changes nothing, if one fits no layer."""
-    if len(group.cells) > MOST_TIED:
-        return False
-    each = [_twins(network, group, index, grid_size, features) for index in range(len(group.cells))]
-    if not all(each):
+    if not (every := twins_of(network, group, grid_size, features)):
         return False
     for name, weight in network.named_parameters():
-        twins = torch.from_numpy(np.stack([found[name] for found in each]))
+        twins = torch.from_numpy(every[name])
         weight.data = weight.data.flatten()[twins.amin(0)]
         weight.register_hook(share := _ShareGradient(twins))
         network.shares[name] = share
     return True
+
+
+def twins_of(network: Network, group: Symmetry, grid_size: int, features: Features | None) -> dict[str, np.ndarray]:
+    """For each weight, [symmetry, *its shape]: the place of each entry's twin. Nothing if they cannot be tied."""
+    if len(group.cells) > MOST_TIED:
+        return {}
+    each = [_twins(network, group, index, grid_size, features) for index in range(len(group.cells))]
+    return {name: np.stack([found[name] for found in each]) for name in each[0]} if all(each) else {}
 
 
 def follow_weights(network: Network) -> bool:

@@ -12,15 +12,19 @@ from torch import Tensor, nn
 
 from arena.errors import UserError
 from arena.games import Host, game_seeds
+from arena.games.symmetries import group_of
 from arena.nn import Agent, make_optimizer
+from arena.nn.networks import Network
+from arena.nn.tying import twins_of
 from arena.play.matches import match_opening
 from arena.play.players import find
 from arena.tools.export.program import Grid
-from arena.tools.export.steps import Grids
+from arena.tools.export.steps import Grids, Rounded
 from arena.train import Batch, Lessons, LessonStore
 
 BITS = 12, 8, 7, 6, 5, 4  # for a matrix's entries; below that, a smaller network does better
 BITS_WHEN_DISTILLED, VECTOR_BITS = 5, 12
+SMALL = 4096  # entries, below which a matrix costs little
 CALIBRATION, BATCH, STEPS_FOR_A_BATCH, LEARNING_RATE = 8192, 1024, 24, 8e-3
 Size = Callable[[list[Agent], Grids], int]  # of the file
 
@@ -107,18 +111,47 @@ def distil(pupil: Agent, teacher: Agent, host: Host, seconds: float) -> None:
 def rounded(agents: list[Agent], bits: int, positions: list[list[Batch]] | None = None) -> tuple[list[Agent], Grids]:
     """Copies whose weights lie on grids. With each one's `positions`, rounding errors make up for each other there."""
     twins = copy.deepcopy(agents)
-    grids: dict[Tensor, tuple[Grid, Grid | None]] = {}
+    grids: dict[Tensor, Rounded] = {}
     for index, twin in enumerate(twins):
-        moments = _input_moments(twin, positions[index]) if positions else {}
+        moments, ties = _input_moments(twin, positions[index]) if positions else {}, _ties(twin)
         for name, weight in twin.named_parameters():
-            if weight.dim() == 2:
-                own_bits = max(bits, 8) if weight.numel() < 4096 else bits  # a small layer costs little
-                grid, scales = grids[weight] = _rounded_matrix(weight.double(), own_bits, moments.get(weight))
+            if weight in ties:
+                grids[weight] = _round_tied(weight, ties[weight], bits, moments.get(weight))
+            elif weight.dim() == 2:
+                own_bits = max(bits, 8) if weight.numel() < SMALL else bits
+                grid, scales = _rounded_matrix(weight.double(), own_bits, moments.get(weight))
+                grids[weight] = Rounded(grid, scales)
                 weight.copy_(torch.from_numpy(grid.values() * scales.values()).T)
             elif name != "log_std":
-                grids[weight] = _rounded_vector(weight.numpy()), None
-                weight.copy_(torch.from_numpy(grids[weight][0].values()))
+                grids[weight] = Rounded(grid := _rounded_vector(weight.numpy()))
+                weight.copy_(torch.from_numpy(grid.values()))
     return twins, grids
+
+
+def _ties(agent: Agent) -> dict[Tensor, np.ndarray]:
+    """The large matrices that a symmetry leaves as they are, each with its entries' twins."""
+    network: Any = agent.network
+    if not (isinstance(network, Network) and (group := group_of(agent.spec))) or agent.core or agent.design.options:
+        return {}
+    every = twins_of(network, group, agent.layout.grid_size, agent.features)
+    ties: dict[Tensor, np.ndarray] = {}
+    for name, weight in network.named_parameters() if every else ():
+        is_large = weight.dim() == 2 and weight.numel() >= SMALL and name.startswith(("from_", "blocks"))
+        if is_large and (weight - weight.flatten()[every[name]].mean(0)).norm() < 0.1 * weight.norm():
+            ties[weight] = every[name]
+    return ties
+
+
+def _round_tied(weight: Tensor, twins: np.ndarray, bits: int, moments: Tensor | None) -> Rounded:
+    images, turns = twins[:, :, 0] // weight.shape[1], twins[:, 0] % weight.shape[1]  # of the outputs, and the inputs
+    kept = np.unique(images.min(0))
+    order = np.unique(images[:, kept], return_index=True)[1]
+    if moments is not None:
+        moments = torch.stack([moments[turn][:, turn] for turn in turns]).mean(0)
+    grid, scales = _rounded_matrix(weight.flatten()[twins[:, kept]].mean(0).double(), bits, moments)
+    rows, (symmetry, row) = (grid.values() * scales.values()).T, np.divmod(order, len(kept))
+    weight.scatter_(1, torch.from_numpy(turns[symmetry]), torch.from_numpy(rows[row]))
+    return Rounded(grid, scales, turns, order)
 
 
 def _input_moments(agent: Agent, batches: list[Batch]) -> dict[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +14,17 @@ from arena.nn.recurrent import Core, marked_entries
 from arena.nn.scale import Scale
 from arena.tools.export.program import Array, Grid, Program
 
-Grids = Mapping[Tensor, tuple[Grid, Grid | None]]  # a rounded weight, and for a matrix each output's scale
+
+class Rounded(NamedTuple):
+    """A weight on a grid. A tied matrix keeps one of each set of twin outputs, and turns its input for the others."""
+
+    grid: Grid
+    scales: Grid | None = None  # of a matrix's outputs
+    turns: np.ndarray | None = None  # [symmetry, input]
+    order: np.ndarray | None = None  # each output's place among [symmetry, kept output]
+
+
+Grids = Mapping[Tensor, Rounded]
 
 
 def write_input(p: Program, layout: Layout, seat: int) -> None:
@@ -88,12 +98,13 @@ class AgentSteps:
     def _weight(self, weight: Tensor) -> Array:
         self._unused.pop(weight, None)
         rounded = self._grids.get(weight)
-        return self.p.constant(rounded[0] if rounded else weight.detach().numpy().T, self._names[weight])
+        return self.p.constant(rounded.grid if rounded else weight.detach().numpy().T, self._names[weight])
 
     def _product(self, x: Array, weight: Tensor, *biases: Tensor | None) -> Array:
-        x = self.p.matmul(x, self._weight(weight), weight.shape[1])
-        if weight in self._grids:
-            x = self.p.times(x, self._grids[weight][1])
+        scales, turns, order = self._grids[weight][1:] if weight in self._grids else (None, None, None)
+        x = self.p.matmul(x if turns is None else self.p.take(x, turns), self._weight(weight), weight.shape[1])
+        x = x if scales is None else self.p.times(x, scales)
+        x = x if order is None else self.p.take(x, order)
         return self.p.add(x, *(self._weight(bias) for bias in biases if bias is not None))
 
     def _linear(self, layer: Any, x: Array) -> Array:
