@@ -85,8 +85,8 @@ class Args(CommonArgs):
     # Going on from a teacher
     handover: bool | None = switch(fixed=True)
     """warm the value first, and hold the policy near --init-from for a while; by default if that is from imitate.py"""
-    warmup_iterations: int = setting(8, at_least=0)
-    """a member's first iterations, in which rewards move only its value, and its steps grow"""
+    warmup_iterations: int = setting(AUTO, at_least=0)
+    """a member's first iterations, in which rewards move only its value and its steps grow; at most 8 by default"""
     teacher_coef: float = setting(0.3, at_least=0)
     """the weight of a KL penalty towards those first weights"""
     teacher_share: float = setting(0.3, above=0, at_most=1)

@@ -5,6 +5,7 @@ The submission is the exported file with the rules below added to it, so that it
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,10 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     run, out = sys.argv[1], Path(sys.argv[2])
-    if status := subprocess.run([sys.executable, "-m", "arena", "export", run, "--out", str(out)]).returncode:
-        sys.exit(status)
     rules = Path(__file__).read_text().partition("# SUBMITTED\n")[2].partition("# END\n")[0]
-    out.write_text(f"{out.read_text()}\n\n{rules}")
+    with tempfile.TemporaryDirectory() as folder:
+        bot = Path(folder, "bot.py")
+        if status := subprocess.run([sys.executable, "-m", "arena", "export", run, "--out", str(bot)]).returncode:
+            sys.exit(status)
+        out.write_text(f"{bot.read_text()}\n\n{rules}")
     print(f"Submit {out}.")

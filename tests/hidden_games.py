@@ -252,3 +252,35 @@ class FaceDown(Turns):
 
     def move(self, seat, action):
         return None if len(self.moves) < 6 else [1, -1] if self.moves[0] > self.moves[1] else [-1, 1]
+
+
+class LastDown(FaceDown):
+    """Two cards each go face up. The third goes face down, and is forced; then the first seat passes."""
+
+    size = 25
+
+    def look(self, seat):
+        held = np.isin(np.arange(12), self.hands[seat]) & ~np.isin(np.arange(12), self.moves)
+        return [*(held | (len(self.moves) == 6)), *np.isin(np.arange(12), self.moves[:4]), len(self.moves)]
+
+    def move(self, seat, action):
+        return None if len(self.moves) < 7 else [1, -1] if action == self.moves[5] else [-1, 1]
+
+
+class Blocker(Turns):
+    """After each of the first seat's three moves, the other is asked to answer only if it holds a blocker."""
+
+    def start(self, rng):
+        self.holds, self.rounds = bool(rng.integers(2)), 0
+
+    def look(self, seat):
+        return [self.rounds + 10 * seat * (1 + self.holds)]
+
+    def step(self, action):
+        super().step(action)
+        if not (self.holds or any(self.terminations.values()) or not self.agents):
+            self.agent_selection = "seat_0"
+
+    def move(self, seat, action):
+        self.rounds += not seat
+        return None if self.rounds < 3 else [1, -1]

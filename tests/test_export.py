@@ -178,7 +178,8 @@ def test_what_cannot_be_written_is_refused_with_the_cure(tmp_path, small_run, re
     assert "Export it as ONNX" in refused(export, own, tmp_path / "bot.py")
     export(own, tmp_path / "own.onnx")
     assert "the smallest network" in refused(export, small_run, tmp_path / "bot.py", "--max-bytes 99")
-    (tmp_path / "bot.py").write_text("my own bot")
+    export(small_run, export(small_run, tmp_path / "bot.py"))
+    (tmp_path / "bot.py").write_text((tmp_path / "bot.py").read_text() + "def my_agent(): ...\n")
     assert "would be overwritten" in refused(export, small_run, tmp_path / "bot.py")
 
 

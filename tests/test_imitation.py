@@ -140,6 +140,34 @@ def test_a_fault_says_what_is_wrong(env_id, record, fault):
         Reader(spec_of(env_id)).read(json.dumps(record))
 
 
+def test_a_string_is_a_moves_name_even_if_it_is_a_number():
+    reader = Reader(spec_of("connect_four"))
+    assert [int(one.action[0]) for one in reader.read('["1", "7", 1]')] == [0, 6, 1]
+    with pytest.raises(Fault, match="names no legal action"):
+        reader.read('["0"]')
+
+
+@pytest.mark.parametrize(
+    ("more", "taught"),
+    [({"teachers": 0}, 4), ({"teachers": ["player_1"]}, 3), ({"teachers": []}, 0), ({"opening": 2}, 5), ({}, 7)],
+)
+def test_only_the_teachers_moves_teach(tmp_path, more, taught):
+    record = WIN | more | {"game_id": 1, "final": {"observation": [0]}}
+    assert opened(written(tmp_path / "a.jsonl", [record]), "connect_four").read(10**6)[0].taught.sum() == taught
+
+
+@pytest.mark.parametrize(("game", "agent", "tracks"), [("title", 0, 2100), (None, None, 2100), (None, 0, 210)])
+def test_decisions_make_a_track_only_if_they_name_one_game_and_the_agent(tmp_path, game, agent, tracks):
+    seen = {"observation": [0] * 84, "action": 0} | ({} if agent is None else {"agent": agent})
+    records = [seen | {"game": game or line // 10} for line in range(2100)]
+    assert len(set(opened(written(tmp_path / "a.jsonl", records), "connect_four").read(10**6)[0].tracks)) == tracks
+
+
+def test_recorded_argmax_players_do_not_repeat_one_game(tmp_path, small_run):
+    main(words("play", small_run, small_run, "--games 10 --seed 1 --record", path := tmp_path / "a.jsonl"))
+    assert len({str(json.loads(line)["actions"]) for line in path.read_text().splitlines()}) == 10
+
+
 def as_strings(record):
     return {"seed": str(record["seed"]), "moves": [float(move) for move in record["actions"] if move is not None]}
 
@@ -254,7 +282,8 @@ def test_self_play_keeps_a_clone_at_first_and_without_the_handover_does_not(clon
         "--num-workers 0 --total-iterations 10 --learning-rate 0.03 --no-anneal-lr --init-from",
         clone,
     )
-    held, free = train(tmp_path / "held", *flags), train(tmp_path / "free", *flags, "--no-handover")
+    held = train(tmp_path / "held", *flags, "--warmup-iterations 8")
+    free = train(tmp_path / "free", *flags, "--no-handover")
     assert share_of_highest(load_policy(held)) > 0.85 > share_of_highest(load_policy(free))
     resume(held, "--total-iterations 11")
     teacher = state_of(held)["parts"]["population"]["members"][0]["parts"]["teacher"]

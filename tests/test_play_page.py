@@ -19,6 +19,7 @@ from arena.judge.anchors import Habit
 from arena.play.loading import load_agents
 from arena.play.mixtures import Trained
 from arena.play.players import RandomPlayer
+from arena.play.transcripts import Log
 from arena.tools.play._server import make_app
 from arena.tools.play._sitting import Sitting
 
@@ -141,20 +142,43 @@ def test_a_card_that_shows_only_its_back_is_never_named():
         assert [move["name"] for move in game.shown()["log"] if move["seat"]] == [None] * 3
 
 
+def test_a_forced_card_that_goes_face_down_is_not_named():
+    game, rng = sitting(f"{HIDDEN}:LastDown"), np.random.default_rng(0)
+    for _ in range(10):
+        game.start(0), finished(game, rng)
+        assert [bool(move["name"]) for move in game.shown()["log"] if move["seat"]] == [True, True, False]
+
+
+def test_being_asked_to_move_is_kept_secret_where_the_move_leaves_no_trace():
+    game, sent, lengths = sitting(f"{HIDDEN}:Blocker"), set(), set()
+    for _ in range(8):
+        game.start(0)
+        sent.add(json.dumps([(game.move(0), game.shown() | {"version": 0}) for _ in range(3)]))
+        lengths.add(len(game._transcript.turns))
+    assert len(sent) == 1 and lengths == {3, 5}
+
+
+def test_a_finished_game_that_is_taken_back_is_recorded_once(tmp_path):
+    game = sitting("connect_four")
+    game.players["any"], game._log = Habit(6), Log(tmp_path / "log.jsonl")
+    for column in (1, 2, 3, 4):
+        game.move(column), settle(game)
+    game.take_back(), game.move(0), game.close()
+    assert json.loads((tmp_path / "log.jsonl").read_text())["actions"] == [1, 6, 2, 6, 3, 6, 0]
+
+
 @pytest.mark.slow
 def test_euchres_discard_is_hidden_and_its_tricks_are_not():
     game, rng, discards = sitting("openspiel/euchre"), np.random.default_rng(0), 0
     for _ in range(8):
         game.start(0)
         played, log = finished(game, rng), game.shown()["log"]
-        first_card = next((index for index, (_, action) in enumerate(played) if action < 24), len(log))
-        picked_up = len(played) > first_card + 1 and played[first_card + 1][1] in (29, 30)  # alone, or not
-        # OpenSpiel's tensor does not yet tell whether the caller goes alone.
-        unseen = [index for index, move in enumerate(log) if not move["name"] and played[index][1] < 29]
-        if len(log) < len(played):  # the dealer's two unseen moves in a row are one entry
-            continue
-        assert unseen == [first_card] * (picked_up and played[first_card][0] != 0)
-        discards += len(unseen)
+        actions = [action for _, action in played]
+        alone = next(index for index, action in enumerate(actions) if action in (29, 30))
+        discards += actions[alone - 1] < 24 and played[alone - 1][0] != 0
+        own_discard = [played[alone - 1]] * (actions[alone - 1] < 24 and played[alone - 1][0] == 0)
+        cards = [(move["seat"], move["action"]) for move in log if move["name"] and move["action"] < 24]
+        assert cards == own_discard + played[alone + 1 :]
     assert discards
 
 

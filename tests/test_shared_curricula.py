@@ -76,6 +76,16 @@ def test_a_game_of_turns_reports_the_learners_result_once(learner, score):
     assert curriculum.games == {0: 1} and curriculum.winrates() == [score]
 
 
+def test_children_of_a_plain_fork_get_their_own_answers():
+    shared, children = (curriculum := with_agents(2)).shared(), []
+    assert len(shared) == len(curriculum)
+    for count in (1, 2):
+        if not (pid := os.fork()):
+            os._exit(any(len(shared.sample(count)) != count for _ in range(200)))
+        children.append(pid)
+    assert [os.waitpid(pid, 0)[1] for pid in children] == [0, 0]
+
+
 def resets_a_copy(curriculum):
     with pytest.raises(ValueError, match=r"curriculum.shared\(\)"):
         with_opponents(hidden_games.Lock(), curriculum, learner=True).reset()

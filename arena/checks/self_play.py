@@ -1,5 +1,6 @@
 """The flags of the scripts that train a population against its pool."""
 
+import math
 from typing import Any
 
 from arena.common.settings import AUTO, fill, flag
@@ -98,7 +99,14 @@ class PPOScript(SelfPlayScript):
             args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
         if max(args.ent_coef, args.final_ent_coef) <= 0 and not getattr(args, "ent_coef_range", None):
             unused["floor_coef"] = "it is a multiple of the entropy's weight, which is never above 0"
-        if not getattr(args, "handover", False):
+        if getattr(args, "handover", False):
+            limits = (
+                args.total_iterations,
+                args.total_timesteps and args.total_timesteps // (args.num_envs * args.num_steps),
+            )
+            iterations = min((limit // self.members(args) for limit in limits if limit is not None), default=math.inf)
+            fill(args, dict(warmup_iterations=int(min(iterations / 8, 8))))
+        else:
             unused |= dict.fromkeys(["warmup_iterations", "teacher_coef", "teacher_share"], "there is no --handover")
         if args.average != "strategies":
             unused["anchor_coef"] = "--average is not strategies"

@@ -1,7 +1,9 @@
 """One game as it was played, and its lines in a log that `imitate.py --games` reads."""
 
+import contextlib
 import copy
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +24,8 @@ class Move(NamedTuple):
 class Transcript:
     """Of the first game of a batch that does not restart."""
 
-    def __init__(self) -> None:
+    def __init__(self, opening: int = 0) -> None:
+        self.opening = opening  # so many first turns are random, and teach nothing
         self.turns: list[dict[int, Move]] = []  # by seat
 
     def step(self, games: Games) -> None:
@@ -39,7 +42,7 @@ class Transcript:
         alone = spec.turn_based or spec.num_seats == 1
         actions = [next(iter(turn.values())) if alone else turn for turn in self._named(games)]
         returns = dict(zip(spec.seats, games.returns[0].round(6).tolist(), strict=True))
-        start = games.as_logged(0)
+        start = games.as_logged(0) | ({"opening": self.opening} if self.opening else {})
         return start | {"actions": start.get("actions", actions)} | ({"returns": returns} if games.done[0] else {})
 
     def _named(self, games: Games) -> list[dict[str, Any]]:
@@ -58,7 +61,7 @@ class Transcript:
         if replayed == [move.obs for turn in self.turns for move in turn.values()]:
             return [whole]
         records = []
-        for turn, actions in zip(self.turns, self._named(games), strict=True):
+        for turn, actions in list(zip(self.turns, self._named(games), strict=True))[self.opening :]:
             for seat, move in turn.items():
                 agent, (observation, mask) = spec.seats[seat], move.view
                 record = {"game": f"{games.episodes[0]:x}", "agent": agent, "observation": observation}
@@ -85,11 +88,18 @@ class Log:
             self._append("".join(as_line(record | notes) + "\n" for record in transcript.records(games)))
             self.added += 1
 
+    def retract(self) -> None:
+        """Take the last game out again, unless something has been written since."""
+        with contextlib.suppress(OSError):
+            if self.path.stat().st_size == self._last[1]:
+                os.truncate(self.path, self._last[0])
+
     def _append(self, text: str) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b") as file:
-                file.seek(max(file.tell() - 1, 0))
+                file.seek(max((size := file.tell()) - 1, 0))
                 file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + text.encode())
+                self._last = size, file.tell()
         except OSError as error:
             raise RunError(f"Cannot write {self.path}: {error.strerror}.") from None

@@ -1,6 +1,7 @@
 """Which past self to play next. These work in any training loop; see docs/schemes.md for one."""
 
 import copy
+import multiprocessing
 import os
 import tempfile
 import threading
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
+import psutil
 from torch import Tensor, nn
 
 from arena.train.sharing import SharedCurriculum
@@ -60,7 +62,7 @@ class Curriculum:
 
     def shared(self) -> "SharedCurriculum":
         """What to give to workers, in any process of this machine. They draw ids and send results; agents stay here."""
-        if self._home == os.getppid():
+        if self._home != os.getpid() and multiprocessing.parent_process() and psutil.pid_exists(self._home):
             raise ValueError("this worker has only a copy of the curriculum; give it `curriculum.shared()`")
         return SharedCurriculum(self)
 

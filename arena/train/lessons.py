@@ -198,12 +198,13 @@ class GameLog:
         for number, text in piece.lines:
             self._read += not self.passes
             try:
-                games.append(self._reader.read(text, (piece.digest if piece.game else number) % self.spec.num_seats))
+                games.append(self._reader.read(text, number % self.spec.num_seats))
             except Fault as fault:
                 self.left_out += not self.passes
                 if not self.passes and len(self.faults) < MOST_NAMED:
                     self.faults.append((piece.file, number, f"{piece.file}, line {number}: {fault}"))
-        return [[decision for (decision,) in games]] if piece.game and games else games
+        names_seats = self.spec.num_seats == 1 or all('"agent"' in text or '"seat"' in text for _, text in piece.lines)
+        return [[decision for game in games for decision in game]] if piece.game and games and names_seats else games
 
 
 def _as_lessons(games: Sequence[list[Decision]], spec: GameSpec) -> Lessons | None:

@@ -44,7 +44,9 @@ def _serve(pid: int) -> tuple[Any, bytes]:
 @cache
 def _desk_at(address: Any, password: bytes, pid: int) -> Any:
     (manager := _Manager(address, password)).connect()
-    return manager.desk()
+    desk = manager.desk()
+    desk._tls = threading.local()  # after a plain os.fork, it would otherwise share its parent's connection
+    return desk
 
 
 class SharedCurriculum:

@@ -1,6 +1,7 @@
 """Logs of any size, cut into pieces that can be read in any order. A piece is a game, or a run of single decisions."""
 
 import gzip
+import itertools
 import json
 import marshal
 import re
@@ -15,8 +16,9 @@ from typing import NamedTuple, TextIO
 from arena.errors import UserError
 
 SUFFIXES = ".jsonl", ".ndjson", ".json", ".log", ".txt"
-LOOSE_DECISIONS, MOST_DECISIONS = 100, 5000  # in a piece, without a game's name and with one
+LOOSE_DECISIONS, MOST_DECISIONS = 100, 2000  # in a piece; a name that more share is the title, and not of one game
 _A_DECISION = re.compile(r'"(?:observation|obs)"\s*:')
+_A_GAME = re.compile(r'"(?:actions|moves)"\s*:\s*\[')
 _ITS_GAME = re.compile(r'"(?:game|episode)(?:_id)?"\s*:\s*("[^"]*"|\d+)')
 
 
@@ -74,21 +76,22 @@ def _opened(file: Path) -> TextIO:
 
 
 def _pieces(file: str, text: TextIO) -> Iterator[Piece]:
-    piece = Piece(file, "", [])
-    for number, record in _records(text):
-        is_a_decision = _A_DECISION.search(record)
-        game = named[1] if is_a_decision and (named := _ITS_GAME.search(record)) else ""
-        is_full = len(piece.lines) >= (MOST_DECISIONS if game else LOOSE_DECISIONS)
-        if piece.lines and (is_full or game != piece.game or not is_a_decision):
-            yield piece
-            piece = Piece(file, game, [])
-        if is_a_decision:
-            piece = piece._replace(game=game)
-            piece.lines.append((number, record))
+    for game, group in itertools.groupby(_records(text), lambda line: _game_of(line[1])):
+        if game is None:
+            yield from (Piece(file, "", [line]) for line in group)
+        elif len(first := list(itertools.islice(group, MOST_DECISIONS))) < MOST_DECISIONS and game:
+            yield Piece(file, game, first)
         else:
-            yield Piece(file, "", [(number, record)])
-    if piece.lines:
-        yield piece
+            rest = itertools.chain(first, group)
+            while lines := list(itertools.islice(rest, LOOSE_DECISIONS)):
+                yield Piece(file, "", lines)
+
+
+def _game_of(record: str) -> str | None:
+    """The game that a single decision names, if any. None for a record of another kind."""
+    if not _A_DECISION.search(record) or _A_GAME.search(record):
+        return None
+    return named[1] if (named := _ITS_GAME.search(record)) else ""
 
 
 def _records(text: TextIO) -> Iterator[tuple[int, str]]:

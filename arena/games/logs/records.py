@@ -117,13 +117,15 @@ class Reader:
             raise Fault("it stops before the game does" + HISTORY * bool(is_dealt))
         if is_over and record.get("returns") is not None:
             self._check_returns(record["returns"], returns)
-        teachers = record.get("teachers")
-        teachers = teachers and list(map(self._seat, teachers if isinstance(teachers, list) else [teachers]))
+        named = record.get("teachers", spec.seats)
+        teachers = list(map(self._seat, named if isinstance(named, list) else [] if named is None else [named]))
         to_come, decisions = np.full(spec.num_seats, 0.0 if is_over else np.nan), []
         for (obs, mask, seat, action), reward in zip(made[::-1], paid[::-1], strict=True):
             to_come[seat] = reward + self.gamma * to_come[seat]
-            decisions.append(Decision(obs, mask, seat, action, to_come[seat], not teachers or seat in teachers))
-        return decisions[::-1]
+            decisions.append(Decision(obs, mask, seat, action, to_come[seat], seat in teachers))
+        opening = _number(record.get("opening"))
+        opening = opening if isinstance(opening, int) and spec.turn_based else 0  # a log may use the word for a name
+        return [one._replace(taught=one.taught and turn >= opening) for turn, one in enumerate(decisions[::-1])]
 
     def _opened(self) -> Adapter:
         if not self._game:
@@ -154,11 +156,13 @@ class Reader:
     def _action(self, seat: int, given: Any, mask: np.ndarray, game: Adapter | None = None) -> np.ndarray:
         layout, action = self.layout, _number(given)
         row: np.ndarray = np.zeros(layout.branches + layout.dimensions, layout.action_dtype)
-        if layout.discrete and game and isinstance(action, str):
+        if layout.discrete and game and isinstance(given, str):  # a name comes first, even if it is a number
             legal = np.flatnonzero(mask).tolist()
             names = [name.strip().lower() for name in map(str, game.move_names(seat, legal) or ())]
-            if names.count(action.strip().lower()) == 1:
-                return row + legal[names.index(action.strip().lower())]
+            if names.count(given.strip().lower()) == 1:
+                return row + legal[names.index(given.strip().lower())]
+            if any(map(str.isdecimal, names)):  # then it is the name of a move that is not legal here
+                raise Fault(f"{given!r:.60} names no legal action for {self.spec.seats[seat]}")
         if layout.discrete and type(action) is int:  # the usual case, at a tenth of the cost
             row[0] = choice = min(max(action - layout.actions[seat]["starts"][0], -1), len(mask))
             if 0 <= choice < len(mask) and mask[choice]:

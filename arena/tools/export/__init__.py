@@ -142,7 +142,8 @@ def main(argv: Sequence[str]) -> None:
         if not args.out:
             require_ours(out, b'"choices_per_branch"', "Name the file to write with --out.")
         return write_onnx(args, argv, load_agents(args.player, args.network), out)
-    require_ours(out, one_file.MARK.encode(), "Give --out another name.")  # bot.py may well be the user's own bot
+    if out.exists() and not one_file.is_unedited(out):  # bot.py may well be the user's own bot
+        raise UserError(f"{out} would be overwritten, and it is not an unedited export. Give --out another name.")
     require_ours(games_file(out), b'"decisions": [{"seat"', "Give --out another name.")
     one_file.check_network(load_snapshots(args.player)[0])
     torch.set_num_threads(min(usable_cores(), 4))

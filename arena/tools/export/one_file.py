@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import textwrap
+import zlib
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,6 @@ from arena.tools.export.samples import Answer, Game, flat
 from arena.tools.export.steps import AgentSteps, Grids, write_input
 from arena_utils import Snapshot
 
-MARK = "Exported by Arena self-play."
 HERE = Path(__file__).parent
 # It is given the module's address and, on its standard input, the games.
 NODE_CHECK = """
@@ -91,7 +91,14 @@ def source_of(agents: list[Agent], suffix: str, grids: Grids | None = None) -> s
     for name, table in tables.items():
         entries = "".join(f"  {literal(key)}: {listed(value)},\n" for key, value in table.items())
         head += f"{name} = {{\n{entries}}}\n" if is_python else f"export const {name} = {{\n{entries}}};\n"
-    return head + rest.partition(f"{comment} END\n")[2]
+    text = head + rest.partition(f"{comment} END\n")[2] + f"{comment} Checksum: "
+    return f"{text}{zlib.crc32(text.encode()):08x}\n"
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether it is an export, with nothing of a user's in it."""
+    data = path.read_bytes() if path.is_file() else b""
+    return data[-9:] == b"%08x\n" % zlib.crc32(data[:-9])
 
 
 def _spaces(layout: Layout, seat: int) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
-from arena.play.matches import sides_of
-from arena.play.players import Player, agent_of_seat, find
+from arena.play.matches import match_opening, sides_of
+from arena.play.players import Player, RandomPlayer, agent_of_seat, find
 from arena.play.transcripts import Log, Transcript
 from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
@@ -80,15 +80,18 @@ def _check(args: Args) -> None:
 
 
 def _log_games(args: Args, host: Host, entries: list[Entry], seed: int, log: Log) -> None:
-    """The players swap sides after each game."""
+    """The players swap sides after each game. On an open board, random openings keep them from repeating one."""
     games, sides = host.open(1), sides_of(host.spec)
-    games.restarts = False
+    games.restarts, at_random, opening = False, RandomPlayer(seed), match_opening(host.spec)[1] // 2 * (args.games > 1)
     for number, own_seed in enumerate(game_seeds(args.games, seed)):
         games.reset(np.array([own_seed]))
-        seated, transcript = [entries[(side + number) % 2] for side in sides], Transcript()
+        seated, transcript = [entries[(side + number) % 2] for side in sides], Transcript(opening)
         while not games.done[0] and (host.spec.ends or len(transcript.turns) < host.spec.typical_length):
             for seat in find(games.acting)[1]:
-                games.actions[0, seat] = seated[seat].player.act(games, (np.zeros(1, int), np.array([seat])))[0]
+                place = np.zeros(1, int), np.array([seat])
+                games.actions[place] = seated[seat].player.act(games, place)  # so that any memory sees the opening too
+                if len(transcript.turns) < opening:
+                    games.actions[place] = at_random.act(games, place)
             transcript.step(games)
         log.add(transcript, games, players={name: one.name for name, one in zip(host.spec.seats, seated, strict=True)})
 

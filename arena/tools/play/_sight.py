@@ -4,6 +4,7 @@ A move is tried in copies of the game beside the other legal ones. If another wo
 is hidden. That cannot judge a forced move, or one that is half open, so random games are studied first.
 """
 
+from collections import defaultdict
 from contextlib import closing, nullcontext
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ from arena.games.worlds.base import play
 TRIES, STUDIED_MOVES, TRIED_MOVES = 3000, 6, 40  # in all of the study; from one position there; and in a real game
 
 
+Change = tuple[int, float, bool]  # an entry of the observation, or -1 for none; by how much; whether the game ends
+
+
 class _Look(NamedTuple):
     """What a move leaves the seat with."""
 
@@ -36,7 +40,8 @@ class Sight:
         self._open: set[int] = set()  # actions that were told from all others, somewhere
         self._hidden: set[int] = set()  # that looked like every other, somewhere
         self._half_open: set[int] = set()  # that looked like only some others
-        self._ticks = np.zeros(spec.layout.observation_size, bool)  # the entries that a hidden move has changed
+        self._causes: defaultdict[Change, set[int]] = defaultdict(set)  # the actions that were seen to make each
+        self.misses_turns = False  # some hidden moves change nothing, so even who is asked to move may be a secret
         self.sees_all, self.may_look = spec.may_show_all and spec.turn_based, True
         self._is_studied = False
         if self.sees_all:
@@ -58,14 +63,16 @@ class Sight:
             return False
         position = self._moments.position(games.positions(np.zeros(1, int)))
         own, *others = self._looks(position, moves, mover, np.flatnonzero(games.mask[0, mover]), TRIED_MOVES).values()
-        if others and own not in others:
-            return True
-        is_never_hidden = action not in self._hidden and (
-            action in self._open or (bool(self._open) and not self._hidden)
-        )
-        if others or own.row is None:  # a game may stop keeping its observations up once it is over
-            return own.ends and is_never_hidden
-        return is_never_hidden or bool((self._changes(position, own.row) & ~self._ticks).any() and self._hidden)
+        if not others:  # it is forced, so it must do something that no other action does
+            return any(self._is_telling(change, action) for change in self._changes(position, own))
+        # A game may stop keeping its observations up once it is over.
+        is_never_hidden = action not in self._hidden and (action in self._open or bool(self._open and not self._hidden))
+        return own not in others or (own.ends and is_never_hidden)
+
+    def _is_telling(self, change: Change, action: int) -> bool:
+        if change in self._causes:
+            return self._causes[change] == {action}
+        return change[0] >= 0 and change[1].is_integer()  # a flag that is seldom set, and not noise
 
     def _study(self, game: Adapter) -> None:
         layout, tries, position, seeds = self.spec.layout, 0, Position(game, {}), iter(range(TRIES))
@@ -77,10 +84,9 @@ class Sight:
             if self.spec.turn_based and self.seat not in moves and (row := self._row(position)):
                 compared, copies_the_mover = compared + 1, copies_the_mover + (row == obs[0].tobytes())
             for mover, mask in zip(moves, masks, strict=True):
-                if mover != self.seat and mask.sum() > 1:
-                    looks = self._looks(position, moves, mover, np.flatnonzero(mask), STUDIED_MOVES)
+                if mover != self.seat:
                     self._learn(
-                        position, {move: look.row for move, look in looks.items() if look.row and not look.ends}
+                        position, looks := self._looks(position, moves, mover, np.flatnonzero(mask), STUDIED_MOVES)
                     )
                     tries += len(looks)
             position, tries = Position(game, play(self.spec, game, moves).views), tries + 1
@@ -88,12 +94,15 @@ class Sight:
         self.may_look = not compared or copies_the_mover < compared
         self._is_studied = self.may_look and (bool(compared) or not self.spec.turn_based)
 
-    def _learn(self, position: Position, rows: dict[int, bytes]) -> None:
-        for action, row in rows.items() if len(rows) > 1 else ():
-            alike = [*rows.values()].count(row)
-            (self._open if alike == 1 else self._hidden if alike == len(rows) else self._half_open).add(action)
-            if alike > 1:
-                self._ticks |= self._changes(position, row)
+    def _learn(self, position: Position, looks: dict[int, _Look]) -> None:
+        rows = [look.row for look in looks.values() if look.row and not look.ends]
+        for action, look in looks.items():
+            for change in (changes := self._changes(position, look)):
+                self._causes[change].add(action)
+            if look.row and not look.ends and len(rows) > 1:
+                alike = rows.count(look.row)
+                (self._open if alike == 1 else self._hidden if alike == len(rows) else self._half_open).add(action)
+                self.misses_turns |= alike > 1 and changes[0][0] < 0 and self.spec.turn_based
 
     def _looks(
         self, position: Position, moves: dict[int, int], mover: int, legal: np.ndarray, most: int
@@ -112,6 +121,13 @@ class Sight:
         observation = view[0] if view else position.game.observe(self.seat)
         return None if observation is None else self.spec.layout.rows([(self.seat, (observation, None))])[0].tobytes()
 
-    def _changes(self, position: Position, row: bytes) -> np.ndarray:
-        before, dtype = self._row(position) or row, self.spec.layout.dtype
-        return np.frombuffer(before, dtype) != np.frombuffer(row, dtype)
+    def _changes(self, position: Position, look: _Look) -> list[Change]:
+        if look.row is None:
+            return []
+        before, after = (
+            np.frombuffer(row, self.spec.layout.dtype) for row in (self._row(position) or look.row, look.row)
+        )
+        entries = np.flatnonzero(before != after).tolist()
+        return [(entry, float(after[entry]) - float(before[entry]), look.ends) for entry in entries] or [
+            (-1, 0.0, look.ends)
+        ]

@@ -96,6 +96,7 @@ class Sitting:
         self._row: np.ndarray | None = None  # the person's latest observation
         self._estimate: dict[str, Any] | None = None
         self._reset(self.games)
+        self._hurry()
         self._changed()
 
     def close(self) -> None:
@@ -114,6 +115,7 @@ class Sitting:
         if action not in self._legal():
             raise UserError("That is not a legal move now.")
         self._step(action)
+        self._hurry()
         self._changed()
 
     def reply(self) -> None:
@@ -136,6 +138,8 @@ class Sitting:
                 witness(self.trained, games)
                 games.actions[0, list(turn)] = [move.action for move in turn.values()]
                 games.step()
+        if self._log and self.games.done[0]:
+            self._log.retract()
         self.games, self._spare = games, self.games
         self.moves = [entry for entry in self.moves if entry.turn < back_to]
         self._finished = {seat: turn for seat, turn in self._finished.items() if turn < back_to}
@@ -217,6 +221,11 @@ class Sitting:
         finally:
             self.games.memories = memories
 
+    def _hurry(self) -> None:
+        """Where it may be a secret who is asked to move, the person is never shown a wait."""
+        while self._sight.misses_turns and self._is_waiting():
+            self._step()
+
     def _step(self, own: int | None = None) -> bool:
         """Everyone who must move does. Returns whether the person saw any of it."""
         spec, games, movers, turn = self.spec, self.games, self._movers(), len(self._transcript.turns)
@@ -225,16 +234,20 @@ class Sitting:
         ]
         entries = [self._entry(turn, seat) for seat in sorted(movers, key=lambda seat: seat != self.seat)]
         witness(self.trained, games)
+        before = games.look(0, self.seat) if self._sight.misses_turns else None
         self._transcript.step(games)
         is_seen, following = any(entry.name for entry in entries), self._movers()
-        if is_seen or not self.moves or (self.moves[-1].seat, self.moves[-1].name) != (entries[0].seat, None):
+        is_noticed = before is None or not np.array_equal(before, games.look(0, self.seat))  # type: ignore[arg-type]
+        is_more_of_the_same = bool(self.moves) and (self.moves[-1].seat, self.moves[-1].name) == (entries[0].seat, None)
+        if is_seen or (is_noticed and not is_more_of_the_same):
             self.moves += entries
-        notes, ended = self.moves[-1].notes, np.flatnonzero(games.terminated[0] | games.truncated[0]).tolist()
+        notes = self.moves[-1].notes if self.moves else []
+        ended = np.flatnonzero(games.terminated[0] | games.truncated[0]).tolist()
         self._finished |= dict.fromkeys(ended, turn)
         fields = games.fields(0, self.seat) if self._may_look() else None
         if news := (fields or {}).get(NEWS):
             notes += [str(news)] * (str(news) not in notes)
-        elif is_seen and spec.turn_based and following:
+        elif is_seen and spec.turn_based and following and not self._sight.misses_turns:
             notes += filter(None, [_words.out_of_turn(spec, self.seat, movers[0], following[0], list(self._finished))])
         for seat in ended if following and is_seen else ():
             notes.append("You have finished." if seat == self.seat else f"{spec.seats[seat]} has finished.")
