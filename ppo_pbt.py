@@ -37,6 +37,8 @@ from arena.train import (
     Rollout,
     SeatedGames,
     StrategyAverage,
+    prove,
+    share_of_tactics,
 )
 from arena_utils import DeterministicCategorical, Snapshot, SnapshotId
 
@@ -107,6 +109,12 @@ class Args(CommonArgs):
     """the score at which an exploiter has done its work"""
     exploiter_generations: int = setting(10, at_least=1)
     """the generations after which it has run out of time"""
+
+    # What the rules can teach
+    proof_nodes: int = setting(AUTO, at_least=0, at_most=10**7)
+    """in a compiled duel, search about so many nodes from each position for moves that surely win or lose"""
+    proof_coef: float = setting(1.0, at_least=0)
+    """the weight of a loss for preferring any move that is proven worse than another"""
 
     # Going on from a teacher
     handover: bool | None = switch(fixed=True)
@@ -294,14 +302,26 @@ class SnapshotPlayer:
         return distribution.with_means(best).cpu().numpy()  # continuous actions, if there are any, take their means
 
 
+def with_proofs(seen: dict[str, Tensor], proofs: np.ndarray | None, where: Where) -> dict[str, Tensor]:
+    """Add what the rules prove: the `best` moves, and a won or lost position's value, which is `proven` and else 0."""
+    if proofs is None:
+        return seen
+    results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)
+    proven = results.amax(1)
+    best = seen["masks"] & (results.sign() == proven.sign()[:, None])
+    return seen | dict(best=best, proven=proven, values=torch.where(proven == 0, seen["values"], proven))
+
+
 @torch.inference_mode()
 def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rollout:
     """Step every game `num_steps` times. In each step one seat may act, or all, or any that are alive."""
     games, watches = seated.games, bool(args.learn_from_opponents) and args.opponent_actions == "argmax"
     rollout = Rollout(args.num_steps, games, seated.carried)  # step 0 holds the decisions that were left open last time
     for step in range(1, args.num_steps + 1):
+        proofs = prove(games, args.proof_nodes, args.gamma) if args.proof_nodes else None  # [game, action]
         for member, where in seated.to_move(learners):  # `where` is (games, seats)
             distribution, seen = member.agent.decide(games, where)  # obs, masks, seats, values, and any memories
+            seen = with_proofs(seen, proofs, where)
             actions = distribution.sample()
             # Whatever is recorded here is in the minibatch under the same name.
             logprobs = distribution.log_prob(actions)
@@ -311,8 +331,8 @@ def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rol
             games.actions[where] = moves = opponent.act(games, where)
             if watches and isinstance(opponent, SnapshotPlayer):
                 # Or half of all moves would teach nothing. The snapshot's own values save a second forward pass.
-                member = learners[opponent.policy]
-                rollout.record(step, where, member, **opponent.seen, actions=moves, logprobs=0.0, watched=True)
+                member, seen = learners[opponent.policy], with_proofs(opponent.seen, proofs, where)
+                rollout.record(step, where, member, **seen, actions=moves, logprobs=0.0, watched=True)
 
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
@@ -371,14 +391,17 @@ def ppo_loss(
     weights = torch.where(mb.watched, ratio.detach(), 1)
     total = weights.mean().clamp_min(1e-8)
     pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / total
+    returns = torch.where(mb.proven == 0, mb.returns, mb.proven) if args.proof_nodes else mb.returns
     # In units of the returns' spread, so that the size of a game's rewards does not matter.
-    v_loss = 0.5 * ((values - mb.returns) / (agent.value_scale.std + 1e-12)).square().mean()
+    v_loss = 0.5 * ((values - returns) / (agent.value_scale.std + 1e-12)).square().mean()
     entropy = (weights * distribution.entropy()).mean() / total
     loss = pg_loss + args.vf_coef * v_loss - ent_coef * entropy
     if args.handover and member.iterations < args.warmup_iterations:  # advantages mean little until the value fits
         loss = args.vf_coef * v_loss
     if teacher_coef:
         loss = loss + teacher_coef * member.parts["teacher"].evaluate(mb)[0].kl(distribution).mean()
+    if args.proof_nodes:  # the rules judge every move at once, where the reward judges only the one that was played
+        loss = loss - args.proof_coef * distribution.logits[:, 0].masked_fill(~mb.best, -1e9).logsumexp(1).mean()
     if args.floor_coef:  # KL(uniform || policy), less a constant
         loss = loss - args.floor_coef * max(ent_coef, 0) * distribution.mean_log_prob().mean()
     if args.average == "strategies":  # KL(mean strategy || policy), less a constant
@@ -556,7 +579,9 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     """The game's rows of the tables, adjusted."""
     length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, BATCHES[game.pace] + SCHEMES[game.kind], strict=True))
-    chosen |= dict(opening_moves=0, anchor_coef=0.2, clip_rewards=game.atari and bool(game.layout.frames))
+    chosen |= dict(
+        opening_moves=0, proof_nodes=0, anchor_coef=0.2, clip_rewards=game.atari and bool(game.layout.frames)
+    )
 
     # The scheme
     args.fill(dict(hidden_information=game.needs_mixing, memory=bool(game.forgets), central_critic=game.suits_a_critic))
@@ -598,6 +623,9 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     # The machine, and the run's length
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(2.1 * scale * chosen.pop("timesteps")))  # more members need more steps
+    # Proofs pay where tactics abound. Where only deep endgames are proven, the network cannot play as they assume.
+    if args.proof_nodes != 0 and share_of_tactics(game) > 0.15:
+        chosen |= dict(proof_nodes=600, ent_coef=0.1, final_ent_coef=0.02)  # it need not blunder to learn of them
     chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])
     # Generations are long enough that measuring fitness takes about a tenth of them.
     chosen["fitness_games"] = games = args.fitness_games or min(max((15_000 if game.fast else 2500) // length, 4), 600)

@@ -12,6 +12,7 @@ from arena.play import checked_players
 from arena.run import Script, ranks
 from arena.run.room import require_room
 from arena.train import Seating
+from arena.train.tactics import obstacle_to_proofs
 
 OF_THE_POOL = "selfplay_recent_prob", "curriculum", "pfsp_power"
 OF_OPPONENTS = *OF_THE_POOL, "opponent_actions", "num_opponents", "fixed_opponents", "fixed_opponent_prob"
@@ -79,6 +80,8 @@ class SelfPlayScript(Script):
             line += f". The player {' and '.join(trait for trait, holds in traits.items() if holds)}"
         if args.central_critic:
             line += f". A central critic sees {find_global_state(game).meaning}"
+        if getattr(args, "proof_nodes", 0):
+            line += ". What the rules prove about each move teaches too"
         if getattr(args, "handover", False):
             line += (
                 f". Its value warms up first, and it is held near --init-from for {args.teacher_share:.0%} of the run"
@@ -108,6 +111,10 @@ class PPOScript(SelfPlayScript):
             fill(args, dict(warmup_iterations=int(min(iterations / 8, 8))))
         else:
             unused |= dict.fromkeys(["warmup_iterations", "teacher_coef", "teacher_share"], "there is no --handover")
+        if obstacle := obstacle_to_proofs(seating.spec):
+            args.proof_nodes, unused["proof_nodes"] = 0, obstacle
+        if not args.proof_nodes:
+            unused["proof_coef"] = obstacle or "--proof-nodes is 0"
         if args.average != "strategies":
             unused["anchor_coef"] = "--average is not strategies"
         elif args.memory or not seating.spec.layout.discrete:
@@ -132,6 +139,7 @@ class PPOScript(SelfPlayScript):
             raise UserError("--handover holds the policy near --init-from. Give that too, or drop it.")
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        saved = {"proof_nodes": 0} | saved if "proof_nodes" in vars(self.settings()) else saved
         if "average" in saved or "average" not in vars(self.settings()):
             return saved
         lacked = dict(memory=False, central_critic=False, average="none", floor_coef=0.0)

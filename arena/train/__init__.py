@@ -21,3 +21,4 @@ from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
 from arena.train.sharing import SharedCurriculum
 from arena.train.streams import Streams
+from arena.train.tactics import prove, share_of_tactics
