@@ -419,7 +419,7 @@ def ppo_loss(
 
 
 def update(
-    args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float, teacher_coef: float
+    args: Args, member: Member, batch: Batch, learning_rate: float, ent_coef: float, teacher_coef: float = 0
 ) -> dict[str, float]:
     """A few epochs of minibatch steps. Returns the last one's figures. `ranks` are any processes that share it."""
     agent, optimizer = member.agent, member.optimizer

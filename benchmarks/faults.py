@@ -136,7 +136,7 @@ def check(run: Path, before: tuple[int, int]) -> tuple[int, int]:
         assert tuple(counted) == now == (now[0], now[0] * 16 * 8), f"the members count {counted}, and the run {now}"
     elif rows := parts["apprentice"]["notes"].get("winrates"):
         assert [row["generation"] for row in rows] == list(range(1, now[0] + 1)), "a generation was skipped"
-    else:
+    elif "buffer" in parts:
         assert parts["buffer"]["added"] == now[1] or now[1] > state["args"]["buffer_size"], "positions were lost"
     assert now >= before, f"the counters went back from {before} to {now}"
     return now

@@ -43,7 +43,7 @@ def answers(run, observation):
 if __name__ == "__main__":
     socket.gethostname = lambda: "fixture"  # TensorBoard puts it in file names
     for name, (script, flags) in ({name: (name, flags) for name, flags in FLAGS.items()} | SCHEMES).items():
-        run = Path(__file__).parent / f"fixtures/format_{FORMAT_VERSION}/{name}"
+        run = Path(f"tests/fixtures/format_{FORMAT_VERSION}/{name}")  # relative, since its summary names it
         if run.exists():  # as it was released
             continue
         __import__(script).main([*f"{SMALL} {flags}".split(), "--run-dir", str(run)])

@@ -78,7 +78,7 @@ def test_what_a_game_now_declares_beats_the_saved_guess(tmp_path, edit, monkeypa
     edit("DECLARED = {}", 'DECLARED = {"perfect_information": False}')
     monkeypatch.setattr(sys, "stdin", io.StringIO("quit\n"))
     arena("play", run, "--seat 1")
-    assert "seat_0 moves." in capsys.readouterr().out
+    assert "seat_0 moved, unseen." in capsys.readouterr().out
     assert not search_sees_the_true_game(run, name) and not tools_see_the_true_game(run)
     resume(run, "--total-iterations 3")
     assert not load_policy(run).spec.may_show_all

@@ -207,7 +207,9 @@ def test_hints_and_moves_taken_back_leave_the_bots_memory_as_it_was(tmp_path):
         for _ in range(6):
             if dithering:
                 game.ask_for_hint(), game.move(game.shown()["legal"][-1]["action"]), game.reply(), game.take_back()
-            game.move(game.shown()["legal"][0]["action"]), game.reply()
+            game.move(game.shown()["legal"][0]["action"])
+            while game.shown()["waiting"]:
+                game.reply()
             values.append(consider(game.trained, game.games, 0)[1])
         return game.moves, values
 

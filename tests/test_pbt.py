@@ -63,7 +63,7 @@ def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_pat
     used, update = [], ppo_pbt.update
     monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given) or update(*given))
     resume(run, "--total-iterations 12", script="ppo_pbt")
-    done, (args, _, _, rate, _) = next((done, given) for done, given in enumerate(used, 6) if given[1].index == 1)
+    done, (args, _, _, rate, *_) = next((done, given) for done, given in enumerate(used, 6) if given[1].index == 1)
     assert args.clip_coef == pytest.approx(float(row["clip_coef"]))
     assert rate == pytest.approx(float(row["learning_rate"]) * (1 - done / 12), rel=1e-4)
 

@@ -43,7 +43,10 @@ def run(script, folder, *flags):
 
 
 def test_the_new_head_learns_the_opponents_reply(patched, tmp_path):
-    flags = "--total-iterations 20 --opening-moves 0 --fixed-opponent-prob 1 --fixed-opponents", toy("first_legal")
+    flags = (
+        "--proof-nodes 0 --total-iterations 20 --opening-moves 0 --fixed-opponent-prob 1 --fixed-opponents",
+        toy("first_legal"),
+    )
     folder = run(patched("opponent's"), tmp_path / "run", *flags)
     agent = load_policy(folder).agents[0]
     empty = torch.zeros(1, 84, dtype=torch.int8), torch.ones(1, 7, dtype=torch.bool), torch.zeros(1, dtype=torch.int64)

@@ -155,7 +155,7 @@ def test_what_cannot_be_judged_is_refused(tmp_path, small_run, refused):
     assert "a different game" in refused(arena, "evaluate", small_run, tennis)
     assert "bad.pt is damaged" in refused(arena, "evaluate", small_run, tmp_path / "bad.pt")
     assert "competitive" in refused(arena, "evaluate random --env-id CartPole-v1 --mcts-strength")
-    assert "not turn-based" in refused(arena, "play", tennis)
+    assert "not one choice from a list" in refused(arena, "play random --env-id Pendulum-v1")
     assert not list(tmp_path.glob("*/evaluation"))
 
 
@@ -177,7 +177,7 @@ def test_a_person_sees_only_their_own_cards(monkeypatch, capsys):
     assert len(set(re.findall(r"\b[TJQKA][CDHS]\b", output))) == 5 + table.count("player")
     monkeypatch.setattr(sys, "stdin", io.StringIO("bet\nbet\n"))
     arena("play random --seed 1 --env-id openspiel/kuhn_poker")
-    assert re.search(r"\n[012]\nMoves: Pass, Bet", capsys.readouterr().out)
+    assert re.search(r"Your card: [JQK]\nIn the pot: you: 1, player_1: 1\nMoves: Pass, Bet", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("game", ["tennis_2t2p", "openspiel/tic_tac_toe"])

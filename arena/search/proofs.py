@@ -19,7 +19,7 @@ def fill_proofs(roots: np.ndarray, teams: np.ndarray, most_nodes: int, gamma: fl
     for row in range(len(roots)):
         is_open[:] = False
         allow(roots[row], is_open)
-        plies, worth, before, has_won = 2, 1.0, np.count_nonzero(is_open), False
+        plies, worth, before, has_won = 2, 1.0, int(np.count_nonzero(is_open)), False
         while plies <= DEEPEST and not has_won:
             nodes = 0
             for action in range(len(is_open)):
