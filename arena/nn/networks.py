@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from arena.games import GameSpec
 from arena.nn.cards import CardLayers
+from arena.nn.sparse import SparseLinear
 
 
 class Block(nn.Module):
@@ -90,7 +91,7 @@ class Network(nn.Module):
         if grid_shape:
             self.encoder = Convolutions(grid_shape) if kind == "picture" else Windows(grid_shape, 6 * width)
             self.from_grid = nn.Linear(self.encoder.size, width)
-        self.from_vector = nn.Linear(vector_size, width) if vector_size else None
+        self.from_vector = SparseLinear(vector_size, width) if vector_size else None
         self.from_odd: Entries | None = None  # for entries that a game's symmetries do not fit
         self.cards: CardLayers | None = None
         self.start = nn.Parameter(torch.zeros(width))

@@ -24,7 +24,7 @@ def tie(network: Network, group: Symmetry, grid_size: int, features: Features | 
         return False
     for name, weight in network.named_parameters():
         twins = torch.from_numpy(every[name])
-        weight.data = weight.data.flatten()[twins.amin(0)]
+        weight.data.copy_(weight.data.flatten()[twins.amin(0)])
         weight.register_hook(share := _ShareGradient(twins))
         network.shares[name] = share
     return True

@@ -8,6 +8,7 @@ from arena.common.quotas import usable_memory
 from arena.common.settings import fill, marked
 from arena.errors import UserError
 from arena.games import GameSpec
+from arena.games.stepping.host import useful_workers
 from arena.run import ranks
 from arena.run.machine import choose_threads
 from arena.run.room import PROCESS_BYTES, require_room
@@ -17,15 +18,22 @@ MOST_APART, MOST_TOGETHER = 8, 4  # together, every process repeats the optimise
 LEAST_SECONDS, LEAST_ITERATIONS = 10, 60  # in a shorter run, starting them costs more than they save
 
 
-def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool) -> None:
-    """Fill in and check `num_processes` and `num_threads`."""
+def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool) -> bool:
+    """Fill in and check `num_processes` and `num_threads`. Returns whether one more process should rate the run."""
+    by_hand = any(given is not None for given in (args.num_processes, args.num_threads, args.num_workers))
+    may_spread = from_command_line and not by_hand and ranks.size() == 1 and bool(script.members(args))
+    may_spread = may_spread and not _is_short(args)
     if args.num_processes is None:
-        by_hand = args.num_threads is not None or args.num_workers is not None
-        alone = by_hand or not from_command_line or ranks.size() > 1 or args.device != "cpu"
-        args.num_processes = 1 if alone else _choose_processes(script, args, spec)
+        args.num_processes = _choose_processes(script, args, spec) if may_spread and args.device == "cpu" else 1
     if args.num_processes > 1:
         _check(script, args)
     fill(args, {"num_threads": max(min(choose_threads(spec), usable_cores() // args.num_processes), 1)})
+    if args.num_processes > 1:
+        # Without it, the others wait while the first rates. Where they already outnumber the cores, that costs a few
+        # percent, and saves 400 MB.
+        return args.num_processes <= max(usable_cores(), 2)
+    busy = max(args.num_threads, useful_workers(spec, args.num_envs, usable_cores())) if args.device == "cpu" else 1
+    return may_spread and busy < usable_cores() and _has_room(1)
 
 
 def processes_for(members: int, cores: int, shares_members: bool) -> int:
@@ -37,13 +45,17 @@ def processes_for(members: int, cores: int, shares_members: bool) -> int:
 
 
 def _choose_processes(script: Script, args: Any, spec: GameSpec) -> int:
-    if not (members := script.members(args)) or _is_short(args):
-        return 1
+    members = script.members(args)
     count = processes_for(members, usable_cores(), script.shares_members)
     if members % count and script.shares_members:
         # Threads share a picture's convolutions well, and a few games are not worth dividing.
-        count = 1 if spec.layout.kind == "picture" else max(min(count, args.num_envs // 4), 1)
-    return count if 2 * (count + 1) * PROCESS_BYTES < usable_memory() else 1
+        count = 1 if spec.layout.kind == "picture" else max(min(count, args.num_envs // 8), 1)
+    return count if _has_room(count) else 1
+
+
+def _has_room(count: int) -> bool:
+    """For so many processes that train, and one that rates."""
+    return 2 * (count + 1) * PROCESS_BYTES < usable_memory()
 
 
 def _is_short(args: Any) -> bool:

@@ -178,7 +178,7 @@ def average_gradients(parameters: Iterable[nn.Parameter], rows: int) -> None:
     joined = total(torch.cat([*(gradient.flatten() for gradient in own), own[0].new_full((1,), rows)]))
     averaged = (joined[:-1] / joined[-1].clamp_min(1)).split([weight.numel() for weight in weights])
     for weight, gradient in zip(weights, averaged, strict=True):
-        weight.grad = gradient.view_as(weight)
+        weight.grad = torch.empty_like(weight).copy_(gradient.view_as(weight))  # fused steps need its strides
 
 
 class Relay:

@@ -37,6 +37,7 @@ class Setup:
     shares_members: bool  # as its `Script` says
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
     notices: list[str] = field(default_factory=list)  # said when the run begins
+    rates_aside: bool = False  # a process of its own rates the members
     edited: bool = False  # the game's source is not what the resumed run last played
     changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
 
@@ -109,7 +110,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     args.precision = machine.choose_precision(args, spec, design)
     if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
         setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
-    cores.share_out(script, args, spec, from_command_line)
+    setup.rates_aside = cores.share_out(script, args, spec, from_command_line)
     room.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")

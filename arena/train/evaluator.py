@@ -15,7 +15,7 @@ from arena.judge.films import record
 from arena.judge.statistics import Estimate
 from arena.nn import Agent
 from arena.play.players import player_of
-from arena.run import Actors, Run, ranks, usable_cores
+from arena.run import Actors, Run
 from arena.train.history import History
 from arena.train.member import Member
 from arena.train.outside import Outside, Request, serve
@@ -23,7 +23,7 @@ from arena.train.outside import Outside, Request, serve
 SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
 PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
 FIRST_DRAWING = 60  # seconds into a run: a drawing takes one or two
-HELPER = "rating process"
+HELPER, HELPER_START = "rating process", 5  # seconds
 
 
 class Evaluator:
@@ -63,10 +63,9 @@ class Evaluator:
         self._rated_at: int | None = None  # the iteration whose ratings are yet to be adopted
         self._studio = host.open(1, render=True) if run.args.capture_video and run.leads else None
         self._fifths = int(5 * run.fraction_done())  # a film is due five times in a run
-        # Without a process for this, the others wait while the first judges. Where they already outnumber the cores,
-        # that costs a few percent, and saves 400 MB.
-        self._helper = None
-        if run.leads and ranks.are_local() and ranks.size() <= max(usable_cores(), 2):
+        # Where the clock ends the run, the first marks come before a new process is ready, and no seed decides them.
+        self._helper, self._helps_after = None, time.monotonic() + (HELPER_START if run.args.max_seconds else 0)
+        if run.leads and run.setup.rates_aside:
             self._helper = Actors(run)
             self._helper.start(HELPER, serve, seed=0)
             self._helper.send([HELPER], (host.capacity, list(opponents)))
@@ -88,7 +87,7 @@ class Evaluator:
             return
         request = self._new_request(steps, steps[-1] - self._judged_at)
         self._judged_at, self._rated_at, agents = steps[-1], self._iteration(), self._agents(self.entrants)
-        if self._helper:
+        if self._helper and time.monotonic() > self._helps_after:
             snapshots = {name: [agent.snapshot() for agent in own] for name, own in agents.items()}
             self._helper.send([HELPER], (request, snapshots, self.ladder.state_dict()))
             self._request = request

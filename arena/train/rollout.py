@@ -160,6 +160,6 @@ class Rollout:
 
 
 def _column(given: Any, rows: int, device: torch.device) -> Tensor:
-    if np.isscalar(given):
-        return torch.full((rows,), given, device=device)  # type: ignore[arg-type]
-    return given if torch.is_tensor(given) else torch.tensor(given, device=device)
+    if isinstance(given, Tensor):
+        return given
+    return torch.full((rows,), given, device=device) if np.isscalar(given) else torch.tensor(given, device=device)  # type: ignore[arg-type]

@@ -23,7 +23,8 @@ def prove(games: Games, nodes: int, gamma: float) -> np.ndarray:
     from arena.search.proofs import fill_proofs
 
     proofs = np.zeros((games.size, games.spec.layout.choices), np.float32)
-    fill_proofs(games.positions(np.arange(games.size)), np.array(games.spec.teams), nodes, gamma, proofs)
+    roots, teams = games.positions(np.arange(games.size)), np.array(games.spec.teams)
+    games.in_shares(lambda rows: fill_proofs(roots[rows], teams, nodes, gamma, proofs[rows]))
     return proofs
 
 

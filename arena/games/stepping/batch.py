@@ -1,6 +1,7 @@
 """The one interface behind which every game runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,10 @@ class Games(ABC):
         gain = self.spec.reward_gain
         self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
         self.lengths += live
+
+    def in_shares(self, work: Callable[[slice], None]) -> None:
+        """Call `work` for slices that cover the batch: side by side, where the games have threads."""
+        work(slice(None))
 
     def _fill_global_states(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} gives no global state")

@@ -1,5 +1,6 @@
 """A batch of games whose rules are compiled."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -35,15 +36,17 @@ class CompiledGames(Games):
     def _advance(self, live: np.ndarray, fresh: bool) -> None:
         advance = _take_turns if self.game.turn_based else _move_together
 
-        def advance_share(share: int) -> None:
-            rows = slice(self.size * share // self._shares, self.size * (share + 1) // self._shares)
-            arrays = Arrays(*(array[rows] for array in self.arrays))
+        def advance_share(rows: slice) -> None:
+            arrays = self.arrays if rows == slice(None) else Arrays(*(array[rows] for array in self.arrays))
             advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self._teams, arrays)
 
-        if self._threads:
-            list(self._threads.map(advance_share, range(self._shares)))
-        else:
-            advance(self.states, live, fresh, self.restarts, self._opening, self._teams, self.arrays)
+        self.in_shares(advance_share)
+
+    def in_shares(self, work: Callable[[slice], None]) -> None:
+        if not self._threads:
+            return super().in_shares(work)
+        bounds = np.linspace(0, self.size, self._shares + 1, dtype=int).tolist()
+        list(self._threads.map(work, map(slice, bounds, bounds[1:])))
 
     def _fill_global_states(self) -> None:
         self.global_states.fill(0)

@@ -15,7 +15,7 @@ from arena.games.stepping.batch import Games
 from arena.games.stepping.workers import Crew, PythonGames
 
 WORTH_SHARING = 3e-3  # seconds for a batch's step at the probe's pace, below which waking workers costs more
-GAMES_FOR_A_THREAD = 4096  # compiled ones, which take about half a millisecond
+GAMES_FOR_A_THREAD = 2048  # compiled ones, whose step takes about a quarter of a millisecond
 
 
 class Host:
