@@ -18,12 +18,12 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/requirements-bench.installed .venv/agilerl/installed
+bench: .venv/requirements-bench.installed .venv/agilerl/installed .venv/benchmarl/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-.venv/agilerl/installed: requirements-agilerl.txt
-	$(PYTHON) -m venv .venv/agilerl
-	.venv/agilerl/bin/python -m pip install -q -r $<
+.venv/%/installed: requirements-%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -r $<
 	touch $@
 
 .venv/%.installed: %.txt requirements.txt pyproject.toml

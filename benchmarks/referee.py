@@ -1,4 +1,4 @@
-"""Scoring a player against OpenSpiel's UCT. It imports nothing of ours, so any peer can use it."""
+"""Scoring a player by OpenSpiel's and RLCard's own means. It imports nothing of ours, so any peer can use it."""
 
 import itertools
 from collections.abc import Callable
@@ -46,6 +46,35 @@ def score_of(policy: Any, name: str, games: int = 200) -> float:
             state.apply_action(move)
         points += (1 + np.sign(state.returns()[own])) / 2
     return points / games
+
+
+def leduc_exploitability(strategy: Callable[[Any], np.ndarray]) -> float:
+    """Exact, for a function from a state to its mover's probabilities."""
+    import pyspiel
+
+    game = pyspiel.load_game("leduc_poker")
+    states, table = [game.new_initial_state()], {}
+    for state in states:
+        states += map(state.child, state.legal_actions())
+        if state.is_player_node() and (key := state.information_state_string()) not in table:
+            chances = strategy(state)
+            table[key] = [(action, float(chances[action])) for action in state.legal_actions()]
+    return pyspiel.exploitability(game, table)
+
+
+def against_the_novice(move: Callable[[Any, int], int], games: int = 1000) -> float:
+    """The mean lead in payoffs over RLCard's rule-based gin rummy player, for a function of a state and its seat."""
+    import rlcard
+    from rlcard.models.gin_rummy_rule_models import GinRummyNoviceRuleAgent
+
+    game, leads = rlcard.make("gin-rummy", config={"seed": 0}), []
+    np.random.seed(0)  # the novice draws from it
+    for own in itertools.islice(itertools.cycle((0, 1)), games):
+        state, seat = game.reset()
+        while not game.is_over():
+            state, seat = game.step(move(state, seat) if seat == own else GinRummyNoviceRuleAgent.step(state))
+        leads.append(game.get_payoffs()[own] - game.get_payoffs()[1 - own])
+    return float(np.mean(leads))
 
 
 def uct(game: Any, simulations: int) -> Any:

@@ -19,6 +19,7 @@ from numba import njit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.flop_counter import FlopCounterMode
 
+from arena import load_policy
 from arena.common.processes import usable_cores
 from arena.games import built_in_module
 from arena.games.adapters.sources import make_adapter
@@ -28,14 +29,17 @@ from arena.play.loading import load_agents
 from arena.play.players import player_of
 from arena.search.uct import UctPlayer
 from arena_utils import load_state
+from benchmarks import referee
 from benchmarks.common import ROOT, score_against_open_spiel, train
+from benchmarks.games import returns
 
 
 def peer(name: str, seconds: float) -> dict[str, float]:
-    own_file = {"gumbel": sys.executable, "agilerl": str(ROOT / ".venv/agilerl/bin/python")}
-    command = [sys.executable, "-m", "benchmarks.peers", name, str(seconds)]
-    if name in own_file:
-        command = [own_file[name], "-m", f"benchmarks.peer_{name}", str(seconds)]
+    python = ROOT / f".venv/{name}/bin/python" if name in ("agilerl", "benchmarl") else sys.executable
+    module = [f"benchmarks.peer_{name}"] if name in ("agilerl", "benchmarl", "gumbel") else ["benchmarks.peers", name]
+    if name in ("leduc", "gin_rummy"):
+        module = ["benchmarks.peer_nfsp", name]
+    command = [python, "-m", *module, str(seconds)]
     return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
@@ -112,6 +116,39 @@ def rivals(out: Path) -> None:
     for name, title in {"connect_four": "MaskablePPO", "agilerl": "AgileRL's DQN", "gumbel": "pgx and mctx"}.items():
         found = peer(name, 180)
         print(f"{title} after 180 s: {found['uct100']:.2f} against UCT-100, {found['uct1000']:.2f} against UCT-1000")
+
+
+def other_kinds(out: Path) -> None:
+    """Poker, rummy and a team, for 180 s on each side."""
+
+    def leduc(run: Path) -> float:
+        policy = load_policy(run)
+        return referee.leduc_exploitability(
+            lambda state: policy.probs(
+                np.float32(state.information_state_tensor()), state.current_player(), state.legal_actions_mask()
+            )
+        )
+
+    def gin_rummy(run: Path) -> float:
+        return referee.against_the_novice(load_policy(run).act)
+
+    def team(run: Path) -> float:
+        return float(returns(run, lambda _: True, 300).mean())
+
+    for name, title, env_id, meaning, measure in (
+        ("leduc", "OpenSpiel's NFSP", "openspiel/leduc_poker", "exploitability", leduc),
+        (
+            "gin_rummy",
+            "RLCard's NFSP",
+            "rlcard:make --env-kwargs '{env_id: gin-rummy}'",
+            "lead over RLCard's novice",
+            gin_rummy,
+        ),
+        ("benchmarl", "BenchMARL's MAPPO", "mpe/simple_spread", "return", team),
+    ):
+        speed, theirs = training_speed(out / name, f"--env-id {env_id} --max-seconds 180"), peer(name, 180)
+        compare(f"Training on {env_id}", speed, theirs["speed"], title)
+        print(f"  {meaning}: {measure(out / name):.3f} against {theirs['result']:.3f}", flush=True)
 
 
 def cores(out: Path) -> None:
@@ -203,7 +240,8 @@ def launch(out: Path) -> None:
     print("--help takes {:.1f} s, and launch to first update {:.1f} s".format(*np.median(times, 0)))
 
 
-ROWS = {row.__name__: row for row in (launch, moves, uct, cartpole, spread, pettingzoo_game, cores, strength, rivals)}
+SPEEDS = launch, moves, uct, cartpole, spread, pettingzoo_game, cores
+ROWS = {row.__name__: row for row in (*SPEEDS, strength, rivals, other_kinds)}
 
 
 def main(names: tuple[str, ...] = tuple(ROWS), /, out: Path | None = None) -> None:

@@ -34,10 +34,12 @@ def test_members_get_a_process_each_where_they_divide_evenly(members, cores, sha
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--size-population 3", (3, 1)),
-        ("--size-population 3 --num-threads 2", (1, 2)),
-        ("--size-population 3 --max-seconds 5", (1, 2)),
-        ("--size-population 3 --total-iterations 20", (1, 2)),
+        ("--size-population 3", (3, 1, False)),
+        ("--size-population 1", (2, 1, True)),
+        ("--size-population 3 --num-threads 2", (1, 2, False)),
+        ("--size-population 3 --max-seconds 5", (1, 2, False)),
+        ("--size-population 3 --total-iterations 20", (1, 2, False)),
+        ("--env-id CartPole-v1 --num-envs 8", (1, 1, True)),  # too few to divide, so the other core rates
     ],
 )
 def test_a_long_run_from_the_command_line_takes_processes_unless_threads_are_chosen(monkeypatch, flags, expected):
@@ -45,8 +47,8 @@ def test_a_long_run_from_the_command_line_takes_processes_unless_threads_are_cho
         monkeypatch.setattr(f"arena.run.{module}.usable_cores", lambda: 2)
     monkeypatch.setattr("arena.run.launching._lead", lambda script, setup: None)
     monkeypatch.setattr("sys.argv", ["ppo_selfplay.py", *flags.split()])
-    args = settled("ppo_selfplay").args
-    assert (args.num_processes, args.num_threads) == expected
+    setup = settled("ppo_selfplay")
+    assert (setup.args.num_processes, setup.args.num_threads, setup.rates_aside) == expected
     # A program that imports the script may have changed it, and copies would not know.
     assert settled("ppo_selfplay", flags).args.num_processes == 1
 

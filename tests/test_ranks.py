@@ -13,6 +13,8 @@ import pytest
 import torch.distributed as dist
 from conftest import ROOT, TINY, state_of, words
 
+from arena.run.ranks import interface_towards
+
 PATH = os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]])
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
 
@@ -48,6 +50,10 @@ def outputs_of(processes):
     outputs = [process.communicate(timeout=120)[0] for process in processes]
     assert [process.returncode for process in processes] == [0, 0], outputs
     return outputs
+
+
+def test_a_loopback_address_is_reached_by_the_loopback_interface():
+    assert interface_towards("127.0.1.1") == "lo"  # where Debian puts a host's own name
 
 
 def test_the_averaged_gradient_is_the_joined_batchs_however_it_is_split(two_ranks):

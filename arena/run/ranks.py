@@ -6,11 +6,13 @@ Alone, every function here does the obvious nothing.
 import io
 import os
 import pickle
+import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -83,9 +85,22 @@ def join(apart: bool = False) -> None:
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
         own_gpu = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # NCCL will not share one
+        # Gloo would offer the address of this host's name, which on most machines is loopback.
+        if "GLOO_SOCKET_IFNAME" not in os.environ and (name := interface_towards(os.environ["MASTER_ADDR"])):
+            os.environ["GLOO_SOCKET_IFNAME"] = name
         with _together():
             dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=PATIENCE)
         _group, _apart = _Torchrun(), apart
+
+
+def interface_towards(host: str) -> str | None:
+    """The network interface by which this machine reaches that one."""
+    family, kind, _, _, address = socket.getaddrinfo(host, 1, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind) as probe:
+        probe.connect(address)  # which only looks up the route
+        own = probe.getsockname()[0]
+    names = {entry.address: name for name, entries in psutil.net_if_addrs().items() for entry in entries}
+    return names.get(own)
 
 
 def leave(error: BaseException | None) -> None:
