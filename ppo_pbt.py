@@ -303,7 +303,7 @@ class SnapshotPlayer:
 
 
 def with_proofs(seen: dict[str, Tensor], proofs: np.ndarray | None, where: Where) -> dict[str, Tensor]:
-    """Add what the rules prove: the `best` moves, and a won or lost position's value, which is `proven` and else 0."""
+    """Add the `best` moves and the `proven` value. `proofs` is [game, action]: a sure win's or loss's return, or 0."""
     if proofs is None:
         return seen
     results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)
@@ -608,7 +608,7 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             chosen["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
     if game.suits_openings:  # turn-based, with nothing hidden and always the same start
-        chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
+        chosen["opening_moves"] = min(length // 2, 20)
 
     # The flags
     if args.memory:  # gradients flow back within one rollout, so it needs fewer games and longer rollouts
@@ -625,7 +625,8 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     budget = args.limit_by_default(round(2.1 * scale * chosen.pop("timesteps")))  # more members need more steps
     # Proofs pay where tactics abound. Where only deep endgames are proven, the network cannot play as they assume.
     if args.proof_nodes != 0 and share_of_tactics(game) > 0.15:
-        chosen |= dict(proof_nodes=600, ent_coef=0.1, final_ent_coef=0.02)  # it need not blunder to learn of them
+        # It need not blunder to learn of them, and exact values are worth trusting.
+        chosen |= dict(proof_nodes=600, ent_coef=0.1, final_ent_coef=0.02, gae_lambda=0.4)
     chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])
     # Generations are long enough that measuring fitness takes about a tenth of them.
     chosen["fitness_games"] = games = args.fitness_games or min(max((15_000 if game.fast else 2500) // length, 4), 600)

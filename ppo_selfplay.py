@@ -254,7 +254,7 @@ class SnapshotPlayer:
 
 
 def with_proofs(seen: dict[str, Tensor], proofs: np.ndarray | None, where: Where) -> dict[str, Tensor]:
-    """Add what the rules prove: the `best` moves, and a won or lost position's value, which is `proven` and else 0."""
+    """Add the `best` moves and the `proven` value. `proofs` is [game, action]: a sure win's or loss's return, or 0."""
     if proofs is None:
         return seen
     results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)
@@ -478,7 +478,7 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
         if game.win_or_lose:  # a slight hurry teaches it to finish won games and to fight on in lost ones
             chosen["gamma"] = round(max(1 - 0.8 / length, 0.95), 3)
     if game.suits_openings:  # turn-based, with nothing hidden and always the same start
-        chosen["opening_moves"] = min(length * 8 // 7, 40) if game.compiled else min(length // 2, 20)
+        chosen["opening_moves"] = min(length // 2, 20)
 
     # The flags
     if args.memory:  # gradients flow back within one rollout, so it needs fewer games and longer rollouts
@@ -493,18 +493,20 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
     # The machine, and the run's length
     scale = 16 if game.fast and args.device.startswith("cuda") else 1  # a GPU idles on a CPU's batches
     budget = args.limit_by_default(round(scale * chosen.pop("timesteps")))  # in default runs
+    chosen |= network_size(game, NETWORKS, budget * scale)
     taught = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
     alone = taught and args.size_population == 1 and game.kind == "open duel"
     chosen["iterations_per_reload"] = 2 if alone else 8  # values that it takes from its own snapshots soon go stale
     is_long = budget >= 0.5 and not args.total_iterations
     if alone and is_long and game.compiled and length < 40:
         chosen |= dict(num_envs=2 * chosen["num_envs"], minibatch=2 * chosen["minibatch"])  # it has updates to spare
+        chosen["depth"] = max(chosen["depth"], 2)
         chosen |= dict(ent_coef=round(0.72 * chosen["ent_coef"], 3), final_ent_coef=round(0.24 * chosen["ent_coef"], 3))
     # Proofs pay where tactics abound. Where only deep endgames are proven, the network cannot play as they assume.
     if args.proof_nodes != 0 and share_of_tactics(game) > 0.15:
-        chosen |= dict(proof_nodes=600, ent_coef=0.1, final_ent_coef=0.02)  # it need not blunder to learn of them
-    chosen |= dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])
-    return chosen | network_size(game, NETWORKS, budget * scale)
+        # It need not blunder to learn of them, and exact values are worth trusting.
+        chosen |= dict(proof_nodes=600, ent_coef=0.1, final_ent_coef=0.02, gae_lambda=0.4)
+    return chosen | dict(num_envs=scale * chosen["num_envs"], minibatch=scale * chosen["minibatch"])
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,12 +8,14 @@ import numpy as np
 import pyspiel
 import pytest
 import torch
+from conftest import ROOT
 
 from arena.games import describe
 from arena.games.examining.probe import examine
 from arena.games.symmetries import group_of
 from arena.nn import Agent, Design, make_optimizer
 from arena.nn.features import REACH, Features
+from arena.nn.networks import Lines
 
 SMALL_OH_HELL = "oh_hell(players=3,num_cards_per_suit=4,num_tricks_fixed=3)"
 
@@ -125,3 +127,26 @@ def test_a_network_is_shown_the_cells_around_a_piece_that_moves():
     grid = torch.tensor(board[None]).float()
     (found,) = Features(spec)(torch.zeros(1, 0), grid, grid)
     assert np.array_equal(found.view(side, side, 4), padded[row : row + side, column : column + side])
+
+
+@pytest.mark.parametrize(
+    ("env_id", "expected"),
+    [
+        ("othello", True),
+        (f"{ROOT}/examples/small_othello.py:Othello", True),
+        ("openspiel/mnk(m=7,n=8,k=5)", True),
+        ("openspiel/mnk(m=8,n=8,k=4)", False),  # a window holds such a row
+        ("openspiel/hex(board_size=7)", False),
+        ("openspiel/go(board_size=7)", False),
+        ("connect_four", False),
+    ],
+)
+def test_filters_read_lines_where_moves_reach_along_them_or_a_long_row_wins(env_id, expected):
+    spec = describe(env_id)
+    assert spec.lines == isinstance(Agent(spec, Design(32, 1)).network.encoder, Lines) == expected
+
+
+def test_every_line_of_four_or_more_is_read_from_both_ends():
+    lines = Lines((5, 6, 1), 4).cells.view(-1, 6).tolist()
+    assert len({tuple(line) for line in lines}) == len(lines) == 2 * (5 + 6 + 2 * 4)
+    assert all(line in lines for line in ([5, 10, 15, 20, 25, 30], [27, 20, 13, 6, 30, 30], [11, 10, 9, 8, 7, 6]))

@@ -52,6 +52,7 @@ class GameSpec:
     odd_entries: list[int] = field(default_factory=list)  # if symmetries fit all but some entries, those left in place
     counts: list[list[float]] = field(default_factory=list)  # entries that count: place, least, step, many
     markers: list[int] = field(default_factory=list)  # planes of its board that show one piece which moves about
+    lines: bool = False  # its board is played along rows, columns and diagonals
     played_cards: list[int] = field(default_factory=list)  # the vector's record of them: first entry, rows, cards
     deck: list[list[int]] = field(default_factory=list)  # the actions that are cards, by suit and rank
     card_planes: list[int] = field(default_factory=list)  # the entries at which a flag for each of those begins
@@ -143,7 +144,8 @@ class GameSpec:
     @property
     def extra_inputs(self) -> dict[str, Any]:
         """What was found in it that adds to the built-in network."""
-        return {name: getattr(self, name) for name in ("markers", "played_cards", "odd_entries", "deck", "card_planes")}
+        names = "markers", "lines", "played_cards", "odd_entries", "deck", "card_planes"
+        return {name: getattr(self, name) for name in names}
 
     @property
     def open_spiel(self) -> bool:

@@ -90,7 +90,8 @@ class Agent(nn.Module):
         elif layout.kind == "relations":
             self.network = networks.RelationNetwork(*sizes, width=design.width, depth=design.depth)
         else:
-            self.network = networks.Network(*sizes, kind=layout.kind, width=design.width, depth=design.depth)
+            kind = "lines" if spec.lines else layout.kind
+            self.network = networks.Network(*sizes, kind=kind, width=design.width, depth=design.depth)
             plain = not (design.memory or design.options)
             if tie_mirror_images and plain and not spec.markers and layout.mask_size > 1 and (group := group_of(spec)):
                 self._tied = tie(self.network, group, layout.grid_size, self.features)

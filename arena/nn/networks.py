@@ -6,6 +6,7 @@ the observation has none, and `vector` [batch, vector_size]. It returns outputs 
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from math import prod
 from typing import Any
 
 import torch
@@ -49,6 +50,27 @@ class Windows(nn.Module):
         return self.filters(windows.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
 
 
+class Lines(nn.Module):
+    """One layer of filters shared over a board's rows, columns and longer diagonals, each read from both ends."""
+
+    cells: Tensor
+
+    def __init__(self, shape: Sequence[int], filters: int) -> None:
+        super().__init__()
+        cells = torch.arange(prod(shape)).view(*shape)
+        slopes = [board.diagonal(k).T for board in (cells, cells.flip(0)) for k in range(-shape[0], shape[1])]
+        lines = [*cells, *cells.transpose(0, 1), *(line for line in slopes if len(line) >= 4)]
+        both_ways = [line.flatten() for line in lines] + [line.flip(0).flatten() for line in lines]
+        padded = nn.utils.rnn.pad_sequence(both_ways, batch_first=True, padding_value=cells.numel())  # a blank
+        self.register_buffer("cells", padded.flatten()[None], persistent=False)
+        self.filters = nn.Linear(padded.shape[1], filters)
+        self.size = len(padded) * filters
+
+    def forward(self, grid: Tensor) -> Tensor:
+        lines = nn.functional.pad(grid.flatten(1), (0, 1)).gather(1, self.cells.expand(grid.shape[0], -1))
+        return self.filters(lines.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
+
+
 class Entries(nn.Module):
     """A layer that reads only some of a vector's entries, and starts by adding nothing."""
 
@@ -87,9 +109,12 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.shares: dict[str, Any] = {}  # what keeps each weight tied to its twins, if it is
-        self.encoder: Windows | Convolutions | None = None
-        if grid_shape:
-            self.encoder = Convolutions(grid_shape) if kind == "picture" else Windows(grid_shape, 6 * width)
+        self.encoder: Windows | Lines | Convolutions | None = None
+        if kind == "picture":
+            self.encoder = Convolutions(grid_shape)
+        elif grid_shape:
+            self.encoder = Lines(grid_shape, max(width // 8, 4)) if kind == "lines" else Windows(grid_shape, 6 * width)
+        if self.encoder:
             self.from_grid = nn.Linear(self.encoder.size, width)
         self.from_vector = SparseLinear(vector_size, width) if vector_size else None
         self.from_odd: Entries | None = None  # for entries that a game's symmetries do not fit
@@ -100,7 +125,7 @@ class Network(nn.Module):
         with torch.no_grad():
             self.head.weight *= 0.01  # the first policy is close to uniform
             self.head.bias.zero_()
-            if kind == "board" and self.from_vector:
+            if kind in ("board", "lines") and self.from_vector:
                 self.from_vector.weight *= 0.1  # or a role's one-hot would drown out the board
 
     def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from arena.games.symmetries import Symmetry
 from arena.nn.features import Features
-from arena.nn.networks import Network
+from arena.nn.networks import Lines, Network
 
 MOST_TIED = 16  # more would leave too few units free
 
@@ -62,10 +62,14 @@ def _twins(
     inputs = {}
     if network.encoder:
         windows = network.encoder.cells.numpy().reshape(-1, network.encoder.filters.in_features)  # type: ignore[union-attr, operator, arg-type]
-        if not (found := _turned_windows(windows, cells)):
-            return {}
         filters = network.encoder.size // len(windows)
-        inputs["from_grid.weight"] = (found[0][:, None] * filters + units(filters)).ravel()
+        if isinstance(network.encoder, Lines):  # a line becomes another, read in the same order by the same filters
+            found, turned_filters = _turned_lines(windows, cells[:grid_size]), np.arange(filters)
+        else:
+            found, turned_filters = _turned_windows(windows, cells), units(filters)
+        if not found:
+            return {}
+        inputs["from_grid.weight"] = (found[0][:, None] * filters + turned_filters).ravel()
         inputs["encoder.filters.weight"] = found[1]
     if network.from_vector:
         vector = cells[grid_size:] - grid_size
@@ -75,7 +79,7 @@ def _twins(
 
     twins = {}
     for name, weight in network.named_parameters():
-        rows = units(len(weight))
+        rows = turned_filters if name.startswith("encoder") else units(len(weight))
         if name.startswith("head"):  # whose last row is the value's
             rows = np.r_[_in_blocks(actions, len(weight) - 1), -1]
         twins[name] = np.arange(weight.numel()).reshape(weight.shape)[rows]
@@ -96,6 +100,12 @@ def _turned_windows(windows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray,
     images = [numbers.get(frozenset(window), -1) for window in cells[windows].tolist()]
     inside = (cells[windows[0], None] == windows[images[0]]).argmax(1)
     return (np.array(images), inside) if np.array_equal(cells[windows], windows[images][:, inside]) else None
+
+
+def _turned_lines(lines: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    numbers = {tuple(line): number for number, line in enumerate(lines.tolist())}
+    images = [numbers.get(tuple(line), -1) for line in np.r_[cells, len(cells)][lines].tolist()]
+    return None if -1 in images else (np.array(images), np.arange(lines.shape[1]))
 
 
 class _ShareGradient:

@@ -135,7 +135,8 @@ class GameLog:
     _next: int
 
     def __init__(self, args: Any, spec: GameSpec) -> None:
-        stamps = tuple((file, file.stat()[6:]) for path in args.games for file in files_in(Path(path)))
+        found = {file: file.stat() for path in args.games for file in files_in(Path(path))}
+        stamps = tuple((file, (stat.st_size, stat.st_mtime_ns)) for file, stat in found.items())
         self.pieces, self.spec, self._held_out = _pieces_of(tuple(args.games), stamps), spec, args.held_out
         self._reader, self._rng = Reader(spec, args.gamma, args.game_timeout), np.random.default_rng(args.seed)
         self._order = self._rng.permutation(len(self.pieces)).tolist()

@@ -52,7 +52,8 @@ def fit(agents: list[Agent], host: Host, size: Size, most: int, seconds: float) 
         positions = [_positions(agent, host) for agent in agents]
         # A rounded array is stored once if it equals another, and its bounds are written out, so the size may move.
         while size(*(result := rounded(agents, bits, positions))) > most:
-            bits -= 1
+            if (bits := bits - 1) < 2:
+                raise UserError(f"--max-bytes is {most:,}, which no rounding of this network fits. Raise it.")
     return *result, f"{how}rounded to {bits} bits"
 
 

@@ -161,10 +161,9 @@ class AgentSteps:
 
     def _encode(self, body: networks.Network, grid: Array, vector: Array, more: Array | None) -> Array:
         p, parts = self.p, [more] if more else []
-        if isinstance(windows := body.encoder, networks.Windows):
-            parts.append(
-                self._linear(body.from_grid, p.relu(self._linear(windows.filters, p.take(grid, windows.cells))))
-            )
+        if isinstance(encoder := body.encoder, networks.Windows | networks.Lines):
+            seen = p.take(grid, encoder.cells.where(encoder.cells < grid.size, -1))
+            parts.append(self._linear(body.from_grid, p.relu(self._linear(encoder.filters, seen))))
         if body.from_vector:
             parts.append(self._linear(body.from_vector, vector))
         if body.from_odd:
