@@ -82,7 +82,7 @@ def test_a_run_starts_in_four_lines_and_its_folder_has_the_evidence(tmp_path, ca
     start = capsys.readouterr().out.split("100%")[0].splitlines()
     assert len(start) == 4 and "nothing is hidden" in start[1] and "3 members" in start[2] and "argmax" in start[2]
     kept = (run / "description.txt").read_text()
-    assert "Chance: no; it is built in" in kept and "gae_lambda=0.6" in kept
+    assert "Chance: no; it is built in" in kept and "gae_lambda=0.4" in kept
 
 
 def test_a_run_names_the_traits_that_are_guesses_and_no_others(tmp_path, capsys, no_figures):

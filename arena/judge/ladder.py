@@ -91,6 +91,8 @@ class Ladder:
     def rate(self, name: str, agents: Sequence[Agent], effort: float, timesteps: int) -> None:
         """Add games that take about `effort` to the entrant's rating, unless they take far more."""
         rounds = self._rounds_for(effort)
+        if self.spec.compiled and not self.shown(name):  # enough for a point, which there costs little more than two
+            rounds = max(rounds, FEWEST_GAMES // 2)
         limit = 8 * self.cost * rounds / self.rounds
         if not self.spec.competitive:
             (fresh,) = self._in_self_play([player_of(agents)], 2 * rounds, limit, timesteps)
