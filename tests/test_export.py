@@ -23,8 +23,9 @@ from arena import load_policy
 from arena.__main__ import main
 from arena.common import trust
 from arena.errors import UserError
-from arena.games import describe
+from arena.games import Host, describe
 from arena.nn import Agent, Design
+from arena.play.loading import load_agents
 from arena.tools.export import one_file, samples, shrinking
 from arena_utils import save_file
 
@@ -171,6 +172,12 @@ def test_rounding_that_knows_its_inputs_loses_less():
         )
         assert 0 <= grid.steps.min() < grid.steps.max() < 16
     assert errors[1] < errors[0] / 2 < 0.07
+
+
+def test_rounding_gives_up_where_no_number_of_bits_fits(small_run):
+    agents, sizes = load_agents(small_run), iter([100])  # the first estimate fits, and no calibrated rounding does
+    with Host(agents[0].spec, 256, 0) as host, pytest.raises(UserError, match="no rounding of this network fits"):
+        shrinking.fit(agents, host, lambda *_: next(sizes, 101), 100, 0)
 
 
 def test_what_cannot_be_written_is_refused_with_the_cure(tmp_path, small_run, refused):

@@ -1,6 +1,7 @@
 """What is found in a game to help its network: suits, a record of cards, and markers on a board."""
 
 import random
+import runpy
 from functools import cache
 
 import gymnasium
@@ -13,9 +14,10 @@ from conftest import ROOT
 from arena.games import describe
 from arena.games.examining.probe import examine
 from arena.games.symmetries import group_of
+from arena.games.traits import explain
 from arena.nn import Agent, Design, make_optimizer
 from arena.nn.features import REACH, Features
-from arena.nn.networks import Lines
+from arena.nn.networks import lines_of
 
 SMALL_OH_HELL = "oh_hell(players=3,num_cards_per_suit=4,num_tricks_fixed=3)"
 
@@ -143,10 +145,22 @@ def test_a_network_is_shown_the_cells_around_a_piece_that_moves():
 )
 def test_filters_read_lines_where_moves_reach_along_them_or_a_long_row_wins(env_id, expected):
     spec = describe(env_id)
-    assert spec.lines == isinstance(Agent(spec, Design(32, 1)).network.encoder, Lines) == expected
+    assert spec.lines == (Agent(spec, Design(32, 1)).network.kind == "lines") == expected
+    assert any(line.startswith("Played along lines: yes") for line in explain(spec)) == expected
+
+
+def test_a_game_may_declare_whether_it_is_played_along_lines():
+    othello = runpy.run_path(f"{ROOT}/examples/small_othello.py")["Othello"]
+
+    class Windowed(othello):
+        metadata = othello.metadata | {"lines": False}
+
+    spec = examine(Windowed, {}).spec
+    assert Agent(spec, Design(32, 1)).network.kind == "board"
+    assert "Played along lines: no; its metadata says so. [metadata['lines']]" in explain(spec)
 
 
 def test_every_line_of_four_or_more_is_read_from_both_ends():
-    lines = Lines((5, 6, 1), 4).cells.view(-1, 6).tolist()
+    lines = lines_of((5, 6, 1)).tolist()
     assert len({tuple(line) for line in lines}) == len(lines) == 2 * (5 + 6 + 2 * 4)
     assert all(line in lines for line in ([5, 10, 15, 20, 25, 30], [27, 20, 13, 6, 30, 30], [11, 10, 9, 8, 7, 6]))

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 from types import SimpleNamespace
 
 import hidden_games
@@ -58,6 +59,16 @@ def opened(path, env_id=TRICKS, held_out=0.0):
     return GameLog(
         SimpleNamespace(games=[str(path)], gamma=1, game_timeout=60, seed=0, held_out=held_out), spec_of(env_id)
     )
+
+
+def test_a_log_that_is_rewritten_within_a_second_is_read_afresh(tmp_path):
+    def with_game(actions, nanoseconds):
+        path = written(tmp_path / "games.jsonl", [{"actions": actions}])
+        os.utime(path, ns=(0, nanoseconds))
+        return json.loads(opened(path, "connect_four").pieces[0].lines[0][1])["actions"]
+
+    assert with_game([1, 2], 1000) == [1, 2]
+    assert with_game([3, 4], 2000) == [3, 4]
 
 
 def share_of_highest(policy):

@@ -13,6 +13,7 @@ import pytest
 import torch.distributed as dist
 from conftest import ROOT, TINY, state_of, words
 
+from arena.errors import UserError
 from arena.run.ranks import interface_towards
 
 PATH = os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]])
@@ -54,6 +55,15 @@ def outputs_of(processes):
 
 def test_a_loopback_address_is_reached_by_the_loopback_interface():
     assert interface_towards("127.0.1.1") == "lo"  # where Debian puts a host's own name
+
+
+def test_a_master_whose_name_does_not_resolve_is_named(monkeypatch):
+    def no_such_name(*_, **__):
+        raise socket.gaierror("Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
+    with pytest.raises(UserError, match="cannot reach mistyped .*--master-addr"):
+        interface_towards("mistyped")
 
 
 def test_the_averaged_gradient_is_the_joined_batchs_however_it_is_split(two_ranks):

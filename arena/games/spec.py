@@ -192,7 +192,8 @@ class GameSpec:
         """This game with the preprocessing and scales that a player of `other` learnt with, if their spaces agree."""
         inputs: dict[str, Any] = other.extra_inputs | {"counts": other.counts}
         if self.extra_inputs != other.extra_inputs:  # which go with its symmetries
-            why = {"symmetric": other.evidence.get("symmetric", "as it was saved")}
+            kept = {"symmetric"} | ({"lines"} & self.evidence.keys())
+            why = {name: other.evidence.get(name, "as it was saved") for name in sorted(kept)}
             inputs |= dict(symmetries=other.symmetries, symmetric=other.symmetric, evidence=self.evidence | why)
         shapes = [[[part["shape"] for part in parts] for parts in spec.layout.parts] for spec in (self, other)]
         if shapes[0] != shapes[1] or self.layout.kind != other.layout.kind or self.compiled:

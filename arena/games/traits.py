@@ -119,7 +119,7 @@ def in_a_line(spec: GameSpec) -> str:
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
 
 
-def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "mask")) -> list[str]:
+def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "lines", "mask")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
     for name, title in ({"single_player": "One player"} | TITLES).items():
@@ -143,6 +143,9 @@ def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "mask
     if spec.forgets is not None and "forgets" in only:
         verdict = "yes" if spec.forgets else "no"
         lines.append(f"The observation forgets: {verdict}; {spec.evidence['forgets']}. [--memory, metadata['forgets']]")
+    if "lines" in spec.evidence and "lines" in only:
+        verdict = "yes, so filters read them" if spec.lines else "no"
+        lines.append(f"Played along lines: {verdict}; {spec.evidence['lines']}. [metadata['lines']]")
     if not spec.ends:
         lines.append(
             f"No episode was seen to end, so a match is judged by its returns after {spec.typical_length:,} steps."

@@ -28,47 +28,40 @@ class Block(nn.Module):
         return x + self.second(self.first(self.norm(x)).relu_())
 
 
-class Windows(nn.Module):
-    """One layer of filters shared over every 4×4 window of a board.
+class Filters(nn.Module):
+    """One layer of filters, shared over groups of a board's cells. In `groups`, the board's size stands for a blank.
 
-    On boards this small, gathering the windows and multiplying once is about three times as fast as `nn.Conv2d`.
+    On boards this small, gathering the groups and multiplying once is about three times as fast as `nn.Conv2d`.
     """
 
     cells: Tensor
 
-    def __init__(self, shape: Sequence[int], features: int) -> None:
+    def __init__(self, shape: Sequence[int], groups: Tensor, filters: int) -> None:
         super().__init__()
-        height, width, channels = shape
-        cells = torch.arange(height * width * channels).view(height, width, channels)
-        cells = cells.unfold(0, min(4, height), 1).unfold(1, min(4, width), 1).flatten(0, 1).flatten(1)
-        self.register_buffer("cells", cells.flatten()[None], persistent=False)
-        self.filters = nn.Linear(cells.shape[1], 2 * min(max(features // len(cells) // 2, 8), 128))
-        self.size = len(cells) * self.filters.out_features
+        self.register_buffer("cells", groups.flatten()[None], persistent=False)
+        self.has_blanks = bool((groups == prod(shape)).any())
+        self.filters = nn.Linear(groups.shape[1], filters)
+        self.size = len(groups) * filters
 
     def forward(self, grid: Tensor) -> Tensor:
-        windows = grid.flatten(1).gather(1, self.cells.expand(grid.shape[0], -1))
-        return self.filters(windows.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
+        board = nn.functional.pad(grid.flatten(1), (0, 1)) if self.has_blanks else grid.flatten(1)
+        groups = board.gather(1, self.cells.expand(grid.shape[0], -1))
+        return self.filters(groups.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
 
 
-class Lines(nn.Module):
-    """One layer of filters shared over a board's rows, columns and longer diagonals, each read from both ends."""
+def windows_of(shape: Sequence[int]) -> Tensor:
+    """[window, entry]: every 4×4 window of a board."""
+    cells = torch.arange(prod(shape)).view(*shape)
+    return cells.unfold(0, min(4, shape[0]), 1).unfold(1, min(4, shape[1]), 1).flatten(0, 1).flatten(1)
 
-    cells: Tensor
 
-    def __init__(self, shape: Sequence[int], filters: int) -> None:
-        super().__init__()
-        cells = torch.arange(prod(shape)).view(*shape)
-        slopes = [board.diagonal(k).T for board in (cells, cells.flip(0)) for k in range(-shape[0], shape[1])]
-        lines = [*cells, *cells.transpose(0, 1), *(line for line in slopes if len(line) >= 4)]
-        both_ways = [line.flatten() for line in lines] + [line.flip(0).flatten() for line in lines]
-        padded = nn.utils.rnn.pad_sequence(both_ways, batch_first=True, padding_value=cells.numel())  # a blank
-        self.register_buffer("cells", padded.flatten()[None], persistent=False)
-        self.filters = nn.Linear(padded.shape[1], filters)
-        self.size = len(padded) * filters
-
-    def forward(self, grid: Tensor) -> Tensor:
-        lines = nn.functional.pad(grid.flatten(1), (0, 1)).gather(1, self.cells.expand(grid.shape[0], -1))
-        return self.filters(lines.view(-1, self.filters.in_features)).relu_().view(-1, self.size)
+def lines_of(shape: Sequence[int]) -> Tensor:
+    """[line, entry]: a board's rows, columns and longer diagonals, each read from both ends."""
+    cells = torch.arange(prod(shape)).view(*shape)
+    slopes = [board.diagonal(k).T for board in (cells, cells.flip(0)) for k in range(-shape[0], shape[1])]
+    lines = [*cells, *cells.transpose(0, 1), *(line for line in slopes if len(line) >= 4)]
+    both_ways = [line.flatten() for line in lines] + [line.flip(0).flatten() for line in lines]
+    return nn.utils.rnn.pad_sequence(both_ways, batch_first=True, padding_value=cells.numel())
 
 
 class Entries(nn.Module):
@@ -109,11 +102,15 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.shares: dict[str, Any] = {}  # what keeps each weight tied to its twins, if it is
-        self.encoder: Windows | Lines | Convolutions | None = None
+        self.kind = kind
+        self.encoder: Filters | Convolutions | None = None
         if kind == "picture":
             self.encoder = Convolutions(grid_shape)
+        elif kind == "lines":
+            self.encoder = Filters(grid_shape, lines_of(grid_shape), max(width // 8, 4))
         elif grid_shape:
-            self.encoder = Lines(grid_shape, max(width // 8, 4)) if kind == "lines" else Windows(grid_shape, 6 * width)
+            windows = windows_of(grid_shape)
+            self.encoder = Filters(grid_shape, windows, 2 * min(max(3 * width // len(windows), 8), 128))
         if self.encoder:
             self.from_grid = nn.Linear(self.encoder.size, width)
         self.from_vector = SparseLinear(vector_size, width) if vector_size else None

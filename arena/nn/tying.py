@@ -13,7 +13,7 @@ from torch import Tensor
 
 from arena.games.symmetries import Symmetry
 from arena.nn.features import Features
-from arena.nn.networks import Lines, Network
+from arena.nn.networks import Network
 
 MOST_TIED = 16  # more would leave too few units free
 
@@ -63,7 +63,7 @@ def _twins(
     if network.encoder:
         windows = network.encoder.cells.numpy().reshape(-1, network.encoder.filters.in_features)  # type: ignore[union-attr, operator, arg-type]
         filters = network.encoder.size // len(windows)
-        if isinstance(network.encoder, Lines):  # a line becomes another, read in the same order by the same filters
+        if network.kind == "lines":  # a line becomes another, read in the same order by the same filters
             found, turned_filters = _turned_lines(windows, cells[:grid_size]), np.arange(filters)
         else:
             found, turned_filters = _turned_windows(windows, cells), units(filters)

@@ -18,16 +18,23 @@ MOST_APART, MOST_TOGETHER = 8, 4  # together, every process repeats the optimise
 LEAST_SECONDS, LEAST_ITERATIONS = 10, 60  # in a shorter run, starting them costs more than they save
 
 
-def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool) -> bool:
-    """Fill in and check `num_processes` and `num_threads`. Returns whether one more process should rate the run."""
+def may_take_the_cores(script: Script, args: Any) -> bool:
+    """Whether the run is ours to spread, and long enough to gain by it. Ask before `share_out`."""
     by_hand = any(given is not None for given in (args.num_processes, args.num_threads, args.num_workers))
-    may_spread = from_command_line and not by_hand and ranks.size() == 1 and bool(script.members(args))
-    may_spread = may_spread and not _is_short(args)
+    return not by_hand and ranks.size() == 1 and bool(script.members(args)) and not _is_short(args)
+
+
+def share_out(script: Script, args: Any, spec: GameSpec, may_spread: bool) -> None:
+    """Fill in and check `num_processes` and `num_threads`."""
     if args.num_processes is None:
         args.num_processes = _choose_processes(script, args, spec) if may_spread and args.device == "cpu" else 1
     if args.num_processes > 1:
         _check(script, args)
     fill(args, {"num_threads": max(min(choose_threads(spec), usable_cores() // args.num_processes), 1)})
+
+
+def rates_aside(args: Any, spec: GameSpec, may_spread: bool) -> bool:
+    """Whether one more process should rate the run."""
     if args.num_processes > 1:
         # Without it, the others wait while the first rates. Where they already outnumber the cores, that costs a few
         # percent, and saves 400 MB.

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from arena import stops
 from arena.common.local_ranks import LocalRanks
 from arena.common.processes import usable_cores
-from arena.errors import RunError
+from arena.errors import RunError, UserError
 from arena.nn import scale
 
 T = TypeVar("T")
@@ -95,10 +95,13 @@ def join(apart: bool = False) -> None:
 
 def interface_towards(host: str) -> str | None:
     """The network interface by which this machine reaches that one."""
-    family, kind, _, _, address = socket.getaddrinfo(host, 1, type=socket.SOCK_DGRAM)[0]
-    with socket.socket(family, kind) as probe:
-        probe.connect(address)  # which only looks up the route
-        own = probe.getsockname()[0]
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, 1, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.connect(address)  # which only looks up the route
+            own = probe.getsockname()[0]
+    except OSError as error:
+        raise UserError(f"This host cannot reach {host} ({error}). Check torchrun's --master-addr.") from None
     names = {entry.address: name for name, entries in psutil.net_if_addrs().items() for entry in entries}
     return names.get(own)
 

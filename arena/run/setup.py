@@ -83,7 +83,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     setup.notices += [f"Check the game: {finding}" for finding in found.findings]
     setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
     if any(found_now and not spec.extra_inputs[name] for name, found_now in found.spec.extra_inputs.items()):
-        setup.notices.append("The network of --init-from lacks inputs that a new one would get.")
+        setup.notices.append("The network of --init-from is kept, though a new one would read this game otherwise.")
     outsiders = filter(is_trained, [*getattr(args, "fixed_opponents", ()), *getattr(args, "opponents", ())])
     for name, snapshots in [(args.init_from, initial), *((name, load_snapshots(path_of(name))) for name in outsiders)]:
         if snapshots and (other := GameSpec.from_dict(snapshots[0]["game"]).other_rules(spec)):
@@ -110,7 +110,9 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     args.precision = machine.choose_precision(args, spec, design)
     if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
         setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
-    setup.rates_aside = cores.share_out(script, args, spec, from_command_line)
+    may_spread = from_command_line and cores.may_take_the_cores(script, args)
+    cores.share_out(script, args, spec, may_spread)
+    setup.rates_aside = cores.rates_aside(args, spec, may_spread)
     room.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")

@@ -40,7 +40,7 @@ class Args(TraitArgs):
 
 def as_json(found: Examination) -> dict[str, Any]:
     spec = found.spec
-    names = ("env_id", "api", "seats", *TITLES, "forgets", "redeals", "turn_based", "typical_length")
+    names = ("env_id", "api", "seats", *TITLES, "forgets", "lines", "redeals", "turn_based", "typical_length")
     return {name: getattr(spec, name) for name in names} | {
         "masked": bool(spec.mask_source),
         "mask_source": spec.mask_source or None,

@@ -14,7 +14,7 @@ from arena.games.views import fields_text
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
     "competitive", "perfect_information", "teams", "mirrored", "chance", "moves_seen", "copyable", "single_player",
-    "stakes_vary", "fair_copies", "symmetric", "symmetries", "forgets",
+    "stakes_vary", "fair_copies", "symmetric", "symmetries", "forgets", "lines",
 )  # fmt: skip
 _NUMBERS = (int, float, np.number)
 

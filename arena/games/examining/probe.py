@@ -27,7 +27,7 @@ from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, 
 from arena.games.examining import checks, fairness, information, scales, symmetries
 from arena.games.examining.cards import as_a_card_game
 from arena.games.examining.fingerprint import fingerprint
-from arena.games.examining.lines import plays_along_lines
+from arena.games.examining.lines import judge_lines
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
 from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
@@ -191,10 +191,10 @@ class _Examiner:
             for seed in range(len(survey.episodes), 3 if self.pictures else 8):
                 self.trial.reset(seed)
                 starts.add(tuple(self.trial.views.items()))
-            turns, lines = self._find_symmetries(repeats), plays_along_lines(self.trial)
-        spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts)
+            turns, lines = self._find_symmetries(repeats), judge_lines(self.trial)
+        spec = with_verdicts(self._spec(kwargs, extra, len(starts) == 1), verdicts | lines)
         spec.step_seconds = pace * game.traits.get("atari_frame_skip", 1)
-        spec.lines, spec.symmetries = lines, [[order.tolist() for order in symmetry] for symmetry in turns]
+        spec.symmetries = [[order.tolist() for order in symmetry] for symmetry in turns]
         spec.mirrored |= symmetries.is_a_mirror(spec.layout, turns)
         spec = as_a_card_game(spec, game, self._may_be_symmetric)
         if not (spec.mirrored or (spec.symmetries and spec.turn_based)):  # they are better built into the network

@@ -37,7 +37,7 @@ class CompiledGames(Games):
         advance = _take_turns if self.game.turn_based else _move_together
 
         def advance_share(rows: slice) -> None:
-            arrays = self.arrays if rows == slice(None) else Arrays(*(array[rows] for array in self.arrays))
+            arrays = Arrays(*(array[rows] for array in self.arrays))
             advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self._teams, arrays)
 
         self.in_shares(advance_share)

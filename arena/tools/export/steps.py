@@ -161,7 +161,7 @@ class AgentSteps:
 
     def _encode(self, body: networks.Network, grid: Array, vector: Array, more: Array | None) -> Array:
         p, parts = self.p, [more] if more else []
-        if isinstance(encoder := body.encoder, networks.Windows | networks.Lines):
+        if isinstance(encoder := body.encoder, networks.Filters):
             seen = p.take(grid, encoder.cells.where(encoder.cells < grid.size, -1))
             parts.append(self._linear(body.from_grid, p.relu(self._linear(encoder.filters, seen))))
         if body.from_vector:
