@@ -108,6 +108,8 @@ class Args(CommonArgs):
     """the optimiser's momentum"""
     gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
+    par_return: float = setting(AUTO)
+    """what values start at and are discounted towards; at 0, rivals whom the end costs would learn to put it off"""
     gae_lambda: float = setting(AUTO, between=(0, 1))
     """V-trace's lambda"""
     rho_clip: float = setting(1.0, above=0)
@@ -151,6 +153,7 @@ NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a r
 
 def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -> Member:
     agent = Agent(run.spec, design, args.network)
+    agent.value_scale.mean.fill_(args.par_return)
     nn.init.constant_(agent.log_std, -1)  # one pass gives few steps in which continuous actions' noise could shrink
     if not run.spec.competitive:  # returns may settle, and in units of their shrinking spread all noise would be large
         agent.value_scale.fade = 0
@@ -199,7 +202,7 @@ def play_rollout(args: Args, seated: SeatedGames, streams: Streams, owed: np.nda
             )
             row["global_states"] = games.global_states[where[0]] if games.global_state else None
             streams.record(policy, where, **row, terminated=np.zeros(len(actions), bool))
-            owed[where] = 0
+            owed[where] = (1 - args.gamma) * args.par_return
         for opponent, where in seated.opponents_to_move():
             games.actions[where] = opponent.act(games, where)
 
@@ -409,6 +412,7 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
         chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
     chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
     chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
+    chosen["par_return"] = 0.0 if args.clip_rewards else game.par_return * game.reward_gain
     budget = args.limit_by_default(round(chosen.pop("timesteps")))  # the run's length, in default runs
     return chosen | network_size(game, NETWORKS, budget)
 

@@ -149,6 +149,8 @@ class Args(CommonArgs):
     """steps of each game in one rollout"""
     gamma: float = setting(AUTO, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
+    par_return: float = setting(AUTO)
+    """what values start at and are discounted towards; at 0, rivals whom the end costs would learn to put it off"""
     gae_lambda: float = setting(AUTO, between=(0, 1))
     """the lambda of the advantage estimate"""
     num_minibatches: int = setting(AUTO, at_least=1, at_most=2**20)
@@ -230,6 +232,7 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
     # game plays the same flipped or turned, each weight is tied to its images, so a position teaches all its forms.
     design.prior_temperature = 2.5  # a policy that learnt without search is too sure of itself to guide one
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
+    agent.value_scale.mean.fill_(args.par_return)
     if args.central_critic:
         agent.add_critic()
     if args.memory and args.forecast_coef:
@@ -337,6 +340,7 @@ def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rol
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
         rollout.rewards[step] = games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
+        rollout.rewards[step] += (1 - args.gamma) * args.par_return * rollout.decided[step]
         rollout.ended[step] = games.terminated | games.truncated
         # A time limit is not the end of the world: the seat is owed the value of its last observation.
         for member, where in seated.cut_short(learners, with_opponents=watches):
@@ -617,6 +621,7 @@ def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
         chosen["num_envs"] = max(chosen["num_envs"] * chosen["num_steps"] // num_steps, fewest_envs)
         hides_cards = game.turn_based and not game.perfect_information
         chosen |= dict(num_steps=num_steps, memory_units=64, forecast_coef=20.0 if hides_cards else 0.0)
+    chosen["par_return"] = 0.0 if args.clip_rewards else game.par_return * game.reward_gain
     if args.optimizer == "adam":  # the table's steps are Muon's
         chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
 

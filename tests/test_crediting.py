@@ -3,7 +3,7 @@
 import numpy as np
 import pettingzoo
 import pytest
-from conftest import One, state_of, toy, train
+from conftest import One, settled, state_of, toy, train
 
 from arena import load_policy
 
@@ -18,6 +18,36 @@ def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_a_reward_on_another_seats_move_counts_at_any_scale(tmp_path, scale):
     assert learn(tmp_path, "bait", "", f"{{scale: {scale}}}").probs(0, "player_0")[1] > 0.9
+
+
+@pytest.mark.parametrize(("par", "choice"), [("", 0), ("--par-return 0", 1)])
+@pytest.mark.parametrize(
+    ("script", "flags"),
+    [
+        ("ppo_selfplay", "--total-iterations 18"),
+        ("ppo_pbt", "--total-iterations 48 --size-population 2 --iterations-per-reload 12 --no-selection"),
+        ("impala", "--total-iterations 40 --num-envs 16 --num-steps 8 --num-actors 1 --width 32"),
+    ],
+)
+def test_rivals_whom_the_end_costs_do_not_put_it_off(tmp_path, script, flags, par, choice):
+    common = "--gamma 0.8 --opening-moves 0 --learning-rate 5e-3 --ent-coef 0.01 --num-workers 0"
+    run = train(tmp_path / "run", "--env-id", toy("costly_end"), common, flags, par, script=script)
+    assert load_policy(run).probs(0, "player_0")[choice] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("game", "kwargs", "flags", "par"),
+    [
+        ("costly_end", "{}", "", -2),
+        ("costly_end", "{shift: 0}", "", 0),
+        ("costly_end", "{shift: 2}", "", 0),  # hurrying does no such harm
+        ("costly_end", "{}", "--competitive False", 0),  # partners may be meant to survive
+        ("costly_end", "{}", "--clip-rewards True", 0),
+        ("bait", "{}", "", 0),
+    ],
+)
+def test_par_is_a_loss_that_only_the_end_pays_to_rivals(game, kwargs, flags, par):
+    assert settled("ppo_selfplay", "--env-id", toy(game), "--env-kwargs", One(kwargs), flags).args.par_return == par
 
 
 def test_turns_may_come_in_any_order(tmp_path):

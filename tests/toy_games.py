@@ -56,6 +56,14 @@ def bait(scale=1.0):
     return Script(["player_0", "player_1"], table)
 
 
+def costly_end(shift=-2.0):
+    """Action 0 ends it at once. Action 1 ends it four moves later, and a little worse for the first seat. Best: 0."""
+    table = [(0, [(None, [shift + 0.2, shift - 0.2]), (1, [0, 0])])]
+    table += [(state % 2, [(state + 1, [0, 0])] * 2) for state in (1, 2, 3)]
+    table += [(0, [(None, [shift, shift])] * 2)]
+    return Script(["player_0", "player_1"], table, competitive=True)
+
+
 def odd_turns():
     """Seat 0 moves twice running, then seats 2 and 1. Only 1 then 0 pays it, two other seats' moves later."""
     nothing = [0, 0, 0]

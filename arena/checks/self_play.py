@@ -139,7 +139,7 @@ class PPOScript(SelfPlayScript):
             raise UserError("--handover holds the policy near --init-from. Give that too, or drop it.")
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        saved = {"proof_nodes": 0} | saved if "proof_nodes" in vars(self.settings()) else saved
+        saved = {name: 0 for name in ("proof_nodes", "par_return") if name in vars(self.settings())} | saved
         if "average" in saved or "average" not in vars(self.settings()):
             return saved
         lacked = dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
@@ -203,6 +203,7 @@ class ImpalaScript(SelfPlayScript):
         return unused
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        saved = {"par_return": 0} | saved if "par_return" in vars(self.settings()) else saved
         if "central_critic" in saved or "central_critic" not in vars(self.settings()):
             return saved
         sampled = {"opponent_actions": "sample"} if saved.get("mixed_strategy") else {}  # whatever the flag said

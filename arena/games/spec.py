@@ -63,6 +63,7 @@ class GameSpec:
     few_positions: bool = True  # random play often meets one that it has met before
     forgets: bool | None = None  # an observation leaves out something that matters, and that its seat has seen
     return_spread: float = 1.0  # the standard deviation of returns in random play
+    par_return: float = 0.0  # rivals' mean return in random play, if it is a loss that only the end pays
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
     redeals: bool = False  # it can redraw what a seat does not know, by a method that has passed its tests

@@ -31,7 +31,7 @@ from arena.games.examining.lines import judge_lines
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
 from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
-from arena.games.examining.stakes import judge_returns, judge_stakes
+from arena.games.examining.stakes import find_par, judge_returns, judge_stakes
 from arena.games.examining.survey import FIRST_SAMPLES, Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.frames import atari_traits
@@ -204,6 +204,7 @@ class _Examiner:
         if spec.competitive:
             most = game.env.max_utility() if isinstance(game, OpenSpiel) else 1
             stakes, spec.stake = judge_stakes(survey.episodes, spec.teams, most)
+            spec.par_return = find_par(survey.episodes, spec.teams, spec.return_spread)
             spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
         if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
             self._check_independence(partial(make, spec), repeats)

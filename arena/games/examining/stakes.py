@@ -7,6 +7,7 @@ from arena.games.traits import Verdict
 
 ALIKE = 0.2  # wins whose sizes differ by less than this share count as equal
 FEWEST_WINS = 3
+LEAST_PAR = 0.05  # of the spread of returns
 
 
 def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> tuple[Verdict, float]:
@@ -15,7 +16,7 @@ def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> 
     A game may say what it pays at `most`.
     """
     finished = [episode for episode in episodes if episode.finished]
-    gaps = np.array([_gap(episode, teams) for episode in finished or episodes])
+    gaps = np.array([np.ptp(_team_returns(episode, teams)) for episode in finished or episodes])
     gaps = gaps[gaps > 1e-9 * gaps.max()]
     if not len(gaps) and most > 1:
         return Verdict(True, f"no side was seen to get ahead, and the game pays up to {most:g}"), most / 10
@@ -24,8 +25,7 @@ def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> 
     stake = float(gaps.mean() / 2)
     if gaps.min() < (1 - ALIKE) * gaps.max():
         return Verdict(True, f"winners led by {gaps.min():.3g} to {gaps.max():.3g}"), stake
-    paid_early = any(turn.rewards.any() for episode in episodes for turn in episode.turns[:-1])
-    if len(gaps) < FEWEST_WINS and paid_early:
+    if len(gaps) < FEWEST_WINS and _pays_early(episodes):
         return Verdict(True, "few games were seen to end, and points are paid along the way"), stake
     return Verdict(False, f"winners always led by about {2 * stake:.3g}"), stake
 
@@ -35,8 +35,7 @@ def judge_returns(episodes: list[Episode], teams: list[int]) -> tuple[float | No
     finished = [episode for episode in episodes if episode.finished]
     returns = np.array([np.sum([turn.rewards for turn in episode.turns], 0) for episode in finished or episodes])
     spread = float(returns.std(0).mean() or np.abs(returns).max() or 1)
-    paid_early = any(turn.rewards.any() for episode in episodes for turn in episode.turns[:-1])
-    if max(teams) != 1 or paid_early or not finished:
+    if max(teams) != 1 or _pays_early(episodes) or not finished:
         return None, spread
     by_team = returns[:, [teams.index(0), teams.index(1)]]
     sums = by_team.sum(1)
@@ -44,6 +43,22 @@ def judge_returns(episodes: list[Episode], teams: list[int]) -> tuple[float | No
     return float(sums[0]) if constant else None, spread
 
 
-def _gap(episode: Episode, teams: list[int]) -> float:
+def find_par(episodes: list[Episode], teams: list[int], spread: float) -> float:
+    """The mean of rival teams' returns, if only the end pays and it costs them more than it gives; else 0.
+
+    A discount shrinks a loss that comes later, so such rivals would learn to put the end off together.
+    """
+    finished = [episode for episode in episodes if episode.finished]
+    if not finished or _pays_early(episodes):
+        return 0.0
+    par = float(np.mean([_team_returns(episode, teams) for episode in finished]))
+    return float(f"{par:.3g}") if par < -LEAST_PAR * spread else 0.0
+
+
+def _pays_early(episodes: list[Episode]) -> bool:
+    return any(turn.rewards.any() for episode in episodes for turn in episode.turns[:-1])
+
+
+def _team_returns(episode: Episode, teams: list[int]) -> np.ndarray:
     returns = np.sum([turn.rewards for turn in episode.turns], 0)
-    return float(np.ptp(np.bincount(teams, returns) / np.bincount(teams)))
+    return np.bincount(teams, returns) / np.bincount(teams)
