@@ -202,6 +202,7 @@ def play_rollout(args: Args, seated: SeatedGames, streams: Streams, owed: np.nda
             )
             row["global_states"] = games.global_states[where[0]] if games.global_state else None
             streams.record(policy, where, **row, terminated=np.zeros(len(actions), bool))
+            # This discounts towards par (usually 0), so that putting off a costly end gains nothing.
             owed[where] = (1 - args.gamma) * args.par_return
         for opponent, where in seated.opponents_to_move():
             games.actions[where] = opponent.act(games, where)

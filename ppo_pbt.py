@@ -340,6 +340,7 @@ def play_rollout(args: Args, seated: SeatedGames, learners: list[Member]) -> Rol
         # A step may pay or end any seat, whoever moved: a winning move in Connect Four pays 1, and the loser -1.
         games.step()  # a finished game restarts at once, but its rewards and end flags stay until the next step
         rollout.rewards[step] = games.rewards.clip(-1, 1) if args.clip_rewards else games.rewards
+        # This discounts towards par (usually 0), so that putting off a costly end gains nothing.
         rollout.rewards[step] += (1 - args.gamma) * args.par_return * rollout.decided[step]
         rollout.ended[step] = games.terminated | games.truncated
         # A time limit is not the end of the world: the seat is owed the value of its last observation.

@@ -51,6 +51,9 @@ class SelfPlayScript(Script):
             unused |= dict.fromkeys(OF_OPPONENTS, "every agent learns and there are no players")
         return {name: why for name, why in unused.items() if name in vars(args)}
 
+    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
+        return {name: 0 for name in ("proof_nodes", "par_return") if name in vars(self.settings())} | saved
+
     def settle(self, args: Any, seating: Seating) -> dict[str, str]:
         """Switch off what cannot work. Returns the settings that have no effect, and why."""
         raise NotImplementedError
@@ -139,7 +142,7 @@ class PPOScript(SelfPlayScript):
             raise UserError("--handover holds the policy near --init-from. Give that too, or drop it.")
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        saved = {name: 0 for name in ("proof_nodes", "par_return") if name in vars(self.settings())} | saved
+        saved = super().upgrade(saved)
         if "average" in saved or "average" not in vars(self.settings()):
             return saved
         lacked = dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
@@ -203,7 +206,7 @@ class ImpalaScript(SelfPlayScript):
         return unused
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        saved = {"par_return": 0} | saved if "par_return" in vars(self.settings()) else saved
+        saved = super().upgrade(saved)
         if "central_critic" in saved or "central_critic" not in vars(self.settings()):
             return saved
         sampled = {"opponent_actions": "sample"} if saved.get("mixed_strategy") else {}  # whatever the flag said
