@@ -52,6 +52,21 @@ def test_old_games_fade_and_the_unplayed_borrow_from_a_neighbour():
         curriculum.update_winrate(0, -1)
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_result_counts_under_any_form_of_its_id_and_an_unknown_id_is_refused(shared):
+    curriculum = filled(FictitiousSelfPlay, 2)
+    reporter = curriculum.shared() if shared else curriculum
+    reporter.update_winrate(0, 0)
+    for agent in (torch.tensor(1), torch.tensor([1]), np.array(1), np.int64(1)):
+        reporter.update_winrate(agent, torch.tensor(1.0))
+    for unknown in (2, -1, "1", None, torch.tensor([0, 1])):
+        with pytest.raises(KeyError, match="there is no agent"):
+            reporter.update_payoff(unknown, 1)
+    assert curriculum.games == {0: 1, 1: 4} and curriculum.winrates(torch.tensor([1, 0])).tolist() == [1, 0]
+    assert curriculum.get_agent(torch.tensor(1))["w"] == 1
+    reporter.update_winrate(*curriculum.sample(among=["kept elsewhere"]), 1)
+
+
 def test_an_agent_is_copied_and_comes_back_from_disk(tmp_path):
     curriculum, live = SelfPlay(tmp_path, cache_bytes=8), torch.nn.Linear(1, 1)
     for value in range(3):

@@ -2,11 +2,14 @@
 
 import multiprocessing
 import os
+import pickle
 import re
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 
+import gymnasium
 import hidden_games
 import numpy as np
 import pettingzoo
@@ -14,7 +17,7 @@ import pytest
 import torch
 from conftest import ROOT
 
-from arena.train import FictitiousSelfPlay, with_opponents
+from arena.train import FictitiousSelfPlay, SelfPlay, with_opponents
 
 
 def with_agents(count):
@@ -86,9 +89,43 @@ def test_children_of_a_plain_fork_get_their_own_answers():
     assert [os.waitpid(pid, 0)[1] for pid in children] == [0, 0]
 
 
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_vector_workers_draw_new_agents_although_they_report_nothing(method):
+    (curriculum := SelfPlay()).add_agent({})
+    games = gymnasium.vector.AsyncVectorEnv(
+        [lambda: with_opponents(hidden_games.Lock(), curriculum)] * 2, context=method
+    )
+    tasks = []
+    for _ in range(3):
+        tasks.append(games.reset()[1]["task"].tolist())
+        curriculum.add_agent({})
+    games.close()
+    assert tasks == [[0, 0], [1, 1], [2, 2]] and not curriculum.games
+
+
+def test_a_pickled_game_draws_new_agents_too():
+    (curriculum := SelfPlay()).add_agent({})
+    game = pickle.loads(pickle.dumps(with_opponents(hidden_games.Lock(), curriculum)))
+    assert curriculum.add_agent({}) == game.reset()[1]["task"] == 1
+
+
+def shares_from(folder):
+    tempfile.tempdir = str(folder)
+    multiprocessing.current_process()._config.pop("tempdir", None)  # which an earlier test may have made
+    assert len(with_agents(2).shared()) == 2
+
+
+def test_a_curriculum_is_shared_however_long_the_temporary_folders_name_is(tmp_path):
+    (folder := tmp_path / ("x" * 100)).mkdir()
+    (learner := multiprocessing.get_context("fork").Process(target=shares_from, args=[folder])).start()
+    learner.join()
+    assert learner.exitcode == 0
+
+
 def resets_a_copy(curriculum):
-    with pytest.raises(ValueError, match=r"curriculum.shared\(\)"):
-        with_opponents(hidden_games.Lock(), curriculum, learner=True).reset()
+    for learner in (True, None):
+        with pytest.raises(ValueError, match=r"curriculum.shared\(\)"):
+            with_opponents(hidden_games.Lock(), curriculum, learner=learner).reset()
 
 
 def test_a_worker_with_a_mere_copy_is_refused_and_mistakes_come_back_to_the_worker():

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from torch import Tensor, nn
 
-from arena.train.sharing import SharedCurriculum
+from arena.train.sharing import SharedCurriculum, plain
 from arena.train.tasks import with_opponents as with_opponents
 from arena_utils import SnapshotId, SnapshotPool
 
@@ -54,6 +54,8 @@ class Curriculum:
         self.record: dict[Any, tuple[float, float]] = {}  # id to faded (points, games)
         self.games: Counter[Any] = Counter()  # by id: every result that has been recorded
         self._home = os.getpid()  # the process whose copy counts
+        self._handle: SharedCurriculum | None = None  # by which a worker's copy finds that one
+        self._drawn: set[Any] = set()  # they may be ids that are kept elsewhere
         self._pool: SnapshotPool | None = None
         self._blanks: list[nn.Module | None] = []  # by id: a module to load its weights into
 
@@ -62,12 +64,15 @@ class Curriculum:
 
     def shared(self) -> "SharedCurriculum":
         """What to give to workers, in any process of this machine. They draw ids and send results; agents stay here."""
-        if self._home != os.getpid() and multiprocessing.parent_process() and psutil.pid_exists(self._home):
+        if not (self._home != os.getpid() and multiprocessing.parent_process() and psutil.pid_exists(self._home)):
+            self._handle = SharedCurriculum(self)
+        if self._handle is None:
             raise ValueError("this worker has only a copy of the curriculum; give it `curriculum.shared()`")
-        return SharedCurriculum(self)
+        return self._handle
 
     def add_agent(self, agent: nn.Module | Mapping[str, Tensor]) -> int:
         """Store a copy of a module or a state dict, and return its id."""
+        self._home = os.getpid()
         if self._pool is None:
             self._temporary = None if self.folder else tempfile.TemporaryDirectory()
             folder = self._temporary.name if self._temporary else str(self.folder)
@@ -81,6 +86,7 @@ class Curriculum:
 
     def get_agent(self, agent_id: int) -> Any:
         """A frozen copy of what was stored, from memory or else from disk."""
+        agent_id = plain(agent_id)
         known = self._pool and agent_id in range(len(self))
         if not (self._pool and known and (snapshot := self._pool.get(SnapshotId(0, 0, agent_id)))):
             raise KeyError(f"there is no agent {agent_id!r}")
@@ -96,7 +102,9 @@ class Curriculum:
             raise ValueError("there is nobody to draw; call add_agent first")
         with _lock:
             weights = self.weights(ids)
-            return [ids[index] for index in self.rng.choice(len(ids), k, p=weights / weights.sum())]
+            drawn = [ids[index] for index in self.rng.choice(len(ids), k, p=weights / weights.sum())]
+            self._drawn.update(drawn)
+        return drawn
 
     def update_winrate(self, agent_id: Hashable, score: float | Sequence[float] | np.ndarray) -> None:
         """Record the learner's result in a game, or in several: 1 for a win, 0.5 for a draw and 0 for a loss."""
@@ -107,7 +115,9 @@ class Curriculum:
 
     def update_payoff(self, agent_id: Hashable, payoff: float | Sequence[float] | np.ndarray) -> None:
         """The same where stakes vary: 0.5 is even, and a large win or loss may lie beyond 1 or 0."""
-        scores = np.atleast_1d(np.asarray(payoff, float))
+        agent_id, scores = plain(agent_id), np.atleast_1d(np.asarray(payoff, float))
+        if not (isinstance(agent_id, SnapshotId) or agent_id in range(len(self)) or agent_id in list(self._drawn)):
+            raise KeyError(f"there is no agent {agent_id!r} among {len(self)}; give one id from add_agent or sample")
         if not np.isfinite(scores).all():
             raise ValueError(f"a payoff is a finite number, not {payoff}")
         if not len(scores):
@@ -120,7 +130,7 @@ class Curriculum:
 
     def winrates(self, ids: Sequence[Any] | None = None) -> np.ndarray:
         """The learner's score against each. One never played takes its nearest played neighbour's, or else 0.5."""
-        ids = range(len(self)) if ids is None else ids
+        ids = range(len(self)) if ids is None else list(map(plain, ids))
         rates, lines = np.full(len(ids), 0.5), np.zeros(len(ids), np.int64)
         if len(ids) and isinstance(ids[0], SnapshotId):  # neighbours come from the same member's history
             lines[:] = [hash((one.policy, one.member)) for one in cast(Sequence[SnapshotId], ids)]

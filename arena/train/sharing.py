@@ -6,6 +6,7 @@ so no result waits in a queue to be lost or sent again, and a worker that dies h
 
 import os
 import secrets
+import sys
 import threading
 import weakref
 from collections.abc import Hashable
@@ -13,7 +14,15 @@ from functools import cache
 from multiprocessing.managers import BaseManager
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 _served: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def plain(value: Any) -> Any:
+    """A tensor's or an array's numbers. A tensor is hashed by its identity, so as an id it would match no other."""
+    return value.squeeze().tolist() if isinstance(value, Tensor | np.ndarray | np.number) else value
 
 
 class _Desk:
@@ -34,7 +43,9 @@ _Manager.register("desk", _Desk)
 def _serve(pid: int) -> tuple[Any, bytes]:
     """This process's address, which is a local socket or a named pipe, and the key to it."""
     password = secrets.token_bytes(32)
-    server: Any = _Manager(authkey=password).get_server()
+    # An abstract socket has no path, which a long TMPDIR would push past the limit of 108 bytes.
+    address = f"\0arena-{secrets.token_hex(16)}" if sys.platform == "linux" else None
+    server: Any = _Manager(address, password).get_server()
     threading.Thread(target=server.serve_forever, name="curricula", daemon=True).start()
     if hasattr(os, "register_at_fork"):  # or a worker would keep the address open after the learner had gone
         os.register_at_fork(after_in_child=server.listener.close)
@@ -55,7 +66,10 @@ class SharedCurriculum:
     def __init__(self, curriculum: Any) -> None:
         self._address, self._password = _serve(os.getpid())
         self._key = f"{id(curriculum)}-{secrets.token_hex(4)}"
-        _served[self._key] = curriculum
+        _served[self._key] = self._curriculum = curriculum  # which lives as long as its first handle does
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_curriculum": None}
 
     def __len__(self) -> int:
         return self._call("__len__")
@@ -74,6 +88,6 @@ class SharedCurriculum:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
-            return _desk_at(self._address, self._password, os.getpid()).call(self._key, method, *arguments)
-        except (EOFError, FileNotFoundError) as error:
+            return _desk_at(self._address, self._password, os.getpid()).call(self._key, method, *map(plain, arguments))
+        except (EOFError, FileNotFoundError, ConnectionRefusedError) as error:
             raise ConnectionError("the learner's process, which holds the curriculum, has gone") from error

@@ -31,7 +31,7 @@ def with_opponents(env: Any, curriculum: Any, batch: int = 4, episodes: int = 32
 
 class _Tasks:
     def __init__(self, curriculum: Any, size: int, episodes: int, team: list[Any]) -> None:
-        if team and not isinstance(curriculum, SharedCurriculum):  # vectorisers copy a game, but results must come back
+        if not isinstance(curriculum, SharedCurriculum):  # vectorisers copy a game, and a copy would miss new agents
             curriculum = curriculum.shared()
         self.curriculum, self.size, self.episodes, self.team, self.resets = curriculum, size, episodes, team, 0
         self.known = 0  # agents, when the batch was drawn
