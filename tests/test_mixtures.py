@@ -63,6 +63,17 @@ def test_the_stored_table_is_openspiels_and_no_snapshot_beats_its_mixture(kuhn):
     assert (table @ state["payoffs"]["weights"].numpy()).max() < 1e-6
 
 
+def test_a_damaged_snapshot_is_named_once_and_the_rest_are_mixed_anew(kuhn, tmp_path, capsys):
+    run = shutil.copytree(kuhn, tmp_path / "run")
+    (damaged := next(iter(nash_mixture(run)))).write_bytes(b"half")
+    policy, mixture = load_policy(f"nash:{run}"), nash_mixture(run)
+    stored = state_of(run)["parts"]["payoffs"]
+    paths = [run / "pool" / one.path for one in listed_snapshots(stored)]
+    gains = stored["means"].numpy() @ [mixture.get(path, 0) for path in paths]
+    assert damaged not in mixture and sum(policy.weights) == pytest.approx(1)
+    assert np.delete(gains, paths.index(damaged)).max() < 1e-6 and capsys.readouterr().err.count(str(damaged)) == 1
+
+
 def test_a_mixtures_exploitability_is_that_of_openspiels_aggregate(kuhn, tmp_path):
     game, mixture = pyspiel.load_game("kuhn_poker"), nash_mixture(kuhn)
     policies, weights = [tabular(path, game) for path in mixture], list(mixture.values())

@@ -1,6 +1,7 @@
 """From the name of a player to the player."""
 
 import contextlib
+import functools
 import inspect
 import re
 import sys
@@ -19,7 +20,7 @@ from arena.games.text import listed
 from arena.nn.agent import Agent, NetworkClass
 from arena.nn.building import agent_from_snapshot
 from arena.play.mixtures import Trained
-from arena.play.payoffs import Payoffs
+from arena.play.payoffs import Payoffs, stored_mixture
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
 from arena_utils import (
     POOL_FOLDER,
@@ -138,17 +139,26 @@ def nash_mixture(
     ids, stored = listed_snapshots(state["parts"]["pool"]), state["parts"].get("payoffs")
     if len(state["best"]) > 1:  # with fixed seats, each of the first policy's loads its whole line-up
         ids = [snapshot for snapshot in ids if not snapshot.policy]
-    ids = [snapshot for snapshot in ids if (run / POOL_FOLDER / snapshot.path).exists()]
+    ids = [snapshot for snapshot in ids if _is_readable(run / POOL_FOLDER / snapshot.path)]
     if not ids:
-        raise DamagedFile(f"{run} has no snapshots left.")
-    if stored and listed_snapshots(stored) == ids:
-        support = {ids[index]: weight for index, weight in enumerate(stored["weights"].tolist()) if weight}
+        raise DamagedFile(f"{run} has no readable snapshots left.")
+    if stored and set(ids) <= set(listed_snapshots(stored)):
+        support = stored_mixture(stored, ids)
     elif not (support := _completed.get(key := repr((run.resolve(), state["seconds"], ids)), {})):
         support = _completed[key] = _complete_table(run, ids, stored, network, spec or _trusted(run, saved))
     return {run / POOL_FOLDER / one.path: support[one] for one in sorted(support, key=lambda one: -support[one])}
 
 
 _completed: dict[str, dict[SnapshotId, float]] = {}  # a tool may load one name several times
+_say_once = functools.cache(lambda message: print(message, file=sys.stderr))
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        return path.exists() and bool(load_snapshots(path))
+    except DamagedFile as damage:
+        _say_once(f"{damage} It is left out of the mixture.")
+        return False
 
 
 def _trusted(run: Path, spec: GameSpec) -> GameSpec:
@@ -163,13 +173,8 @@ def _trusted(run: Path, spec: GameSpec) -> GameSpec:
 def _complete_table(
     run: Path, ids: list[SnapshotId], stored: Any, network: str | NetworkClass | None, spec: GameSpec
 ) -> dict[SnapshotId, float]:
-    def load(snapshot: SnapshotId) -> Player | None:
-        try:
-            return player_of(load_agents(run / POOL_FOLDER / snapshot.path, network))
-        except DamagedFile as damage:
-            print(f"{damage} It is left out of the mixture.", file=sys.stderr)
-            ids.remove(snapshot)
-            return None
+    def load(snapshot: SnapshotId) -> Player:
+        return player_of(load_agents(run / POOL_FOLDER / snapshot.path, network))
 
     print(f"Playing the {len(ids)} snapshots of {run} against each other, for their mixture.", file=sys.stderr)
     with Host(spec, 256, 0) as host, seeded_globals(0):

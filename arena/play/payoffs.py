@@ -17,7 +17,7 @@ from arena.games import Host, game_seeds
 from arena.play.decisions import Decisions, small_tree_of
 from arena.play.matches import duel_gains, duels, match_opening, rounds_in_a_deal
 from arena.play.players import Player
-from arena_utils import SnapshotId
+from arena_utils import SnapshotId, listed_snapshots
 
 SHARE = 0.1  # of a run's timesteps
 PAIRS_AT_ONCE = 8
@@ -51,7 +51,7 @@ class Payoffs:
     def table(self) -> tuple[list[SnapshotId], np.ndarray]:
         """The pool's ids, and what each row gains against each column: its return, or else its score less a half."""
         self.update()
-        return list(self.ids), self._estimates()
+        return list(self.ids), _estimates(self.games, self._means)
 
     def nash(self) -> dict[SnapshotId, float]:
         """The mixture that no snapshot beats by that table, without the snapshots that it leaves out."""
@@ -91,7 +91,7 @@ class Payoffs:
         return {name: torch.tensor(array) for name, array in arrays.items()} | {"ids": ids, "effort": self._effort}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.ids, self._effort = [SnapshotId(*row) for row in state["ids"].tolist()], state["effort"]
+        self.ids, self._effort = listed_snapshots(state), state["effort"]
         self.games, self._means, self._weights = (state[name].numpy() for name in ("games", "means", "weights"))
 
     @cached_property
@@ -104,13 +104,7 @@ class Payoffs:
         old = [places.get(snapshot, -1) for snapshot in ids]
         self.games, self._means = (np.pad(table, (0, 1))[old][:, old] for table in (self.games, self._means))
         self.ids, self._allowed = ids, {one: self._allowed[one] for one in self._allowed.keys() & ids}
-        self._weights = equilibrium(self._estimates(), np.pad(self._weights, (0, 1))[old] > 0)
-
-    def _estimates(self) -> np.ndarray:
-        weights, most = self.games.clip(0, MOST_WEIGHT), np.abs(self._means).max(initial=0)
-        ratings = np.linalg.solve(np.diag(weights.sum(1) + 1e-3) - weights, (weights * self._means).sum(1))
-        guesses = (ratings[:, None] - ratings).clip(-most, most)
-        return self._means + (guesses - self._means) * PRIOR_GAMES / (self.games + PRIOR_GAMES)
+        self._weights = equilibrium(_estimates(self.games, self._means), np.pad(self._weights, (0, 1))[old] > 0)
 
     def _most_telling(self) -> np.ndarray:
         """Pairs, by how much they would say about a snapshot that may beat the mixture."""
@@ -118,7 +112,7 @@ class Payoffs:
 
         spread = self._spec.return_spread if self._spec.stakes_vary else 0.5
         doubts = (spread * self._weights) ** 2 / (self.games + 1) * (1 - np.eye(len(self.ids)))  # [row, column]
-        may_beat = ndtr(self._estimates() @ self._weights / np.sqrt(doubts.sum(1) + 1e-300))
+        may_beat = ndtr(_estimates(self.games, self._means) @ self._weights / np.sqrt(doubts.sum(1) + 1e-300))
         worth = doubts * np.where(self.games.any(1), may_beat + 1e-6, 1e6)[:, None]  # a newcomer goes first
         worth = np.triu(worth + worth.T, 1)
         order = np.argsort(-worth, axis=None, kind="stable")[: np.count_nonzero(worth)]
@@ -153,6 +147,23 @@ class Payoffs:
         self._means[i, j] += (mean - self._means[i, j]) / (1 + self.games[i, j] / games)
         self.games[i, j] += games
         self._means[j, i], self.games[j, i] = -self._means[i, j], self.games[i, j]
+
+
+def stored_mixture(state: dict[str, Any], ids: list[SnapshotId]) -> dict[SnapshotId, float]:
+    """The mixture of some of a saved table's snapshots. It is solved again if one that had weight is not among them."""
+    places = list(map(listed_snapshots(state).index, ids))
+    games, means, whole = (state[name].numpy() for name in ("games", "means", "weights"))
+    weights = whole[places]
+    if np.delete(whole, places).any():
+        weights = equilibrium(_estimates(games, means)[np.ix_(places, places)], weights > 0)
+    return {one: weight for one, weight in zip(ids, weights.tolist(), strict=True) if weight}
+
+
+def _estimates(games: np.ndarray, means: np.ndarray) -> np.ndarray:
+    weights, most = games.clip(0, MOST_WEIGHT), np.abs(means).max(initial=0)
+    ratings = np.linalg.solve(np.diag(weights.sum(1) + 1e-3) - weights, (weights * means).sum(1))
+    guesses = (ratings[:, None] - ratings).clip(-most, most)
+    return means + (guesses - means) * PRIOR_GAMES / (games + PRIOR_GAMES)
 
 
 def equilibrium(table: np.ndarray, start: np.ndarray) -> np.ndarray:
