@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import itertools
 import os
+import shutil
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -18,6 +20,7 @@ FORMAT = "arena-selfplay"
 FORMAT_VERSION = 1
 ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER = "args.yaml", "state.pt", "state.previous.pt", "pool"
 
+SET_ASIDE = "set_aside"  # a folder beside the pool
 KEPT = ".kept"  # an empty file beside a snapshot, which thinning then leaves on disk
 # What rebuilds NumPy's numbers and arrays.
 _NUMPY: list[Any] = [np.ndarray, np.dtype, np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
@@ -56,6 +59,12 @@ def write_whole(path: Path, data: bytes) -> None:
             else "Free some space or fix the permissions"
         )
         raise RunError(f"Cannot write {path}: {error.strerror}. {cure}.") from None
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or if that is taken, the first free one of `path-2`, `path-3` and so on."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(one for one in itertools.chain([path], numbered) if not os.path.lexists(one))
 
 
 def save_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
@@ -148,6 +157,7 @@ class SnapshotPool:
         self._histories: dict[tuple[int, int], list[SnapshotId]] = {}
         self._cache: OrderedDict[SnapshotId, Snapshot] = OrderedDict()
         self._forgotten: set[SnapshotId] = set()
+        self._forgotten_before: set[SnapshotId] = set()  # by the launch that saved the state
         self._named: set[SnapshotId] = set()
         self._has_thinned = False
 
@@ -199,27 +209,58 @@ class SnapshotPool:
 
     def state_dict(self) -> dict[str, Any]:
         ids = torch.tensor(self.ids(), dtype=torch.int64).reshape(-1, 3)
-        return {"ids": ids, "has_thinned": self._has_thinned, "ratings": self.ratings}
+        forgotten = sorted(map(list, self._forgotten))
+        return {"ids": ids, "forgotten": forgotten, "has_thinned": self._has_thinned, "ratings": self.ratings}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._histories, self._has_thinned, self.ratings = {}, state["has_thinned"], state.get("ratings", {})
+        self._forgotten_before = {SnapshotId(*row) for row in state.get("forgotten", ())}
         for snapshot_id in listed_snapshots(state):
             self._histories.setdefault(snapshot_id[:2], []).append(snapshot_id)
 
     def tidy(self, iteration: int) -> None:
-        """On resuming at `iteration`: discard what was written later, and leave out what has gone missing."""
-        listed = {self.folder / snapshot_id.path: snapshot_id for snapshot_id in self.ids()}
-        for path in self.folder.glob("policy_*/member_*/iteration_*.pt*"):
-            numbers = [part.partition("_")[2].partition(".")[0] for part in path.parts[-3:]]
+        """On resuming at `iteration`: leave out what has gone missing, and set aside what the state does not know."""
+        listed, unknown = {self.folder / snapshot_id.path: snapshot_id for snapshot_id in self.ids()}, []
+        for path in self.folder.glob("policy_*/member_*/iteration_*.pt"):
+            numbers = [part.partition("_")[2].removesuffix(".pt") for part in path.parts[-3:]]
             if listed.pop(path, None) or not all(map(str.isdecimal, numbers)):
                 continue
             found = SnapshotId(*map(int, numbers))
-            if path.suffix == ".partial" or (path == self.folder / found.path and found.iteration > iteration):
-                path.unlink()
-            elif path == self.folder / found.path:
+            stays = found.iteration < iteration and path.with_suffix(KEPT).exists()  # nothing will take its name
+            if found in self._forgotten_before:
                 self._forgotten.add(found)
+            elif path == self.folder / found.path and not stays:
+                unknown.append(found)
+        for partial in self.folder.glob("policy_*/member_*/iteration_*.pt.partial"):
+            partial.unlink()
         for missing in listed.values():
             self.get(missing)
+        if unknown:
+            self.notify(f"Snapshots that the resumed state does not know are now in {self.set_aside(unknown)}.")
+
+    def set_aside(self, ids: Iterable[SnapshotId]) -> Path:
+        """Move these snapshots out of the pool, into a new folder beside it, and return that. They load from there."""
+        ids, folder = set(ids), unused_path(self.folder.parent / SET_ASIDE)
+        for one in ids & set(self.ids()):
+            self.history(*one[:2]).remove(one)
+        for one in ids & self._cache.keys():
+            self.cached_bytes -= _bytes(self._cache.pop(one))
+        # With fixed seats, a snapshot loads each other policy's nearest, so those are copied along.
+        partners = {
+            min(history, key=lambda other: abs(other.iteration - one.iteration))
+            for one in ids
+            for (policy, member), history in self._histories.items()
+            if history and member == one.member and policy != one.policy
+        }
+        try:
+            for one in ids | partners:
+                for name in (one.path, one.path.with_suffix(KEPT)):
+                    if (self.folder / name).exists():
+                        (target := folder / POOL_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+                        (shutil.move if one in ids else shutil.copy)(self.folder / name, target)
+        except OSError as error:
+            raise RunError(f"Cannot write {folder}: {error.strerror}. Free some space or fix permissions.") from None
+        return folder
 
     def _remember(self, snapshot_id: SnapshotId, snapshot: Snapshot) -> None:
         self._cache[snapshot_id] = snapshot

@@ -1,18 +1,20 @@
 """Settings as people write them."""
 
 import json
+import shutil
 
 import pytest
 import yaml
-from conftest import train
+from conftest import ROOT, settled, train
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.common.config import parse_flags, read_config, to_flags, to_yaml
+from arena.common.config import parse_flags, read_config, settings_of, to_flags, to_yaml
 from arena.common.documents import parse_document, plain
 from arena.errors import UserError
 from ppo_selfplay import Args
 
+OLD_RUN = ROOT / "tests/fixtures/format_1/ppo_selfplay"  # from before there were proofs
 CLEAN = {
     "learning_rate": 0.0003,
     "total_timesteps": 1000000,
@@ -90,6 +92,32 @@ def test_flags_override_the_file(tmp_path):
         (train(tmp_path / "run", "--config", tmp_path / "my.yaml", "--seed 6") / "args.yaml").read_text()
     )
     assert (saved["seed"], saved["gamma"]) == (6, 0.5)
+
+
+@pytest.mark.parametrize("name", ["my.yaml", "args.yaml", "run/my.yaml"])
+def test_a_file_with_most_of_the_keys_means_what_it_says(tmp_path, name):
+    shutil.copytree(OLD_RUN, tmp_path / "run")
+    plain_run = settings_of(settled("ppo_selfplay", "--num-threads 3 --device cpu").args)
+    left_out = {"proof_nodes", "learn_from_opponents", "average", "par_return", "floor_coef"}
+    (tmp_path / name).write_text(to_yaml({key: x for key, x in plain_run.items() if key not in left_out}))
+    found = settled("ppo_selfplay", "--config", tmp_path / name)
+    assert settings_of(found.args) == plain_run and {"device", "num_threads"} <= found.given
+    assert found.args.proof_nodes and found.args.learn_from_opponents
+
+
+def test_a_stored_runs_file_keeps_its_scheme_but_for_what_is_edited(tmp_path):
+    path = shutil.copytree(OLD_RUN, tmp_path / "run") / "args.yaml"
+    args = settled("ppo_selfplay", "--config", path).args
+    assert (args.proof_nodes, args.learn_from_opponents, args.gamma) == (0, False, 0.962)
+    path.write_text(path.read_text().replace("num_threads: 1", "num_threads: 3") + "proof_nodes: 50\n")
+    args = settled("ppo_selfplay", "--config", path).args
+    assert (args.proof_nodes, args.learn_from_opponents, args.num_threads) == (50, False, 3)
+
+
+def test_a_line_that_is_deleted_from_a_runs_file_is_chosen_again(tmp_path, small_run):
+    path = shutil.copytree(small_run, tmp_path / "run") / "args.yaml"
+    path.write_text(path.read_text().replace("proof_nodes: 600\n", ""))
+    assert "proof_nodes" not in path.read_text() and settled("ppo_selfplay", "--config", path).args.proof_nodes == 600
 
 
 texts = st.sampled_from(["1e3", "yes", "", "null", "0,5", "007", "a: b", "a\tb"]) | st.text("ab1 ,:#'\"-é", max_size=6)

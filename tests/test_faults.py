@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 
 import pytest
 import torch
@@ -11,9 +12,10 @@ from conftest import resume, state_of, train
 import ppo_selfplay
 from arena import load_policy
 from arena.__main__ import main
+from arena.common import trust
 from arena.errors import UserError
 from arena.play.loading import load_agents
-from arena_utils import FORMAT_VERSION, load_file, save_file
+from arena_utils import FORMAT_VERSION, keep_snapshot, load_file, save_file
 from benchmarks.faults import FLAGS, torment
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -35,6 +37,7 @@ def test_a_run_killed_before_its_first_save_starts_again(run):
     shutil.copy(run / "args.yaml", fresh)
     resume(fresh, "--total-iterations 1")
     assert state_of(fresh)["args"]["size_population"] == 2
+    assert set(state_of(fresh)["given"]) - {"resume"} == set(state_of(run)["given"]) - {"run_dir"}
 
 
 @pytest.mark.parametrize("writes", [0, 1, 3])
@@ -78,6 +81,48 @@ def test_a_damaged_state_falls_back_to_the_previous_one(run, capsys, refused):
         path.write_bytes(b"")
     snapshots = list(run.glob("pool/*/*/*"))
     assert "nothing to fall back on" in refused(resume, run) and all(path.exists() for path in snapshots)
+
+
+def test_falling_back_twice_loses_no_snapshot_and_no_damaged_state(run, capsys):
+    for number, suffix in enumerate(["", "-2"]):
+        known = set(run.glob("pool/*/*/*.pt"))
+        resume(run, "--total-iterations", 30 + 6 * number)
+        newer = {path.relative_to(run): path.read_bytes() for path in set(run.glob("pool/*/*/*.pt")) - known}
+        shipped, kept = load_agents(run)[0].state_dict(), min(newer)
+        keep_snapshot(run / kept)
+        (run / "state.pt").write_text(f"damage {number}")
+        resume(run, "--total-iterations", 30 + 6 * number)
+        aside, said = run / f"set_aside{suffix}", capsys.readouterr().out
+        assert f"{aside}." in said and f"{run}/state.damaged{suffix}." in said
+        assert {path.relative_to(aside): path.read_bytes() for path in aside.rglob("*.pt")} == newer
+        loaded = [load_agents(aside / path)[0].state_dict() for path in newer]
+        assert any(all(torch.equal(one[name], shipped[name]) for name in shipped) for one in loaded)
+        assert (aside / kept).with_suffix(".kept").exists() and not (run / kept).with_suffix(".kept").exists()
+    assert [path.read_text() for path in sorted(run.glob("state.damaged*"))] == ["damage 0", "damage 1"]
+
+
+def test_resuming_keeps_an_args_yaml_that_was_edited_and_no_other(run):
+    resume(run, "--total-iterations 25")
+    assert not list(run.glob("args.yaml.*"))
+    (run / "args.yaml").write_text(edited := (run / "args.yaml").read_text() + "# My best so far\n")
+    resume(run)
+    assert (run / "args.yaml.earlier").read_text() == edited
+
+
+def test_an_unreadable_state_folder_remembers_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    trust.remember("my_games:make")
+    assert trust.is_remembered("my_games:make")
+    user = os.geteuid()
+    tmp_path.chmod(0)
+    os.seteuid(user or 65534)  # root may read anything
+    try:
+        trust.remember("my_games:make")
+        assert not trust.is_remembered("my_games:make")
+    finally:
+        os.seteuid(user)
+        tmp_path.chmod(0o700)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.errors import UserError
-from arena_utils import DeterministicCategorical, SnapshotId, SnapshotPool, load_file, save_file
+from arena_utils import DeterministicCategorical, SnapshotId, SnapshotPool, keep_snapshot, load_file, save_file
 
 
 def add(pool, iteration, member=0, policy=0):
@@ -61,17 +61,47 @@ def test_a_file_goes_only_when_no_state_names_it(tmp_path):
     assert on_disk(tmp_path) == [0, 2]
 
 
-def test_resuming_discards_only_later_snapshots(tmp_path):
-    pool = SnapshotPool(tmp_path)
-    add(pool, 0), add(pool, 1)
-    state = pool.state_dict()
-    add(pool, 2)
-    mine = tmp_path / "policy_0/member_0/iteration_000009.pt.keep"
-    mine.write_text("a user's copy")
-    pool = SnapshotPool(tmp_path)
+def resumed(folder, state, iteration):
+    """What a resumed pool says, once it has been saved again."""
+    pool = SnapshotPool(folder, notify=(said := []).append)
     pool.load_state_dict(state)
-    pool.tidy(1)
-    assert on_disk(tmp_path) == [0, 1] and mine.exists()
+    pool.tidy(iteration)
+    pool.release(pool.ids())
+    return said
+
+
+def test_resuming_sets_aside_what_the_state_does_not_know(tmp_path):
+    pool = SnapshotPool(tmp_path / "pool")
+    add(pool, 0), add(pool, 1), add(pool, 2)
+    (damaged := pool.folder / SnapshotId(0, 0, 1).path).write_bytes(b"half")
+    pool.history(0, 0).remove(SnapshotId(0, 0, 1))
+    state = pool.state_dict()
+    add(pool, 3), add(pool, 4)  # the first in the very iteration that was saved
+    (mine := damaged.with_name("iteration_000009.pt.keep")).write_text("a user's copy")
+    (said,) = resumed(pool.folder, state, 3)
+    assert on_disk(pool.folder) == [0, 2] and on_disk(tmp_path / "set_aside") == [1, 3, 4] and mine.exists()
+    assert str(tmp_path / "set_aside") in said
+
+
+def test_resuming_finishes_thinning_in_silence_and_leaves_a_kept_snapshot_in_place(tmp_path):
+    pool = SnapshotPool(tmp_path / "pool", max_snapshots=2, notify=str)
+    add(pool, 0), add(pool, 1)
+    keep_snapshot(pool.folder / SnapshotId(0, 0, 1).path)
+    add(pool, 2)
+    pool.release(pool.ids())
+    add(pool, 3)
+    assert on_disk(tmp_path) == [0, 1, 2, 3]
+    assert not resumed(pool.folder, pool.state_dict(), 3) and on_disk(pool.folder) == on_disk(tmp_path) == [0, 1, 3]
+
+
+def test_what_is_set_aside_leaves_the_pool_and_takes_its_partners_along(tmp_path):
+    pool = SnapshotPool(tmp_path / "pool")
+    add(pool, 0), add(pool, 8), add(pool, 0, policy=1), add(pool, 6, policy=1), add(pool, 7, member=1, policy=1)
+    first = pool.set_aside([SnapshotId(0, 0, 8)])
+    assert pool.history(0, 0) == [(0, 0, 0)] and pool.cached_bytes == 400 and on_disk(pool.folder) == [0, 0, 6, 7]
+    add(pool, 8)
+    second = pool.set_aside([SnapshotId(0, 0, 8)])
+    assert first != second and on_disk(first) == on_disk(second) == [6, 8]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9), st.booleans()), max_size=25), st.integers(2, 5))

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,21 @@ def remember(name: str, kwargs: dict[str, Any] | None = None) -> None:
     with contextlib.suppress(OSError):
         mark = _mark(name, kwargs)
         mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.write_text(str(Path.cwd()), encoding="utf-8")
+        mark.write_bytes(os.getcwdb())
 
 
 def is_remembered(name: str, kwargs: dict[str, Any] | None = None) -> bool:
     """The arguments count too, since they may name files or code. A module becomes importable as it was then."""
     source = name.rpartition(":")[0]
-    if source == "__main__" or not (mark := _mark(name, kwargs)).is_file():
+    try:
+        folder = os.fsdecode(_mark(name, kwargs).read_bytes())
+    except OSError:  # there is no mark, or it may not be read
         return False
     if source.endswith(".py"):
-        return Path(source).is_file()
-    sys.path.insert(0, mark.read_text(encoding="utf-8"))
-    return True
+        return os.path.isfile(source)
+    if source != "__main__":
+        sys.path.insert(0, folder)
+    return source != "__main__"
 
 
 def _mark(name: str, kwargs: dict[str, Any] | None) -> Path:

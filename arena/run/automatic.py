@@ -4,7 +4,6 @@ The script's `complete` is asked twice: with what the user chose then, and with 
 Everything else stays as it was saved, even if a newer recipe would choose otherwise.
 """
 
-from dataclasses import fields
 from typing import Any
 
 from arena.common.settings import marked
@@ -17,10 +16,9 @@ from arena.run.script import Script
 
 def merge(script: Script, spec: GameSpec, sources: Sources) -> tuple[dict[str, Any], set[str], dict[str, Any]]:
     """The settings, the names of those that a user chose, and the automatic values that have changed."""
-    chosen, earlier = sources.chosen, sources.earlier
+    chosen, earlier, given = sources.chosen, sources.earlier, sources.given
     if not earlier:
         return chosen, set(chosen), {}
-    given = _infer_given(script, spec, earlier) if sources.given is None else sources.given
     kept = {*given, *(marked(script.settings, "fixed") if chosen.get("resume") else ())}
     then = {name: value for name, value in earlier.items() if name in kept}
     replaced = set(LIMITS) if any(chosen.get(name) for name in LIMITS) else set()
@@ -39,29 +37,6 @@ def merge(script: Script, spec: GameSpec, sources: Sources) -> tuple[dict[str, A
     dropped = replaced | (set(followers) - given)
     settings = {name: value for name, value in earlier.items() if name not in dropped} | changed | chosen
     return settings, (given - replaced) | set(chosen), changed
-
-
-def _infer_given(script: Script, spec: GameSpec, values: dict[str, Any]) -> set[str]:
-    """A file does not say who chose each value. These are the few from which `complete` arrives at all the rest."""
-    defaults = vars(script.settings())
-    names = [one.name for one in fields(script.settings) if values.get(one.name) is not None]
-    given = {name for name in names if name in MACHINE_ONLY or defaults[name] not in (None, values[name])}
-    given |= {name for name in names if name in LIMITS[1:]}
-    while found := _completed(script, spec, {name: values[name] for name in given}):
-        if not (differing := [name for name in names if name not in given and found[name] != values[name]]):
-            return _without_followers(script, spec, values, given, found)
-        given.add(differing[0])
-    return set(names)
-
-
-def _without_followers(
-    script: Script, spec: GameSpec, values: dict[str, Any], given: set[str], whole: dict[str, Any]
-) -> set[str]:
-    """A value that differs from its default may still be the script's own choice."""
-    for name in sorted(given - {*LIMITS, *MACHINE_ONLY}):
-        if _completed(script, spec, {other: values[other] for other in given - {name}}) == whole:
-            given = given - {name}
-    return given
 
 
 def _completed(script: Script, spec: GameSpec, settings: dict[str, Any]) -> dict[str, Any] | None:

@@ -12,9 +12,9 @@ import filelock
 from arena.common.config import settings_of, to_yaml
 from arena.errors import _NO_ROOM, RunError, UserError
 from arena.games.adapters.sources import game_name
-from arena.run.resume import holds_a_run, state_stamp
+from arena.run.resume import GIVEN, GIVEN_LINE, holds_a_run, state_stamp
 from arena.run.setup import Setup
-from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, write_whole
+from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, unused_path, write_whole
 
 
 class RunFolder:
@@ -35,12 +35,23 @@ class RunFolder:
                 raise UserError(f"{self.path} already holds a run. Continue it with --resume.")
             if setup.state and setup.state["read_at"] != state_stamp(self.path):
                 raise UserError(f"Another process was training in {self.path} until a moment ago. Resume it again.")
-            write_whole(self.path / ARGS_FILE, to_yaml(settings_of(args)).encode())
+            self._write_settings(setup)
         except (RunError, UserError):
             self.close()
             raise
         if setup.state and setup.state["fell_back"] and (self.path / STATE_FILE).exists():
-            (self.path / STATE_FILE).replace(self.path / "state.damaged")  # or the next save would keep it as the spare
+            # Or the next save would keep it as the spare.
+            kept = (self.path / STATE_FILE).replace(unused_path(self.path / "state.damaged"))
+            setup.notices.append(f"The damaged state is kept as {kept}.")
+
+    def _write_settings(self, setup: Setup) -> None:
+        """A file that is not as the run wrote it may hold a user's edits, so it is kept."""
+        file, settings = self.path / ARGS_FILE, settings_of(setup.args)
+        written = to_yaml(setup.state["args"] if setup.state else settings).encode()
+        if file.exists() and GIVEN_LINE.sub(b"", found := file.read_bytes()) != written:
+            write_whole(kept := unused_path(self.path / f"{ARGS_FILE}.earlier"), found)
+            setup.notices.append(f"The earlier {ARGS_FILE} is kept as {kept}.")
+        write_whole(file, f"{GIVEN}{' '.join(sorted(setup.given & settings.keys()))}\n{to_yaml(settings)}".encode())
 
     def save_state(self, state: dict[str, Any]) -> None:
         """Keep the old state as the previous one. At no moment is either file missing or half written."""
