@@ -11,17 +11,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import ROOT, TINY, One, resume, settled, state_of, train, words
+from conftest import ROOT, TINY, One, resume, settled, state_of, toy, train, words
 
 import ppo_selfplay
 from arena.__main__ import main
+from arena.checks import PPOScript
 from arena.common import processes, quotas
-from arena.common.config import settings_of, to_yaml
+from arena.common.config import settings_of
 from arena.common.settings import marked
 from arena.games.examining.probe import describe
 from arena.nn import Agent, Design
 from arena.run import Run
+from arena.run.folder import RunFolder
 from arena.train import SelfPlay, with_opponents
+from arena_utils import save_file
 from benchmarks.faults import FLAGS, SCRIPTS
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -131,6 +134,28 @@ def test_a_runs_settings_repeat_it_and_what_was_automatic_follows_a_change(small
     assert repeated("fixed", "--fixed-opponents random")["fixed_opponent_prob"] == 0.25
     assert repeated("larger", "--num-envs 512")["num_minibatches"] == 2
     assert repeated("adam", "--optimizer adam")["learning_rate"] == 2e-3
+
+
+def in_a_ring(script, seats, flags=""):
+    return settled(script, "--env-id", toy("ring"), "--env-kwargs", One(f"{{seats: {seats}}}"), flags).args
+
+
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "impala"])
+def test_seventeen_seats_in_turn_train_as_sixteen_do(script):
+    sixteen, seventeen = (vars(in_a_ring(script, seats)) for seats in (16, 17))
+    names = "num_envs", "num_steps", "num_minibatches", "learning_rate", "total_timesteps"
+    assert [seventeen[name] for name in names] == [sixteen[name] for name in names]
+
+
+def test_a_batch_that_the_script_chose_is_never_refused(tmp_path, monkeypatch, refused):
+    """A learner makes one decision in 17 steps, and a minibatch takes two."""
+    assert in_a_ring("ppo_selfplay", 17, "--num-envs 1").num_steps >= 34
+    assert "--num-minibatches" not in refused(train, tmp_path, "--env-id", toy("ring"), "--num-envs 1 --num-steps 33")
+    monkeypatch.setitem(ppo_selfplay.BATCHES, "Python luck", (4, 64, 32, 2, 1e-3, 5e4))
+    assert in_a_ring("ppo_selfplay", 17).num_minibatches == 4 * 64 // 17 // 2
+    script = PPOScript("ppo_selfplay.py", None, ppo_selfplay.Args, ppo_selfplay.recipe)
+    script.complete(args := ppo_selfplay.Args(num_processes=5), describe(toy("ring")))
+    assert args.num_envs == 5
 
 
 def test_on_resume_only_automatic_values_follow_a_change(tmp_path, capsys):
@@ -254,7 +279,9 @@ def test_a_network_of_ones_own_has_no_use_for_a_width(script):
 
 
 def test_a_rate_that_the_script_chose_follows_the_optimiser(tmp_path):
-    (path := tmp_path / "args.yaml").write_text(to_yaml(settings_of(settled("alphazero", "--gumbel").args)))
+    RunFolder(setup := settled("alphazero", "--gumbel --run-dir", tmp_path)).close()
+    save_file(tmp_path / "state.pt", "state", {"args": settings_of(setup.args), "given": ["gumbel"]})
+    path = tmp_path / "args.yaml"
     assert settled("alphazero", "--config", path).args.learning_rate == 1.5e-2
     assert settled("alphazero", "--config", path, "--optimizer adam").args.learning_rate == 2e-3
 

@@ -56,6 +56,17 @@ def bait(scale=1.0):
     return Script(["player_0", "player_1"], table)
 
 
+def ring(seats=17):
+    """Each seat in turn passes with action 0, or with action 1 takes a point from the next."""
+
+    def moves(seat):
+        following = seat + 1 if seat + 1 < seats else None
+        return [(following, [0] * seats), (following, np.roll([1, -1] + [0] * (seats - 2), seat).tolist())]
+
+    names = [f"player_{seat}" for seat in range(seats)]
+    return Script(names, [(seat, moves(seat)) for seat in range(seats)], perfect_information=False)
+
+
 def costly_end(shift=-2.0):
     """Action 0 ends it at once. Action 1 ends it four moves later, and a little worse for the first seat. Best: 0."""
     table = [(0, [(None, [shift + 0.2, shift - 0.2]), (1, [0, 0])])]

@@ -30,14 +30,28 @@ class SelfPlayScript(Script):
             fill(args, dict(final_ent_coef=args.ent_coef))
         chosen = self.recipe(args, game)
         minibatch = chosen.pop("minibatch")
+        free = [name for name in ("num_steps", "num_envs") if getattr(args, name) is AUTO]
+        shares = args.num_processes and self.shares_members and self.members(args) % args.num_processes
+        fill(args, dict(num_envs=max(chosen["num_envs"], args.num_processes if shares else ranks.size())))
         fill(args, chosen)
         # Several learners, or outside partners, are asked for seat by seat.
         by_seat = args.num_learning_policies != 1 or (args.fixed_opponents and not game.competitive)
         fill(args, dict(policy_sharing="none" if by_seat else "team"))
         seating = _checked_seating(args, game)
-        unused, timesteps = self.settle(args, seating), args.num_envs * args.num_steps
-        decisions = int(timesteps * seating.learning_share)
-        fill(args, dict(num_minibatches=max(round((timesteps if self.counts_timesteps else decisions) / minibatch), 1)))
+        fewest = 2 if self.counts_timesteps else 4 * ranks.size()  # decisions in a minibatch
+        while (decisions := int(args.num_envs * args.num_steps * seating.learning_share)) < fewest and free:
+            setattr(args, free[0], 2 * getattr(args, free[0]))
+        wanted = round((args.num_envs * args.num_steps if self.counts_timesteps else decisions) / minibatch)
+        fill(args, dict(num_minibatches=max(min(wanted, decisions // fewest), 1)))
+        if decisions < fewest * args.num_minibatches:
+            several = args.num_minibatches > 1
+            raise UserError(
+                f"A rollout gives a learner about {decisions} decisions, too few for "
+                f"{f'{args.num_minibatches} minibatches' if several else 'an update'}, which would take "
+                f"{fewest * args.num_minibatches}. Raise --num-envs or --num-steps"
+                f"{', or lower --num-minibatches' * several}."
+            )
+        unused = self.settle(args, seating)
         args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
         if args.fixed_opponent_prob and not args.fixed_opponents:
             raise UserError(
@@ -128,7 +142,6 @@ class PPOScript(SelfPlayScript):
 
     def check(self, args: Any, seating: Seating, decisions: int) -> None:
         game = seating.spec
-        _check_minibatches(args, decisions, fewest=2)
         if args.central_critic:
             inputs = 3 * decisions * find_global_state(game).bytes
             require_room(inputs, "--central-critic's inputs (--num-envs, --num-steps)")
@@ -213,7 +226,6 @@ class ImpalaScript(SelfPlayScript):
         return saved | sampled | dict(central_critic=False, learn_from_opponents=False)
 
     def check(self, args: Any, seating: Seating, decisions: int) -> None:
-        _check_minibatches(args, decisions, fewest=4 * ranks.size())
         if args.agent == "opre":
             waiting = decisions * seating.num_learners * args.num_actors * (args.queue_size + 1)
             inputs = waiting * all_observations(seating.spec).bytes
@@ -239,14 +251,6 @@ def _checked_seating(args: Any, game: GameSpec) -> Seating:
             "nothing to load. Use --num-learning-policies all, or drop --no-shuffle-seats."
         )
     return seating
-
-
-def _check_minibatches(args: Any, decisions: int, fewest: int) -> None:
-    if decisions < fewest * args.num_minibatches:
-        raise UserError(
-            f"A rollout gives a learner about {decisions} decisions, too few for {args.num_minibatches} minibatches. "
-            "Raise --num-envs or --num-steps, or lower --num-minibatches."
-        )
 
 
 def _obstacle_to_watching(args: Any, seating: Seating) -> str:

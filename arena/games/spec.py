@@ -96,7 +96,7 @@ class GameSpec:
             return "fast duel" if self.kind == "open duel" else "fast bluff" if self.kind == "bluff" else "fast"
         if self.layout.kind == "picture":
             return "pictures, alone" if self.num_seats == 1 else "pictures"
-        if self.num_seats > 16:
+        if self.num_seats > 16 and not self.turn_based:  # in turns, a step is one decision however many seats there are
             return "crowd"
         if self.kind == "open duel":
             return "OpenSpiel duel" if self.open_spiel else "Python duel"
