@@ -241,17 +241,19 @@ class SnapshotPool:
     def set_aside(self, ids: Iterable[SnapshotId]) -> Path:
         """Move these snapshots out of the pool, into a new folder beside it, and return that. They load from there."""
         ids, folder = set(ids), unused_path(self.folder.parent / SET_ASIDE)
+        # With fixed seats, a snapshot loads each other policy's nearest, so those are copied along.
+        everyone = sorted({*ids, *self.ids()})
+        histories = {key: list(history) for key, history in itertools.groupby(everyone, lambda one: one[:2])}
+        partners = {
+            min(history, key=lambda other: abs(other.iteration - one.iteration))
+            for one in ids
+            for (_, member), history in histories.items()
+            if member == one.member
+        }
         for one in ids & set(self.ids()):
             self.history(*one[:2]).remove(one)
         for one in ids & self._cache.keys():
             self.cached_bytes -= _bytes(self._cache.pop(one))
-        # With fixed seats, a snapshot loads each other policy's nearest, so those are copied along.
-        partners = {
-            min(history, key=lambda other: abs(other.iteration - one.iteration))
-            for one in ids
-            for (policy, member), history in self._histories.items()
-            if history and member == one.member and policy != one.policy
-        }
         try:
             for one in ids | partners:
                 for name in (one.path, one.path.with_suffix(KEPT)):
