@@ -136,7 +136,7 @@ BATCH = "num_envs", "minibatch", "learning_rate", "timesteps"
 BATCHES = {  # by what a step costs
     "fast":     (128, 1024, 3e-3, 5e6),  # compiled, or a small tree
     "Python":   ( 64,  512, 3e-3, 5e5),
-    "crowd":    (  4,  512, 5e-4, 1e5),  # of more than 16 seats
+    "crowd":    (  4,  512, 5e-4, 1e5),  # of more than 16 seats that move at once
     "pictures": (  4,  256, 5e-4, 1e5),
 }
 SCHEME = ("selfplay_recent_prob", "iterations_per_reload", "num_opponents", "queue_size",

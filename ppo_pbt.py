@@ -192,7 +192,7 @@ BATCHES = {
     "Python luck":     ( 512,  8, 2048, 2,   5e-3,  2e6),
     "Python rivals":   ( 128, 32, 1024, 6,   8e-3,  4e5),  # opponents make returns noisy, which a large batch averages
     "Python team":     (  32, 32,  256, 6,   4e-3,  3e5),
-    "crowd":           (   4, 64,   32, 2,   1e-3,  5e4),  # of more than 16 seats
+    "crowd":           (   4, 64,   32, 2,   1e-3,  5e4),  # of more than 16 seats that move at once
     "pictures":        (   4, 64,  128, 2,   5e-4,  1e5),
     "pictures, alone": (   8, 64,  256, 2,   5e-4,  1e5),
 }

@@ -62,12 +62,16 @@ class GameSpec:
     views_recur: bool = True  # two moments of one episode may look alike, so a look does not name a position
     few_positions: bool = True  # random play often meets one that it has met before
     forgets: bool | None = None  # an observation leaves out something that matters, and that its seat has seen
+    independent: bool | None = None  # no seat's pay depends on another's moves; only a run's own games can show it
     return_spread: float = 1.0  # the standard deviation of returns in random play
     par_return: float = 0.0  # rivals' mean return in random play, if it is a loss that only the end pays
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
     redeals: bool = False  # it can redraw what a seat does not know, by a method that has passed its tests
-    disproved: list[str] = field(default_factory=list)  # traits against which play has found a secret
+    disproved: list[str] = field(
+        default_factory=list
+    )  # traits against which play has found a secret or a counterexample
+    unsure: list[str] = field(default_factory=list)  # traits that are only the safer guess
     fingerprint: str = ""  # of its source, where that is known
     step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning
 
@@ -109,8 +113,10 @@ class GameSpec:
     @property
     def kind(self) -> str:
         """What the game asks of a learner, as a row of a script's SCHEMES."""
+        if self.num_seats == 1 or self.independent:
+            return "alone"
         if not self.competitive:
-            return "alone" if self.num_seats == 1 else "team of turns" if self.turn_based else "team"
+            return "team of turns" if self.turn_based else "team"
         if self.perfect_information:
             return "open duel" if self.turn_based else "open match"
         if (
@@ -124,13 +130,15 @@ class GameSpec:
     @property
     def needs_mixing(self) -> bool:
         """An argmax cannot bluff, and partners that take theirs at the same time may wait for each other for ever."""
+        if self.independent:
+            return False
         return not self.perfect_information if self.competitive else self.kind == "team" and self.layout.discrete
 
     @property
     def is_a_bet(self) -> bool:
         """Stakes vary in a hidden game of few choices or moves, where what beats weak play most is easily exploited."""
         is_small = self.layout.choices <= FEW_CHOICES or self.typical_length <= LONGEST_BLUFF
-        return bool(self.competitive and self.stakes_vary and not self.perfect_information and is_small)
+        return bool(self.competitive and self.stakes_vary and self.needs_mixing and is_small)
 
     @property
     def bluffs(self) -> bool:

@@ -24,9 +24,18 @@ TITLES = {
     "symmetric": "Symmetric",
 }
 UNSEEN = "moves are not seen"
+UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 ONE_REWARD = "each entry of its Tuple spaces is taken for a seat, but with one reward for all, play cannot tell"
-BY_FLAG = "a flag says so"
+BY_FLAG, BY_METADATA, BY_OPEN_SPIEL = "a flag says so", "its metadata says so", "OpenSpiel says so"
+BUILT_INTO_IT, MIXED_MOTIVES = "it is built in", "nobody is a rival"
+FOLLOWS = "that follows from what is declared"
+# How the evidence for a trait ends where it is no guess.
+SETTLED = (
+    *(BY_FLAG, BY_METADATA, BY_OPEN_SPIEL, BUILT_INTO_IT, MIXED_MOTIVES, FOLLOWS),
+    *("there is one seat", "teams were named", "there is one team", "two seats that compete are two teams"),
+)
 OPENNESS = "perfect_information", "moves_seen", "fair_copies"  # if wrongly true, a player is shown a secret
+AUDITED = "teams", "perfect_information", "symmetric", "forgets", "independent"
 OVERRIDES = (*TITLES, "single_player")  # each is a flag and a key of `metadata`
 
 
@@ -59,7 +68,7 @@ class Verdict(NamedTuple):
     value: Any
     why: str
     sure: bool = True  # if not, it is the safer guess, and a run says so
-    disproves: bool = False  # play has found a secret, which no declaration can talk away
+    disproves: bool = False  # play has found a secret or a counterexample, which no declaration can talk away
 
 
 def overrides_in(args: TraitArgs) -> dict[str, Any]:
@@ -75,6 +84,16 @@ def traits_of(spec: GameSpec) -> dict[str, Any]:
 def flagged(spec: GameSpec) -> dict[str, Any]:
     """The traits that flags gave it."""
     return {name: getattr(spec, name) for name in OVERRIDES if spec.evidence.get(name, "").endswith(BY_FLAG)}
+
+
+def is_guessed(spec: GameSpec, name: str) -> bool:
+    """Whether only play speaks for this trait, so that more play may contradict it."""
+    return not spec.evidence.get(name, BUILT_INTO_IT * spec.compiled).endswith(SETTLED)
+
+
+def is_open_by_guess(spec: GameSpec) -> bool:
+    """Whether the game may yet hold a secret that play has not met. OpenSpiel says which of its games do."""
+    return spec.may_show_all and not spec.open_spiel and is_guessed(spec, "perfect_information")
 
 
 def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Verdict]:
@@ -102,11 +121,20 @@ def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
     values = {name: verdict.value for name, verdict in verdicts.items()}
     spec = replace(spec, **values, evidence=spec.evidence | {name: verdict.why for name, verdict in verdicts.items()})
     spec.disproved = sorted({*spec.disproved, *(name for name, verdict in verdicts.items() if verdict.disproves)})
+    spec.unsure = sorted({*spec.unsure} - verdicts.keys() | {name for name, one in verdicts.items() if not one.sure})
+    symmetric = verdicts.get("symmetric")
+    if symmetric and not symmetric.value and (symmetric.disproves or symmetric.why in (BY_FLAG, BY_METADATA)):
+        spec.mirrored, spec.symmetries = False, []
     if spec.competitive and not any(spec.teams):
         if spec.num_seats == 1:
             raise UserError("--competitive needs at least two teams, but the game has one seat.")
         spec.teams, spec.evidence["teams"] = list(range(spec.num_seats)), "a competitive game needs more than one"
     return spec
+
+
+def corrections(before: GameSpec, after: GameSpec) -> list[str]:
+    """The traits that differ enough to change how the game is learnt."""
+    return [name for name in AUDITED if (getattr(before, name) or None) != (getattr(after, name) or None)]
 
 
 def in_a_line(spec: GameSpec) -> str:
@@ -119,7 +147,9 @@ def in_a_line(spec: GameSpec) -> str:
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
 
 
-def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "lines", "mask")) -> list[str]:
+def explain(
+    spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "independent", "lines", "mask")
+) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     lines = []
     for name, title in ({"single_player": "One player"} | TITLES).items():
@@ -143,6 +173,9 @@ def explain(spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "line
     if spec.forgets is not None and "forgets" in only:
         verdict = "yes" if spec.forgets else "no"
         lines.append(f"The observation forgets: {verdict}; {spec.evidence['forgets']}. [--memory, metadata['forgets']]")
+    if spec.independent is not None and "independent" in only:
+        verdict = "yes, so nothing is gained by mixing" if spec.independent else "no"
+        lines.append(f"Each seat's pay is its own affair: {verdict}; {spec.evidence['independent']}.")
     if "lines" in spec.evidence and "lines" in only:
         verdict = "yes, so filters read them" if spec.lines else "no"
         lines.append(f"Played along lines: {verdict}; {spec.evidence['lines']}. [metadata['lines']]")

@@ -314,6 +314,13 @@ class Agent(nn.Module):
                 weights = {name: tensor for name, tensor in weights.items() if name not in theirs} | fresh
         self.load_own_parts(weights)
 
+    def inherit(self, weights: dict[str, Tensor]) -> None:
+        """Take those of another design's weights that fit."""
+        own = self.state_dict()
+        self.load_state_dict(
+            own | {name: x for name, x in weights.items() if name in own and x.shape == own[name].shape}
+        )
+
     def load_own_parts(self, weights: dict[str, Tensor]) -> None:
         """Leave out the modules that it lacks, such as those that a script hung on its agent to train with."""
         self.load_state_dict({name: x for name, x in weights.items() if hasattr(self, name.partition(".")[0])})

@@ -39,6 +39,16 @@ def merge(script: Script, spec: GameSpec, sources: Sources) -> tuple[dict[str, A
     return settings, (given - replaced) | set(chosen), changed
 
 
+def follow_the_game(script: Script, before: GameSpec, after: GameSpec, sources: Sources) -> dict[str, Any]:
+    """A run's settings once its game's description is corrected. Its limits stay, and so does its network's size."""
+    kept = {*sources.given, *LIMITS, *MACHINE_ONLY, "width", "depth"}
+    given = {name: value for name, value in sources.earlier.items() if name in kept}
+    then, now = _completed(script, before, given), _completed(script, after, given)
+    if not (then and now):
+        return given
+    return sources.earlier | {name: now[name] for name in sources.earlier.keys() - kept if now[name] != then[name]}
+
+
 def _completed(script: Script, spec: GameSpec, settings: dict[str, Any]) -> dict[str, Any] | None:
     args = script.settings(**settings)
     try:

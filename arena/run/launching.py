@@ -11,7 +11,7 @@ from arena.common.local_ranks import LocalRanks
 from arena.errors import UserError, exits_cleanly
 from arena.run import ranks, verdicts
 from arena.run.resume import gather_settings
-from arena.run.run import Run
+from arena.run.run import Corrected, Run
 from arena.run.script import Script
 from arena.run.setup import Setup, resolve
 
@@ -20,16 +20,22 @@ from arena.run.setup import Setup, resolve
 def launch(script: Script, train: Callable[[Any, Run], None], argv: Sequence[str] | None = None) -> None:
     """Read and check the flags, make or resume the run, and call `train(args, run)` in each of its processes."""
     setup = _follow(script, LocalRanks.own) if LocalRanks.own else configure(script, argv)
-    with Run(setup) as run:
-        train(setup.args, run)
+    while True:
+        try:
+            with Run(setup) as run:
+                train(setup.args, run)
+            return
+        except Corrected:
+            setup = configure(script, argv, resume=run.path)
 
 
-def configure(script: Script, argv: Sequence[str] | None) -> Setup:
+def configure(script: Script, argv: Sequence[str] | None, resume: Path | None = None) -> Setup:
+    """A run that has been corrected is resumed, with the settings that it has saved in place of `argv`."""
     from_command_line = argv is None and script.is_the_program
     argv = sys.argv[1:] if argv is None else argv
     if list(argv) == ["--check-settings"]:
         verdicts.check_settings(script)
-    flags = parse_flags(script.settings, argv, script.help)
+    flags = {"resume": str(resume)} if resume else parse_flags(script.settings, argv, script.help)
     ranks.join(apart=not script.shares_members)
     state = None
     try:

@@ -32,6 +32,7 @@ class Sources:
     earlier: dict[str, Any] = field(default_factory=dict)  # the whole of a run's, which is resumed or repeated
     given: set[str] = field(default_factory=set)  # which of those a user chose
     game: dict[str, Any] | None = None  # the description that a resumed run was saved with
+    corrected: dict[str, Any] | None = None  # the same, where its own games have since contradicted that
 
 
 def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any]:
@@ -74,7 +75,7 @@ def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
     for name in set(MACHINE_ONLY) - given:
         saved.pop(name, None)
-    return Sources(chosen, saved, given, state and state["game"]), state
+    return Sources(chosen, saved, given, state and state["game"], state and state.get("corrected")), state
 
 
 def _repeated(script: Script, in_file: dict[str, Any], file: Path) -> tuple[dict[str, Any], set[str]]:

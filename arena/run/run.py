@@ -18,7 +18,7 @@ from arena.common.config import settings_of
 from arena.common.processes import PARENT
 from arena.common.user_code import is_user_code
 from arena.errors import GameError, RunError
-from arena.games import Host, game_seeds
+from arena.games import GameSpec, Host, game_seeds, traits
 from arena.games.stepping.host import useful_workers
 from arena.judge.statistics import Estimate
 from arena.nn import Agent
@@ -49,6 +49,10 @@ Part = TypeVar("Part", bound=Stateful)
 
 class Diverged(RunError):
     """The weights are no longer numbers, so nothing more may be saved."""
+
+
+class Corrected(Exception):
+    """Play has contradicted a guess about the game. The run is saved, and `launch` takes it up again."""
 
 
 class Run:
@@ -85,6 +89,7 @@ class Run:
         self._streams = 0
         self._said: set[str] = set()
         self._error: BaseException | None = None
+        self._corrected: GameSpec | None = None
         self.relay = ranks.Relay()
         self._log = self.relay.to_leader(self._write_log)
         self._log_score = self.relay.to_leader(self._write_score)
@@ -92,7 +97,7 @@ class Run:
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
         with ExitStack() as exits:
-            exits.push(lambda kind, error, traceback: ranks.leave(error or self._error))
+            exits.push(lambda kind, error, traceback: self._leave_ranks(error or self._error))
             exits.enter_context(stops.noting())
             if self.leads:
                 self.folder = RunFolder(self.setup)
@@ -111,6 +116,8 @@ class Run:
             self._named: list[SnapshotId] = self.pool.ids()
             self.pool.release(self._named)
             self.pool.tidy(self.iteration)
+            if self.setup.corrected and len(self.pool):  # they would carry the old guess into every match
+                self.setup.notices.append(f"The snapshots so far are now in {self.pool.set_aside(self.pool.ids())}.")
             tune_process(args.num_threads, self.new_seed())
             self.rng = np.random.default_rng(self.new_seed())
             self.exits = exits.pop_all()
@@ -118,11 +125,11 @@ class Run:
         self._first_progress = self.fraction_done()
         if args.max_seconds and (self.leads or not ranks.are_local()):  # the first of those ends the others
             stops.requests.deadline = self._began + max(args.max_seconds - self._earlier_seconds, 0) + OVERTIME
-        if args.resume:
+        if args.resume and not self.setup.corrected:
             self.say(f"Resuming {self.path} at iteration {self.iteration}, timestep {self.timesteps:,}.")
             if self._first_progress >= 1:
                 self.say(messages.no_further(self.setup, self._limit_reached()))
-        else:
+        elif not args.resume:
             self.say(messages.starting(self.setup, self.path))
         self.say("\n".join(self.setup.notices))
         if self.board:
@@ -130,8 +137,9 @@ class Run:
         for name, kwargs in ((args.env_id, self.spec.env_kwargs), (args.network, None)):
             if name and is_user_code(name):
                 trust.remember(name, kwargs)
-        if self.leads and not (about := self.path / "description.txt").exists():
-            write_whole(about, messages.description(self.setup).encode())
+        if self.leads and (self.setup.corrected or not (self.path / "description.txt").exists()):
+            write_whole(self.path / "description.txt", messages.description(self.setup).encode())
+        if not args.resume:
             self.say("The evidence for each trait, and the settings chosen, are in the run's description.txt.")
         return self
 
@@ -145,7 +153,7 @@ class Run:
         with self.exits:
             self._display.close()
             finished = (error is None or cut_short) and not self.signal
-            if error is None or cut_short or (isinstance(error, GameError) and self._saved_iteration >= 0):
+            if error is None or cut_short or (isinstance(error, GameError | Corrected) and self._saved_iteration >= 0):
                 for prepare in self.before_stopping:
                     prepare()
                 if self._saved_iteration >= 0 or error is None:  # or some part may not have been restored yet
@@ -160,6 +168,13 @@ class Run:
         if number and isinstance(error, KeyboardInterrupt | None):
             sys.exit(128 + number)
         return cut_short
+
+    def _leave_ranks(self, error: BaseException | None) -> None:
+        """After a correction, copies of the script are started anew, and torchrun's ranks go on together."""
+        if not isinstance(error, Corrected):
+            ranks.leave(error)
+        elif ranks.are_local():
+            ranks.leave(None)
 
     def _closing_lines(self, cut_short: bool) -> list[str]:
         lines = [*self.summary, *advice(self.spec, self.setup.design.memory > 0)]
@@ -250,9 +265,18 @@ class Run:
             self.save()
         if os.environ.get(PARENT, str(os.getppid())) != str(os.getppid()):
             self.signal = signal.SIGTERM
-        views = ranks.gather((self.fraction_done(), self.signal))
-        self.progress, self.signal = min(views[0][0], 1.0), max(received for _, received in views)
+        done, signals, specs = zip(*ranks.gather((self.fraction_done(), self.signal, self._corrected)), strict=True)
+        self.progress, self.signal, self._corrected = min(done[0], 1.0), max(signals), next(filter(None, specs), None)
+        if self._corrected and not self.signal:
+            raise Corrected
         return self.progress < 1 and not self.signal
+
+    def reconsider(self, spec: GameSpec) -> None:
+        """Take the description that an audit has left. If a trait has changed, `continues` raises `Corrected`."""
+        if traits.corrections(self.spec, spec):
+            self._corrected = spec
+        else:
+            vars(self.spec).update(vars(spec))  # only its evidence has grown
 
     def fraction_done(self) -> float:
         return max(self._fractions().values())
@@ -307,6 +331,7 @@ class Run:
                 "args": settings_of(self.args),
                 "given": sorted(self.setup.given),
                 "game": self.spec.to_dict(),
+                "corrected": self._corrected and self._corrected.to_dict(),
                 "seconds": self.seconds,
                 "launches": self._launches + 1,
                 "finished": final,

@@ -38,12 +38,13 @@ class Setup:
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
     notices: list[str] = field(default_factory=list)  # said when the run begins
     rates_aside: bool = False  # a process of its own rates the members
-    edited: bool = False  # the game's source is not what the resumed run last played
+    edited: bool = False  # the game's source or description is not what the resumed run last played
+    corrected: bool = False  # an audit has changed that description, so saved weights may fit only in part
     changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
 
 
 def resolve(script: Script, sources: Sources, from_command_line: bool = False) -> Setup:
-    args, saved_game = script.settings(**(sources.earlier | sources.chosen)), sources.game
+    args, saved_game = script.settings(**(sources.earlier | sources.chosen)), sources.corrected or sources.game
     check_ranges(args)
     if args.max_snapshots == 1:
         raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
@@ -52,7 +53,11 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     if args.track and ranks.leads():
         require_wandb_key()
     found = _examine(script, args, GameSpec.from_dict(saved_game) if saved_game else None)
-    spec = found.spec
+    spec, corrections = found.spec, []
+    if sources.game and sources.corrected:
+        guessed = GameSpec.from_dict(sources.game)
+        sources = replace(sources, earlier=automatic.follow_the_game(script, guessed, spec, sources))
+        corrections = traits.explain(spec, only=traits.corrections(guessed, spec))
     settings, given, followed = automatic.merge(script, spec, sources)
     args = script.settings(**(settings | anchors))
 
@@ -78,8 +83,10 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     setup = Setup(
         script.name, script.recorded_file, args, spec, design, given, list(unused), initial, script.shares_members
     )
+    setup.edited = setup.corrected = bool(sources.corrected)
+    setup.notices += [f"Play has corrected a guess, and the ratings start afresh. {line}" for line in corrections]
     setup.notices += [traits.in_a_line(spec), *script.scheme(args, spec)]
-    setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=found.doubts)]
+    setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=() if saved_game else found.doubts)]
     setup.notices += [f"Check the game: {finding}" for finding in found.findings]
     setup.notices += unused_notices(unused, set(sources.chosen) if args.resume else given)
     if any(found_now and not spec.extra_inputs[name] for name, found_now in found.spec.extra_inputs.items()):

@@ -13,8 +13,8 @@ from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
-from arena.games.examining.probe import AS_SAVED, UNDECLARED, examine
-from arena.games.traits import OPENNESS, TraitArgs, flagged, overrides_in, traits_of
+from arena.games.examining.probe import AS_SAVED, examine
+from arena.games.traits import OPENNESS, UNDECLARED, TraitArgs, flagged, overrides_in, traits_of
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot

@@ -8,6 +8,7 @@ import torch
 from arena.games import game_seeds
 from arena.nn import Agent, agent_from_snapshot
 from arena.run import Run
+from arena.train.auditor import Auditor
 from arena.train.evaluator import Evaluator
 from arena.train.member import Member
 from arena_utils import Snapshot, SnapshotId
@@ -40,6 +41,7 @@ class Apprentice:
         self._rated, self._rated_number = Member(0, 0, self.agent, None), -1  # it stands for the newest snapshot
         entrants = {self._rated.name: [self._rated]}
         self._evaluator = Evaluator(run, self.host, entrants, 1, opponents, cost, lambda: self.number)
+        self._auditor = Auditor(run, self.host)
         run.keep("apprentice", self)
         run.before_stopping.append(lambda: run.require_finite(self.agent.is_finite()))
         self.newest()
@@ -73,6 +75,7 @@ class Apprentice:
             run.summary.append(f"Snapshot {self.number} is rated by its bare network, without search:")
             self._evaluator.conclude()
         else:
+            self._auditor.look([rated.agent])
             self._evaluator.rate()
 
     def state_dict(self) -> dict[str, Any]:
@@ -80,6 +83,9 @@ class Apprentice:
         return trained | {"number": self.number, "notes": self.notes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.agent.load_state_dict(state["agent"])
-        self.optimizer.load_state_dict(state["optimizer"])
+        if self.run.setup.corrected:
+            self.agent.inherit(state["agent"])
+        else:
+            self.agent.load_state_dict(state["agent"])
+            self.optimizer.load_state_dict(state["optimizer"])
         self.number, self.notes = state["number"], state["notes"]

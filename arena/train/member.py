@@ -64,6 +64,19 @@ class Member:
             "parts": {name: part.state_dict() for name, part in self.parts.items()},
         }
 
+    def inherit(self, state: dict[str, Any]) -> None:
+        """From the state of a member that learnt by another scheme: its counters, and the weights that fit."""
+        self.iterations, self.timesteps, self.notes = (
+            state["iterations"],
+            state["timesteps"],
+            copy.deepcopy(state["notes"]),
+        )
+        for agent in filter(None, (self.agent, self.average)):
+            agent.inherit(state["average"] or state["agent"])
+        for name in self.parts.keys() & state["parts"].keys():
+            if isinstance(self.parts[name], Agent):
+                self.parts[name].inherit(state["parts"][name])
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
         if self.average:

@@ -1,5 +1,6 @@
 """The members of every learning policy, and their turns to train."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from arena.nn.optimizer import Muon
 from arena.play import NetworkPlayer, Player
 from arena.play.payoffs import Payoffs
 from arena.run import Run, ranks
+from arena.train.auditor import Auditor
 from arena.train.evaluator import Evaluator
 from arena.train.member import Member
 from arena.train.results import Draw, Drawn, Results, TrainingLog
@@ -50,7 +52,7 @@ class Population:
         run.keep("population", self)
         run.before_stopping.append(self._save_everyone)
         self.fill_pool()
-        self.log = TrainingLog(run)
+        self.log, self.auditor = TrainingLog(run), Auditor(run, self.host)
         self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents)
         self._fixed = load_fixed_opponents(args, run.spec, run.new_seed, args.device) if make_opponent else {}
 
@@ -100,6 +102,7 @@ class Population:
             self._seated[first.index] = SeatedGames(
                 run.args, self.host, self.seating, seed, rng, state, self._info_keys
             )
+            self.auditor.watch(self._seated[first.index].games)
         seated = self._seated[first.index]
         draws = seated.offer(drawn, self._fixed, lambda policy, saved: make_opponent(run.args, learners[policy], saved))
         seated.seat_learners([member.index for member in learners])
@@ -121,6 +124,10 @@ class Population:
         return {"members": [member.state_dict() for member in self.everyone], **self.schedule.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.run.setup.corrected:  # there may be more policies now, or fewer
+            for member, saved in zip(self.everyone, itertools.cycle(state["members"])):
+                member.inherit(saved)
+            return
         for member, saved in zip(self.everyone, state["members"], strict=True):
             member.load_state_dict(saved)
         self.schedule.load_state_dict(state)
@@ -243,4 +250,6 @@ class Turn:
                     member.load_state_dict(state)
             for _ in self._by_rank.keys() - {self._own_rank}:
                 run.advance(timesteps)
+        if learners:
+            self._population.auditor.look([member.player for member in learners])
         self._population.evaluator.rate()

@@ -4,7 +4,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games.examining.trial import Trial
-from arena.games.traits import Verdict, read_truth
+from arena.games.traits import BY_METADATA, Verdict, read_truth
 
 SIDES = range(6, 11)  # a window sees most of a shorter line, and longer ones are too many
 GAMES, FEWEST_WINS, LONG_ROW = 10, 6, 5
@@ -17,7 +17,7 @@ def judge_lines(trial: Trial) -> dict[str, Verdict]:
     if "lines" in game.traits:
         if (declared := read_truth("lines", game.traits["lines"])) and layout.kind != "board":
             raise UserError("metadata['lines'] is true, but the observation is not a board. Drop it.")
-        return {"lines": Verdict(declared, "its metadata says so")}
+        return {"lines": Verdict(declared, BY_METADATA)}
     if not (layout.kind == "board" and layout.discrete and game.turn_based):
         return {}
     height, width, _ = layout.grid_shape

@@ -30,8 +30,8 @@ from arena.games.examining.fingerprint import fingerprint
 from arena.games.examining.lines import judge_lines
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
-from arena.games.examining.sides import Payments, judge_sides, seek_shared_win
-from arena.games.examining.stakes import find_par, judge_returns, judge_stakes
+from arena.games.examining.sides import Payments, judge_sides
+from arena.games.examining.stakes import with_stakes
 from arena.games.examining.survey import FIRST_SAMPLES, Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.frames import atari_traits
@@ -40,10 +40,15 @@ from arena.games.spec import GameSpec, numbered, role_of
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
 from arena.games.traits import (
+    BUILT_INTO_IT,
     BY_FLAG,
+    BY_METADATA,
+    BY_OPEN_SPIEL,
+    FOLLOWS,
     ONE_REWARD,
     OPENNESS,
     TITLES,
+    UNDECLARED,
     UNSEEN,
     Verdict,
     declared,
@@ -54,7 +59,6 @@ from arena.games.worlds.open_spiel import has_a_resampler
 from arena.games.worlds.redeals import fault_in_redeal
 
 AS_SAVED = "as it was saved"
-UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 OVERRULED = ", so the claim that it is open is refused, and no search or page is shown it whole"
 AT_ONCE = Verdict(False, "seats choose at the same time")
 MOST_SEATS_TOLD_APART = 8
@@ -72,7 +76,12 @@ class Examination:
     spec: GameSpec
     findings: list[str] = field(default_factory=list)
     spaces: list[tuple[Any, Any]] = field(default_factory=list)  # by seat: of observations, and of actions
-    doubts: list[str] = field(default_factory=list)  # the traits that are guesses, and "mask" if one may be missing
+
+    @property
+    def doubts(self) -> list[str]:
+        """The traits that are only the safer guess, and "mask" if one may be missing."""
+        spec = self.spec
+        return spec.unsure + ["mask"] * (spec.turn_based and spec.num_seats > 1 and not spec.mask_source)
 
 
 def describe(env_id: str, kwargs: dict[str, Any] | None = None, timeout: float = 60) -> GameSpec:
@@ -122,7 +131,7 @@ def examine(
     for extra in ({}, {"render_mode": "rgb_array"}):  # some games leave their pictures blank unless asked to render
         make = partial(make_adapter, source, kwargs | extra, single_player=single_player)
         with _opened(name, make, timeout) as (game, meter):
-            says = "OpenSpiel says so" if isinstance(game, OpenSpiel) else "its metadata says so"
+            says = BY_OPEN_SPIEL if isinstance(game, OpenSpiel) else BY_METADATA
             verdicts = known(game.seats, declared(game.traits, game.seats, says))
             if examined := _Examiner(name, game, meter, timeout, verdicts).run(kwargs, extra, make):
                 if bridge_old_selector() > selector_calls:
@@ -199,21 +208,16 @@ class _Examiner:
         spec = as_a_card_game(spec, game, self._may_be_symmetric)
         if not (spec.mirrored or (spec.symmetries and spec.turn_based)):  # they are better built into the network
             spec.markers = scales.find_markers(spec.layout, survey)
-        spec = with_verdicts(spec, _declared_forgetting(game.traits, "its metadata says so"))
-        spec.constant_sum, spec.return_spread = judge_returns(survey.episodes, spec.teams)
-        if spec.competitive:
-            most = game.env.max_utility() if isinstance(game, OpenSpiel) else 1
-            stakes, spec.stake = judge_stakes(survey.episodes, spec.teams, most)
-            spec.par_return = find_par(survey.episodes, spec.teams, spec.return_spread)
-            spec = with_verdicts(spec, {"stakes_vary": verdicts.get("stakes_vary", stakes)})
+        if "forgets" in game.traits:
+            spec = with_verdicts(spec, {"forgets": Verdict(read_truth("forgets", game.traits["forgets"]), BY_METADATA)})
+        most = game.env.max_utility() if isinstance(game, OpenSpiel) and spec.competitive else 1
+        spec = with_stakes(spec, survey.episodes, verdicts.get("stakes_vary"), most)
         if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
             self._check_independence(partial(make, spec), repeats)
         findings = list(checks.findings(survey, repeats))
         if not (obstacle_to_search(spec) or is_open(spec)):
             findings += self._try_redeals(spec)
-        doubts = [name for name, verdict in verdicts.items() if not verdict.sure]
-        doubts += ["mask"] if game.turn_based and len(game.seats) > 1 and not game.mask_source else []
-        return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)), doubts)
+        return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)))
 
     def _try_redeals(self, spec: GameSpec) -> list[str]:
         if isinstance(self.game, OpenSpiel):
@@ -285,15 +289,11 @@ class _Examiner:
 
     def _find_sides(self) -> None:
         game, verdicts = self.game, self.verdicts
-        may_be_parallel = bool(getattr(game.env, "metadata", {}).get("is_parallelizable"))
         for moves in (USUAL_SURVEY, LONG_SURVEY):
             with self._watched():
                 self._play(moves, until=lambda: len(self.survey.episodes) > MOST_GAMES)
-            if (sides := judge_sides(self.survey.episodes, game.seats, game.turn_based, may_be_parallel)).firm:
+            if (sides := judge_sides(self.survey.episodes, game)).firm:
                 break
-        if sides.no_win and "competitive" not in verdicts and not self.pictures:
-            with self._watched():
-                sides = seek_shared_win(self.trial, self.survey.finished, LONG_SURVEY) or sides
         verdicts["teams"] = sides.teams
         competitive = verdicts.setdefault("competitive", sides.competitive).value
         if not competitive and len(set(sides.teams.value)) == len(game.seats):
@@ -306,6 +306,7 @@ class _Examiner:
         seats = 1 if self.game.turn_based else len(self.game.seats)
         unit = PICTURE_STEPS // 4 if self.pictures else max(SHORT_SURVEY // 2 // seats, 20)  # steps for a quick check
         repeats = information.repeats_itself(trial, episodes, unit)
+        said = {name for name, verdict in verdicts.items() if verdict.why in (BY_FLAG, BY_METADATA)}
         if not repeats:
             verdicts.setdefault("chance", Verdict(True, "even under one seed, the same moves gave another game"))
             verdicts.setdefault("moves_seen", Verdict(False, "it cannot be tested on a game that does not repeat"))
@@ -313,20 +314,20 @@ class _Examiner:
             whole_game = len(episodes[0].turns) + 1 if episodes[0].finished and seats == 1 else 0
             steps = max(8 * unit if self.game.turn_based else 2 * unit, whole_game)
             verdicts["chance"] = information.find_chance(trial, episodes, steps)
-        copy_cost = None
         if "copyable" not in verdicts:
-            verdicts["copyable"], cost = information.try_copies(trial, episodes, unit)
-            copy_cost = cost if verdicts["copyable"].value else None
+            verdicts["copyable"] = information.try_copies(trial, episodes, unit)
         if "moves_seen" not in verdicts:
             # With chance, this experiment no longer decides perfect information, so a short one will do.
             steps = (
                 8 * unit if verdicts["chance"].value or self.pictures else max(ALL_MOVES - self.meter.moves, 8 * unit)
             )
-            verdicts["moves_seen"] = information.find_hidden_moves(trial, episodes, steps, copy_cost)
+            verdicts["moves_seen"] = information.find_hidden_moves(trial, episodes, steps, verdicts["copyable"].value)
         if verdicts["moves_seen"].value is False:
             perfect = Verdict(False, UNSEEN)
         elif verdicts["chance"].value:
             perfect = Verdict(False, UNDECLARED, sure=len(self.game.seats) == 1)
+        elif said >= {"chance", "moves_seen"}:
+            perfect = Verdict(True, FOLLOWS)
         elif not survey.finished:
             perfect = Verdict(False, "no game was seen to its end, and hidden is the safer guess", sure=False)
         else:
@@ -354,7 +355,7 @@ class _Examiner:
             return
         found = None
         if self._said_open and repeats and len(self.game.seats) > 1:
-            moves = information.find_hidden_moves(self.trial, self._settled_episodes(), 4 * steps, None)
+            moves = information.find_hidden_moves(self.trial, self._settled_episodes(), 4 * steps, False)
             found = moves if moves.disproves else None
         if not found and copies_chance:
             found = fairness.judge_copies(self.trial)
@@ -392,7 +393,7 @@ class _Examiner:
         # Seats of one role may still want different things, so a few seats are always told apart.
         apart = len(game.seats) <= MOST_SEATS_TOLD_APART or survey.seats_see_alike
         kinds = [(role_of(name), str(layout.parts[n]), str(layout.actions[n])) for n, name in enumerate(game.seats)]
-        returns = [np.sum([turn.rewards for turn in episode.turns], 0) for episode in finished]
+        returns = [episode.returns for episode in finished]
         steps = survey.steps / layout.frames.get("skip", 1)
         most_nodes = MOST_TREE_NODES if self.verdicts["perfect_information"].value else MOST_HIDDEN_NODES
         most_nodes = min(most_nodes, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
@@ -434,13 +435,7 @@ def with_forgetting(found: Examination, timeout: float) -> Examination:
     """The experiment on a memory, which only training needs, unless the game has declared its result."""
     if found.spec.forgets is not None:
         return found
-    verdict = find_forgetting(found.spec, timeout)
-    doubts = found.doubts + ["forgets"] * (not verdict.sure)
-    return replace(found, spec=with_verdicts(found.spec, {"forgets": verdict}), doubts=doubts)
-
-
-def _declared_forgetting(traits: Mapping[str, Any], why: str) -> dict[str, Verdict]:
-    return {"forgets": Verdict(read_truth("forgets", traits["forgets"]), why)} if "forgets" in traits else {}
+    return replace(found, spec=with_verdicts(found.spec, {"forgets": find_forgetting(found.spec, timeout)}))
 
 
 def _recurs(episode: Episode) -> bool:
@@ -485,7 +480,7 @@ def _examine_built_in(env_id: str, kwargs: dict[str, Any]) -> Examination:
         moves_seen=True,
         copyable=True,
         stakes_vary=False,
-        evidence=dict.fromkeys([name for name in TITLES if name not in ("fair_copies", "symmetric")], "it is built in"),
+        evidence=dict.fromkeys([name for name in TITLES if name not in ("fair_copies", "symmetric")], BUILT_INTO_IT),
         constant_sum=0.0,
         mask_source="observation['action_mask']" if game.turn_based else "",
         needs_mask=game.turn_based,

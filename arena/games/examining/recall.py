@@ -1,10 +1,11 @@
 """An experiment on whether a game's observation forgets something that matters.
 
-What follows each decision of random play is forecast from the present alone, and from the seat's past as well. A gain
+What follows each decision is forecast from the present alone, and from the seat's past as well. A gain
 is the share of the variance that only the past explains, in episodes that neither forecast was fitted to.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ from threadpoolctl import threadpool_limits
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
+from arena.games.stepping.batch import Games, Where
 from arena.games.stepping.host import Host, game_seeds
-from arena.games.traits import Verdict
+from arena.games.traits import BY_OPEN_SPIEL, Verdict
 
 MOVES, MOST_NUMBERS = 5000, 3_000_000  # wide observations get fewer moves
 FOLDS, FEWEST_CHANGES, MOST_ENTRIES, MOST_ACTIONS = 3, 30, 16, 8
@@ -48,41 +50,44 @@ def find_forgetting(spec: GameSpec, timeout: float = 60) -> Verdict:
         if spec.open_spiel:
             with closing(make_adapter(spec.env_id, spec.env_kwargs, spec)) as game:
                 if game.env.get_type().provides_information_state_tensor:
-                    return Verdict(False, "OpenSpiel's information state holds all that a seat has seen")
-        played = _play(spec, timeout)
+                    return Verdict(False, f"its information state holds all that a seat has seen, as {BY_OPEN_SPIEL}")
+        with Host(spec, FOLDS, 0, timeout) as host:  # a game for each fold, in case no episode ends
+            games, rng = host.open(FOLDS), np.random.default_rng(0)
+            played = play(games, lambda games, where: spec.layout.random_actions(games.mask[where], rng), MOVES, 0)
+    return judge_forgetting(spec, played, "random moves")
+
+
+def judge_forgetting(spec: GameSpec, played: Decisions, moves: str) -> Verdict:
     if not played.number.any():
         return Verdict(False, "no seat was seen to decide twice in an episode", sure=spec.ends)
     with threadpool_limits(1):  # on a busy machine, threads make these small products ten times as slow
         gains = _measure(spec, played)
     what = max(gains, key=lambda name: max(gains[name], 0) / ENOUGH[name])
     why = (
-        f"in {len(played.obs):,} random moves, a seat's past foretold {max(gains[what], 0):.0%} of the variance in "
+        f"in {len(played.obs):,} {moves}, a seat's past foretold {max(gains[what], 0):.0%} of the variance in "
         f"{what}, beyond what its present did; {ENOUGH[what]:.0%} calls for a memory"
     )
     return Verdict(gains[what] >= ENOUGH[what], why, sure=not 0.5 < gains[what] / ENOUGH[what] < 1.5)
 
 
-def _play(spec: GameSpec, timeout: float) -> Decisions:
-    layout, rng = spec.layout, np.random.default_rng(0)
-    moves = min(MOVES, MOST_NUMBERS // (layout.observation_size + layout.mask_size))
+def play(games: Games, act: Callable[[Games, Where], np.ndarray], moves: int, seed: int) -> Decisions:
+    layout = games.spec.layout
+    moves = min(moves, MOST_NUMBERS // (layout.observation_size + layout.mask_size))
     rows: dict[tuple[int, int], list[list[Any]]] = defaultdict(list)  # by episode and seat
-    episodes = np.arange(FOLDS)  # a game for each fold, in case no episode ends
-    with Host(spec, FOLDS, 0, timeout) as host:
-        games = host.open(FOLDS)
-        games.reset(game_seeds(FOLDS, 0))
-        for _ in range(max(moves, 1)):
-            acting = games.acting.nonzero()
-            games.actions[acting] = actions = layout.random_actions(games.mask[acting], rng)
-            for game, seat, *row in zip(*acting, games.obs[acting], games.mask[acting], actions, strict=True):
-                own = rows[episodes[game], seat]
-                own.append([episodes[game], seat, len(own), *row, 0.0])
-            games.step()
-            for game, seat in zip(*games.rewards.nonzero(), strict=True):
-                if own := rows[episodes[game], seat]:
-                    own[-1][-1] += float(games.rewards[game, seat])
-            episodes[games.done] = episodes.max() + 1 + np.arange(games.done.sum())
-            if (moves := moves - len(actions)) <= 0:
-                break
+    episodes = np.arange(games.size)
+    games.reset(game_seeds(games.size, seed))
+    while moves > 0 or not rows:
+        acting: Any = games.acting.nonzero()
+        games.actions[acting] = actions = act(games, acting)
+        for game, seat, *row in zip(*acting, games.obs[acting], games.mask[acting], actions, strict=True):
+            own = rows[episodes[game], seat]
+            own.append([episodes[game], seat, len(own), *row, 0.0])
+        games.step()
+        for game, seat in zip(*games.rewards.nonzero(), strict=True):
+            if own := rows[episodes[game], seat]:
+                own[-1][-1] += float(games.rewards[game, seat])
+        episodes[games.done] = episodes.max() + 1 + np.arange(games.done.sum())
+        moves -= len(actions)
     return Decisions(*map(np.array, zip(*(row for own in rows.values() for row in own), strict=True)))
 
 
@@ -93,6 +98,14 @@ def _earlier(values: np.ndarray, number: np.ndarray) -> np.ndarray:
     # A mark is the last value other than 0 that a column has had in this episode.
     marks = np.take_along_axis(last, np.maximum.accumulate(rows * ((last != 0) | (number == 0))), 0)
     return np.hstack([marks, last, second_last, _scaled((values - last) * (number > 0))])
+
+
+def _last_time(played: Decisions) -> np.ndarray:
+    """The row that followed when the seat last took this action in this episode, or -1."""
+    rows, taken = np.full(len(played.obs), -1), {}
+    for row, key in enumerate(zip(played.episode, played.seat, map(bytes, played.action), strict=True)):
+        rows[row], taken[key] = taken.get(key, -1), row + 1
+    return rows
 
 
 def _scaled(table: np.ndarray) -> np.ndarray:
@@ -120,17 +133,18 @@ def _measure(spec: GameSpec, played: Decisions) -> dict[str, float]:
         rewards += _error_saved(present, past, played.reward, folds != fold, folds == fold, by_action, REWARD_ROUNDS)
     rewards /= FOLDS
     # Earlier actions do not count for rewards: "it turned back" foretells a crash that a board shows less simply.
-    past = np.hstack([past, _earlier(action, played.number)])
+    again = _last_time(played)
+    past = np.hstack([past, _earlier(action, played.number), obs[again] * (again >= 0)[:, None]])
     goes_on = np.roll(played.number, -1) > 0
     changes = (np.roll(played.obs, -1, 0) != played.obs)[goes_on].sum(0)
     entries = np.random.default_rng(0).permutation(np.flatnonzero(changes >= FEWEST_CHANGES))[:MOST_ENTRIES]
     for count, entry in enumerate(entries):
         values, held = played.obs[:, entry].astype(float), folds == count % FOLDS
         kind = flags if len(np.unique(values)) <= MOST_LEVELS else readings
-        change = np.roll(values, -1) - values
-        kind += _error_saved(present, past, change, goes_on & ~held, goes_on & held, constant, ENTRY_ROUNDS) / len(
-            entries
-        )
+        # An entry that lasts is best foretold by its change, and one that shows only the latest news by its value.
+        target = min(np.roll(values, -1) - values, np.roll(values, -1), key=lambda news: news[goes_on].var())
+        gain = _error_saved(present, past, target, goes_on & ~held, goes_on & held, constant, ENTRY_ROUNDS)
+        kind += gain / len(entries)
     # The seats of a game, and its neighbouring moves, share their luck.
     _, stretch = np.unique(played.episode * MOVES + played.number // STRETCH, return_inverse=True)
     errors = np.array([np.linalg.norm(np.bincount(stretch, kind - kind.mean())) for kind in saved])

@@ -1,4 +1,4 @@
-"""Who are partners and who are rivals, from what random play paid each seat."""
+"""Who are partners and who are rivals, from what play paid each seat."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arena.games.examining.trial import Episode, Trial
-from arena.games.spec import numbered, role_of
-from arena.games.traits import Verdict
+from arena.games.adapters.base import Adapter
+from arena.games.examining.trial import Episode
+from arena.games.spec import numbered
+from arena.games.traits import MIXED_MOTIVES, Verdict
 
-# Words of a seat's name that mark its side, whatever else the name says: `redmelee` is with `redranged`.
-SIDE_WORDS = re.compile(
-    r"(?<![a-z])(red|blue|green|yellow|black|white|left|right|home|away|first|second|third|fourth)"
-    r"|(adversar|enem|opponent|attack|defend|predator|prey|hider|seeker)"
-)
-CONTROLLERS = {"player", "agent", "human", "user", "cpu", "computer", "bot", "ai"}  # these say who plays, not for whom
 ENOUGH_GAMES = 30
 FEWEST_SWEEPS = 6  # fewer may all have fallen to one seat by luck
 
@@ -25,7 +20,6 @@ class Sides(NamedTuple):
     teams: Verdict
     competitive: Verdict
     firm: bool = False  # more play would not change it
-    no_win: bool = False  # none was seen, so it may yet be one that all seats share
 
 
 class Payments:
@@ -68,33 +62,30 @@ class Payments:
         return bool(np.square(self.endings - usual).mean() > 4 * np.square(self.along_the_way - usual).mean())
 
 
-def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool, may_be_parallel: bool) -> Sides:
+def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     """Partners' payments move together. Seats that are paid apart are rivals unless play shows otherwise."""
-    paid, count = Payments(episodes, len(seats)), len(seats)
-    simultaneous = not turn_based or (may_be_parallel and not paid.paid_in_mid_round)
+    paid, count = Payments(episodes, len(game.seats)), len(game.seats)
+    may_be_parallel = getattr(game.env, "metadata", {}).get("is_parallelizable")
+    simultaneous = not game.turn_based or (may_be_parallel and not paid.paid_in_mid_round)
     finale = paid.has_finale
     by_result = finale and bool(_varies(paid.endings).any())
     table = paid.endings if by_result else paid.along_the_way if finale else paid.rounds
     sample = f"final payments in {len(table)} games" if by_result else f"rewards in {len(table):,} rounds"
     enough = by_result and len(table) >= ENOUGH_GAMES
-
-    named, are_sides = _named_sides(seats)
     one_team = partial(_one_team, count)
 
     amounts = np.unique(paid.rounds[:, 0])
     if _all_equal(paid.rounds) and (np.count_nonzero(amounts) > 1 or _varies(table).any()):
         return one_team(f"all seats were paid alike in {len(paid.rounds):,} rounds", len(amounts) > 5 or enough)
-    # Rivals who play at random soon have a winner, though in a game of turns they may always draw.
-    lost_together = (finale and paid.endings.any()) or (simultaneous and not any(named))
-    if _all_equal(paid.rounds) and paid.rounds.max() <= 0 and lost_together and not are_sides:
+    if _all_equal(paid.rounds) and paid.rounds.max() <= 0 and finale and paid.endings.any():
         return one_team(f"play cannot tell: no seat got ahead of another in {len(paid.rounds):,} rounds", sure=False)
-    correlation = _correlation(table)
+    correlation = correlations(table)
     # Rivals' scores all grow with a game's length, so after several rounds results must agree almost exactly.
     least = 0.9999 if by_result and len(paid.along_the_way) else 0.99
     teams = _partners(table, correlation, least, paid.tip if by_result else None)
     by_windfall = False
     if max(teams) + 1 < count and (usual := _without_windfalls(table, teams, paid.rounds)) is not None:
-        others = _partners(usual, _correlation(usual), least, paid.tip if by_result else None)
+        others = _partners(usual, correlations(usual), least, paid.tip if by_result else None)
         if by_windfall := max(others) > max(teams):
             teams, enough = others, False
     if not any(teams):
@@ -107,11 +98,12 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     opposed = mostly_clash or _opposed(correlation, apart, len(table))
     if simultaneous and _is_a_dilemma(paid.rounds, paid.choices):
         mixed = Verdict(False, "some outcomes are far better for everyone than others, so the motives are mixed")
-        return Sides(Verdict([0] * count, "nobody is a rival"), mixed, enough)
+        return Sides(Verdict([0] * count, MIXED_MOTIVES), mixed, enough)
     wins = paid.endings[(paid.endings > paid.tip).any(1)]
-    if finale and len(wins) and _is_shared(wins, paid.tip) and paid.endings.min() < -paid.tip:
+    is_shared = len(wins) and wins.min() > paid.tip and np.ptp(wins, axis=1).max() <= paid.tip + 1e-6 * wins.max()
+    if finale and is_shared and paid.endings.min() < -paid.tip:
         return one_team(f"each of {len(wins)} wins in {len(paid.endings)} games paid all seats alike", enough)
-    if simultaneous and not (finale or opposed or are_sides) and table.any():
+    if simultaneous and not (finale or opposed) and table.any():
         if table.any(1).mean() > 0.8 and correlation.min() > 0.25 and correlation[apart].mean() > 0.5:
             return one_team(f"all seats' {sample} rose and fell together")
         if table.min() >= 0 and max(teams) + 1 == count:
@@ -130,14 +122,10 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
     if opposed and not _varies(table).any():
         why = "one seat's gain was another's loss"
 
-    # Names may join seats that play left apart, unless it saw those at odds or had already found the partners.
+    # PettingZoo's `red_0` and `red_1` are partners, unless play has judged them by results or seen them at odds.
+    named = [re.sub(r"_\d+$", "", seat) for seat in game.seats]
     to_join = np.equal.outer(named, named) & apart
-    found_all = np.bincount(teams).min() > 1 or (by_result and (max(teams) + 1 < count or not are_sides))
-    if by_result and to_join.any() and _opposed(correlation, apart, len(table)):
-        # Where results are won at others' cost, namesakes must be clearly less opposed than the rest.
-        kinder = correlation[to_join].mean() - correlation[apart].mean()
-        found_all |= kinder * (len(table) * to_join.sum() / 2) ** 0.5 < 2.5
-    joined = _groups(to_join | ~apart)
+    joined, found_all = _groups(to_join | ~apart), np.bincount(teams).min() > 1 or by_result
     if any(joined) and to_join.any() and not found_all and not _opposed(correlation, to_join, len(table)):
         teams, why, enough, sure = joined, "play cannot tell who are partners, so the seats' names decide", False, False
     seen = f"{len(results):,} {'games' if finale else 'rounds'}"
@@ -152,39 +140,12 @@ def judge_sides(episodes: Sequence[Episode], seats: list[str], turn_based: bool,
         rivalry = "the evidence is thin, and rivals are the safer guess"
     firm = enough or (count == 2 and opposed and clashes > 1)
     competitive = Verdict(True, rivalry, opposed and not only_fines)
-    return Sides(Verdict(teams, why, sure), competitive, firm, only_fines or not paid.rounds.any())
-
-
-def seek_shared_win(trial: Trial, episodes: Sequence[Episode], moves: int) -> Sides | None:
-    """Random play may never win a cooperative game. Where a mistake ends it, retrying the last moves gets further."""
-    if len({len(episode.turns) for episode in episodes}) < 2:
-        return None
-    best, rng = max(episodes, key=lambda episode: len(episode.turns)), np.random.default_rng(0)
-    while moves > 0:
-        trial.reset(best.seed)
-        turns = []
-        for turn in best.turns[: -int(rng.geometric(0.2))]:
-            if trial.views != turn.views:
-                return None
-            turns.append(trial.step(turn.actions))
-        while trial.views and len(turns) < moves:
-            turns.append(trial.step(trial.layout.random_actions(trial.masks, rng)))
-        moves -= len(turns) + 1
-        paid = Payments([line := Episode(best.seed, turns, not trial.views)], len(turns[0].rewards))
-        if (paid.endings > paid.tip).any():
-            why = "random play never won, but a game that was won by retrying moves paid all seats alike"
-            return _one_team(paid.endings.shape[1], why) if _is_shared(paid.endings, paid.tip) else None
-        best = line if len(turns) >= len(best.turns) else best
-    return None
+    return Sides(Verdict(teams, why, sure), competitive, firm)
 
 
 def _one_team(count: int, why: str, firm: bool = False, sure: bool = True) -> Sides:
     rivalry = Verdict(False, "no seat was seen to gain by another's loss", sure)
     return Sides(Verdict([0] * count, why, sure), rivalry, firm)
-
-
-def _is_shared(wins: np.ndarray, tip: float) -> bool:
-    return bool(wins.min() > tip and np.ptp(wins, axis=1).max() <= tip + 1e-6 * wins.max())
 
 
 def _without_windfalls(table: np.ndarray, teams: list[int], rounds: np.ndarray) -> np.ndarray | None:
@@ -213,7 +174,7 @@ def _all_equal(table: np.ndarray) -> bool:
     return bool(np.allclose(table, table[:, :1], rtol=1e-5, atol=0))
 
 
-def _correlation(table: np.ndarray) -> np.ndarray:
+def correlations(table: np.ndarray) -> np.ndarray:
     """[seat, seat]; 0 for a seat whose payments never vary."""
     swings = (table - table.sum(0) / max(len(table), 1)) * _varies(table)
     swings /= np.maximum(np.linalg.norm(swings, axis=0), 1e-300)
@@ -269,11 +230,3 @@ def _is_a_dilemma(rounds: np.ndarray, choices: list[bytes]) -> bool:
     if len(set(zip(choices, map(bytes, rounds), strict=True))) > len(set(choices)):  # it is the stakes that vary
         return False
     return bool((outcomes[:, None] - outcomes).min(2).max() > np.ptp(outcomes) / 6)
-
-
-def _named_sides(seats: list[str]) -> tuple[list[int], bool]:
-    """Seats grouped by name, and whether the names are those of sides (`red`) and not just of roles (`archer`)."""
-    roles = [role_of(seat).lower() for seat in seats]
-    words = [SIDE_WORDS.search(role) for role in roles]
-    labels = [word[0] if word else "" if role in CONTROLLERS else role for role, word in zip(roles, words, strict=True)]
-    return numbered(labels), len(set(labels)) > 1 and (any(words) or any("team" in role for role in roles))

@@ -1,20 +1,28 @@
-"""What a game pays, from how random play ended: whether every win is worth the same, and whether it costs the loser."""
+"""What a game pays, from how play ended: whether every win is worth the same, and whether it costs the loser."""
 
 import numpy as np
 
 from arena.games.examining.trial import Episode
-from arena.games.traits import Verdict
+from arena.games.spec import GameSpec
+from arena.games.traits import Verdict, with_verdicts
 
 ALIKE = 0.2  # wins whose sizes differ by less than this share count as equal
 FEWEST_WINS = 3
 LEAST_PAR = 0.05  # of the spread of returns
 
 
-def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> tuple[Verdict, float]:
-    """The verdict, and a usual stake: half the gap between the winners and the losers.
+def with_stakes(spec: GameSpec, episodes: list[Episode], declared: Verdict | None, most: float = 1) -> GameSpec:
+    """All that follows from its teams. It may be `declared` whether stakes vary, and what the game pays at `most`."""
+    spec.constant_sum, spec.return_spread = judge_returns(episodes, spec.teams)
+    spec.par_return = find_par(episodes, spec.teams, spec.return_spread) if spec.competitive else 0.0
+    if not spec.competitive:
+        return spec
+    stakes, spec.stake = judge_stakes(episodes, spec.teams, most)
+    return with_verdicts(spec, {"stakes_vary": declared or stakes})
 
-    A game may say what it pays at `most`.
-    """
+
+def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> tuple[Verdict, float]:
+    """The verdict, and a usual stake: half the gap between the winners and the losers."""
     finished = [episode for episode in episodes if episode.finished]
     gaps = np.array([np.ptp(_team_returns(episode, teams)) for episode in finished or episodes])
     gaps = gaps[gaps > 1e-9 * gaps.max()]
@@ -33,7 +41,7 @@ def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> 
 def judge_returns(episodes: list[Episode], teams: list[int]) -> tuple[float | None, float]:
     """The constant that two teams' returns add up to, if only the end pays and partners get alike; and their spread."""
     finished = [episode for episode in episodes if episode.finished]
-    returns = np.array([np.sum([turn.rewards for turn in episode.turns], 0) for episode in finished or episodes])
+    returns = np.array([episode.returns for episode in finished or episodes])
     spread = float(returns.std(0).mean() or np.abs(returns).max() or 1)
     if max(teams) != 1 or _pays_early(episodes) or not finished:
         return None, spread
@@ -60,5 +68,4 @@ def _pays_early(episodes: list[Episode]) -> bool:
 
 
 def _team_returns(episode: Episode, teams: list[int]) -> np.ndarray:
-    returns = np.sum([turn.rewards for turn in episode.turns], 0)
-    return np.bincount(teams, returns) / np.bincount(teams)
+    return np.bincount(teams, episode.returns) / np.bincount(teams)

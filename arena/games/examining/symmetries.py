@@ -11,7 +11,7 @@ from arena.errors import UserError
 from arena.games.examining.trial import Episode, Trial
 from arena.games.layout import Layout
 from arena.games.symmetries import Symmetry, combinations_of, key_of, mirror_group
-from arena.games.traits import Verdict
+from arena.games.traits import BY_METADATA, Verdict
 
 ENOUGH_MOVES = 250
 MOST_STARTS, FEWEST_IMAGES = 200, 3
@@ -49,7 +49,7 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
         why = "those that it declares are not used, as that needs Discrete actions and seats that see a Box alike"
         return Verdict(False, why) if declared else Verdict(None, ""), []
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
-    games = _record(trial, episodes) if candidates else []
+    games = _record(trial, episodes, ENOUGH_MOVES) if candidates else []
     kept: dict[str, Symmetry] = {}
     unchecked = []
     for name, symmetry in candidates:
@@ -73,7 +73,14 @@ def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) ->
         return Verdict(False, left_out[2:] or why), []
     count = len(combinations_of(list(kept.values())))
     why = f"{count} forms of each position, since games went alike through {' and '.join(kept)}{left_out}"
-    return Verdict(True, why), list(kept.values())
+    return Verdict(True, why + f"; {BY_METADATA}" * bool(declared)), list(kept.values())
+
+
+def find_departure(trial: Trial, episodes: Sequence[Episode], symmetries: Sequence[Symmetry]) -> str:
+    """How one of these games went otherwise through a symmetry that had seemed to hold; or nothing."""
+    games = _record(trial, episodes, sum(len(episode.turns) for episode in episodes))
+    moves = filter(None, (_departs(trial, games, symmetry) for symmetry in symmetries))
+    return next((f"a game went otherwise after move {move} when it was turned or flipped" for move in moves), "")
 
 
 def is_a_mirror(layout: Layout, symmetries: Sequence[Symmetry]) -> bool:
@@ -154,7 +161,7 @@ def _look(trial: Trial) -> _Seen:
     return _Seen(movers, trial.arrays.obs[0, movers], trial.masks)
 
 
-def _record(trial: Trial, episodes: Sequence[Episode]) -> list[tuple[Episode, list[_Seen]]]:
+def _record(trial: Trial, episodes: Sequence[Episode], enough: int) -> list[tuple[Episode, list[_Seen]]]:
     """Games to their ends, if that is affordable: a board can look symmetric while its goals are not."""
     games: list[tuple[Episode, list[_Seen]]] = []
     moves = 0
@@ -164,7 +171,7 @@ def _record(trial: Trial, episodes: Sequence[Episode]) -> list[tuple[Episode, li
         for turn in episode.turns[: 2 * ENOUGH_MOVES]:
             games[-1][1].append(_look(trial))
             trial.step(turn.actions)
-        if (moves := moves + len(episode.turns)) >= ENOUGH_MOVES:
+        if (moves := moves + len(episode.turns)) >= enough:
             break
     return games
 

@@ -39,16 +39,20 @@ class Episode:
     finished: bool = False
     truncated: bool = False
 
+    @property
+    def returns(self) -> np.ndarray:
+        return np.sum([turn.rewards for turn in self.turns], 0)
+
 
 class Trial:
     """It sees observations whole: in double precision, and with no frames skipped. `tick(moves)` hears of its work."""
 
-    def __init__(self, name: str, game: Adapter, tick: Callable[[int], None]) -> None:
+    def __init__(self, name: str, game: Adapter, tick: Callable[[int], None] = lambda moves: None) -> None:
         layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, game.traits | {"raw": True})
         self.layout = replace(layout, dtype="float64") if layout.dtype == "float32" else layout
         self.arrays = new_arrays(self.layout, 1, len(game.seats))._replace(rewards=np.zeros((1, len(game.seats))))
         self.slot = Slot(name, game, self.layout, self.arrays, 0, pays_late=None)
-        self.rng, self.tick = np.random.default_rng(0), tick
+        self.rng, self.tick, self.moves = np.random.default_rng(0), tick, 0
         self.views: dict[int, int] = {}
         self.masks = self.arrays.mask[0, :0]  # [mover, mask]
         self._global_states = _global_states()
@@ -67,9 +71,12 @@ class Trial:
         return self.layout.random_actions(self.masks, self.rng)
 
     def allows(self, actions: np.ndarray) -> bool:
-        """Whether the one mover may play these."""
-        branches = range(self.layout.branches)
-        return all(self.masks[0, branch * self.layout.choices + int(actions[0, branch])] for branch in branches)
+        """Whether the movers may play these."""
+        if len(actions) != len(self.masks):
+            return False
+        branches = np.arange(self.layout.branches)
+        places = branches * self.layout.choices + actions[:, branches].astype(int)
+        return bool(np.take_along_axis(self.masks, places, 1).all())
 
     def step(self, actions: np.ndarray) -> Turn:
         arrays, views = self.arrays, self.views
@@ -108,6 +115,7 @@ class Trial:
         obs, mask, movers = self.arrays.obs[0], self.arrays.mask[0], sorted(self.slot.views)
         self.views = {seat: hash((obs[seat].tobytes(), mask[seat].tobytes())) for seat in movers}
         self.masks = mask.take(movers, 0)
+        self.moves += moves
         self.tick(moves)
 
     def _blame_the_move(self, views: dict[int, int], actions: np.ndarray, message: str) -> str:

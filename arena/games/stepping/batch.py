@@ -14,6 +14,7 @@ from arena.games.stepping.memories import Memories
 from arena.games.worlds.base import Past
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
+NOTED_OPENING = 32  # moves
 
 
 class Arrays(NamedTuple):
@@ -28,6 +29,7 @@ class Arrays(NamedTuple):
     final_obs: np.ndarray  # [game, seat, observation], valid where `truncated`
     done: np.ndarray  # [game]: the episode ended, and `obs`, `mask` and `acting` belong to the next one
     actions: np.ndarray  # [game, seat, action], filled by the caller where `acting`
+    openings: np.ndarray  # [game, move]: the first random moves of an episode of turns and single choices, and then -1
 
 
 def array_shapes(layout: Layout, games: int, seats: int) -> list[tuple[tuple[int, ...], Any]]:
@@ -37,7 +39,8 @@ def array_shapes(layout: Layout, games: int, seats: int) -> list[tuple[tuple[int
     masks = (games, seats, layout.mask_size), bool
     actions = (games, seats, layout.branches + layout.dimensions), layout.action_dtype
     rewards = (games, seats), np.float32
-    return [observations, masks, flags, rewards, flags, flags, observations, ((games,), bool), actions]
+    done, openings = ((games,), bool), ((games, NOTED_OPENING), np.int32)
+    return [observations, masks, flags, rewards, flags, flags, observations, done, actions, openings]
 
 
 def new_arrays(layout: Layout, games: int, seats: int) -> Arrays:
@@ -51,7 +54,8 @@ class Games(ABC):
         self.spec, self.size = spec, size
         self.arrays = arrays = new_arrays(spec.layout, size, spec.num_seats)
         self.obs, self.mask, self.acting, self.rewards = arrays[:4]
-        self.terminated, self.truncated, self.final_obs, self.done, self.actions = arrays[4:]
+        self.terminated, self.truncated, self.final_obs, self.done, self.actions, self.openings = arrays[4:]
+        self.openings.fill(-1)
         self.returns = np.zeros((size, spec.num_seats))  # of the episode so far; whole where `done`
         self.lengths = np.zeros(size, np.int64)
         self.episodes = np.zeros(size, np.uint64)  # a number for each game's episode, which follows from its seed
@@ -60,6 +64,7 @@ class Games(ABC):
         self.luck: np.ndarray | None = None  # in a match, a seed for each game, from which networks sample their moves
         self.memories = Memories(size, spec.num_seats)
         self.global_state: GlobalState | None = None
+        self.watcher: Callable[[np.ndarray], None] | None = None  # told after each step who acted in it
         self._everything = np.ones(size, bool)
         self._pasts: list[dict[int, Past]] = []  # by game and seat, once they have been asked for
 
@@ -95,6 +100,7 @@ class Games(ABC):
         for game, seat in np.argwhere(self.acting & live[:, None]).tolist() if self._pasts else ():
             decision = as_seen(self.obs[game, seat], self.mask[game, seat]), int(self.actions[game, seat, 0])
             self._pasts[game][seat] = *self.past(game, seat), decision
+        acted = self.acting & live[:, None] if self.watcher else self.acting
         self._step(live)
         self.episodes += self.done
         self.memories.end(self.done)
@@ -105,6 +111,8 @@ class Games(ABC):
         gain = self.spec.reward_gain
         self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
         self.lengths += live
+        if self.watcher:
+            self.watcher(acted)
 
     def in_shares(self, work: Callable[[slice], None]) -> None:
         """Call `work` for slices that cover the batch: side by side, where the games have threads."""

@@ -94,13 +94,15 @@ def _observe_all(states: np.ndarray, out: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def _open_at_random(state: State, fewest: int, most: int, scratch: np.ndarray) -> None:
+def _open_at_random(state: State, fewest: int, most: int, scratch: np.ndarray, noted: np.ndarray) -> None:
     """Start an episode with some random moves, drawing again if they end it."""
     while True:
         _begin(state)
-        for _ in range(fewest + random_below(state, most - fewest + 1)):
+        noted[:] = -1
+        for number in range(fewest + random_below(state, most - fewest + 1)):
             if not state.over:
-                play(state, _random_move(state, scratch))
+                noted[number : number + 1] = action = _random_move(state, scratch)
+                play(state, action)
         if not state.over:
             return
         fewest = max(fewest - 1, 0)  # so that an opening longer than any game cannot loop for ever
@@ -139,7 +141,7 @@ def _take_turns(
                 raise ValueError("an illegal action was played")
             _play_and_pay(state, action, teams, arrays, game)
         if fresh or (state.over and restarts):
-            _open_at_random(state, opening[0], opening[1], scratch)
+            _open_at_random(state, opening[0], opening[1], scratch, arrays.openings[game])
         for seat in range(len(teams)):
             acting[game, seat] = seat == state.mover
         row, flags = obs[game, state.mover], mask[game, state.mover]

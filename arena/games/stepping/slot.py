@@ -41,7 +41,7 @@ class Slot:
         self.global_state: GlobalState | None = None
         self.global_states: list[np.ndarray] = []  # if the last step restarted the game, the final one; the present one
         self._obs, self._mask, self._acting = arrays.obs[row], arrays.mask[row], arrays.acting[row]
-        self._rewards, self._actions = arrays.rewards[row], arrays.actions[row]
+        self._rewards, self._actions, self._opening = arrays.rewards[row], arrays.actions[row], arrays.openings[row]
         self._repeats = layout.frames.get("skip", 1)
         self._culprit: int | None = None
 
@@ -116,9 +116,12 @@ class Slot:
             # Some games reseed themselves from the system on a reset without a seed.
             self._seed = self.rng.getrandbits(31)
             self.views = self._call(self.game.reset, self._seed).views
-            for _ in range(self.rng.randint(fewest, most) if most else 0):
+            self._opening.fill(-1)
+            for number in range(self.rng.randint(fewest, most) if most else 0):
                 if self.views:
                     actions = {seat: self._random_action(seat) for seat in self.views}
+                    for seat in actions if self.layout.discrete and len(actions) == 1 else ():
+                        self._opening[number : number + 1] = actions[seat] - self.layout.actions[seat]["starts"][0]
                     self.views = self._call(self.game.step, actions).views
             if self.views:
                 break

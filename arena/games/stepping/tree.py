@@ -130,13 +130,15 @@ def _move_at_random(tree: Tree, walker: Any) -> None:
 
 
 @njit(cache=True)
-def _begin(tree: Tree, walker: Any, fewest: int, most: int) -> None:
+def _begin(tree: Tree, walker: Any, fewest: int, most: int, noted: np.ndarray) -> None:
     """Start an episode with some random moves, drawing again if they end it."""
     while True:
         walker.node, moves = 0, fewest + int(random_unit(walker) * (most - fewest + 1))
-        while tree.mover[walker.node] == CHANCE or (moves and tree.mover[walker.node] != OVER):
-            moves -= tree.mover[walker.node] != CHANCE
+        noted[:], made = -1, 0
+        while (mover := tree.mover[walker.node]) == CHANCE or (made < moves and mover != OVER):
             _move_at_random(tree, walker)
+            if mover != CHANCE:
+                noted[made : made + 1], made = tree.action[walker.node], made + 1
         if tree.mover[walker.node] != OVER:
             return
         fewest = max(fewest - 1, 0)
@@ -152,7 +154,7 @@ def _advance(
     opening: tuple[int, int],
     arrays: Arrays,
 ) -> None:
-    obs, mask, acting, rewards, terminated, _, _, done, actions = arrays
+    obs, mask, acting, rewards, terminated, _, _, done, actions, openings = arrays
     for game in np.flatnonzero(live):
         walker = walkers[game]
         if not fresh:
@@ -169,7 +171,7 @@ def _advance(
                 rewards[game, seat] = tree.returns[walker.node, seat] - tree.returns[before, seat]
                 terminated[game, seat] = done[game]
         if fresh or (done[game] and restarts):
-            _begin(tree, walker, opening[0], opening[1])
+            _begin(tree, walker, opening[0], opening[1], openings[game])
         for seat in range(acting.shape[1]):
             acting[game, seat] = seat == tree.mover[walker.node]
             if acting[game, seat]:

@@ -205,6 +205,7 @@ class PythonGames(Games):
     def _collect(self, rows: slice | np.ndarray) -> None:
         shared = self._shared
         self.acting[rows], self.mask[rows] = shared.acting[rows], shared.mask[rows]
+        self.openings[rows] = shared.openings[rows]
         movers: Any = rows
         if self.spec.turn_based:  # most seats wait, and their observations may be wide
             movers = np.zeros_like(self.acting)

@@ -1,0 +1,64 @@
+"""Keeping some of the episodes that a batch plays: a fair sample, and one of each way in which they end."""
+
+import itertools
+from collections import Counter, deque
+from typing import NamedTuple
+
+import numpy as np
+
+from arena.games.stepping.batch import Games
+
+MOST_SEATS, LONGEST, MOST_USUAL = 1024, 2000, 200  # seats of a batch that are watched; steps; episodes
+
+
+class Recorded(NamedTuple):
+    opening: list[int]  # the random moves that came first
+    steps: list[list[np.ndarray]]  # each by seat: who acted, the actions, the rewards, and whose episode ended
+
+
+class Recordings:
+    """Fed by any number of batches. About `share` of their steps go into the sample."""
+
+    def __init__(self, share: float) -> None:
+        self._share, self._credit = share, 0.0
+        self._usual: deque[Recorded] = deque(maxlen=MOST_USUAL)
+        self._by_kind: dict[int, Recorded] = {}
+        self._times_met: Counter[int] = Counter()
+
+    def take(self) -> tuple[list[Recorded], list[Recorded]]:
+        """Since the last call: one episode of each kind, from the rarest in the whole run; and the sample."""
+        rare = [self._by_kind.pop(kind) for kind in sorted(self._by_kind, key=self._times_met.__getitem__)]
+        return rare, [self._usual.pop() for _ in range(len(self._usual))]
+
+    def watch(self, games: Games) -> None:
+        """From the batch's last reset on."""
+        rows = slice(max(MOST_SEATS // games.spec.num_seats, 1))
+        steps: deque[list[np.ndarray]] = deque(maxlen=LONGEST)
+        openings = games.openings[rows].copy()
+
+        def recorded(game: int) -> Recorded:
+            own = [[array[game].copy() for array in step] for step in itertools.islice(steps, games.lengths[game])]
+            return Recorded([move for move in openings[game].tolist() if move >= 0], own[::-1])
+
+        def note(acted: np.ndarray) -> None:
+            ended, rewards = games.terminated[rows] | games.truncated[rows], games.rewards[rows]
+            steps.appendleft([acted[rows], games.actions[rows].copy(), rewards / np.float64(games.spec.reward_gain), ended])
+            self._credit += self._share * len(ended)
+            (done,) = games.done[rows].nonzero()
+            if len(whole := done[games.lengths[done] <= LONGEST]):
+                kinds = _kinds(games.lengths[whole] + (openings[whole] >= 0).sum(1), rewards[whole])
+                self._times_met.update(kinds)
+                newest = dict(zip(kinds, whole, strict=True))
+                self._by_kind |= {kind: recorded(newest[kind]) for kind in newest.keys() - self._by_kind.keys()}
+                for game in itertools.takewhile(lambda _: self._credit > 0, whole):
+                    self._usual.append(recorded(game))
+                    self._credit -= games.lengths[game]
+            openings[done] = games.openings[done]
+
+        games.watcher = note
+
+
+def _kinds(lengths: np.ndarray, last_rewards: np.ndarray) -> list[int]:
+    """Equal for episodes of about one length, whose ends paid as many seats and fined as many."""
+    paid, fined = (np.minimum(seats.sum(1), 3) for seats in (last_rewards > 0, last_rewards < 0))
+    return (16 * (3 * np.log2(lengths)).astype(int) + 4 * paid + fined).tolist()

@@ -1,0 +1,132 @@
+"""When a run audits what was guessed about its game, and on which episodes. It never touches what training draws from.
+
+The work is counted in moves, never in seconds, so that every machine corrects a run at the same step.
+"""
+
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from arena import stops
+from arena.games import Games, GameSpec, Host, game_seeds
+from arena.games.adapters.generators import seeded_globals
+from arena.games.adapters.sources import make_adapter
+from arena.games.examining import recall
+from arena.games.examining.audit import Audit, guesses_in
+from arena.games.examining.trial import Trial
+from arena.games.stepping.recorder import Recordings
+from arena.games.stepping.watchdog import watchdog
+from arena.games.traits import with_verdicts
+from arena.nn import Agent
+from arena.play.players import player_of
+from arena.run import Run, ranks
+
+# Shares of a run's timesteps: for replayed moves, for the sample of episodes, and for each experiment on a memory.
+REPLAYED, SAMPLED, RECALLED = 0.008, 0.04, 0.04
+FAST_THRIFT = 0.1  # where a timestep costs next to nothing, and a replayed move as much as ever
+HEAD_START, FEWEST_STEPS, MOST_STEPS = 2000, 100, 1000  # moves that may be replayed at once; those of one experiment
+FEWEST_RECALLED, OWN_GAMES = 1500, 16
+# An audit is due when the run's length has doubled, or after this share of it. A memory needs time to be learnt.
+STRIDE, LAST_AUDIT, LAST_MEMORY = 0.125, 0.95, 0.6
+
+
+class Auditor:
+    """Each process audits its own games, so that none waits for another."""
+
+    def __init__(self, run: Run, host: Host) -> None:
+        self.run, self.host, self.spec = run, host, run.spec
+        self._thrift = FAST_THRIFT if run.spec.fast else 1
+        self._recordings, self._is_watching = Recordings(SAMPLED * self._thrift), False
+        self.known: dict[str, Any] = {"audited_at": 0, "progress": 0.0, "recalled_at": 0, "moves": 0}
+        run.keep("audit", self)
+
+    @property
+    def guesses(self) -> set[str]:
+        """Without those that a flag has made moot."""
+        setup, moot = self.run.setup, set()
+        if setup.design.memory or "memory" in setup.given or self.spec.layout.kind == "picture":
+            moot.add("forgets")
+        if {"hidden_information", "mixed_strategy"} & setup.given:
+            moot.add("independent")
+        return guesses_in(self.spec) - moot
+
+    def watch(self, games: Games) -> None:
+        """Record a batch that training has just reset. A run that offers none has its players play a small one."""
+        if self.guesses - {"forgets"}:
+            self._recordings.watch(games)
+            self._is_watching = True
+
+    def look(self, agents: list[Agent]) -> None:
+        """After an iteration: audit if it is time, and tell the run of any correction."""
+        run, known, guesses = self.run, self.known, self.guesses
+        is_due = run.timesteps >= 2 * known["audited_at"] or run.progress >= known["progress"] + STRIDE
+        if not (guesses and is_due and run.fraction_done() < LAST_AUDIT) or stops.wanted():
+            return
+        known["audited_at"], known["progress"] = run.timesteps, run.progress
+        seed = int(game_seeds(1, run.args.seed, run.timesteps, ranks.rank(), 2)[0] >> 33)
+        with seeded_globals(seed), torch.random.fork_rng():
+            torch.manual_seed(seed)
+            if guesses - {"forgets"}:
+                self.spec = self._replay(guesses, agents, seed)
+            if "forgets" in guesses:
+                self.spec = self._recall(agents, seed)
+        run.reconsider(self.spec)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.known
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.known = state | {"progress": 0.0}  # the run may have another limit now
+
+    def _replay(self, guesses: set[str], agents: list[Agent], seed: int) -> GameSpec:
+        spec, known = self.spec, self.known
+        credit = HEAD_START + REPLAYED * self._thrift * self.run.timesteps / ranks.size() - known["moves"]
+        if credit <= 0:
+            guesses = guesses & {"teams"}  # which needs no replay
+        steps = int(min(max(credit / 10, FEWEST_STEPS), MOST_STEPS))
+        if not self._is_watching and credit > 0:
+            known["moves"] += (moves := max(4 * steps, OWN_GAMES * 2 * spec.typical_length))
+            self._play(agents, moves, seed)
+        rare, usual = self._recordings.take()
+        if not (rare and guesses):
+            return spec
+        trial = self._trial
+        trial.moves, trial.rng = 0, np.random.default_rng(seed)
+        with watchdog(self.run.args.game_timeout, trial.slot.pulse):
+            spec = Audit(spec, trial, known).run(guesses, rare, usual, steps)
+        known["moves"] += trial.moves
+        return spec
+
+    def _play(self, agents: list[Agent], moves: int, seed: int) -> None:
+        games, player = self._games, player_of(agents, sample=True)
+        games.reset(game_seeds(games.size, seed))
+        self._recordings.watch(games)
+        for _ in range(moves // games.size):
+            where: Any = games.acting.nonzero()
+            games.actions[where] = player.act(games, where)
+            games.step()
+        games.watcher = None
+
+    def _recall(self, agents: list[Agent], seed: int) -> GameSpec:
+        run, moves = self.run, min(int(RECALLED * self._thrift * self.run.timesteps), recall.MOVES)
+        if moves < FEWEST_RECALLED or run.timesteps < 4 * self.known["recalled_at"] or run.progress > LAST_MEMORY:
+            return self.spec
+        self.known["recalled_at"] = run.timesteps
+        played = recall.play(self._games, player_of(agents, sample=True).act, moves, seed)
+        verdict = recall.judge_forgetting(self.spec, played, "moves of the learner")
+        return with_verdicts(self.spec, {"forgets": verdict}) if verdict.value and verdict.sure else self.spec
+
+    @cached_property
+    def _games(self) -> Games:
+        return self.host.open(min(OWN_GAMES, self.host.capacity))
+
+    @cached_property
+    def _trial(self) -> Trial:
+        spec = self.spec
+        game = make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs, spec)
+        trial = Trial(spec.env_id, self.run.exits.enter_context(closing(game)))
+        trial.slot.global_random = spec.global_random
+        return trial
