@@ -17,7 +17,7 @@ class Level(NamedTuple):
     simulations: int
     slips: float  # the share of its moves that are random
     seconds: float = 0  # of search for each move
-    insists: bool = True  # on searching; if not, the bare network plays where search cannot
+    insists: bool = True  # on being given the game; if not, the bare network plays without it
 
     @property
     def searches(self) -> bool:
@@ -71,7 +71,7 @@ def player_at(level: Level, agents: Sequence[Agent], spec: GameSpec, seed: int, 
     if fits_a_tree(spec, agents):
         searches = [Search(spec, level.simulations, seed=seed, seconds=level.seconds) for _ in agents]
         return as_one(list(map(SearchPlayer, agents, searches)))
-    thinker = Thinker(spec, by_seat(agents), Budget(level.simulations, level.seconds), seed, level.insists)
+    thinker = Thinker(spec, by_seat(agents), Budget(level.simulations, level.seconds), seed)
     return ThinkingPlayer(thinker, by_seat(agents))
 
 

@@ -19,15 +19,16 @@ from arena.games.adapters.copies import Mould, Position, copy_of, obstacle_to_se
 from arena.games.adapters.masks import is_a_list
 from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
 from arena.games.examining.probe import examine
-from arena.games.pettingzoo_api import CompiledGame
 from arena.games.stepping.moments import Moments
-from arena.games.traits import OPENNESS, declared, flagged, with_verdicts
+from arena.games.traits import BY_METADATA, OPENNESS, declared, flagged, with_verdicts
 from arena.games.worlds.base import Moment, Past
+from arena.games.worlds.retraced import TELLING_SIGNS
 from arena.nn import Agent
 from arena.play.levels import Level, fits_a_tree, player_at
 from arena.play.players import by_seat, find
 from arena.search import Search, cached, network_evaluator
 from arena.search.budget import Budget
+from arena.search.roots import FairRoots
 from arena.search.thinking import Thinker
 
 
@@ -68,16 +69,29 @@ class LiveSearch:
         seat = question.seat
         roots = self._rebuilt(question.obs, seat) if self._rebuild else self._roots_in(game, question)
         search = self._search or self._start(self._as_it_is_now(roots))
-        if isinstance(search, Search):
-            visits, values = search.follow(roots, self._evaluators[self._agents[seat]], question.began)
-            return Answer(visits[0], float(values[0]) / self.spec.reward_gain, False)
+        if isinstance(search, Search) and not isinstance(roots[0], Position):  # rebuilt, or OpenSpiel's
+            return self._follow(search, roots, question)
         position, past = self._moments.position(roots), question.past
         seen = self.spec.layout.seen(seat, position.views[seat])
-        if not (self.spec.open_spiel or position.game.redealer):  # then replays follow the seat's past
+        if not self.spec.open_spiel:  # replays follow the seat's past
             contents, earlier = Mould(position.game).contents(), self._asked.get(seat)
             past = earlier[1] if earlier and earlier[0] == contents else past  # it is asked again, before any move
             self._asked[seat] = contents, past
-        return Answer(*search.think(Moment(position, seat, past), question.memory, question.began), seen, past)
+        moment = Moment(position, seat, past)
+        if isinstance(search, Thinker):
+            return Answer(*search.think(moment, question.memory, question.began), seen, past)
+        roots, _ = self._fair.at([moment])
+        if len(roots):
+            answer = self._follow(search, roots, question)
+        else:
+            obs, masks, seats = self.spec.layout.rows([(seat, position.views[seat])])
+            priors, values = self._evaluators[self._agents[seat]](obs, masks, seats, np.zeros_like(seats))
+            answer = Answer(priors[0], float(values[0]) / self.spec.reward_gain, False)
+        return answer._replace(seen=seen, past=past[-2 * TELLING_SIGNS :])  # a program need not call `reset`
+
+    def _follow(self, search: Search, roots: Any, question: Question) -> Answer:
+        visits, values = search.follow(roots, self._evaluators[self._agents[question.seat]], question.began)
+        return Answer(visits[0], float(values[0]) / self.spec.reward_gain, False)
 
     def forget(self) -> None:
         self._asked.clear()
@@ -89,10 +103,9 @@ class LiveSearch:
         if fits_a_tree(spec, self._agents):
             self._evaluators = {one: cached(network_evaluator(one), spec.layout.choices) for one in self._agents}
             self._search = Search(spec, level.simulations, seed=self._seed, seconds=level.seconds)
+            self._fair = FairRoots(spec, "the bare network moves", self._search.rng)
         else:
-            self._search = Thinker(
-                spec, self._agents, Budget(level.simulations, level.seconds), self._seed, level.insists
-            )
+            self._search = Thinker(spec, self._agents, Budget(level.simulations, level.seconds), self._seed)
         return self._search
 
     def _rehearse(self, agents: Sequence[Agent], spec: GameSpec) -> None:
@@ -131,7 +144,7 @@ class LiveSearch:
         self._check_turn(seat, list(views))
         if not np.array_equal(spec.layout.rows([(seat, views[seat])])[0][0], question.obs):
             raise ValueError("The observation is not the one that the game shows now. Pass the game that gave it.")
-        return game.states.copy() if isinstance(game, CompiledGame) and spec.compiled else [Position(adapter, views)]
+        return [Position(adapter, views)]
 
     def _check_turn(self, seat: int, movers: list[int]) -> None:
         if seat not in movers:
@@ -146,8 +159,10 @@ class LiveSearch:
                 spec
             )
             spec.env_id = self.spec.env_id
-        own = declared(root.game.traits, spec.seats, "its metadata says so") if isinstance(root, Position) else {}
-        return with_verdicts(spec, {name: own[name] for name in own.keys() & OPENNESS if not own[name].value})
+        own = declared(root.game.traits, spec.seats, BY_METADATA) if isinstance(root, Position) else {}
+        # It may close what was open, or confirm a guess, but not open what was closed.
+        heeded = [name for name in own.keys() & OPENNESS if not own[name].value or getattr(spec, name)]
+        return with_verdicts(spec, {name: own[name] for name in heeded})
 
 
 def _built_in_twin(spec: GameSpec) -> GameSpec | None:

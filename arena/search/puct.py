@@ -19,6 +19,7 @@ from arena.search.budget import Allowance, Budget, uninterrupted
 from arena.search.cache import Answers, Evaluate, _hashes, cached
 from arena.search.copied import Copied
 from arena.search.positions import UNKNOWN, Compiled, Leaves, Positions, check_searchable, is_a_plain_duel
+from arena.search.roots import FairRoots
 
 FULL_BATCH = 256  # with fewer games than this, each tree gives several leaves to a batch
 LARGEST_FOREST = 20_000_000  # edges searched at once, which bounds memory
@@ -312,12 +313,19 @@ class SearchPlayer:
     def __init__(self, agent: Agent, search: Search) -> None:
         self.agent, self.is_slow = agent, bool(search.budget.seconds)  # a clock times each game by itself
         self.evaluate, self.search = cached(network_evaluator(agent), agent.layout.choices), search
+        self._roots = FairRoots(search.spec, "the bare network moves", search.rng)
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        if games.size > 1 and not self.is_slow:
-            return self.search.run(games.positions(where[0]), self.evaluate).visits.argmax(1)[:, None]
-        found = [self.search.follow(games.positions(game), self.evaluate) for game in where[0][:, None]]
-        return np.array([visits.argmax(1) for visits, _ in found])
+        roots, has_one = self._roots.in_games(games, where)
+        chances = np.zeros(games.mask[where].shape)
+        if not has_one.all():
+            chances[:] = self.evaluate(games.obs[where], games.mask[where], where[1], np.zeros_like(where[1]))[0]
+        if len(roots) and games.size > 1 and not self.is_slow:
+            chances[has_one] = self.search.run(roots, self.evaluate).visits
+        else:
+            for number, row in enumerate(np.flatnonzero(has_one)):
+                chances[row] = self.search.follow(roots[number : number + 1], self.evaluate).visits[0]
+        return chances.argmax(1)[:, None]
 
 
 def draw_moves(visits: np.ndarray, temperature: np.ndarray, rng: np.random.Generator) -> np.ndarray:

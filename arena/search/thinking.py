@@ -22,15 +22,13 @@ SEEKING = 0.5  # the share of a move's time that may go on finding worlds
 
 
 class Thinker:
-    """`by_seat` has each seat's network. If it `insists`, a game without worlds is refused, and not played bare."""
+    """`by_seat` has each seat's network."""
 
-    def __init__(
-        self, spec: GameSpec, by_seat: Sequence[Agent], budget: Budget, seed: int | None, insists: bool = True
-    ) -> None:
+    def __init__(self, spec: GameSpec, by_seat: Sequence[Agent], budget: Budget, seed: int | None) -> None:
         if obstacle := obstacle_to_search(spec):
             raise UserError(f"Search cannot play {spec.env_id}: {obstacle}.")
         self.spec, self.budget, self.networks, self.rng = spec, budget, Networks(by_seat), np.random.default_rng(seed)
-        self.imagination = Imagination(spec, "the bare network moves", self.networks.chances, insists)
+        self.imagination = Imagination(spec, "the bare network moves", self.networks.chances)
         self._search = (Playouts if spec.turn_based else Joint)(spec, self.networks, self.rng)
         # Elsewhere the best move is played, and the worlds that were drawn vary it.
         self._mixes = spec.bluffs or (not spec.turn_based and (spec.competitive or self.networks.samples))

@@ -16,6 +16,8 @@ from arena.games.rules import _earned, _has_bits, _legal_bits, _random_move, all
 from arena.games.stepping.moments import Moments
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.workers import PythonGames
+from arena.games.traits import is_open_by_guess
+from arena.search.roots import FairRoots
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000
@@ -46,17 +48,22 @@ class UctPlayer:
     def __init__(self, simulations: int, seed: int = 0) -> None:
         self.simulations, self.rng = simulations, np.random.default_rng(seed)
         self._plain: tuple[PlainSearch, Moments] | None = None
+        self._roots: FairRoots | None = None
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         spec = games.spec
         if spec.compiled and spec.competitive and not obstacle_to_a_tree(spec):
-            return self.choose(games.positions(where[0]), spec)[:, None]
+            self._roots = self._roots or FairRoots(spec, "mcts:N moves at random", self.rng)
+            roots, has_one = self._roots.in_games(games, where)
+            if has_one.all():
+                return self.choose(roots, spec)[:, None]
         if spec.open_spiel and not obstacle_to_a_tree(spec) and _pays_only_at_the_end(games.positions(where[0][:1])[0]):
             return np.array([[self._ask_open_spiel(state)] for state in games.positions(where[0])])
         earned = np.where(games.done[:, None], 0, games.returns)  # a game that has restarted still shows its last
         seeds, seats = self.rng.integers(2**63, size=len(where[0])).tolist(), np.transpose(where).tolist()
+        needs_past = not is_open(spec) or is_open_by_guess(spec)
         starts = [
-            (game, seat, () if is_open(spec) else games.past(game, seat), earned[game], seed)
+            (game, seat, games.past(game, seat) if needs_past else (), games.opening(game), earned[game], seed)
             for (game, seat), seed in zip(seats, seeds, strict=True)
         ]
         if isinstance(games, PythonGames):
@@ -64,7 +71,7 @@ class UctPlayer:
         search, moments = self._plain = self._plain or (PlainSearch(spec), Moments(spec))
         moves = [
             search.move(moments.of(games, game, seat), returns, self.simulations, EXPLORATION, seed)
-            for game, seat, _, returns, seed in starts
+            for game, seat, _, _, returns, seed in starts
         ]
         return np.array(moves)[:, None]
 

@@ -64,6 +64,7 @@ class Games(ABC):
         self.luck: np.ndarray | None = None  # in a match, a seed for each game, from which networks sample their moves
         self.memories = Memories(size, spec.num_seats)
         self.global_state: GlobalState | None = None
+        self.shows_all = spec.may_show_all  # in `text` and `own_text`
         self.watcher: Callable[[np.ndarray], None] | None = None  # told after each step who acted in it
         self._everything = np.ones(size, bool)
         self._pasts: list[dict[int, Past]] = []  # by game and seat, once they have been asked for
@@ -72,6 +73,10 @@ class Games(ABC):
         """The seat's earlier decisions in this episode. They are kept from the first call on."""
         self._pasts = self._pasts or [{} for _ in range(self.size)]
         return self._pasts[game].get(seat, ())
+
+    def opening(self, game: int) -> tuple[int, ...]:
+        """The random moves that came before any seat's `past`."""
+        return tuple(move for move in self.openings[game].tolist() if move >= 0)
 
     def keep_global_state(self, global_state: GlobalState) -> None:
         """From the next reset, fill `global_states` [game, row], and after a truncation `final_global_states`."""

@@ -63,7 +63,7 @@ class CompiledGames(Games):
         return self.own_text(game, seat) or str(self.spec.layout.raw_observation(self.look(game, seat)))
 
     def own_text(self, game: int, seat: int) -> str | None:
-        return self.game.show(self.states[game]) if self.game.show and self.spec.may_show_all else None
+        return self.game.show(self.states[game]) if self.game.show and self.shows_all else None
 
     def look(self, game: int, seat: int) -> np.ndarray:
         row = np.zeros_like(self.obs[game, seat])

@@ -18,7 +18,8 @@ class Moments:
         self._game: Any = None
 
     def of(self, games: Games, game: int, seat: int) -> Moment:
-        return Moment(self.position(games.positions(np.array([game]))), int(seat), games.past(game, seat))
+        position = self.position(games.positions(np.array([game])))
+        return Moment(position, int(seat), games.past(game, seat), games.opening(game))
 
     def position(self, roots: Any) -> Position:
         """From one compiled state, OpenSpiel state or position, as `Games.positions` gives them."""

@@ -41,8 +41,9 @@ class Recordings:
             return Recorded([move for move in openings[game].tolist() if move >= 0], own[::-1])
 
         def note(acted: np.ndarray) -> None:
-            ended, rewards = games.terminated[rows] | games.truncated[rows], games.rewards[rows]
-            steps.appendleft([acted[rows], games.actions[rows].copy(), rewards / np.float64(games.spec.reward_gain), ended])
+            ended = games.terminated[rows] | games.truncated[rows]
+            rewards = games.rewards[rows].astype(float) / games.spec.reward_gain
+            steps.appendleft([acted[rows], games.actions[rows].copy(), rewards, ended])
             self._credit += self._share * len(ended)
             (done,) = games.done[rows].nonzero()
             if len(whole := done[games.lengths[done] <= LONGEST]):

@@ -34,7 +34,7 @@ class PlainSearch:
 
     def __init__(self, spec: GameSpec, pulse: Any = None) -> None:
         self.spec, self._pulse = spec, [0] if pulse is None else pulse
-        self._imagination = Imagination(spec, "mcts:N moves at random")
+        self._imagination = Imagination(spec, "mcts:N moves at random", insists=True)
         self._rivals = np.not_equal.outer(spec.teams, spec.teams)
         self._is_certain = is_open(spec) and spec.turn_based and not spec.chance
 

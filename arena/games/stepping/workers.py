@@ -30,7 +30,8 @@ from arena.games.text import name_moves, observation_text
 from arena.games.worlds.base import Moment, Past
 from arena.games.worlds.sources import NoWorlds
 
-Start = tuple[int, int, Past, np.ndarray, int]  # of a plain search: the game, the seat, the returns so far and a seed
+# Of a plain search: the game, the seat, its past, the opening, the returns so far and a seed.
+Start = tuple[int, int, Past, tuple[int, ...], np.ndarray, int]
 CLOSING_SECONDS = 2
 MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
 
@@ -80,11 +81,11 @@ class Shard:
     def search(self, batch: int, starts: list[Start], simulations: int, c: float) -> dict[tuple[int, int], int]:
         """A move by plain UCT for each of these rows and seats that is ours."""
         moves = {}
-        for row, seat, past, earned, seed in starts:
+        for row, seat, past, opening, earned, seed in starts:
             if row in self.rows:
                 slot = self.batches[batch][row]
                 with watchdog(self.timeout, self.pulse), slot.blame(unless=NoWorlds):
-                    moment = Moment(Position(slot.game, slot.views), seat, past)
+                    moment = Moment(Position(slot.game, slot.views), seat, past, opening)
                     moves[row, seat] = self._search.move(moment, earned, simulations, c, seed)
         return moves
 
@@ -240,7 +241,7 @@ class PythonGames(Games):
 
     def own_text(self, game: int, seat: int) -> str | None:
         own = self._ask(game, "text", int(seat))
-        if not own and self.spec.may_show_all and self.kwargs.get("render_mode") == "ansi":
+        if not own and self.shows_all and self.kwargs.get("render_mode") == "ansi":
             own = self._ask(game, "render")
         return own if isinstance(own, str) else None
 

@@ -24,6 +24,7 @@ class Moment(NamedTuple):
     position: Position
     seat: int
     past: Past = ()
+    opening: tuple[int, ...] = ()  # the random moves before that, of every seat; as secret as the position
 
 
 class Worlds:

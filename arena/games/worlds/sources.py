@@ -11,10 +11,12 @@ from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Position, is_open
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
+from arena.games.traits import is_open_by_guess
 from arena.games.worlds.base import Likely, Moment, Open, Worlds
 from arena.games.worlds.open_spiel import Resampled, Unfolded, has_a_resampler
 from arena.games.worlds.redeals import Redealt, fault_in_redeal
 from arena.games.worlds.replays import Replayed
+from arena.games.worlds.retraced import Retraced
 
 TOO_FEW = "replays of the game seldom agree with all that a seat has seen"
 REDEAL = """Give the game a method that redraws, in place, all that a seat cannot know:
@@ -26,6 +28,8 @@ REDEAL = """Give the game a method that redraws, in place, all that a seat canno
 
 examples/tricks.py has one. Where seats move at once and nothing else is hidden, it may do nothing. A game of turns that
 hides nothing should declare metadata["perfect_information"] instead."""
+LOST = """Search found no moves that lead {} to what the seat sees now. It was only guessed to hide nothing, so the true
+game is not searched. If it hides nothing, declare metadata["perfect_information"] = True."""
 _faults: dict[Any, str] = {}  # by `redeal` method and the game's arguments, so that each is tested once
 
 
@@ -43,7 +47,7 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
         return (Resampled if not spec.small_tree and has_a_resampler(game) else Unfolded)(spec, likely)
     knows_legal_moves = spec.turn_based or spec.num_seats == 1 or not spec.mask_source or game.can_be_asked
     if is_open(spec) and knows_legal_moves:
-        return Open(spec)
+        return Retraced(spec) if is_open_by_guess(spec) else Open(spec)
     if game.redealer and knows_legal_moves:
         tested = getattr(game.redealer, "__func__", game.redealer), repr(spec.env_kwargs)
         if tested not in _faults:
@@ -55,9 +59,10 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
 
 
 class Imagination:
-    """One player's worlds, move after move. If it `insists`, a game that has none from the first is refused."""
+    """One player's worlds, move after move. If it `insists`, as it has no other way to play, a game that hides things
+    and has none from the first is refused."""
 
-    def __init__(self, spec: GameSpec, instead: str, likely: Likely | None = None, insists: bool = True) -> None:
+    def __init__(self, spec: GameSpec, instead: str, likely: Likely | None = None, insists: bool = False) -> None:
         self.spec, self._instead, self._likely, self._insists = spec, instead, likely, insists
         self.source: Worlds | None = None
         self._has_found = self._has_warned = False
@@ -71,10 +76,12 @@ class Imagination:
                 return worlds
             if self._has_found and time.monotonic() > deadline:
                 raise NoWorlds("The time for a move ran out while they were sought.")
+            if isinstance(self.source, Retraced):
+                raise NoWorlds(LOST.format(self.spec.env_id))
             cure = "" if self.spec.open_spiel else f" {REDEAL}"
             raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}.{cure}")
         except NoWorlds as refusal:
-            if self._insists and not self._has_found:
+            if self._insists and not (self._has_found or is_open_by_guess(self.spec)):
                 raise
             if not self._has_warned:
                 warnings.warn(f"Where it has no worlds, {self._instead}. {refusal}", stacklevel=1)

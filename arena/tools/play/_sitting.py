@@ -24,6 +24,7 @@ from arena.search import value_units
 from arena.tools.play import _words
 from arena.tools.play._board import Board, find_board
 from arena.tools.play._sight import Sight
+from arena.tools.play._watch import FOUND, Watch
 
 
 @dataclass
@@ -95,7 +96,7 @@ class Sitting:
         self._view: dict[str, Any] = {"panels": None, "text": "", "picture": None}
         self._row: np.ndarray | None = None  # the person's latest observation
         self._estimate: dict[str, Any] | None = None
-        self._reset(self.games)
+        self._watch = self._reset(self.games)
         self._hurry()
         self._changed()
 
@@ -129,7 +130,7 @@ class Sitting:
         if not (own := [entry.turn for entry in self.moves if entry.seat == self.seat]):
             raise UserError("You have not moved yet.")
         games, back_to = self._spare, own[-1]
-        self._reset(games)
+        watch = self._reset(games)
         for number, turn in enumerate(self._transcript.turns[: back_to + 1]):
             found = {seat: games.obs[0, seat].tobytes() for seat in np.flatnonzero(games.acting[0])}
             if games.done[0] or found != {seat: move.obs for seat, move in turn.items()}:
@@ -137,10 +138,12 @@ class Sitting:
             if number < back_to:
                 witness(self.trained, games)
                 games.actions[0, list(turn)] = [move.action for move in turn.values()]
+                watch.before()
                 games.step()
+                watch.after()
         if self._log and self.games.done[0]:
             self._log.retract()
-        self.games, self._spare = games, self.games
+        self.games, self._spare, self._watch = games, self.games, watch
         self.moves = [entry for entry in self.moves if entry.turn < back_to]
         self._finished = {seat: turn for seat, turn in self._finished.items() if turn < back_to}
         del self._transcript.turns[back_to:]
@@ -200,10 +203,11 @@ class Sitting:
             said += f" It ended when {_words.who(spec, self.seat, last.seat)} played {last.name}."
         return said
 
-    def _reset(self, games: Games) -> None:
+    def _reset(self, games: Games) -> Watch:
         games.restarts = False
         games.reset(game_seeds(1, self._seed))
         games.past(0, 0)  # so that they are kept for a level or a hint that is chosen later
+        return Watch(games, self.seat)
 
     def _movers(self) -> list[int]:
         return [] if self.games.done[0] else np.flatnonzero(self.games.acting[0]).tolist()
@@ -235,7 +239,9 @@ class Sitting:
         entries = [self._entry(turn, seat) for seat in sorted(movers, key=lambda seat: seat != self.seat)]
         witness(self.trained, games)
         before = games.look(0, self.seat) if self._sight.misses_turns else None
+        self._watch.before()
         self._transcript.step(games)
+        self._watch.after()
         is_seen, following = any(entry.name for entry in entries), self._movers()
         is_noticed = before is None or not np.array_equal(before, games.look(0, self.seat))  # type: ignore[arg-type]
         is_more_of_the_same = bool(self.moves) and (self.moves[-1].seat, self.moves[-1].name) == (entries[0].seat, None)
@@ -253,17 +259,20 @@ class Sitting:
             notes.append("You have finished." if seat == self.seat else f"{spec.seats[seat]} has finished.")
         if self._log and games.done[0]:
             self._log.add(self._transcript, games, person=spec.seats[self.seat])
-        return is_seen
+        return is_seen and not self._watch.is_in_doubt
 
     def _entry(self, turn: int, seat: int) -> _Entry:
         subject = "You" if seat == self.seat else self.spec.seats[seat]
         if not self._sight.sees(self.games, seat):
-            return _Entry(turn, seat, None, None, f"{subject} moved, unseen.")
+            return self._unseen(turn, seat)
         names, action = self.games.move_names(0, seat), int(self.games.actions[0, seat, 0])
-        is_forced = len(names) == 1 and self.spec.may_show_all  # elsewhere that would tell of a hand
+        is_forced = len(names) == 1 and self.games.shows_all  # elsewhere that would tell of a hand
         return _Entry(
             turn, seat, action, names[action], f"{subject} played {names[action]}{', the only move' * is_forced}."
         )
+
+    def _unseen(self, turn: int, seat: int) -> _Entry:
+        return _Entry(turn, seat, None, None, f"{self.spec.seats[seat]} moved, unseen.")
 
     def _may_look(self) -> bool:
         return self._sight.may_look or self.seat in self._movers()
@@ -272,6 +281,12 @@ class Sitting:
         self.version += 1
         self._hint = None
         games, seat = self.games, self.seat
+        self.moves = [
+            self._unseen(one.turn, one.seat) if one.name and one.turn in self._watch.unseen else one
+            for one in self.moves
+        ]
+        if self._watch.has_secret and self.moves and not any(FOUND in entry.notes for entry in self.moves):
+            self.moves[-1].notes.append(FOUND)
         if not self._may_look():
             return
         if (row := games.look(0, seat)) is not None and not (games.done[0] and not self.spec.turn_based):
@@ -280,7 +295,7 @@ class Sitting:
         text = own_text or games.text(0, seat)
         if not text and seat in self._movers():  # a game that cannot be asked
             text = observation_text(self.spec.layout, seat, games.view(0, seat)[0])
-        draws = self._draws and self.spec.may_show_all and not (self.board or own_text)
+        draws = self._draws and games.shows_all and not (self.board or own_text)
         self._view = {
             "panels": panels_of(fields) if fields else None,
             "text": text or self._view["text"],
