@@ -1,5 +1,7 @@
 """Small games with secrets or simultaneous moves, whose right play is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from gymnasium import Env, spaces
 from pettingzoo import AECEnv, ParallelEnv
@@ -102,6 +104,60 @@ class ForgetfulFlag(Flag):
 
     def move(self, seat, action):
         return (rewards := super().move(seat, action)) and [self.prize * reward for reward in rewards]
+
+
+class Parity(Turns):
+    """The first seat bets on the parity of a card that lies face down, and is paid after twelve moves.
+
+    Cards 0 to 9 are the hands, 10 is face down, and some more are `face_up`. `redeal` may forget the one face down.
+    """
+
+    size = 80
+
+    def __init__(self, kept_as="field", face_up=0, forgets=True, stores_views=False):
+        super().__init__()
+        self.kept_as, self.face_up, self.forgets, self.stores_views = kept_as, face_up, forgets, stores_views
+
+    def reset(self, seed=None, options=None):
+        self.seed, self.rng = seed, np.random.default_rng(seed)
+        super().reset(seed)
+
+    def start(self, rng):
+        deck = rng.permutation(40).tolist()
+        self.bottom, self.table = deck[-1], deck[11 : 11 + self.face_up]  # the first is never read again
+        self.stake = 1 + sum(self.table) % 2 if self.face_up == 1 else 1  # public, though no view has it
+        self.lay_out(deck)
+
+    def lay_out(self, deck):
+        if self.kept_as == "holders":
+            self.holders = dict(sorted(zip(deck, [*"aaaaabbbbbd", *"t" * self.face_up, *"s" * 40], strict=False)))
+        elif self.kept_as == "deck":
+            self.deck = np.array(deck)
+        else:
+            self.hands, self.down, self.rest = deck[:10], SimpleNamespace(card=deck[10]), deck[11:]
+        self.views = [self.view_now(seat) for seat in range(2)]
+
+    def cards(self):
+        if self.kept_as == "holders":
+            return sorted(self.holders, key=lambda card: "abdts".index(self.holders[card]))
+        return self.deck.tolist() if self.kept_as == "deck" else [*self.hands, self.down.card, *self.rest]
+
+    def view_now(self, seat):
+        return np.bincount([*self.cards()[5 * seat : 5 * seat + 5], *(40 + card for card in self.table)], minlength=80)
+
+    def look(self, seat):
+        return self.views[seat] if self.stores_views else self.view_now(seat)
+
+    def move(self, seat, action):
+        self.lay_out(self.cards())
+        won = self.stake if self.moves[0] == self.cards()[10] % 2 else -self.stake
+        return [won, -won] if len(self.moves) == 12 else None
+
+    def redeal(self, agent, rng):
+        deck, other = np.array(self.cards()), 5 - 5 * self.possible_agents.index(agent)
+        places = [*range(other, other + 5), *[10] * (not self.forgets), *range(11 + self.face_up, 40)]
+        deck[places] = rng.permutation(np.sort(deck[places]))
+        self.lay_out(deck.tolist())
 
 
 class Matrix(ParallelEnv):

@@ -1,5 +1,6 @@
 """Games that are easy to take for something else."""
 
+import itertools
 import random
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import written_games
 from conftest import One, resume, toy, train, words
 from gymnasium import spaces
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
+from rlcard.games.gin_rummy.utils.utils import encode_cards
+from rlcard.games.mahjong.utils import encode_cards as encode_tiles
 from test_conventions import written
 from toy_games import Script, Together, one_shot
 
@@ -296,6 +299,50 @@ def test_rlcards_payoffs_are_the_returns():
     (first,) = ours.reset(3).views
     theirs.seed(3), theirs.reset(), theirs.step(2)  # a fold, which loses the small blind
     assert ours.step({first: 2}).rewards == dict(enumerate(theirs.get_payoffs())) == {first: -0.5, 1 - first: 0.5}
+
+
+RLCARD = ["bridge", "doudizhu", "gin-rummy", "leduc-holdem", "limit-holdem", "mahjong", "no-limit-holdem", "uno"]
+
+
+def random_turns(game, seed):
+    rng, step = np.random.default_rng(seed), game.reset(seed)
+    while step.views:
+        ((mover, (state, mask)),) = step.views.items()
+        yield mover, state
+        step = game.step({mover: int(rng.choice(np.flatnonzero(mask)))})
+
+
+@pytest.mark.parametrize("name", RLCARD)
+def test_one_seed_gives_one_hand_of_an_rlcard_game_whatever_was_played_before(name):
+    def hand(game, seed):
+        return [(mover, state["obs"].tolist()) for mover, state in itertools.islice(random_turns(game, seed), 12)]
+
+    used = make_adapter(cards, {"name": name})
+    for seed in range(8 if "holdem" in name else 2):
+        assert hand(used, seed) == hand(make_adapter(cards, {"name": name}), seed)
+
+
+@pytest.mark.parametrize("dealer", [None, 1])
+def test_no_limit_holdem_draws_its_dealer_for_each_hand_unless_one_is_given(dealer):
+    game = make_adapter(lambda: rlcard.make("no-limit-holdem", {"dealer_id": dealer}), {})
+    assert len({min(game.reset(seed).views) for seed in range(12)}) == (1 if dealer else 2)
+
+
+@pytest.mark.parametrize("name", ["gin-rummy", "bridge", "mahjong"])
+def test_an_rlcard_seat_that_is_not_to_move_sees_its_own_hand(name):
+    game = make_adapter(cards, {"name": name})
+    for mover, state in itertools.islice(random_turns(game, 0), 60):
+        np.testing.assert_array_equal(game.observe(mover)["obs"], state["obs"])
+        for seat, player in enumerate(getattr(game.env.game, "players", None) or game.env.game.round.players):
+            seen = game.observe(seat)["obs"]
+            if name == "bridge":
+                hands = seen[:208].reshape(4, 52)
+                assert set(np.flatnonzero(hands[seat])) == {card.card_id for card in player.hand}
+                assert game.env.game.round.is_bidding_over() or hands.sum() == 13
+            else:
+                encode = encode_tiles if name == "mahjong" else encode_cards
+                np.testing.assert_array_equal(seen[0], encode(player.hand))
+        assert game.env.get_player_id() == mover
 
 
 def test_another_librarys_game_is_refused_by_that_librarys_name():

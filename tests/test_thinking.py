@@ -3,7 +3,6 @@
 import copy
 import itertools
 import pickle
-import random
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -24,9 +23,12 @@ from arena.common.user_code import load_object
 from arena.errors import UserError
 from arena.games import Host, describe, pettingzoo_api
 from arena.games.adapters.copies import is_open
+from arena.games.adapters.sources import make_adapter
 from arena.games.stepping.moments import Moments
 from arena.games.worlds.base import Moment, Open
-from arena.games.worlds.open_spiel import Resampled, Unfolded, thinned
+from arena.games.worlds.cards import Dealt
+from arena.games.worlds.open_spiel import Unfolded, thinned
+from arena.games.worlds.redeals import fault_in_redeal
 from arena.judge.records import meet
 from arena.judge.tables import read_csv
 from arena.play import load_player
@@ -35,7 +37,6 @@ from arena.search import budget
 from arena.search.joint import solve
 
 GAMES, TRICKS = f"{ROOT}/tests/hidden_games.py", f"{ROOT}/examples/tricks.py:make"
-HANABI = "hanabi(players=2,colors=2,ranks=3,hand_size=2,max_information_tokens=3,max_life_tokens=2)"
 FOLDER = TemporaryDirectory()
 
 
@@ -45,47 +46,9 @@ def player(env_id, **design):
     return untrained(folder, describe(env_id), **design)
 
 
-def thought_in(name, state, seed, simulations=16):
-    policy, seat = load_policy(player(f"openspiel/{name}"), simulations, seed=seed), state.current_player()
-    has_history = state.get_game().get_type().provides_information_state_tensor
-    seen = state.information_state_tensor(seat) if has_history else state.observation_tensor(seat)
-    question = np.float32(seen), seat, np.int8(state.legal_actions_mask(seat))
-    return policy.act(*question, game=state), policy.value(*question, game=state)
-
-
-def played_at_random(name, seed, decisions):
-    """The last of so many decisions, or of the game."""
-    rng, state = random.Random(seed), pyspiel.load_game(name).new_initial_state()
-    while decisions and not state.is_terminal():
-        if not state.is_chance_node():
-            found, decisions = state.clone(), decisions - 1
-        state.apply_action(rng.choice(state.legal_actions()))
-    return found
-
-
-def replayed(game, history, seat):
-    """The state, and all that the seat has been shown on the way; nothing if a move is illegal."""
-    state, shown = game.new_initial_state(), []
-    for action in history:
-        if action not in state.legal_actions():
-            return None, None
-        state.apply_action(action)
-        shown.append(state.observation_tensor(seat))
-    return state, shown
-
-
-def alike_in_open_spiel(name, seed, decisions):
-    """Two states that differ, if they can, in what was dealt unseen by the mover."""
-    state = played_at_random(name, seed, decisions)
-    game, seat, history = state.get_game(), state.current_player(), state.history()
-    if name in ("euchre", "leduc_poker"):
-        return state, state.resample_from_infostate(seat, pyspiel.UniformProbabilitySampler(seed, 0.0, 1.0))
-    deals = [place for place, past in enumerate(state.full_history()) if past.player == -1]
-    for place, outcome in itertools.product(deals, range(6)):
-        other, shown = replayed(game, [*history[:place], outcome, *history[place + 1 :]], seat)
-        if outcome != history[place] and shown == replayed(game, history, seat)[1]:
-            return state, other
-    return state, state.clone()
+@cache
+def parity():
+    return describe(f"{GAMES}:Parity")
 
 
 def thoughts_in_tricks(seed, decisions):
@@ -108,14 +71,11 @@ def thoughts_about_a_flag(seed, decisions):
 
 
 def peeks(name, seed, decisions):
-    if name in (own := {"tricks": thoughts_in_tricks, "flag": thoughts_about_a_flag}):
-        first, second = own[name](seed, decisions)
-    else:
-        first, second = (thought_in(name, state, seed) for state in alike_in_open_spiel(name, seed, decisions))
+    first, second = {"tricks": thoughts_in_tricks, "flag": thoughts_about_a_flag}[name](seed, decisions)
     return first != second
 
 
-EVERY_SOURCE = ["euchre", "leduc_poker", "liars_dice", HANABI, "tricks", "flag"]
+EVERY_SOURCE = ["tricks", "flag"]  # test_no_peeking_open_spiel.py has the others
 MOMENTS = st.integers(1, 10**6), st.integers(1, 12)
 
 
@@ -145,13 +105,14 @@ def test_unfolded_worlds_have_the_odds_that_the_others_moves_give():
     assert [dice[die, 2, 0] for die in range(6)] == pytest.approx(1800 * odds / odds.sum(), abs=1)
 
 
-def test_resampled_worlds_have_the_odds_that_the_others_moves_give():
-    """The rival bets only with the king, and the seat holds the jack."""
-    spec, state = describe("openspiel/kuhn_poker"), pyspiel.load_game("kuhn_poker").new_initial_state()
-    list(map(state.apply_action, (1, 0, 1)))
-    source = Resampled(spec, lambda obs, masks, seats: np.eye(2)[obs[:, 4].astype(int)])
+def test_dealt_worlds_have_the_odds_that_the_others_moves_give():
+    """Of four cards, the seat holds one and one is turned up. The rival bids 1 only with card 3, and else 0."""
+    name = "oh_hell(players=3,num_suits=2,num_cards_per_suit=2)"
+    spec, state = describe(f"openspiel/{name}"), pyspiel.load_game(name).new_initial_state()
+    list(map(state.apply_action, (1, 2, 2, 0, 3, 1, 5)))  # one trick, the dealer, three hands, trumps, a bid of 1
+    source = Dealt(spec, lambda obs, masks, seats: np.eye(masks.shape[1])[4 + obs[:, 11].astype(int)])
     worlds = source.draw(Moment(Moments(spec).position([state]), 1), 1000, np.random.default_rng(0))
-    assert np.mean([world.game.state.history()[0] == 2 for world in worlds]) == pytest.approx(0.9, abs=0.02)
+    assert np.mean([world.game.state.history()[2] == 3 for world in worlds]) == pytest.approx(0.9, abs=0.03)
 
 
 @given(st.lists(st.floats(0.01, 10), min_size=1, max_size=12), st.integers(1, 12))
@@ -219,12 +180,31 @@ def test_too_few_worlds_are_refused_at_the_first_move_with_the_method_to_write()
         ("RedealtHands", {"redeals": "not the stock"}, "cannot know, and that stays"),
         ("RedealtHands", {"redeals": "a few"}, "more like the true one"),
         ("RedealtHands", {"redeals": "a key that raises"}, "KeyError"),
-        ("ForgetfulFlag", {}, "still go differently"),
+        ("ForgetfulFlag", {}, "`flag` has a part"),
     ],
 )
 def test_a_redeal_is_tested(name, kwargs, finding):
     found = [line for line in check_game(f"{GAMES}:{name}", kwargs) if "redeal" in line]
     assert [finding in line for line in found] == [True] * bool(finding)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "field"),
+    [
+        ({}, "down"),
+        ({"kept_as": "deck", "face_up": 1}, "deck"),
+        ({"kept_as": "holders"}, "holders"),
+        ({"kept_as": "holders", "face_up": 4}, "holders"),
+        ({"face_up": 4, "stores_views": True}, "down"),
+    ],
+)
+def test_a_redeal_is_refused_just_when_it_forgets_a_card_that_no_seat_sees(kwargs, field):
+    def fault(forgets):
+        game = make_adapter(hidden_games.Parity, kwargs | {"forgets": forgets})
+        game.reset(0)
+        return fault_in_redeal(parity(), game)
+
+    assert f"`{field}` has a part" in fault(forgets=True) and not fault(forgets=False)
 
 
 def test_search_refuses_a_redeal_that_keeps_the_truth():

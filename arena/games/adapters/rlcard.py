@@ -1,5 +1,6 @@
 """RLCard's API: `reset` and `step` give the next player and its state, and the payoffs come at the end."""
 
+from copy import copy
 from math import prod
 from typing import Any
 
@@ -19,6 +20,9 @@ class RLCard(Adapter):
         self.env, self.turn_based = env, env.num_players > 1
         self.traits = read_traits(env) | {"flat": True}  # its planes are tables of cards, not boards
         self.seats = [f"player_{seat}" for seat in range(env.num_players)]
+        # Hold'em carries these from one hand into the next: a dealer that is drawn only once, and the raises.
+        self._fresh = {"dealer_id": env.game.dealer_id} if hasattr(env.game, "dealer_id") else {}
+        self._fresh |= {"history_raise_nums": [0] * 4} if hasattr(env.game, "history_raise_nums") else {}
         # `state_shape` may have an axis more, as in bridge.
         shown = np.shape(env.get_state(0)["obs"] if under_way else env.reset()[0]["obs"])
         shapes = [shown if prod(shape) == prod(shown) else shape for shape in env.state_shape]
@@ -27,6 +31,7 @@ class RLCard(Adapter):
 
     def reset(self, seed: int) -> Step:
         self.env.seed(seed)
+        vars(self.env.game).update(self._fresh)
         return self._reached(*self.env.reset())
 
     def step(self, actions: dict[int, Any]) -> Step:
@@ -38,7 +43,13 @@ class RLCard(Adapter):
         return self._reached(self.env.get_state(mover), mover).views
 
     def observe(self, seat: int) -> Any:
-        return self.env.get_state(seat)
+        """Several games show the mover's hand whichever seat is asked, so the seat is made the mover of a copy."""
+        env = copy(self.env)
+        if hasattr(env.game, "round"):
+            env.game = copy(env.game)
+            env.game.round = copy(env.game.round)
+            env.game.round.current_player = env.game.round.current_player_id = seat
+        return {"obs": env.get_state(seat)["obs"]}  # the legal actions may still be the true mover's
 
     def close(self) -> None:
         """It has nothing to release."""

@@ -55,7 +55,7 @@ from arena.games.traits import (
     read_truth,
     with_verdicts,
 )
-from arena.games.worlds.open_spiel import has_a_resampler
+from arena.games.worlds.cards import can_be_dealt
 from arena.games.worlds.redeals import fault_in_redeal
 
 AS_SAVED = "as it was saved"
@@ -221,7 +221,7 @@ class _Examiner:
 
     def _try_redeals(self, spec: GameSpec) -> list[str]:
         if isinstance(self.game, OpenSpiel):
-            spec.redeals = has_a_resampler(self.game)
+            spec.redeals = can_be_dealt(self.game)
         elif self.game.redealer:
             try:
                 with watchdog(self.timeout):

@@ -1,6 +1,8 @@
-"""Worlds of an OpenSpiel game: from its own resampler, or else unfolded from the start, step by step."""
+"""Worlds of any OpenSpiel game, unfolded from the start, step by step.
 
-import importlib
+OpenSpiel's own resamplers are never called: several keep part of the truth, and some crash.
+"""
+
 import itertools
 import os
 from collections.abc import Hashable, Iterator, Sequence
@@ -11,55 +13,11 @@ import numpy as np
 
 from arena.games.adapters.copies import Position
 from arena.games.adapters.open_spiel import OpenSpiel
-from arena.games.worlds.base import Moment, Worlds, evenly
+from arena.games.worlds.base import Moment, evenly
 from arena.games.worlds.replays import LONGEST_WAIT, Crowd, Filtered, Sign
 
 MOST_WORLDS = 128  # in a crowd
-LONGEST_WEIGHED = 30  # steps; to replay a longer game would cost more than playing on in it
 Branch = tuple[tuple[int, ...], float]  # an action for each mover, and its chance
-
-
-def has_a_resampler(game: OpenSpiel) -> bool:
-    state = game.new_state()
-    while state.is_chance_node():
-        state.apply_action(state.legal_actions()[0])
-    try:
-        with _quietly():
-            return game.turn_based and bool(state.resample_from_infostate(state.current_player(), _sampler(0)))
-    except RuntimeError:
-        return False
-
-
-class Resampled(Worlds):
-    """In a short game, twice as many are drawn, and chosen among by how likely the others' moves were in each."""
-
-    def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        game: Any = moment.position.game
-        seat, sampler = moment.seat, _sampler(int(rng.integers(2**31)))
-        weighs = self.likely is not None and self.spec.typical_length <= LONGEST_WEIGHED
-        states = [game.state.resample_from_infostate(seat, sampler) for _ in range(count * (1 + weighs))]
-        view = moment.position.views[seat]
-        if not (states := [state for state in states if all(map(np.array_equal, game.look(state, seat), view))]):
-            return []
-        weights = self._likelihoods(game, states, seat) if weighs else np.ones(len(states))
-        return [Position(game.at(states[index]), {seat: view}) for index in evenly(weights, count, rng)]
-
-    def _likelihoods(self, game: OpenSpiel, states: list[Any], seat: int) -> np.ndarray:
-        worlds, views, moves = [], [], []
-        for world, state in enumerate(states):
-            replay = game.new_state()
-            for turn in state.full_history():
-                if turn.player >= 0 and turn.player != seat and len(legal := replay.legal_actions()) > 1:
-                    if turn.action not in legal:  # this resampler leaves the history as it was
-                        return np.ones(len(states))
-                    worlds.append(world)
-                    views.append((turn.player, game.look(replay, turn.player)))
-                    moves.append(turn.action)
-                replay.apply_action(turn.action)
-        if not moves:
-            return np.ones(len(states))
-        logs = np.bincount(worlds, np.log(self.chances(views)[np.arange(len(moves)), moves]), len(states))
-        return np.exp(logs - logs.max())
 
 
 class Unfolded(Filtered):
@@ -170,7 +128,7 @@ def _agreeing(
         ((parent, moves), crowd.weights[parent] * chance)
         for parent in range(first, len(branches))
         for moves, chance in branches[parent]
-        if not is_public or moves == fitting[0]
+        if moves in fitting or not (is_public or parent == first)
     ]
     chosen, weights = thinned(pairs, most * (1 if len(fitting) == len(own) else 4), rng)
     return [child for pair, weight in zip(chosen, weights, strict=True) for child in tried(pair[0], pair[1], weight)]
@@ -193,10 +151,6 @@ def _look(game: OpenSpiel, state: Any, seat: int) -> Hashable:
         return game.tensor(state, seat).tobytes(), legal
     except RuntimeError:  # some games show nothing while they deal
         return b"", legal
-
-
-def _sampler(seed: int) -> Any:
-    return importlib.import_module("pyspiel").UniformProbabilitySampler(seed, 0.0, 1.0)
 
 
 @contextmanager

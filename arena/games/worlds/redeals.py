@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from operator import eq, setitem
 
 import numpy as np
 
@@ -10,9 +12,11 @@ from arena.games.adapters.base import Adapter, Step
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, Worlds, borrowed, fresh_copy, pick, play
+from arena.games.worlds.parts import WHERE, Part, parts_of
 
 STARTS, LATER_MOVES, REDEALS = 40, 60, 3
-MOST_ALIKE_PAIRS, FUTURES, FUTURE_MOVES = 8, 12, 8
+FEWEST_PAIRS, MOST_PAIRS = 4, 16  # of starts, between which a part of the state is moved
+NEXT_MOVES, ALL_MOVES = 8, 200
 CHANGES_THE_VIEW = "`redeal` changes what its own seat sees, or whose turn it is. Redraw only what is hidden."
 CHANGES_NOTHING = (
     "`redeal` changes nothing. Redraw all that the seat cannot know; if nothing is hidden, declare "
@@ -68,7 +72,7 @@ class _Experiment:
         table = np.array(secrets)  # [moment, the truth and then each redeal, other seat, entry]
         if self.spec.turn_based and not (changes or np.ptp(table, axis=1).any()):
             return CHANGES_NOTHING
-        sign = _resemblance(table) or self._untouched(starts, table[:STARTS]) or self._told_apart(starts)
+        sign = _resemblance(table) or self._untouched(starts, table[:STARTS]) or self._forgotten(starts)
         return sign and KEEPS_THE_TRUTH.format(sign)
 
     def _start(self, seed: int) -> Moment:
@@ -93,16 +97,16 @@ class _Experiment:
         moves = pick(self.source.chances(list(world.views.items())), rng.random(len(world.views))).tolist()
         return play(self.spec, world.game, dict(zip(world.views, moves, strict=True)))
 
-    def _future(self, world: Position, seed: int = 0) -> tuple[bytes, ...]:
-        """What the movers see in the next few steps. Chance and the moves are drawn alike for every world."""
+    def _future(self, world: Position, seed: int = 0, moves: int = NEXT_MOVES) -> tuple[tuple[bytes, str], ...]:
+        """What the movers see and all are paid in the next steps. Chance and moves are drawn alike in every world."""
         rng = np.random.default_rng(seed)
-        seen: list[bytes] = []
+        seen: list[tuple[bytes, str]] = []
         world = Position(Mould(world.game).cast(), world.views)
         with borrowed(world.game, rng):
-            while world.views and len(seen) < FUTURE_MOVES:
+            while world.views and len(seen) < moves:
                 step = self._random_step(world, rng)
                 world = Position(world.game, step.views)
-                seen.append(self.spec.layout.rows(list(step.views.items()))[0].tobytes() + repr(step.rewards).encode())
+                seen.append((self.spec.layout.rows(list(step.views.items()))[0].tobytes(), repr(step.rewards)))
         return tuple(seen)
 
     def _others_views(self, game: Adapter, seat: int) -> np.ndarray:
@@ -123,18 +127,83 @@ class _Experiment:
                 return "what the other seats see at the start has a part that this one cannot know, and that stays"
         return ""
 
-    def _told_apart(self, starts: list[Moment]) -> str:
-        """Redeals of two starts that look alike must have the same futures about as often as redeals of one."""
-        groups: dict[tuple[int, bytes], list[Moment]] = {}
-        for moment in starts:
-            seen = self.spec.layout.seen(moment.seat, moment.position.views[moment.seat])
-            groups.setdefault((moment.seat, seen), []).append(moment)
-        pairs = [pair for group in groups.values() for pair in zip(group[::2], group[1::2], strict=False)]
-        for seed, pair in enumerate(pairs[:MOST_ALIKE_PAIRS]):
-            first, second = ([self._future(one, seed) for one in self._redeals(start, FUTURES)] for start in pair)
-            if max(len(set(first)), len(set(second))) <= FUTURES // 3 and not set(first) & set(second):
-                return "two starts that look alike to the seat still go differently after it"
+    def _forgotten(self, starts: list[Moment]) -> str:
+        """A part of the state that differs between seeds, and that no seat's redeal changes, must be no secret.
+
+        It is one if another start's value for it changes nobody's view, and yet changes how the game goes on, which a
+        stored seed does not. Starts that are alike in public are compared first, as no public fact sets them apart.
+        """
+        parts = [_parts(start.position.game) for start in starts]
+        changed, public = self._reach(starts, parts)
+        order = sorted(range(len(starts)), key=public.__getitem__)
+        pairs = [(a, b) for a, b in itertools.pairwise(order) if public[a] == public[b]]
+        if len(pairs) < FEWEST_PAIRS:
+            pairs += [(a, b) for a, b in itertools.pairwise(order) if starts[a].seat == starts[b].seat]
+        for seed, (a, b) in enumerate(pairs[:MOST_PAIRS]):
+            kept = {path: part for path, part in parts[a].items() if path not in changed}
+            # Otherwise a public part may seem unseen: views may be stored until all have moved, and cards kept twice.
+            is_alike = public[a] == public[b]
+            ahead, listed = (0, set()) if is_alike else (self.spec.num_seats, {part.value for part in kept.values()})
+            fields: dict[str, list[tuple[Part, Part]]] = {}
+            for path, part in kept.items():
+                is_listed = WHERE in path and listed.issuperset(map(str, part.keys))
+                if parts[b].get(path, part).value != part.value and not is_listed:
+                    fields.setdefault(path[0], []).append((part, parts[b][path]))
+            for field, differing in fields.items():
+                if self._is_a_secret(starts[a].position, differing, ahead, seed):
+                    return f"`{field}` has a part that differs between seeds, that no seat sees, and that stays"
         return ""
+
+    def _reach(self, starts: list[Moment], parts: list[dict[tuple, Part]]) -> tuple[set[tuple], list[tuple]]:
+        """The parts that some seat's redeal changes, and for each start what none changes in the views."""
+        views = np.array([self._all_views(start.position) for start in starts])  # [start, seat, entry]
+        changed, is_public = set(), np.ones(views.shape[1:], bool)
+        for start, own, view in zip(starts, parts, views, strict=True):
+            mould = Mould(start.position.game)
+            for seat in 2 * list(range(self.spec.num_seats)):
+                with suppress(Exception):  # it need not serve a seat that is not to move
+                    (game := mould.cast()).redeal(seat, self.rng)
+                    new = _parts(game)
+                    changed |= {path for path in own if path not in new or new[path].value != own[path].value}
+                    is_public &= self._all_views(Position(game, start.position.views)) == view
+        return changed, [(start.seat, view[is_public].tobytes()) for start, view in zip(starts, views, strict=True)]
+
+    def _is_a_secret(self, world: Position, differing: list[tuple[Part, Part]], ahead: int, seed: int) -> bool:
+        """Whether the game goes differently once it has taken over those of another's parts that no seat sees."""
+
+        def shown() -> Iterator[bytes]:
+            yield self._all_views(world).tobytes()
+            yield b"".join(seen for seen, _ in self._future(world, seed, ahead))
+
+        before, is_changed = list(shown()), False
+        with ExitStack() as undo_all:
+            for part, other in differing:
+                with suppress(Exception), ExitStack() as undo:  # a game may balk at a state that cannot arise
+                    for key, value in part.changes_to_match(other).items():
+                        undo.callback(setitem, part.container, key, part.container[key])
+                        part.container[key] = value
+                    if all(map(eq, shown(), before)):
+                        undo_all.push(undo.pop_all())
+                        is_changed = True
+            if not is_changed:
+                return False
+            try:
+                future = self._future(world, seed, ALL_MOVES)
+            except Exception:
+                future = ()
+        return future != self._future(world, seed, ALL_MOVES) == self._future(world, seed, ALL_MOVES)
+
+    def _all_views(self, world: Position) -> np.ndarray:
+        """[seat, entry]: observations and the movers' masks, as last shown where the game cannot be asked."""
+        views = []
+        for seat in range(self.spec.num_seats):
+            view = world.game.view_of(seat) or world.views.get(seat)
+            views.append((seat, view if seat in world.views else view and (view[0], None)))
+        return np.hstack(self.spec.layout.rows(views)[:2])
+
+
+def _parts(game: Adapter) -> dict[tuple, Part]:
+    return dict(parts_of(game.redealer.__self__))
 
 
 def _resemblance(table: np.ndarray) -> str:

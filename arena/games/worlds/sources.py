@@ -13,7 +13,8 @@ from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 from arena.games.traits import is_open_by_guess
 from arena.games.worlds.base import Likely, Moment, Open, Worlds
-from arena.games.worlds.open_spiel import Resampled, Unfolded, has_a_resampler
+from arena.games.worlds.cards import Dealt, can_be_dealt
+from arena.games.worlds.open_spiel import Unfolded
 from arena.games.worlds.redeals import Redealt, fault_in_redeal
 from arena.games.worlds.replays import Replayed
 from arena.games.worlds.retraced import Retraced
@@ -43,8 +44,7 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
             return Open(spec)
         if game.samples_chance:
             raise NoWorlds(f"Search cannot play {spec.env_id}: it keeps its chance where no copy can redraw it.")
-        # A small tree's few histories can all be weighed, and in betting, the others' moves tell the most.
-        return (Resampled if not spec.small_tree and has_a_resampler(game) else Unfolded)(spec, likely)
+        return (Dealt if can_be_dealt(game) else Unfolded)(spec, likely)
     knows_legal_moves = spec.turn_based or spec.num_seats == 1 or not spec.mask_source or game.can_be_asked
     if is_open(spec) and knows_legal_moves:
         return Retraced(spec) if is_open_by_guess(spec) else Open(spec)

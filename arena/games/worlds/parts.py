@@ -1,0 +1,64 @@
+"""A Python game's state as small parts, which can be compared between games and moved from one to another."""
+
+import pickle
+from collections import deque
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arena.games.adapters.copies import is_shared
+from arena.games.adapters.generators import GENERATORS
+
+LARGEST_ARRAY = 2000  # a larger one is a single part
+WHERE = object()  # in the path of the entries that hold one value
+_PLAIN = (int, float, str, np.generic, Enum, type(None))
+
+
+class Part(NamedTuple):
+    """One entry of a container, or all those that hold one value, such as the cards that one holder has."""
+
+    container: Any
+    keys: list[Any]
+    value: Hashable
+
+    def changes_to_match(self, other: "Part") -> dict[Any, Any]:
+        """The entries that would make this part like another game's."""
+        if self.keys == other.keys:
+            return {key: other.container[key] for key in self.keys}
+        swaps = zip(*([key for key in a.keys if key not in b.keys] for a, b in [(self, other), (other, self)]))  # noqa: B905
+        return {to: self.container[source] for swap in swaps for to, source in (swap, swap[::-1])}
+
+
+def parts_of(thing: Any, path: tuple = (), seen: set[int] | None = None) -> Iterator[tuple[tuple, Part]]:
+    """Each with its path, which starts with a field's name. Generators are left out, as search reseeds them."""
+    seen = {id(thing)} if seen is None else seen
+    container, keys = _entries(thing)
+    places: dict[Hashable, list[Any]] = {}
+    for key in keys:
+        value = container[key]
+        if isinstance(value, _PLAIN):
+            yield (*path, key), Part(container, [key], str(value))
+            places.setdefault(str(value), []).append(key)
+        elif not (id(value) in seen or is_shared(value) or isinstance(value, GENERATORS)):
+            if _entries(value)[1]:
+                seen.add(id(value))
+                yield from parts_of(value, (*path, key), seen)
+                continue
+            with suppress(Exception):  # what cannot be pickled cannot be compared
+                whole = frozenset(value) if isinstance(value, set | frozenset) else pickle.dumps(value)
+                yield (*path, key), Part(container, [key], whole)
+    if container is thing:
+        for value, holding in places.items():
+            yield (*path, WHERE, value), Part(container, holding, frozenset(holding))
+
+
+def _entries(thing: Any) -> tuple[Any, list[Any]]:
+    if isinstance(thing, np.ndarray) and (thing.ndim != 1 or thing.size > LARGEST_ARRAY):
+        return thing, list(np.ndindex(thing.shape)) if thing.size <= LARGEST_ARRAY else []
+    if isinstance(thing, list | deque | np.ndarray):
+        return thing, list(range(len(thing)))
+    fields = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+    return fields, list(fields)
