@@ -1,5 +1,6 @@
 """The dashboard, in a browser and without one."""
 
+import http.client
 import io
 import json
 import shlex
@@ -129,3 +130,17 @@ def test_the_dashboard_stays_on_this_machine(small_run, monkeypatch):
     monkeypatch.setattr("socket.create_server", lambda _: io.StringIO())
     arena("dashboard", small_run)
     assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false"} <= set(started)
+
+
+@pytest.mark.slow
+def test_the_dashboard_answers_only_to_this_machines_names(tmp_path):
+    def status(address, name):
+        connection = http.client.HTTPConnection(address.removeprefix("http://"))
+        host = f"{name}:{connection.port}"
+        headers = {"Host": host, "Origin": f"http://{host}", "Connection": "Upgrade", "Upgrade": "websocket"}
+        headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
+        connection.request("GET", "/_stcore/stream", headers=headers)  # by which the page gets all that it shows
+        return connection.getresponse().status
+
+    with serving("dashboard", tmp_path) as address:
+        assert [status(address, name) for name in ("127.0.0.1", "localhost", "elsewhere.example")] == [101, 101, 403]

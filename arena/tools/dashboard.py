@@ -38,6 +38,8 @@ def main(argv: Sequence[str]) -> None:
     options |= {"server.headless": "true", "server.fileWatcherType": "none"}
     options |= {"browser.gatherUsageStats": "false", "client.toolbarMode": "minimal"}
     command = [sys.executable, "-m", "streamlit", "run", str(Path(__file__).with_name("dashboard_page.py"))]
+    # Or a page elsewhere could point its own name at 127.0.0.1, and read the runs.
+    command += ["--server.allowedHosts=127.0.0.1", "--server.allowedHosts=localhost"]
     command += [*(f"--{name}={value}" for name, value in options.items()), "--", *map(str, folders)]
     os.environ.update(with_package_on_path())
     if os.name == "nt":
