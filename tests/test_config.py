@@ -150,3 +150,11 @@ def test_any_text_is_read_or_refused_cleanly(tmp_path_factory, text):
         assert isinstance(read(tmp_path_factory.getbasetemp(), text), dict)
     except UserError as error:
         assert "my.yaml" in str(error)
+
+
+def test_a_tilde_is_the_home_folder_in_flags_and_in_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    (path := tmp_path / "a.yaml").write_text("run_dir: ~/a~b\nfixed_opponents: [~/bot.py:act, random]\n")
+    flags = "--run-dir=~/a~b --fixed-opponents ~/bot.py:act random".split()
+    wanted = {"run_dir": "/home/ada/a~b", "fixed_opponents": ("/home/ada/bot.py:act", "random")}
+    assert read_config(Args, str(path)) == parse_flags(Args, flags, None) == wanted

@@ -29,7 +29,7 @@ class ImitateScript(Script):
             raise UserError(f"--teacher is a player, and {args.teacher} is a log. Give it as --games.")
         if args.teacher:
             (args.teacher,) = checked_players([args.teacher], game, args.network)
-        args.games = tuple(str(Path(path).expanduser().resolve()) for path in args.games)
+        args.games = tuple(str(Path(path).resolve()) for path in args.games)
         self._log = GameLog(args, game) if args.games else None
         if self._log and not self._log.has_games:  # single decisions give a memory nothing to follow
             fill(args, dict(memory=False))

@@ -48,10 +48,17 @@ def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict
         is_a_choice = word in typing.get_args(kinds[name])  # as `none` may be
         automatic = value is None or (word in (*NULL, "auto") and not is_a_choice)
         try:
-            settings[name] = None if automatic and defaults[name] is AUTO else coerce(value, kinds[name])
+            settings[name] = None if automatic and defaults[name] is AUTO else _at_home(coerce(value, kinds[name]))
         except ValueError as error:
             raise UserError(f"{place}{key} is {value!r:.80}: {error}.") from None
     return settings
+
+
+def _at_home(value: Any) -> Any:
+    """A shell leaves `~` as it is in `--out=~/bot.py`, between quotes and in a file."""
+    if isinstance(value, tuple):
+        return tuple(map(_at_home, value))
+    return os.path.expanduser(value) if isinstance(value, str) else value
 
 
 def problems_in(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, str]:
