@@ -77,7 +77,9 @@ def test_every_layer_is_followed_by_each_runtime(tmp_path, capsys, env_id, desig
         export(path, tmp_path / name)
         runtime, error = re.search(r"real play, (\w+) agrees .* within (\S+)\.", capsys.readouterr().out).groups()
         assert float(error) < 2e-4 and (runtime == "Node") == bool(name == "bot.mjs" and shutil.which("node"))
-    assert [one.version for one in onnx.load(tmp_path / "bot.onnx").opset_import] == [15]
+    model = onnx.load(tmp_path / "bot.onnx")
+    assert not [node.op_type for node in model.graph.node if re.search("Sequence|^(Loop|If|Scan)$", node.op_type)]
+    assert [(one.domain, one.version) for one in model.opset_import] == [("", 18)]
 
 
 def test_a_runtime_that_drifts_is_caught_and_nothing_is_written(tmp_path, monkeypatch, refused):
@@ -145,9 +147,42 @@ def test_policies_with_fixed_seats_each_play_their_own(tmp_path, capsys):
 @pytest.mark.parametrize(("most", "how"), [(22_000, "It was rounded"), (17_000, "It was distilled")])
 def test_a_limit_is_kept_and_the_score_is_reported(tmp_path, capsys, most, how):
     path, _ = scrambled(tmp_path, "connect_four")
-    out = export(path, tmp_path / "bot.mjs", "--distil-seconds 0.2 --max-bytes", most)
+    out = export(path, tmp_path / "bot.mjs", "--min-strength 0 --distil-seconds 0.2 --max-bytes", most)
     said = capsys.readouterr().out
     assert 0.8 * most < out.stat().st_size <= most and how in said and "score against the original is 0." in said
+
+
+@pytest.mark.parametrize("game", ["Race", "Solitaire"])
+def test_a_player_that_shrinking_ruins_is_not_written(tmp_path, monkeypatch, refused, game):
+    """The original always takes the larger number. Its shrunken twin does too, and then never."""
+    path, agent = scrambled(tmp_path, f"{ROOT}/tests/taught_games.py:{game}")
+
+    def taking(number):
+        twin = agent.frozen_copy()
+        twin.network.head.bias[number] += 1000
+        return twin
+
+    save_file(path, "snapshot", taking(1).snapshot(timesteps=0))
+    monkeypatch.setattr(shrinking, "fit", lambda *_: ([taking(1)], {}, "rounded"))
+    kept = export(path, tmp_path / "bot.py", "--max-bytes 99").read_bytes()
+    monkeypatch.setattr(shrinking, "fit", lambda *_: ([taking(0)], {}, "rounded"))
+    said = refused(export, path, tmp_path / "bot.py", "--max-bytes 99", status=1)
+    assert "keeps at most 0%" in said and "Raise --max-bytes" in said and (tmp_path / "bot.py").read_bytes() == kept
+    assert export(path, tmp_path / "bot.py", "--max-bytes 99 --min-strength 0").read_bytes() != kept
+
+
+def test_a_mixture_is_refused_before_any_game_is_played(tmp_path, small_run, monkeypatch, refused):
+    monkeypatch.setattr("arena.play.loading.Payoffs", None)
+    run = shutil.copytree(small_run, tmp_path / "run")
+    assert f"arena export {run} --out" in refused(export, f"nash:{run}", tmp_path / "bot.py")
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, small_run, monkeypatch):
+    shutil.copytree(small_run, tmp_path / "home/run")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    export("~/run", "~/bot.py")
+    assert (tmp_path / "home/bot.py").exists() and not (tmp_path / "~").exists()
 
 
 @pytest.mark.parametrize(("env_id", "symmetries"), [("connect_four", 2), (f"{EXAMPLES}/small_othello.py:Othello", 4)])

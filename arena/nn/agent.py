@@ -147,7 +147,8 @@ class Agent(nn.Module):
         raw = grid = None
         vector = obs.float()
         if self.layout.grid_shape:
-            raw, vector = vector.tensor_split([self.layout.grid_size], 1)
+            # Slices, since `tensor_split` becomes ONNX operators that Unity cannot read.
+            raw, vector = vector[:, : self.layout.grid_size], vector[:, self.layout.grid_size :]
             raw = raw.unflatten(1, self.layout.grid_shape)
             grid = raw / 255 if self.pixels else self.grid_scale(raw) if self.grid_scale else raw
         parts = [self.vector_scale(vector) if self.vector_scale else vector]

@@ -14,14 +14,14 @@ from arena.common import trust
 from arena.common.config import parse_tool, report_unused
 from arena.common.processes import usable_cores
 from arena.common.user_code import anchored, is_user_code
-from arena.errors import UserError
+from arena.errors import RunError, UserError
 from arena.games import GameSpec, Host, describe
 from arena.judge.measure import Measure
 from arena.judge.records import meet, self_play
 from arena.judge.statistics import mean_interval
 from arena.nn import Agent
-from arena.play.loading import NASH, check_same_game, is_trained, load_agents, load_snapshots, nash_mixture, path_of
-from arena.play.players import player_of
+from arena.play.loading import NASH, check_same_game, is_trained, load_agents, load_snapshots
+from arena.play.players import RandomPlayer, player_of
 from arena.play.transcripts import as_line
 from arena.run import setting
 from arena.tools._files import require_ours
@@ -40,6 +40,8 @@ class Args:
     """round the weights of a .py or .mjs file until it fits, and if that is not enough, distil a smaller network"""
     distil_seconds: float = setting(60, above=0)
     """how long that may take"""
+    min_strength: float = setting(0.8, between=(0, 1))
+    """the share of the original's lead over random play that such a file must keep, or it is not written"""
     env_id: str | None = None
     """the game to check it in, if that is code of your own that has moved"""
     network: str | None = None
@@ -88,7 +90,17 @@ def write_one_file(args: Args, argv: Sequence[str], original: list[Agent], out: 
 
     with Host(spec, 512 if spec.fast else 64, 0) as host:
         if args.max_bytes and size(agents, None) > args.max_bytes:
+            torch.set_num_threads(min(usable_cores(), 4))
             agents, grids, how = shrinking.fit(agents, host, size, args.max_bytes, args.distil_seconds)
+            torch.set_num_threads(1)
+            result, kept = against_the_original(host, agents, original)
+            print(f"It was {how}. {result}")
+            if kept < args.min_strength:
+                raise RunError(
+                    f"In {args.max_bytes:,} bytes it keeps at most {kept:.0%} of the original's lead over random play, "
+                    f"so {out} was not written. Raise --max-bytes ({size(*shrinking.rounded(original, 7)):,} would "
+                    f"hold 7 bits), or lower --min-strength from {args.min_strength:g} to accept a weaker player."
+                )
         games, records = samples.played_games(host, agents)
         source, runtime = one_file.source_of(agents, out.suffix, grids), "Node"
         if out.suffix == ".py" or not (answers := one_file.answers_of_node(source, spec.layout, games)):
@@ -101,23 +113,24 @@ def write_one_file(args: Args, argv: Sequence[str], original: list[Agent], out: 
         if out.suffix == ".mjs" and runtime != "Node":
             print("There is no `node` on the PATH, so the module's steps and weights were checked in Python instead.")
         same = "load_policy of the same weights" if how else "load_policy"
-        print(
-            f"On {len(answers)} positions of real play, {runtime} agrees with {same} to within {error:.1e}.", flush=True
-        )
-        if how:
-            print(f"It was {how}. {against_the_original(host, agents, original)}")
+        print(f"On {len(answers)} positions of real play, {runtime} agrees with {same} to within {error:.1e}.")
 
 
-def against_the_original(host: Host, agents: list[Agent], original: list[Agent]) -> str:
-    spec, players = host.spec, [player_of(agents), player_of(original)]
+def against_the_original(host: Host, agents: list[Agent], original: list[Agent]) -> tuple[str, float]:
+    """The result in words, and the most that it may have kept of the original's lead over random play."""
+    spec, players = host.spec, [player_of(agents), RandomPlayer(), player_of(original)]
     rounds = 1000 if spec.fast else max(min(30_000 // spec.typical_length, 500), 20)
     effort = 100 * rounds * spec.typical_length
-    if not spec.competitive:
-        own, before = map(mean_interval, self_play(host, players, rounds, 0, effort)[0])
-        return f"Its return is {own:.4g}, and the original's {before:.4g}, from the same starts."
-    (record,), measure = meet(host, players, [(0, 1)], rounds, 0, max_effort=effort)[0], Measure.of(spec)
-    result = f"{measure.unit} against the original is {measure.estimate(record):.3f}"
-    return f"Its {result} in {record.games:,} games; {measure.even:g} is even."
+    if spec.competitive:
+        records, measure = meet(host, players, [(0, 2), (1, 2)], rounds, 0, max_effort=effort)[0], Measure.of(spec)
+        own, at_random = (measure.estimate(one, one.games if measure.repeats_count else None) for one in records)
+        even = measure.even
+        words = f"Its {measure.unit} against the original is {own:.3f} in {records[0].games:,} games; {even:g} is even."
+    else:
+        own, at_random, before = map(mean_interval, self_play(host, players, rounds, 0, effort)[0])
+        words, even = f"Its return is {own:.4g}, and the original's {before:.4g}, from the same starts.", before.value
+    lead = even - at_random.value
+    return words, max((max(own.value, own.high) - at_random.value) / lead, 0) if lead > 0 else 1
 
 
 def games_file(out: Path) -> Path:
@@ -127,14 +140,18 @@ def games_file(out: Path) -> Path:
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "export", __doc__)
     if args.player.startswith(NASH):
-        files = "".join(f"\n  {weight:.3f}  {path}" for path, weight in nash_mixture(path_of(args.player)).items())
-        raise UserError(f"A mixture is several networks. Export each, and draw one for each episode:{files}")
+        raise UserError(
+            f"{args.player} is several networks, and a file holds one. Give a snapshot, or the run itself:\n  "
+            + python_command("-m", "arena", "export", *(word.removeprefix(NASH) for word in argv))
+        )
     if not is_trained(args.player):
         raise UserError(f"{args.player} has no network to export. Give a run or a snapshot.")
+    torch.set_num_threads(1)  # the checks ask one position at a time, and on a busy machine threads wait for each other
     out = Path(args.out or "policy.onnx")
     if out.suffix not in (".py", ".mjs", ".onnx"):
         raise UserError(f"--out is {out}, but it must end in .py, .mjs or .onnx.")
-    report_unused(Args, argv, {} if args.max_bytes else {"distil_seconds": "there is no --max-bytes"})
+    unused = dict.fromkeys(["distil_seconds", "min_strength"], "there is no --max-bytes")
+    report_unused(Args, argv, {} if args.max_bytes else unused)
     if out.suffix == ".onnx":
         if args.max_bytes:
             raise UserError("--max-bytes fits a .py or .mjs file. Give --out one of those, or drop it.")
@@ -146,5 +163,4 @@ def main(argv: Sequence[str]) -> None:
         raise UserError(f"{out} would be overwritten, and it is not an unedited export. Give --out another name.")
     require_ours(games_file(out), b'"decisions": [{"seat"', "Give --out another name.")
     one_file.check_network(load_snapshots(args.player)[0])
-    torch.set_num_threads(min(usable_cores(), 4))
     write_one_file(args, argv, load_agents(args.player), out)

@@ -1,7 +1,7 @@
 """A player as an ONNX model, its description, and running that model."""
 
-import io
 import json
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from arena.play.players import agent_of_seat
 from arena.play.policy import Policy
 from arena.tools.export.samples import Answer, Game
 
-OPSET = 15  # the newest that Unity's runtime reads
-PACKAGES = "onnx onnxruntime"
+OPSET = 18  # the oldest that torch's exporter writes
+PACKAGES = "onnxscript onnxruntime"
 
 
 def takes_raw(layout: Layout) -> bool:
@@ -112,33 +112,30 @@ def description(agents: list[Agent]) -> dict[str, Any]:
 
 def model_of(agents: list[Agent]) -> tuple[bytes, str]:
     """The model, and its description."""
-    onnx, about, file = import_extra("onnx", PACKAGES, "export"), description(agents), io.BytesIO()
+    passes, about = import_extra("onnxscript", PACKAGES, "export").ir.passes.common, description(agents)
     examples = [
-        torch.ones(3, *one["shape"][1:], dtype=getattr(torch, one["dtype"])) for one in about["inputs"].values()
+        torch.zeros(3, *one["shape"][1:], dtype=getattr(torch, one["dtype"])) for one in about["inputs"].values()
     ]
-    examples[2].zero_()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # or it lists every operator of torchvision's
     try:
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
+            program = torch.onnx.export(
                 Exported(agents).eval(),
                 tuple(examples),
-                file,  # type: ignore[arg-type]
                 input_names=list(about["inputs"]),
                 output_names=list(about["outputs"]),
-                dynamic_axes={name: {0: "batch"} for name in (*about["inputs"], *about["outputs"])},
+                dynamic_shapes=[{0: "batch"}] * len(examples),
                 opset_version=OPSET,
-                dynamo=False,  # whose oldest opset is 18
+                verbose=False,
             )
-    except RuntimeError as error:
-        raise UserError(f"This network cannot be written in ONNX's opset {OPSET}:\n{their_traceback(error)}") from None
-    model = onnx.load_from_string(file.getvalue())
-    kept = {one.name: one for one in model.graph.input}
-    del model.graph.input[:]
-    for name, one in about["inputs"].items():  # the exporter drops any that the network does not read
-        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(one["dtype"]))
-        model.graph.input.append(kept.get(name) or onnx.helper.make_tensor_value_info(name, kind, one["shape"]))
-    model.doc_string = text = json.dumps(about, indent=2)
-    return model.SerializeToString(), text
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(
+            f"This network cannot be written as ONNX:\n{their_traceback(error.__cause__ or error)}"
+        ) from None
+    assert program
+    passes.ClearMetadataAndDocStringPass()(program.model)  # they hold this machine's paths
+    program.model.doc_string = text = json.dumps(about, indent=2)
+    return program.model_proto.SerializeToString(), text
 
 
 def answers_of(model: bytes, agents: list[Agent], games: list[Game]) -> list[Answer]:
