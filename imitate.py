@@ -29,7 +29,7 @@ from arena.run import AUTO, CommonArgs, Run, launch, setting, switch
 from arena.train import Apprentice, Batch, GameLog, Lessons, LessonStore, Tally
 
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
-LONGEST_GAME = 2000  # steps; the rest of a longer one is not played
+LONG_GAME = 2000  # steps
 MOST_HELD_OUT = 20_000  # decisions
 
 
@@ -80,12 +80,16 @@ def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
 
 @torch.inference_mode()
 def play_games(args: Args, run: Run, games: Games, agent: Agent, teacher: Player | None, met: Tally) -> Lessons:
-    """Play a batch of games to their ends. Without a teacher, they teach only the value."""
+    """Play a batch of games to their ends. Without a teacher, they teach only the value.
+
+    Some games never end. So only a third of the long ones go on, and a third of those each time their length doubles.
+    """
     games.reset(game_seeds(games.size, run.new_seed()), opening=(0, args.opening_moves))
     is_teachers = run.rng.random(games.acting.shape) >= (args.learner_share if teacher else 1)  # [game, seat]
-    live = np.ones(games.size, bool)
+    live, is_over = np.ones(games.size, bool), np.zeros(games.size, bool)
+    long_game = max(LONG_GAME, min(run.spec.typical_length, args.buffer_size // games.size))
     steps: list[tuple] = []
-    while live.any() and len(steps) < LONGEST_GAME and (not steps or run.fraction_done() < 1):
+    while live.any() and (not steps or run.fraction_done() < 1):
         where = find(games.acting & live[:, None])  # (games, seats)
         distribution, _ = agent.decide(games, where)
         own = distribution.flattened(args.temperature if teacher else 1).sample().cpu().numpy()
@@ -98,10 +102,14 @@ def play_games(args: Args, run: Run, games: Games, agent: Agent, teacher: Player
         games.actions[where] = np.where(is_teachers[where][:, None], labels, own)
         games.step(live)
         steps.append((where, columns, games.rewards.copy()))
+        is_over |= live & games.done
         live &= ~games.done
+        if len(steps) == long_game:
+            live &= (run.rng.random(games.size) < 1 / 3) & (long_game < args.buffer_size)
+            long_game *= 2
 
-    # Backwards, each seat's return from each of its decisions. A game that goes on has none.
-    to_come, rows = np.where(live[:, None], np.nan, np.zeros_like(games.rewards)), []  # [game, seat]
+    # Backwards, each seat's return from each of its decisions. A game that did not end has none.
+    to_come, rows = np.where(is_over[:, None], np.zeros_like(games.rewards), np.nan), []  # [game, seat]
     for where, columns, rewards in reversed(steps):
         to_come += rewards
         rows.append((*columns, to_come[where], where[0] * run.spec.num_seats + where[1]))
@@ -124,7 +132,7 @@ def update(args: Args, run: Run, apprentice: Apprentice, store: LessonStore, ste
     recent = store.sample(4 * args.batch_size, run.rng)
     agent.track_inputs(recent)
     if len(returns := recent.returns[recent.returns.isfinite()]):  # the value head learns standardised returns
-        agent.value_scale.update(torch.tensor(len(returns)), returns.mean(), returns.var(correction=0))
+        agent.value_scale.update(returns.new_full((), len(returns)), returns.mean(), returns.var(correction=0))
     for _ in range(steps):
         for group in optimizer.param_groups:
             group["lr"] = args.learning_rate * max(1 - run.fraction_done(), 0)
@@ -162,7 +170,7 @@ def train(args: Args, run: Run) -> None:
 
     while run.continues():
         decisions = fresh = args.num_envs * run.spec.typical_length if log else 0
-        if log and (not log.passes or store.added > args.buffer_size):  # a log that fits is read only once
+        if log and (not log.passes or store.added >= args.buffer_size):  # a log that fits is read only once
             for lessons, place in zip(log.read(fresh), (store, held_out), strict=True):
                 place.add(lessons)
         if teacher or (log and not log.has_results and run.iteration % 4 == 0):

@@ -25,6 +25,7 @@ from arena.train import GameLog, Lessons, LessonStore
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 GAMES, TRICKS = f"{ROOT}/tests/hidden_games.py", f"{ROOT}/examples/tricks.py:make"
+TAUGHT = f"{ROOT}/tests/taught_games.py"
 SMALL = "--width 32 --num-envs 32 --batch-size 128 --num-threads 1 --num-workers 0"
 WIN = {"actions": [3, 4, 3, 4, 3, 4, 3]}
 SPECS = {}
@@ -105,6 +106,21 @@ def test_the_teacher_labels_positions_that_only_the_learner_reaches(tmp_path, mo
         assert (len(np.unique(seen[-2].obs, axis=0)) > 42) == has_strayed
 
 
+@pytest.mark.parametrize("year", [2600, None])
+def test_the_end_of_a_long_game_is_taught_too(tmp_path, year):
+    game = "--env-id", f"{TAUGHT}:Seasons", "--env-kwargs", One(json.dumps({"winter": 2100, "year": year}))
+    flags = "--num-envs 2 --total-iterations 3 --replay-ratio 1 --no-memory --teacher", f"{TAUGHT}:dresses_for_it"
+    policy = load_policy(train(tmp_path / "run", SMALL, *game, *flags, script="imitate"))
+    assert policy.probs(0)[0] > 0.9 and policy.probs(1)[1] > 0.9
+
+
+def test_a_store_that_a_game_overfills_keeps_some_of_each_part(tmp_path):
+    (agent,) = load_agents(untrained(tmp_path, spec_of("connect_four")))
+    store, zeros = LessonStore(agent, 100), np.zeros(1000, int)
+    store.add(Lessons(zeros, zeros, zeros, zeros, zeros, np.arange(1000), zeros))
+    assert set(store.everything()[0].returns.numpy() // 250) == {0, 1, 2, 3}
+
+
 def test_a_log_teaches_and_its_bad_games_are_named_by_line_and_move(tmp_path, capsys):
     records = tricks_log(300)
     records[6]["actions"][4] = records[6]["actions"][0]
@@ -158,6 +174,30 @@ def test_a_string_is_a_moves_name_even_if_it_is_a_number():
         reader.read('["0"]')
 
 
+def test_a_string_means_the_same_in_a_single_decision():
+    reader, seen = Reader(spec_of("connect_four")), {"observation": [0] * 84}
+    (decision,) = reader.read(json.dumps(seen | {"action": "3", "legal_actions": ["1", "3"]}))
+    assert decision.action == [2] and np.flatnonzero(decision.mask).tolist() == [0, 2]
+    with pytest.raises(Fault, match="as numbers"):
+        Reader(spec_of("openspiel/leduc_poker")).read(json.dumps({"observation": [0] * 30, "action": "1"}))
+
+
+def test_a_null_is_a_key_that_is_not_there(tmp_path):
+    empty = dict.fromkeys("seed actions returns teachers opening observation action legal_actions agent return".split())
+    records = [empty | {"moves": WIN["actions"]}, empty | {"obs": [0] * 84, "action": 5, "seat": 1}]
+    game, (decision,) = (Reader(spec_of("connect_four")).read(json.dumps(record)) for record in records)
+    assert [one.taught for one in game] == [True] * 7 and (decision.seat, decision.action) == (1, [5])
+    unnamed = [{"observation": [0] * 84, "action": 0, "game": 1, "agent": None}] * 10
+    assert not opened(written(tmp_path / "a.jsonl", unnamed), "connect_four").has_games
+
+
+def test_each_file_is_read_once_and_hidden_copies_never(tmp_path):
+    (copies := tmp_path / ".logs/.ipynb_checkpoints").mkdir(parents=True)
+    written(copies / "a-checkpoint.jsonl", [WIN])
+    (copies.parent / "latest.jsonl").symlink_to(written(copies.parent / "a.jsonl", [WIN]))
+    assert opened(copies.parent, "connect_four").pieces.records == 1
+
+
 @pytest.mark.parametrize(
     ("more", "taught"),
     [({"teachers": 0}, 4), ({"teachers": ["player_1"]}, 3), ({"teachers": []}, 0), ({"opening": 2}, 5), ({}, 7)],
@@ -198,6 +238,7 @@ def lines(records, end="\n"):
         ("a.jsonl", lambda records: lines(records, "\r\n\r\n").encode("utf-8-sig")),
         ("a.jsonl", lambda records: lines(records, "\r\n").encode("utf-16")),
         ("a.jsonl.gz", lambda records: gzip.compress(lines(records).encode())),
+        ("A.JSONL.GZ", lambda records: gzip.compress(lines(records).encode())),
         ("a.json", lambda records: json.dumps(records).encode()),
         ("a.json", lambda records: json.dumps(records, indent=2).encode()),
         ("a.json", lambda records: ("[" + lines(records, ",\n") + "]").encode()),
@@ -277,6 +318,24 @@ def test_what_play_records_replays(tmp_path, env_id, key):
     lessons = (log := opened(path, env_id)).read(10**6)[0]
     assert not log.left_out and np.isfinite(lessons.returns).all()
     assert len(np.unique(lessons.tracks // spec_of(env_id).num_seats)) == 4
+
+
+@pytest.mark.parametrize("end", ["", "\r\n"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be"), ("", "utf-16-le"), ("\ufeff", "utf-8")]
+)
+def test_games_are_added_in_the_logs_own_encoding(tmp_path, mark, encoding, end):
+    (path := tmp_path / "a.jsonl").write_bytes((mark + json.dumps(WIN) + end).encode(encoding))
+    main(words("play random random --games 2 --seed 1 --record", path))
+    first, *added = map(json.loads, path.read_bytes().decode(encoding).removeprefix(mark).splitlines())
+    assert first == WIN and len(added) == 2 and opened(path, "connect_four").pieces.records == 3
+
+
+@pytest.mark.parametrize("game", ["GlobalCoin", "StrayCoin"])
+def test_a_game_that_replays_only_by_luck_is_always_recorded_as_decisions(tmp_path, game):
+    path = tmp_path / "a.jsonl"
+    main(words("play random random --games 20 --seed 1 --env-id", f"{TAUGHT}:{game}", "--record", path))
+    assert ["observation" in json.loads(line) for line in path.read_text().splitlines()] == [True] * 20
 
 
 def test_a_persons_game_is_recorded_even_if_they_leave(tmp_path, monkeypatch):

@@ -51,16 +51,20 @@ class Transcript:
             {seats[seat]: layout.read_action(seat, move.action) for seat, move in turn.items()} for turn in self.turns
         ]
 
-    def records(self, games: Games) -> list[dict[str, Any]]:
-        """One for the game, if it replays from that. Otherwise one for each decision."""
-        spec, is_over, whole = games.spec, bool(games.done[0]), self.as_logged(games)
+    def replays(self, games: Games, times: int) -> bool:
+        """Whether its line as a whole game gives the same observations, so many times running."""
+        spec, line = games.spec, as_line(self.as_logged(games))
+        if spec.global_random or (spec.compiled and spec.chance):  # a batch does not draw their chance from the seed
+            return False
+        reader, seen = Reader(spec), [move.obs for turn in self.turns for move in turn.values()]
         try:
-            replayed = [decision.obs.tobytes() for decision in Reader(spec).read(as_line(whole))]
+            return all([decision.obs.tobytes() for decision in reader.read(line)] == seen for _ in range(times))
         except Fault:
-            replayed = []
-        if replayed == [move.obs for turn in self.turns for move in turn.values()]:
-            return [whole]
-        records = []
+            return False
+
+    def decisions(self, games: Games) -> list[dict[str, Any]]:
+        """A record for each."""
+        spec, is_over, records = games.spec, bool(games.done[0]), []
         for turn, actions in list(zip(self.turns, self._named(games), strict=True))[self.opening :]:
             for seat, move in turn.items():
                 agent, (observation, mask) = spec.seats[seat], move.view
@@ -80,12 +84,15 @@ class Log:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in (".jsonl", ".ndjson"):
             raise UserError(f"Games are recorded as JSON lines, so {path} must end in .jsonl.")
-        self.path, self.added = path, 0
+        self.path, self.added, self._whole_games = path, 0, True
         self._append("")  # so that a game is not played and then lost
 
     def add(self, transcript: Transcript, games: Games, **notes: Any) -> None:
         if transcript.turns:
-            self._append("".join(as_line(record | notes) + "\n" for record in transcript.records(games)))
+            # A game that ignores its seed may replay by luck, so the first is tried many times.
+            self._whole_games = self._whole_games and transcript.replays(games, 1 if self.added else 20)
+            records = [transcript.as_logged(games)] if self._whole_games else transcript.decisions(games)
+            self._append("".join(as_line(record | notes) + "\n" for record in records))
             self.added += 1
 
     def retract(self) -> None:
@@ -98,8 +105,12 @@ class Log:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b") as file:
-                file.seek(max((size := file.tell()) - 1, 0))
-                file.write(b"\n" * (file.read(1) not in (b"", b"\n")) + text.encode())
+                size, _ = file.tell(), file.seek(0)
+                encoding = json.detect_encoding(start := file.read(4)).removesuffix("-sig")
+                if encoding in ("utf-16", "utf-32"):  # these names would add a second mark of the byte order
+                    encoding += "-le" if start[0] == 0xFF else "-be"
+                file.seek(max(size - len(newline := "\n".encode(encoding)), 0))
+                file.write(newline * (file.read() not in (b"", newline)) + text.encode(encoding))
                 self._last = size, file.tell()
         except OSError as error:
             raise RunError(f"Cannot write {self.path}: {error.strerror}.") from None

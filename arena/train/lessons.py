@@ -1,5 +1,6 @@
 """What imitation learns from: whole games in a bounded store, and logs as a stream of them."""
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from arena.train.rollout import Batch
 TRIAL_PIECES, MOST_NAMED = 60, 10
 MOST_TALLIED = 2**20
 BYTES = 400 * 2**20  # of a store, by default
+_A_SEAT = re.compile(r'"(?:agent|seat)"\s*:(?!\s*null)')
 
 
 class Lessons(NamedTuple):
@@ -75,6 +77,8 @@ class LessonStore:
     def add(self, lessons: Lessons | None) -> None:
         if not (lessons and len(lessons.obs)):
             return
+        if len(lessons.obs) > self.capacity and not self.agent.core:  # or a long game's end would never be kept
+            lessons = lessons.where(np.random.default_rng(self.added).permutation(len(lessons.obs)) < self.capacity)
         lessons = lessons.where(lessons.tracks.argsort(kind="stable")[: self.capacity])
         self._columns = self._columns or [np.zeros((self.capacity, *x.shape[1:]), x.dtype) for x in lessons[:-1]]
         places = np.arange(self.added, self.added + len(lessons.obs)) % self.capacity
@@ -204,7 +208,7 @@ class GameLog:
                 self.left_out += not self.passes
                 if not self.passes and len(self.faults) < MOST_NAMED:
                     self.faults.append((piece.file, number, f"{piece.file}, line {number}: {fault}"))
-        names_seats = self.spec.num_seats == 1 or all('"agent"' in text or '"seat"' in text for _, text in piece.lines)
+        names_seats = self.spec.num_seats == 1 or all(_A_SEAT.search(text) for _, text in piece.lines)
         return [[decision for game in games for decision in game]] if piece.game and games and names_seats else games
 
 

@@ -39,8 +39,8 @@ class Pieces:
     def __init__(self, paths: Sequence[str]) -> None:
         self._store, self._ends = tempfile.TemporaryFile(), array("q", [0])  # noqa: SIM115
         weakref.finalize(self, self._store.close)
-        self.files, self.records = [file for path in paths for file in files_in(Path(path))], 0
-        for file in self.files:
+        self.records = 0
+        for file in {file.resolve(): file for path in paths for file in files_in(Path(path))}.values():  # each once
             try:
                 with _opened(file) as text:
                     for piece in _pieces(str(file), text):
@@ -66,11 +66,13 @@ def is_a_log(path: Path) -> bool:
 def files_in(path: Path) -> list[Path]:
     if not path.exists():
         raise UserError(f"There is no log at {path}.")
-    return sorted(filter(is_a_log, path.rglob("[!.]*"))) if path.is_dir() else [path]
+    # Hidden folders hold editors' copies, as .ipynb_checkpoints does.
+    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted(filter(is_a_log, shown)) if path.is_dir() else [path]
 
 
 def _opened(file: Path) -> TextIO:
-    opener = gzip.open if file.suffix == ".gz" else open
+    opener = gzip.open if file.suffix.lower() == ".gz" else open
     with opener(file, "rb") as start:
         return opener(file, "rt", encoding=json.detect_encoding(start.read(4)), errors="replace")
 

@@ -67,10 +67,11 @@ class Reader:
                 "it is Python, so write it with json.dumps" if text.startswith("{'") else error.args[0].split(":")[0]
             )
             raise Fault(f"it is not JSON ({cause})") from None
-        record = {"actions": record} if isinstance(record, list) else record
-        if isinstance(record, dict) and "action" in record and (record.keys() & {"observation", "obs"}):
+        given = record if isinstance(record, dict) else {"actions": record}
+        record = {key: value for key, value in given.items() if value is not None}  # as a table writes an empty cell
+        if "action" in record and (record.keys() & {"observation", "obs"}):
             return [self._decision(record, any_seat)]
-        if isinstance(record, dict) and isinstance(moves := record.get("actions", record.get("moves")), list):
+        if isinstance(moves := record.get("actions", record.get("moves")), list):
             return self.replay(record, moves)
         raise Fault(f"it is not {FORMS}")
 
@@ -97,7 +98,7 @@ class Reader:
                     for seat, view in step.views.items():
                         (obs,), (mask,), _ = self.layout.rows([(seat, view)])
                         latest[seat] = len(made)
-                        made.append((obs, mask, seat, self._action(seat, chosen[seat], mask, game)))
+                        made.append((obs, mask, seat, self._action(seat, chosen[seat], mask)))
                         paid.append(0.0)
                     step = game.step(
                         {seat: self.layout.read_action(seat, made[latest[seat]][3]) for seat in step.views}
@@ -115,10 +116,10 @@ class Reader:
             raise Fault(f"at move {count - len(moves) + 1}, the game is already over")
         if not made or (is_dealt and seed is not None and not is_over):
             raise Fault("it stops before the game does" + HISTORY * bool(is_dealt))
-        if is_over and record.get("returns") is not None:
+        if is_over and "returns" in record:
             self._check_returns(record["returns"], returns)
         named = record.get("teachers", spec.seats)
-        teachers = list(map(self._seat, named if isinstance(named, list) else [] if named is None else [named]))
+        teachers = list(map(self._seat, named if isinstance(named, list) else [named]))
         to_come, decisions = np.full(spec.num_seats, 0.0 if is_over else np.nan), []
         for (obs, mask, seat, action), reward in zip(made[::-1], paid[::-1], strict=True):
             to_come[seat] = reward + self.gamma * to_come[seat]
@@ -153,16 +154,20 @@ class Reader:
             raise Fault(f"{listed(missing)} must move, and has no action")
         return chosen
 
-    def _action(self, seat: int, given: Any, mask: np.ndarray, game: Adapter | None = None) -> np.ndarray:
-        layout, action = self.layout, _number(given)
-        row: np.ndarray = np.zeros(layout.branches + layout.dimensions, layout.action_dtype)
-        if layout.discrete and game and isinstance(given, str):  # a name comes first, even if it is a number
+    def _named(self, seat: int, given: Any, mask: np.ndarray) -> Any:
+        """The action that a move stands for. A string is first a name, even if it is a number."""
+        if self.layout.discrete and isinstance(given, str):
             legal = np.flatnonzero(mask).tolist()
-            names = [name.strip().lower() for name in map(str, game.move_names(seat, legal) or ())]
-            if names.count(given.strip().lower()) == 1:
-                return row + legal[names.index(given.strip().lower())]
+            names = [str(name).strip().lower() for name in self._opened().move_names(seat, legal) or ()]
+            if names.count(name := given.strip().lower()) == 1:
+                return legal[names.index(name)] + self.layout.actions[seat]["starts"][0]
             if any(map(str.isdecimal, names)):  # then it is the name of a move that is not legal here
                 raise Fault(f"{given!r:.60} names no legal action for {self.spec.seats[seat]}")
+        return _number(given)
+
+    def _action(self, seat: int, given: Any, mask: np.ndarray) -> np.ndarray:
+        layout, action = self.layout, self._named(seat, given, mask)
+        row: np.ndarray = np.zeros(layout.branches + layout.dimensions, layout.action_dtype)
         if layout.discrete and type(action) is int:  # the usual case, at a tenth of the cost
             row[0] = choice = min(max(action - layout.actions[seat]["starts"][0], -1), len(mask))
             if 0 <= choice < len(mask) and mask[choice]:
@@ -191,18 +196,21 @@ class Reader:
         spec, agent = self.spec, record.get("agent", record.get("seat"))
         seats = np.roll(range(spec.num_seats), -any_seat).tolist() if agent is None else [self._seat(agent)]
         observation, result = record.get("observation", record.get("obs")), _number(record.get("return", np.nan))
-        mask = find_mask(record, observation) if record.get("mask") is None else record["mask"]
+        mask = record.get("mask", find_mask(record, observation))
         for seat in seats:
             try:
-                space = self.layout.actions[seat]
-                if mask is None and "legal_actions" in record:
-                    mask = mask_from_list(record["legal_actions"], space["counts"][0], space["starts"][0])
+                space, choices = self.layout.actions[seat], record.get("legal_actions", ()) if mask is None else ()
+                if spec.open_spiel and any(isinstance(move, str) for move in (record["action"], *choices)):
+                    raise Fault("OpenSpiel names a move only within its game, so write actions as numbers, unquoted")
+                if choices:
+                    choices = [self._named(seat, move, np.ones(space["counts"][0])) for move in choices]
+                    mask = mask_from_list(choices, space["counts"][0], space["starts"][0])
                 flags = np.asarray(mask) if mask is not None and self.layout.discrete else mask
                 (obs,), (legal,), _ = self.layout.rows([(seat, (self.layout.shaped(seat, observation), flags))])
                 action = self._action(seat, record["action"], legal)
                 is_known = isinstance(result, int | float) and np.isfinite(result)
                 return Decision(obs, legal, seat, action, result * spec.reward_gain if is_known else np.nan, True)
-            except (ValueError, TypeError, KeyError) as error:
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
                 fault = Fault(str(error))
         raise fault
 
