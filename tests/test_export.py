@@ -225,6 +225,22 @@ def test_what_cannot_be_written_is_refused_with_the_cure(tmp_path, small_run, re
     assert "would be overwritten" in refused(export, small_run, tmp_path / "bot.py")
 
 
+class Branching(torch.nn.Linear):
+    def __init__(self, grid_shape, vector_size, num_outputs):
+        super().__init__(84, num_outputs)
+
+    def forward(self, grid, vector):
+        outputs = super().forward(grid.flatten(1))
+        return -outputs if grid.sum() > 80 else outputs, outputs[:, 0]
+
+
+def test_a_branch_that_onnx_would_freeze_is_refused_with_the_cure(tmp_path, refused):
+    agent = Agent(describe("connect_four"), Design(16, 1, name := f"{__file__}:Branching"), name)
+    save_file(path := tmp_path / "player.pt", "snapshot", agent.snapshot(timesteps=0))
+    said = refused(export, path, tmp_path / "bot.onnx", "--network", One(name))
+    assert "torch.where" in said and len(said.splitlines()) < 5
+
+
 def test_onnx_gives_the_value(tmp_path, small_run):
     board = np.eye(84, dtype=np.float32)[71].reshape(6, 7, 2)
     inputs = {"observation": board[None], "action_mask": np.ones((1, 7), np.int8), "seat": [1]}

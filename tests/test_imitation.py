@@ -184,7 +184,10 @@ def test_a_string_means_the_same_in_a_single_decision():
 
 def test_a_null_is_a_key_that_is_not_there(tmp_path):
     empty = dict.fromkeys("seed actions returns teachers opening observation action legal_actions agent return".split())
-    records = [empty | {"moves": WIN["actions"]}, empty | {"obs": [0] * 84, "action": 5, "seat": 1}]
+    records = [
+        empty | {"moves": WIN["actions"], "returns": [1, None]},
+        empty | {"obs": [0] * 84, "action": 5, "seat": 1},
+    ]
     game, (decision,) = (Reader(spec_of("connect_four")).read(json.dumps(record)) for record in records)
     assert [one.taught for one in game] == [True] * 7 and (decision.seat, decision.action) == (1, [5])
     unnamed = [{"observation": [0] * 84, "action": 0, "game": 1, "agent": None}] * 10

@@ -187,7 +187,7 @@ class Reader:
 
     def _check_returns(self, given: Any, returns: np.ndarray) -> None:
         by_seat = given if isinstance(given, dict) else dict(enumerate(given if isinstance(given, list) else [given]))
-        for agent, amount in by_seat.items():
+        for agent, amount in (pair for pair in by_seat.items() if pair[1] is not None):
             found = returns[agent if isinstance(agent, int) and agent < len(returns) else self._seat(agent)]
             if not (isinstance(amount := _number(amount), int | float) and np.isclose(amount, found, 1e-3, 5e-3)):
                 raise Fault(f"its returns are {given!r:.80}, but its replay's are {returns.round(4).tolist()}")

@@ -1,8 +1,10 @@
 """A player as an ONNX model, its description, and running that model."""
 
+import io
 import json
 import logging
 import warnings
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.common.user_code import their_traceback
 from arena.errors import UserError, import_extra
 from arena.games.layout import Layout, box_scale, leaf
 from arena.nn import Agent
@@ -118,7 +119,7 @@ def model_of(agents: list[Agent]) -> tuple[bytes, str]:
     ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # or it lists every operator of torchvision's
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):  # a failure prints graphs
             program = torch.onnx.export(
                 Exported(agents).eval(),
                 tuple(examples),
@@ -129,8 +130,10 @@ def model_of(agents: list[Agent]) -> tuple[bytes, str]:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
         raise UserError(
-            f"This network cannot be written as ONNX:\n{their_traceback(error.__cause__ or error)}"
+            f"This network cannot be written as ONNX: {cause}\nIts `forward` may use only operators that ONNX has, "
+            "and no `if` on a tensor's values: use torch.where."
         ) from None
     assert program
     passes.ClearMetadataAndDocStringPass()(program.model)  # they hold this machine's paths
