@@ -149,7 +149,7 @@ class SnapshotPool:
         device: str = "cpu",
         notify: Callable[[str], None] = print,
     ) -> None:
-        self.folder, self.max_snapshots, self.cache_bytes = Path(folder), max_snapshots, cache_bytes
+        self.folder, self.max_snapshots, self.cache_bytes = Path(folder).expanduser(), max_snapshots, cache_bytes
         self.device, self.notify = device, notify
         self.in_use: Callable[[], set[Any]] = set  # ids that thinning must keep
         self.cached_bytes = 0

@@ -58,10 +58,6 @@ class Cups(InTurn):
     def render(self):
         return f"Move {len(self.moves)}. The ball is under {self.ball}."
 
-    def answers(self):
-        """The moves up to the hiding."""
-        return [number % 4 for number in range(self.depth + 2)]
-
     def play(self, seat, action):
         number, result = len(self.moves) - 1, 0
         if 2 <= number < self.depth + 2:

@@ -69,7 +69,7 @@ def checked_players(names: Iterable[str], spec: GameSpec, network: str | None) -
 
 def load_snapshots(path: str | Path) -> list[Snapshot]:
     """A snapshot, or the newest of a run's best-rated member. Where seats were fixed, there is one for each policy."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"There is no run or snapshot at {path}.{did_you_mean(str(path), ['random', 'bot'])} {KINDS}")
     if not path.is_dir():

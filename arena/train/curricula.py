@@ -47,7 +47,7 @@ class Curriculum:
     ) -> None:
         if not half_life > 0:
             raise ValueError(f"half_life is {half_life}, but it must be above 0")
-        if folder and any(Path(folder).glob("policy_0/member_0/*.pt")):
+        if folder and any(Path(folder).expanduser().glob("policy_0/member_0/*.pt")):
             raise FileExistsError(f"{folder} already holds agents; give an empty folder")
         self.folder, self.cache_bytes, self.fade = folder, cache_bytes, 0.5 ** (1 / half_life)
         self.rng = np.random.default_rng(seed)

@@ -69,7 +69,8 @@ class Audit:
         ours, theirs, least = paid.endings[:, :, None], paid.endings[:, None], 2 * paid.tip
         one_won = ((ours > least) != (theirs > least)).any(0)
         paid_apart = ((np.maximum(ours, theirs) > least) & (np.abs(ours - theirs) > least)).any(0)
-        self.known["paid_apart"] = paid_apart = paid_apart | self.known.get("paid_apart", False)
+        paid_apart |= np.array(self.known.get("paid_apart", False))
+        self.known["paid_apart"] = paid_apart.tolist()
         found = judge_sides(episodes, self.trial.slot.game)
         verdicts = {name: getattr(found, name) for name in ("teams", "competitive") if is_guessed(spec, name)}
         if found.competitive.value != spec.competitive and "competitive" not in verdicts:

@@ -19,7 +19,7 @@ from arena.games.stepping.moments import Moments
 from arena.games.traits import flagged
 from arena.games.worlds.base import play
 
-TRIES, STUDIED_MOVES, TRIED_MOVES = 3000, 6, 40  # in all of the study; from one position there; and in a real game
+TRIES, STUDIED_MOVES = 3000, 6  # in all of the study, and from one position there; a real game tries every move
 
 
 Change = tuple[int, float, bool]  # an entry of the observation, or -1 for none; by how much; whether the game ends
@@ -52,6 +52,11 @@ class Sight:
             if not obstacle_to_search(spec):
                 self._study(game)
 
+    @property
+    def trusts_a_guess(self) -> bool:
+        """Whether it would name moves only because random play found them all seen."""
+        return bool(self.spec.moves_seen and self.spec.turn_based) and not (self.sees_all or self._is_studied)
+
     def sees(self, games: Games, mover: int) -> bool:
         """Whether the seat will know the action that has been filled in for this mover."""
         if self.sees_all or mover == self.seat:
@@ -62,7 +67,8 @@ class Sight:
         if (action := moves[mover]) in self._half_open or (self._half_open and action not in self._open):
             return False
         position = self._moments.position(games.positions(np.zeros(1, int)))
-        own, *others = self._looks(position, moves, mover, np.flatnonzero(games.mask[0, mover]), TRIED_MOVES).values()
+        legal = np.flatnonzero(games.mask[0, mover])
+        own, *others = self._looks(position, moves, mover, legal, len(legal)).values()
         if not others:  # it is forced, so it must do something that no other action does
             return any(self._is_telling(change, action) for change in self._changes(position, own))
         # A game may stop keeping its observations up once it is over.

@@ -207,7 +207,7 @@ class Sitting:
         games.restarts = False
         games.reset(game_seeds(1, self._seed))
         games.past(0, 0)  # so that they are kept for a level or a hint that is chosen later
-        return Watch(games, self.seat)
+        return Watch(games, self.seat, self._sight.trusts_a_guess)
 
     def _movers(self) -> list[int]:
         return [] if self.games.done[0] else np.flatnonzero(self.games.acting[0]).tolist()

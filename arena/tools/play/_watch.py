@@ -1,4 +1,4 @@
-"""Checking, on the very game that is being played, a guess that it hides nothing.
+"""Checking, on the very game that is being played, a guess that it hides nothing, or no move.
 
 Copies that the person cannot tell from the true game are played beside it: some from other seeds, and one for each move
 that another seat might have made unnoticed. The whole game is shown only while it looks the same in all of them.
@@ -25,17 +25,20 @@ class _Other(NamedTuple):
 
 
 class Watch:
-    """For one game, from its reset. Call `before` and `after` around each step."""
+    """For one game, from its reset. Call `before` and `after` around each step.
 
-    def __init__(self, games: Games, seat: int) -> None:
+    `checks_moves` is for a game that hides things, and whose moves nothing but a guess would show.
+    """
+
+    def __init__(self, games: Games, seat: int, checks_moves: bool) -> None:
         self.spec, self.seat, self._games, self._moments = games.spec, seat, games, Moments(games.spec)
         self._rng, self._turn = np.random.default_rng(0), -1
-        self._is_needed = is_open_by_guess(self.spec)
+        self._is_needed = is_open_by_guess(self.spec) or checks_moves
         self._can_copy = not obstacle_to_search(self.spec)
         self.has_secret = self._is_needed and not self._can_copy
         self.unseen: set[int] = set()  # the turns whose moves are among its secrets
         self._others: list[_Other] = []
-        for seed in range(OTHER_SEEDS if self._is_needed and self._can_copy else 0):
+        for seed in range(OTHER_SEEDS if is_open_by_guess(self.spec) and self._can_copy else 0):
             with seeded_globals(seed):
                 game = copy_of(self._truth().game)
                 self._others.append(_Other(Position(game, game.reset(seed).views), None))
