@@ -135,7 +135,7 @@ class Climb(InTurn):
         return len(self.moves)
 
     def play(self, seat, action):
-        if action != len(self.moves) % 2:
+        if action == 2 or action == len(self.moves) % 2:
             return -np.eye(3)[seat]
         return [1, 1, 1] if len(self.moves) == 10 else None
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from audited_games import HouseRule, OwnCues, Vault
+from audited_games import HouseRule, Vault
 from conftest import ROOT, One, launch, resume, state_of, train, words
 
 from arena import load_policy
@@ -144,12 +144,13 @@ def test_symmetric_false_unties_a_built_in_games_weights(symmetric):
 
 
 def test_a_run_unties_its_weights_finds_the_house_rule_and_remembers_on_resuming(tmp_path, capsys):
-    run = learn(tmp_path / "run", "HouseRule", "--total-iterations 60 --opening-moves 0 --num-envs 64")
+    run = learn(tmp_path / "run", "HouseRule", "--total-iterations 40 --opening-moves 0 --num-envs 128")
     assert capsys.readouterr().out.count(f"{CORRECTED}, and the ratings start afresh. Symmetric: no") == 1
     (board := HouseRule()).reset()
-    assert load_policy(run).act(board.observe("one"), "one") == 48
+    corners = load_policy(run).probs(board.observe("one"), "one")[[0, 6, 42, 48]]
+    assert corners[-1] > 1.5 * corners[:-1].max()  # tied weights would give them all the same
     assert all(load_policy(path).spec.symmetric for path in run.glob("set_aside/pool/*/*/*.pt"))
-    resume(run, "--total-iterations 62")
+    resume(run, "--total-iterations 42")
     assert CORRECTED not in capsys.readouterr().out and load_policy(run).spec.symmetric is False
 
 
@@ -161,7 +162,6 @@ def test_a_corrected_run_goes_on_from_its_weights_and_keeps_its_flags(tmp_path):
     assert before.design.samples and not after.design.samples
     assert all(torch.equal(weight, after.state_dict()[name]) for name, weight in before.state_dict().items())
     assert (state := state_of(run))["iteration"] == 30 and state["args"]["gamma"] == 0.9
-    (table := OwnCues()).reset()
     assert [load_policy(run, seed=seed).act(seed % 3, "b") for seed in range(30)] == [0, 1, 2] * 10
 
 

@@ -88,7 +88,7 @@ def flagged(spec: GameSpec) -> dict[str, Any]:
 
 def is_guessed(spec: GameSpec, name: str) -> bool:
     """Whether only play speaks for this trait, so that more play may contradict it."""
-    return not spec.evidence.get(name, BUILT_INTO_IT * spec.compiled).endswith(SETTLED)
+    return not spec.evidence.get(name, "").endswith(SETTLED) if spec.evidence else not spec.compiled
 
 
 def is_open_by_guess(spec: GameSpec) -> bool:

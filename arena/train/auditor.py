@@ -3,6 +3,7 @@
 The work is counted in moves, never in seconds, so that every machine corrects a run at the same step.
 """
 
+import time
 from contextlib import closing
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,7 @@ class Auditor:
         self._thrift = FAST_THRIFT if run.spec.fast else 1
         self._recordings, self._is_watching = Recordings(SAMPLED * self._thrift), False
         self.known: dict[str, Any] = {"audited_at": 0, "progress": 0.0, "recalled_at": 0, "moves": 0}
+        self._began, self._seconds = time.monotonic(), 0.0
         run.keep("audit", self)
 
     @property
@@ -66,7 +68,7 @@ class Auditor:
         if not (guesses and is_due and run.fraction_done() < LAST_AUDIT) or stops.wanted():
             return
         known["audited_at"], known["progress"] = run.timesteps, run.progress
-        seed = int(game_seeds(1, run.args.seed, run.timesteps, ranks.rank(), 2)[0] >> 33)
+        began, seed = time.monotonic(), int(game_seeds(1, run.args.seed, run.timesteps, ranks.rank(), 2)[0] >> 33)
         with seeded_globals(seed), torch.random.fork_rng():
             torch.manual_seed(seed)
             if guesses - {"forgets"}:
@@ -74,6 +76,8 @@ class Auditor:
             if "forgets" in guesses:
                 self.spec = self._recall(agents, seed)
         run.reconsider(self.spec)
+        self._seconds += (now := time.monotonic()) - began
+        run.log("charts/audit_time_share", (self._seconds + self._recordings.seconds) / (now - self._began))
 
     def state_dict(self) -> dict[str, Any]:
         return self.known

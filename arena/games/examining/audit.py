@@ -44,10 +44,7 @@ class Audit:
         """The description, changed where these episodes contradict it. Replays take a few times so many steps."""
         spec, played, sample = self.spec, list(map(_as_played, rare + usual)), list(map(_as_played, usual))
         if "teams" in guesses and (sides := self._sides(played)):
-            stakes = (
-                None if is_guessed(spec, "stakes_vary") else Verdict(spec.stakes_vary, spec.evidence["stakes_vary"])
-            )
-            spec = with_stakes(with_verdicts(spec, sides), played, stakes)
+            spec = with_stakes(with_verdicts(spec, sides), played, not is_guessed(spec, "stakes_vary"))
         if not guesses - {"teams", "forgets"}:
             return spec
         episodes = list(self._replayed(rare + usual, steps))
@@ -63,7 +60,7 @@ class Audit:
         return spec
 
     def _sides(self, episodes: list[Episode]) -> dict[str, Verdict]:
-        """Partners are parted by one win that they did not share. Rivals are joined only where they were a guess, and
+        """Partners are parted by one win that they did not share. Rivals are joined only where they were unsure, and
         never if a win has paid them apart, since equal players may tie in every later game."""
         spec, paid = self.spec, Payments(episodes, self.spec.num_seats)
         ours, theirs, least = paid.endings[:, :, None], paid.endings[:, None], 2 * paid.tip
@@ -78,7 +75,8 @@ class Audit:
         before, now = (np.equal.outer(teams, teams) for teams in (spec.teams, found.teams.value))
         is_refuted = (before & ~now & one_won).any()
         is_clear = found.teams.sure and found.competitive.sure and (found.firm or len(episodes) >= ENOUGH_GAMES)
-        is_settled = is_clear and verdicts.keys() & spec.unsure and not (now & ~before & paid_apart).any()
+        was_weak = verdicts.keys() & spec.unsure or not spec.competitive
+        is_settled = is_clear and was_weak and not (now & ~before & paid_apart).any()
         return verdicts if is_refuted or (is_settled and (before != now).any()) else {}
 
     def _replayed(self, recorded: Sequence[Recorded], steps: int) -> Iterator[Episode]:
@@ -96,10 +94,7 @@ class Audit:
     def _secrets(self, episodes: list[Episode], steps: int) -> dict[str, Verdict]:
         spec, trial = self.spec, self.trial
         if is_guessed(spec, "chance") and (chance := information.find_chance(trial, episodes, steps)).value:
-            return {
-                "chance": chance,
-                "perfect_information": Verdict(False, f"{chance.why}, and that may hide something"),
-            }
+            return {"chance": chance, "perfect_information": chance._replace(value=False)}
         if is_guessed(spec, "moves_seen"):
             hidden = information.find_hidden_moves(trial, episodes, 4 * steps, spec.copyable)
             return {"moves_seen": hidden, "perfect_information": Verdict(False, hidden.why)} if hidden.disproves else {}

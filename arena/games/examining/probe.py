@@ -19,6 +19,7 @@ from arena.errors import GameError, UserError, _GameExited
 from arena.games.adapters.base import Adapter, layers
 from arena.games.adapters.conventions import OLD_SELECTOR, bridge_old_selector, with_cure
 from arena.games.adapters.copies import is_open, obstacle_to_search
+from arena.games.adapters.fingerprint import fingerprint
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.gym import Tuples
 from arena.games.adapters.open_spiel import OpenSpiel
@@ -26,7 +27,6 @@ from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
 from arena.games.examining import checks, fairness, information, scales, symmetries
 from arena.games.examining.cards import as_a_card_game
-from arena.games.examining.fingerprint import fingerprint
 from arena.games.examining.lines import judge_lines
 from arena.games.examining.meter import Meter
 from arena.games.examining.recall import find_forgetting
@@ -211,7 +211,7 @@ class _Examiner:
         if "forgets" in game.traits:
             spec = with_verdicts(spec, {"forgets": Verdict(read_truth("forgets", game.traits["forgets"]), BY_METADATA)})
         most = game.env.max_utility() if isinstance(game, OpenSpiel) and spec.competitive else 1
-        spec = with_stakes(spec, survey.episodes, verdicts.get("stakes_vary"), most)
+        spec = with_stakes(spec, survey.episodes, "stakes_vary" in verdicts, most)
         if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
             self._check_independence(partial(make, spec), repeats)
         findings = list(checks.findings(survey, repeats))

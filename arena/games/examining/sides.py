@@ -118,7 +118,7 @@ def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     elif _varies(table).any():
         why = f"no two seats' {sample} moved together"
     else:
-        why = "what random play was paid never varied, so each seat is taken to play for itself"
+        why = "what was paid never varied, so each seat is taken to play for itself"
     if opposed and not _varies(table).any():
         why = "one seat's gain was another's loss"
 

@@ -11,14 +11,14 @@ FEWEST_WINS = 3
 LEAST_PAR = 0.05  # of the spread of returns
 
 
-def with_stakes(spec: GameSpec, episodes: list[Episode], declared: Verdict | None, most: float = 1) -> GameSpec:
-    """All that follows from its teams. It may be `declared` whether stakes vary, and what the game pays at `most`."""
+def with_stakes(spec: GameSpec, episodes: list[Episode], is_declared: bool, most: float = 1) -> GameSpec:
+    """With what follows from its teams. `is_declared` is of `stakes_vary`. A game may say what it pays at `most`."""
     spec.constant_sum, spec.return_spread = judge_returns(episodes, spec.teams)
     spec.par_return = find_par(episodes, spec.teams, spec.return_spread) if spec.competitive else 0.0
     if not spec.competitive:
         return spec
     stakes, spec.stake = judge_stakes(episodes, spec.teams, most)
-    return with_verdicts(spec, {"stakes_vary": declared or stakes})
+    return spec if is_declared else with_verdicts(spec, {"stakes_vary": stakes})
 
 
 def judge_stakes(episodes: list[Episode], teams: list[int], most: float = 1) -> tuple[Verdict, float]:

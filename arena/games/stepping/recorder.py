@@ -1,6 +1,7 @@
 """Keeping some of the episodes that a batch plays: a fair sample, and one of each way in which they end."""
 
 import itertools
+import time
 from collections import Counter, deque
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Recordings:
 
     def __init__(self, share: float) -> None:
         self._share, self._credit = share, 0.0
+        self.seconds = 0.0  # that recording has taken
         self._usual: deque[Recorded] = deque(maxlen=MOST_USUAL)
         self._by_kind: dict[int, Recorded] = {}
         self._times_met: Counter[int] = Counter()
@@ -41,6 +43,7 @@ class Recordings:
             return Recorded([move for move in openings[game].tolist() if move >= 0], own[::-1])
 
         def note(acted: np.ndarray) -> None:
+            began = time.perf_counter()
             ended = games.terminated[rows] | games.truncated[rows]
             rewards = games.rewards[rows].astype(float) / games.spec.reward_gain
             steps.appendleft([acted[rows], games.actions[rows].copy(), rewards, ended])
@@ -55,6 +58,7 @@ class Recordings:
                     self._usual.append(recorded(game))
                     self._credit -= games.lengths[game]
             openings[done] = games.openings[done]
+            self.seconds += time.perf_counter() - began
 
         games.watcher = note
 

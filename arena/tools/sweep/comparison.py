@@ -11,8 +11,8 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games import GameSpec, Host
+from arena.games.adapters.fingerprint import fingerprint
 from arena.games.adapters.sources import make_adapter
-from arena.games.examining.fingerprint import fingerprint
 from arena.games.text import listed
 from arena.games.traits import OVERRIDES
 from arena.judge import plots
