@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from audited_games import HouseRule, Vault
-from conftest import ROOT, One, launch, resume, state_of, train, words
+from conftest import ROOT, One, launch, resume, settled, state_of, train, words
 
 from arena import load_policy
 from arena.games import Host, describe, game_seeds
@@ -152,6 +152,7 @@ def test_a_run_unties_its_weights_finds_the_house_rule_and_remembers_on_resuming
     assert all(load_policy(path).spec.symmetric for path in run.glob("set_aside/pool/*/*/*.pt"))
     resume(run, "--total-iterations 42")
     assert CORRECTED not in capsys.readouterr().out and load_policy(run).spec.symmetric is False
+    assert not settled("ppo_selfplay", *map(One, game("HouseRule")), "--init-from", run).spec.symmetries
 
 
 def test_a_corrected_run_goes_on_from_its_weights_and_keeps_its_flags(tmp_path):

@@ -71,6 +71,7 @@ class GameSpec:
     disproved: list[str] = field(
         default_factory=list
     )  # traits against which play has found a secret or a counterexample
+    corrected: list[str] = field(default_factory=list)  # traits whose first guess a run's own games overturned
     unsure: list[str] = field(default_factory=list)  # traits that are only the safer guess
     fingerprint: str = ""  # of its source, where that is known
     step_seconds: float = field(default=0.0, compare=False)  # here and now; never stored, and it never steers learning

@@ -12,6 +12,7 @@ import filelock
 from arena.common.config import settings_of, to_yaml
 from arena.errors import _NO_ROOM, RunError, UserError
 from arena.games.adapters.sources import game_name
+from arena.run.logger import EVENT_FILES
 from arena.run.resume import GIVEN, GIVEN_LINE, holds_a_run, state_stamp
 from arena.run.setup import Setup
 from arena_utils import ARGS_FILE, PREVIOUS_STATE_FILE, STATE_FILE, save_file, unused_path, write_whole
@@ -42,6 +43,8 @@ class RunFolder:
         if setup.state and setup.state["fell_back"] and (self.path / STATE_FILE).exists():
             # Or the next save would keep it as the spare.
             kept = (self.path / STATE_FILE).replace(unused_path(self.path / "state.damaged"))
+            for number, events in enumerate(sorted(self.path.glob(EVENT_FILES))):  # which are about to be cut back
+                write_whole(kept.with_name(f"{kept.name}.events.{number}"), events.read_bytes())
             setup.notices.append(f"The damaged state is kept as {kept}.")
 
     def _write_settings(self, setup: Setup) -> None:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -273,8 +274,8 @@ class Run:
 
     def reconsider(self, spec: GameSpec) -> None:
         """Take the description that an audit has left. If a trait has changed, `continues` raises `Corrected`."""
-        if traits.corrections(self.spec, spec):
-            self._corrected = spec
+        if changed := traits.corrections(self.spec, spec):
+            self._corrected = replace(spec, corrected=sorted({*spec.corrected, *changed}))
         else:
             vars(self.spec).update(vars(spec))  # only its evidence has grown
 

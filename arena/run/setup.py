@@ -73,7 +73,11 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
             args.memory, args.memory_units = units > 0, units or args.memory_units
         if "handover" in vars(args):
             fill(args, dict(handover=initial[0]["design"].get("imitates", False)))
-        spec = spec.encoded_like(GameSpec.from_dict(initial[0]["game"]))
+        theirs = GameSpec.from_dict(initial[0]["game"])
+        is_alike = spec.env_id == theirs.env_id and not (theirs.other_rules(spec) or traits.overrides_in(args))
+        if theirs.corrected and is_alike:  # or the same wrong guess would be made again
+            found = _examine(script, args, theirs)
+        spec = found.spec.encoded_like(theirs)
         if len(initial) > 1:
             _seat_like(args, initial, given)
     if args.device != "auto":  # a recipe may follow it
