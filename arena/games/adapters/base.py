@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from arena.common.user_code import their_traceback
 from arena.errors import UserError
 from arena.games.views import fields_text
 
@@ -102,7 +103,13 @@ class Adapter(ABC):
         raise UserError("This game's state cannot be copied.")
 
     def close(self) -> None:
-        self.env.close()
+        """It never raises: the game has been played by now, and an error of its own may be on its way out."""
+        try:
+            if hasattr(self.env, "close"):
+                self.env.close()
+        except (Exception, SystemExit) as error:
+            cure = "Training goes on without it. Make it release only what was opened"
+            self.notes.add(f"`close` failed. {cure}:\n{their_traceback(error)}")
 
 
 def pays(reward: Any) -> bool:

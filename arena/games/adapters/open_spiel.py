@@ -176,9 +176,6 @@ class OpenSpiel(Adapter):
     def position(self) -> Any:
         return self.state.clone()
 
-    def close(self) -> None:
-        """OpenSpiel holds nothing to release."""
-
 
 def find_open_spiel(name: str) -> Callable[..., Any] | None:
     """The factory for `go` or `go(board_size=5)`. Its arguments are the game's parameters."""

@@ -51,9 +51,6 @@ class RLCard(Adapter):
             env.game.round.current_player = env.game.round.current_player_id = seat
         return {"obs": env.get_state(seat)["obs"]}  # the legal actions may still be the true mover's
 
-    def close(self) -> None:
-        """It has nothing to release."""
-
     def _reached(self, state: dict[str, Any], mover: int) -> Step:
         if self.env.is_over():
             return Step({}, dict(enumerate(self.env.get_payoffs())), list(range(len(self.seats))))

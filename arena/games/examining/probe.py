@@ -286,6 +286,7 @@ class _Examiner:
             if repeats and information.is_disturbed(self.trial, other, self._settled_episodes(), steps):
                 sign = "the same seed and moves went otherwise while a second game was played"
                 raise UserError(checks.SHARED.format(name=self.name, sign=sign))
+        self.game.notes |= second.notes  # which by now say whether `close` fails
 
     def _find_sides(self) -> None:
         game, verdicts = self.game, self.verdicts

@@ -100,12 +100,12 @@ class Shard:
             return getattr(slot if question == "as_logged" else slot.game, question)(*arguments)
 
     def close(self) -> None:
-        """A game that has failed may not close either."""
+        """A game that has failed may hang in `close` too."""
         give_up = time.monotonic() + (CLOSING_SECONDS if stops.wanted() else self.timeout)
         for slots in self.batches.values():
             for slot in slots.values():
                 if time.monotonic() < give_up:
-                    with contextlib.suppress(Exception, SystemExit), watchdog(CLOSING_SECONDS, heeds_stops=False):
+                    with watchdog(CLOSING_SECONDS, heeds_stops=False):
                         slot.game.close()
 
 
