@@ -219,9 +219,9 @@ def moves(out: Path) -> None:
 
 def uct(out: Path) -> None:
     connect_four = built_in_module("connect_four")
-    empty, player = connect_four.make().blank, UctPlayer(10_000)
+    empty, player, spec = connect_four.make().blank, UctPlayer(10_000), describe("connect_four")
     connect_four.start(empty[0])
-    ours = rate_of(lambda: 10_000 * len(player.choose(empty)))
+    ours = rate_of(lambda: 10_000 * len(player.choose(empty, spec)))
     compare("UCT simulations on one core", ours, peer("uct", 3)["speed"], "OpenSpiel")
 
 

@@ -57,6 +57,7 @@ def legal(state: State) -> int:
 def observe(state: State, seat: int, out: np.ndarray) -> None:
     own = state.mine if seat == state.mover else state.mine ^ state.taken
     other = own ^ state.taken
+    out[2 * ROWS * COLUMNS - 1] = 0  # once the last index has been checked, the compiler drops the other checks
     for row in range(ROWS):
         for column in range(COLUMNS):
             bit, cell = STRIDE * column + ROWS - 1 - row, 2 * (row * COLUMNS + column)

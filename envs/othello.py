@@ -67,16 +67,18 @@ def play(state: State, action: int) -> None:
 
 @implements(rules.allow, STATE)
 def allow(state: State, mask: np.ndarray) -> None:
+    mask[PASS] = not state.moves  # once the last index has been checked, the compiler drops the other checks
     for cell in range(64):
         mask[cell] = state.moves >> cell & 1
-    mask[PASS] = not state.moves
 
 
 @implements(rules.observe, STATE)
 def observe(state: State, seat: int, out: np.ndarray) -> None:
     own, other = (state.mine, state.theirs) if seat == state.mover else (state.theirs, state.mine)
+    out[3 * 64 - 1] = 0  # as in `allow`
     for cell in range(64):
-        out[3 * cell + (own >> cell & 1) + 2 * (other >> cell & 1)] = 1  # the planes are empty, own and other
+        out[3 * cell] = ~(own | other) >> cell & 1
+        out[3 * cell + 1], out[3 * cell + 2] = own >> cell & 1, other >> cell & 1
 
 
 def rebuild(observation: np.ndarray, seat: int) -> np.ndarray:

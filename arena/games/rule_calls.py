@@ -54,7 +54,7 @@ class RuleCalls:
         return np.where(sides == state["winner"], 1.0, -1.0) * (state["over"] and state["winner"] != NOBODY) + 0.0
 
     def _call(self, name: str, states: np.ndarray, *arguments: Any) -> Any:
-        rule, before = self._own[name], states.tobytes()
+        rule = self._own[name]
         try:
             return rule(states[0], *arguments)
         except NumbaError as error:
@@ -63,15 +63,6 @@ class RuleCalls:
             if rule.signatures:
                 raise
             raise UserError(_no_such_field(name, rule.py_func.__code__, error.args[0])) from None
-        except (IndexError, ZeroDivisionError) as error:
-            # Compiled code keeps no traceback, so the same call is made in plain Python, to fail at its line.
-            try:
-                rule.py_func(np.frombuffer(before, states.dtype).copy().view(np.recarray)[0], *arguments)
-            except type(error):
-                raise
-            except Exception:
-                pass  # plain Python does not take all that numba does
-            raise type(error)(f"in the rule `{name}`: {error}") from None
 
 
 def _at_their_line(name: str, code: Any, message: str) -> str:

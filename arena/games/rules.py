@@ -16,6 +16,8 @@ from gymnasium import spaces
 from numba import from_dtype, njit
 from numba.extending import overload
 
+from arena.games import rule_checks
+
 State = Any  # one record of a game's `dtype`
 NOBODY = -1
 _IMPLEMENTED: dict[np.dtype, dict[str, Any]] = {}  # each game's rules, by name
@@ -52,10 +54,11 @@ def state_type(source: str, fields: list[tuple[Any, ...]]) -> np.dtype:
     """A game's own fields, after those that every game has. `source` is the game's `__file__`.
 
     numba checks only a function's own file before it reuses cached code. A field named after the checksum of the
-    game's file makes an edit there recompile the shared code too. Cached code also names the game's module.
+    game's file makes an edit there recompile the shared code too. Cached code also names its module and file.
     """
     module = inspect.stack(0)[1].frame.f_globals["__name__"]
-    checksum = zlib.crc32(Path(source).read_bytes() + Path(__file__).read_bytes() + module.encode())
+    code = b"".join(Path(file).read_bytes() for file in (source, __file__, rule_checks.__file__))
+    checksum = zlib.crc32(code + ascii((module, source)).encode())
     common = [("rng", np.uint64), ("mover", np.int16), ("winner", np.int16), ("over", np.bool_)]
     return np.dtype([*common, (f"rules_{checksum}", np.int8), *fields], align=True)
 
@@ -86,13 +89,14 @@ def observe(state: State, seat: int, out: np.ndarray) -> None:
 
 
 def implements(rule: Callable[..., Any], dtype: np.dtype) -> Callable[[Any], Any]:
-    """Decorate a game's version of `rule`; it can then also be called directly, and then checks its indices."""
+    """Decorate a game's version of `rule`; it can then also be called directly. Its indices are always checked."""
 
     def register(generic: Callable[..., Any], function: Any) -> None:
         def choose(*arguments: Any) -> Any:
             return function if arguments[0] == from_dtype(dtype) else None
 
-        overload(generic, strict=False)(choose)
+        is_ours = function.__module__ == __name__
+        overload(generic, jit_options={} if is_ours else rule_checks.CHECKED, strict=False)(choose)
 
     def decorate(function: Any) -> Any:
         register(rule, function)
@@ -102,7 +106,7 @@ def implements(rule: Callable[..., Any], dtype: np.dtype) -> Callable[[Any], Any
             register(_random_move, _random_among_bits if rule is legal else _random_in_mask)
             register(_has_bits, (lambda state: True) if rule is legal else (lambda state: False))
             register(_legal_bits, function if rule is legal else (lambda state: 0))
-        _IMPLEMENTED.setdefault(dtype, {})[rule.__name__] = checked = njit(cache=True, boundscheck=True)(function)
+        _IMPLEMENTED.setdefault(dtype, {})[rule.__name__] = checked = njit(cache=True, **rule_checks.CHECKED)(function)
         return checked
 
     return decorate
@@ -125,6 +129,13 @@ def _choose_begin(state: Any) -> Any:
         start(state)
 
     return with_returns if "returns" in state.fields else plain
+
+
+@njit(cache=True, inline="always")
+def _check_mover(state: State, seats: int) -> None:
+    """Before one of our own arrays, which are unchecked, is indexed by it."""
+    if np.uint64(state.mover) >= np.uint64(seats):  # a negative one becomes huge
+        raise ValueError("the rules set `mover` to a number that is no seat")
 
 
 def _earned(state: State, seat: int, sides: np.ndarray) -> float:

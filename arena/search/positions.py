@@ -13,7 +13,8 @@ from numba import njit
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.games.adapters.copies import obstacle_to_a_tree
-from arena.games.rules import _earned, allow, observe, play
+from arena.games.rules import _check_mover, _earned, allow, observe, play
+from arena.games.stepping.compiled import blame
 
 UNKNOWN = 2  # beside the exact results -1, 0 and 1
 MOST_ACTIONS_TO_GLANCE_AT = 24
@@ -90,7 +91,8 @@ class Compiled(Positions):
         glance = is_a_plain_duel(self.spec) and not self.spec.stakes_vary
         glance &= self.layout.choices <= MOST_ACTIONS_TO_GLANCE_AT
         leaves = self._blank(len(moves))
-        _grow(self.states, moves, self.teams, glance, leaves, self.earned)
+        with blame(self.spec.env_id):
+            _grow(self.states, moves, self.teams, glance, leaves, self.earned)
         return leaves
 
     def restart(self, trees: np.ndarray, rng: np.random.Generator) -> None:
@@ -99,7 +101,8 @@ class Compiled(Positions):
 
     def advance(self, walkers: np.ndarray, actions: np.ndarray) -> Leaves:
         leaves = self._blank(len(walkers))
-        _advance(self._walkers, self.states[self._trees, 0], walkers, actions, self.teams, leaves, self.earned)
+        with blame(self.spec.env_id):
+            _advance(self._walkers, self.states[self._trees, 0], walkers, actions, self.teams, leaves, self.earned)
         return leaves
 
 
@@ -123,7 +126,9 @@ def _grow(
             play(scratch[0], first)
             if scratch[0].over:
                 proofs[row, first] = _result(scratch[0], state.mover, teams)
-            elif teams[scratch[0].mover] != teams[state.mover]:
+                continue
+            _check_mover(scratch[0], len(teams))
+            if teams[scratch[0].mover] != teams[state.mover]:
                 replies[:] = False
                 allow(scratch[0], replies)
                 for second in range(len(replies)):
@@ -157,6 +162,7 @@ def _describe(state: Any, root: Any, teams: np.ndarray, leaves: Leaves, earned: 
     if state.over:
         leaves.result[row] = _result(state, 0, teams)
     else:
+        _check_mover(state, len(teams))
         leaves.mover[row] = state.mover
         observe(state, state.mover, leaves.obs[row])
         allow(state, leaves.mask[row])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from arena.games.rules import _has_bits, _legal_bits, allow, count_bits, play
+from arena.games.rules import _check_mover, _has_bits, _legal_bits, allow, count_bits, play
 from arena.search.positions import _result
 
 DEEPEST = 32  # plies
@@ -58,6 +58,7 @@ def _search(
                 if frames[depth, 1] < frames[depth, 2]:
                     action = _next_move(states[depth], masks, frames, depth)
         else:
+            _check_mover(state, len(teams))
             frames[depth, 0] = _legal_bits(state)
             if not _has_bits(state):
                 masks[depth] = False

@@ -12,9 +12,20 @@ from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
 from arena.games.adapters.copies import is_open, obstacle_to_a_tree, obstacle_to_search
-from arena.games.rules import _earned, _has_bits, _legal_bits, _random_move, allow, play, random_below, random_bit
+from arena.games.rules import (
+    _check_mover,
+    _earned,
+    _has_bits,
+    _legal_bits,
+    _random_move,
+    allow,
+    play,
+    random_below,
+    random_bit,
+)
+from arena.games.stepping.compiled import blame
 from arena.games.stepping.moments import Moments
-from arena.games.stepping.rollouts import PlainSearch
+from arena.games.stepping.rollouts import LONGEST_ROLLOUT, PlainSearch
 from arena.games.stepping.workers import PythonGames
 from arena.games.traits import is_open_by_guess
 from arena.search.roots import FairRoots
@@ -69,21 +80,26 @@ class UctPlayer:
         if isinstance(games, PythonGames):
             return np.array(games.search(starts, self.simulations, EXPLORATION))[:, None]
         search, moments = self._plain = self._plain or (PlainSearch(spec), Moments(spec))
-        moves = [
-            search.move(moments.of(games, game, seat), returns, self.simulations, EXPLORATION, seed)
-            for game, seat, _, _, returns, seed in starts
-        ]
+        with blame(spec.env_id):
+            moves = [
+                search.move(moments.of(games, game, seat), returns, self.simulations, EXPLORATION, seed)
+                for game, seat, _, _, returns, seed in starts
+            ]
         return np.array(moves)[:, None]
 
-    def choose(self, states: np.ndarray, spec: GameSpec | None = None) -> np.ndarray:
-        """A move for each state of a compiled game. Without `spec`, it has two seats, no dice and up to 63 actions."""
-        game = (np.array(spec.teams), spec.layout.choices, spec.chance_in_play) if spec else (np.arange(2), 63, False)
+    def choose(self, states: np.ndarray, spec: GameSpec) -> np.ndarray:
+        """A move for each state of a compiled game."""
+        game = np.array(spec.teams), spec.layout.choices, spec.chance_in_play, LONGEST_ROLLOUT * spec.typical_length
         states = states.copy()
         states["rng"] = self.rng.integers(2**63, size=len(states))
         shares = np.array_split(states, min(usable_cores(), len(states)) if self.simulations > 50 else 1)
+
+        def search(share: np.ndarray) -> np.ndarray:
+            with blame(spec.env_id):
+                return _search_all(share, np.zeros(self.simulations + 1, _NODE), *game)
+
         with ThreadPoolExecutor(len(shares)) as threads:  # each state has its own stream, so sharing changes nothing
-            moves = threads.map(lambda share: _search_all(share, np.zeros(self.simulations + 1, _NODE), *game), shares)
-        return np.concatenate(list(moves))
+            return np.concatenate(list(threads.map(search, shares)))
 
     def _ask_open_spiel(self, state: Any) -> int:
         """OpenSpiel's games are searched by its own C++ bot, with the same settings."""
@@ -101,7 +117,10 @@ def _pays_only_at_the_end(state: Any) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _search_all(states: np.ndarray, tree: np.ndarray, teams: np.ndarray, choices: int, chance: bool) -> np.ndarray:
+def _search_all(
+    states: np.ndarray, tree: np.ndarray, teams: np.ndarray, choices: int, chance: bool, longest: int
+) -> np.ndarray:
+    """A rollout that has not ended in `longest` moves is scored by its returns so far."""
     moves, scratch, path = np.zeros(len(states), np.int64), states[:1].copy(), np.zeros(len(tree), np.int32)
     mask, results = np.zeros(choices, np.bool_), np.zeros(len(teams), np.int32)
     for index in range(len(states)):
@@ -111,10 +130,12 @@ def _search_all(states: np.ndarray, tree: np.ndarray, teams: np.ndarray, choices
             scratch[0] = states[index]
             state = scratch[0]
             if chance:  # each call is compiled for its constant, which makes the plain one a third faster
-                size, depth = _descend(state, tree, size, path, mask, True)
+                size, depth = _descend(state, tree, size, path, mask, len(teams), True)
             else:
-                size, depth = _descend(state, tree, size, path, mask, False)
-            while not state.over:
+                size, depth = _descend(state, tree, size, path, mask, len(teams), False)
+            for _ in range(longest):
+                if state.over:
+                    break
                 play(state, _random_move(state, mask))
             _credit(state, tree, path, depth, teams, results)
             states[index].rng = scratch[0].rng
@@ -135,7 +156,7 @@ def _merit(node: Any) -> tuple[int, int, int]:
 
 @njit(cache=True, inline="always")
 def _descend(
-    state: Any, tree: np.ndarray, size: int, path: np.ndarray, mask: np.ndarray, chance: bool
+    state: Any, tree: np.ndarray, size: int, path: np.ndarray, mask: np.ndarray, seats: int, chance: bool
 ) -> tuple[int, int]:
     """Play down the tree and add one node. Returns the tree's new size, and the length of the path."""
     node = depth = 0
@@ -148,6 +169,7 @@ def _descend(
         else:
             action = _untried_move(state, tree, node, mask, chance)
         if action >= 0:
+            _check_mover(state, seats)
             leaf = tree[size]
             leaf.action, leaf.mover = action, state.mover
             leaf.visits = leaf.total = leaf.child = leaf.full = 0

@@ -1,15 +1,40 @@
 """A batch of games whose rules are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from arena.games.rules import Rules, State, _begin, _earned, _random_move, allow, observe, play, random_below
+from arena.common.user_code import failure
+from arena.errors import UserError
+from arena.games.rules import (
+    Rules,
+    State,
+    _begin,
+    _check_mover,
+    _earned,
+    _random_move,
+    allow,
+    observe,
+    play,
+    random_below,
+)
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games
+
+
+@contextmanager
+def blame(env_id: str) -> Iterator[None]:
+    """Held around compiled code that calls a game's rules, so that what they raise is the game's failure."""
+    try:
+        yield
+    except (MemoryError, UserError):
+        raise
+    except Exception as error:
+        raise failure(f"The game {env_id} failed", error) from None
 
 
 class CompiledGames(Games):
@@ -43,14 +68,19 @@ class CompiledGames(Games):
         self.in_shares(advance_share)
 
     def in_shares(self, work: Callable[[slice], None]) -> None:
+        def blamed(rows: slice) -> None:
+            with blame(self.spec.env_id):
+                work(rows)
+
         if not self._threads:
-            return super().in_shares(work)
+            return super().in_shares(blamed)
         bounds = np.linspace(0, self.size, self._shares + 1, dtype=int).tolist()
-        list(self._threads.map(work, map(slice, bounds, bounds[1:])))
+        list(self._threads.map(blamed, map(slice, bounds, bounds[1:])))
 
     def _fill_global_states(self) -> None:
         self.global_states.fill(0)
-        _observe_all(self.states, self.global_states.reshape(self.obs.shape))
+        with blame(self.spec.env_id):
+            _observe_all(self.states, self.global_states.reshape(self.obs.shape))
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
         observation = self.spec.layout.raw_observation(self.obs[game, seat])
@@ -67,7 +97,8 @@ class CompiledGames(Games):
 
     def look(self, game: int, seat: int) -> np.ndarray:
         row = np.zeros_like(self.obs[game, seat])
-        _observe(self.states, game, seat, row)
+        with blame(self.spec.env_id):
+            _observe(self.states, game, seat, row)
         return row
 
     def move_names(self, game: int, seat: int) -> dict[int, str]:
@@ -142,6 +173,9 @@ def _take_turns(
             _play_and_pay(state, action, teams, arrays, game)
         if fresh or (state.over and restarts):
             _open_at_random(state, opening[0], opening[1], scratch, arrays.openings[game])
+        if state.over and not 0 <= state.mover < len(teams):
+            continue
+        _check_mover(state, len(teams))
         for seat in range(len(teams)):
             acting[game, seat] = seat == state.mover
         row, flags = obs[game, state.mover], mask[game, state.mover]

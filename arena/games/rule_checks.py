@@ -1,0 +1,88 @@
+"""Compiling a rule so that an index out of range raises at its own line, in the rule or in any helper that it calls.
+
+numba's `boundscheck` alone names no line, and does not reach a helper, which has its own flags and its own cache.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from numba import njit
+from numba.core import ir
+from numba.core.callconv import CPUCallConv
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.cpu import CPUContext
+from numba.core.errors import ConstantInferenceError
+from numba.core.ir_utils import build_definitions
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+from numba.core.untyped_passes import InlineInlinables
+from numba.extending import is_jitted
+
+_CHECKED_HELPERS: dict[Any, Any] = {}
+
+
+class _Compiler(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_CheckHelpers, InlineInlinables)
+        pipeline.passes = [(_NameLines if step is NativeLowering else step, about) for step, about in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
+
+CHECKED = {"boundscheck": True, "pipeline_class": _Compiler}  # options for `njit`
+
+
+def _checked(helper: Any) -> Any:
+    """A copy with checks. It needs no cache, since it is stored as part of its callers."""
+    if helper not in _CHECKED_HELPERS:
+        options = helper.targetoptions | CHECKED | {"locals": helper.locals}
+        del options["nopython"]
+        _CHECKED_HELPERS[helper] = copy = njit(**options)(helper.py_func)
+        if not helper._can_compile:  # it declares its types
+            for signature in helper.nopython_signatures:
+                copy.compile(signature)
+            copy.disable_compile()
+    return _CHECKED_HELPERS[helper]
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _CheckHelpers(FunctionPass):
+    _name = "arena_check_helpers"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        code = state.func_ir
+        for assign in (one for block in code.blocks.values() for one in block.find_insts(ir.Assign)):
+            with suppress(ConstantInferenceError):
+                if is_jitted(helper := code.infer_constant(assign.target)):
+                    assign.value = ir.Global(helper.__name__, _checked(helper), assign.loc)
+        code._definitions = build_definitions(code.blocks)
+        return True
+
+
+class _RaiseAtTheLine(CPUCallConv):
+    def return_user_exc(
+        self, builder: Any, exc: Any, exc_args: Any = None, loc: Any = None, func_name: Any = None
+    ) -> None:
+        if builder is (lower := self.context.lower).builder:  # and not that of one of numba's own routines
+            loc, func_name = loc or lower.loc, func_name or lower.fndesc.qualname
+        super().return_user_exc(builder, exc, exc_args, loc, func_name)
+
+
+class _Context(CPUContext):
+    call_conv = property(_RaiseAtTheLine)
+
+
+class _Lower(Lower):
+    def init(self) -> None:
+        super().init()
+        self.context.__class__, self.context.lower = _Context, self  # the context is this function's own copy
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _NameLines(NativeLowering):
+    _name, lowering_class = "arena_name_lines", _Lower
