@@ -92,7 +92,7 @@ def _from_returns(held: Tournament, extra: list[list[Record]], by: str, seed: in
         for j, record in enumerate(records, count):
             gains[:, i, j] = resampled(record)
     field = np.nan_to_num(gains[:, :, :count])
-    figures = {"return": field.sum(2) / (count - 1), "worst_return": np.nan_to_num(gains).min(2)}
+    figures = {"return": np.nanmean(gains[:, :, :count], 2), "worst_return": np.nan_to_num(gains).min(2)}
     figures = {name: np.vstack([one[0], one[0] + one[1:] - np.median(one[1:], 0)]) for name, one in figures.items()}
     weights, averages = np.array([nash_average(table) for table in field[: 1 + NASH_RESAMPLES]]).transpose(1, 0, 2)
     columns = with_bounds(**figures, return_nash_weight=weights, return_nash_average=averages)

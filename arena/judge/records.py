@@ -48,6 +48,7 @@ class Record:
     earned_spread: float = np.nan
     deals: int = 0  # from which the spreads were told
     alone: tuple[Alone, ...] = ()  # with more than two sides: the first player's, and the second's
+    cut: int = 0  # games that would not end, and were scored by their returns so far
 
     @property
     def exact(self) -> bool:
@@ -71,9 +72,8 @@ class Record:
             squares = (deals - 1) @ np.nan_to_num(spreads) ** 2 + games @ (means - middle) ** 2
             return {mean: float(middle), spread: float(squares / (deals.sum() - 1)) ** 0.5}
 
-        counts = {
-            name: getattr(self, name) + getattr(other, name) for name in ("games", "distinct", "evidence", "deals")
-        }
+        summed = "games", "distinct", "evidence", "deals", "cut"
+        counts = {name: getattr(self, name) + getattr(other, name) for name in summed}
         score = float(np.average([self.score, other.score], weights=games))
         return Record(**counts, score=score, **joined("gain", "spread"), **joined("earned", "earned_spread"))
 
@@ -103,8 +103,8 @@ def records_of(spec: GameSpec, scores: np.ndarray, played: Played) -> list[Recor
         gain = _mean_and_spread(gains[own].mean(1), deal)
         earned = _mean_and_spread((returns[own] * ours).sum((1, 2)) / ours.sum((1, 2)), deal)
         alone = _each_alone(spec, returns[own], rounds, deal) if sides_of(spec).max() > 1 else ()
-        score = float(scores[own].mean())
-        records.append(Record(games, distinct, evidence, score, *gain, *earned, int(deal.max()) + 1, alone))
+        score, cut = float(scores[own].mean()), int(played.cut.reshape(scores.shape)[own].sum())
+        records.append(Record(games, distinct, evidence, score, *gain, *earned, int(deal.max()) + 1, alone, cut))
     return records
 
 
@@ -167,7 +167,7 @@ def meet(
 
 
 def self_play(
-    host: Host, players: Sequence[Player], episodes: int, seed: int, max_effort: float
+    host: Host, players: Sequence[Player], episodes: int, seed: int, max_effort: float = np.inf
 ) -> tuple[np.ndarray, int]:
     """[player, episode]: the mean return with it in every seat, on the same starts for all. Also the effort spent."""
     seated = np.tile(np.arange(len(players)), episodes)[:, None].repeat(host.spec.num_seats, 1)

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,7 @@ class Tournament:
     returns: np.ndarray  # [game, seat]
     records: list[Record]  # by pair
     decisions: Decisions | None = None
+    is_whole: bool = True  # every pair has played all its games
 
     def table(self, column: str = "score") -> np.ndarray:
         """[player, player]: one field of their records, or NaN where they have not met."""
@@ -80,7 +81,10 @@ def hold(
     say: Callable[[str], None],
     decisions: Decisions | None = None,
 ) -> Tournament:
-    """Play `games` for each pair, or as many as the deadline allows. A first few rounds time the rest."""
+    """Play `games` for each pair, or as many as the deadline allows. A first few rounds time the rest.
+
+    Pairs and players that finish no game are left out.
+    """
     spec, players = host.spec, [entry.player for entry in entries]
     choose = itertools.combinations if spec.competitive else itertools.combinations_with_replacement
     pairs = [(i, j) for i, j in choose(range(len(players)), 2) if spec.num_seats > 1 or i == j]
@@ -109,11 +113,27 @@ def hold(
         raise stops.Stopped(stops.requests.number)
     if np.isnan(scores).all():
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
-    columns = [np.concatenate([vars(p)[key] for _, p in parts]) for key in ("seated", "returns", "finished", "lines")]
-    played, finished = Played(columns[0], columns[1], columns[2], columns[3], 0), ~np.isnan(scores).ravel()
+    columns = {key: np.concatenate([vars(p)[key] for _, p in parts]) for key in vars(parts[0][1]) if key != "effort"}
+    played, finished = Played(**columns, effort=0), ~np.isnan(scores).ravel()
     records = dict(zip(pairs, records_of(spec, scores, played), strict=True)) | exact_records(decisions, players, pairs)
     seated, returns = played.seated[finished], played.returns[finished]
-    return Tournament(entries, pairs, scores, seated, returns, list(records.values()), decisions)
+    is_whole = all(record.exact or record.games >= games for record in records.values())
+    held = Tournament(entries, pairs, scores, seated, returns, list(records.values()), decisions, is_whole)
+    return _without_the_unplayed(held)
+
+
+def _without_the_unplayed(held: Tournament) -> Tournament:
+    """Any figure for a player with no finished game would be made up."""
+    met = [index for index, record in enumerate(held.records) if record.games]
+    kept = np.unique(pairs := np.array(held.pairs)[met])
+    return replace(
+        held,
+        entries=[held.entries[index] for index in kept],
+        pairs=[(i, j) for i, j in kept.searchsorted(pairs).tolist()],
+        scores=held.scores[:, met],
+        seated=kept.searchsorted(held.seated),
+        records=[held.records[index] for index in met],
+    )
 
 
 def rate(tournament: Tournament, seed: int, deadline: float) -> dict[str, np.ndarray]:

@@ -27,6 +27,7 @@ def verdict_in_words(spec: GameSpec, first: str, second: str, record: Record) ->
     evidence = "exactly" if record.exact else f"at 95% over {record.games:,} games"
     if record.evidence < record.games / 2 and not record.exact:
         evidence += f", of which only {record.distinct:,} differ"
+    evidence += f" ({record.cut:,} cut off)" * bool(record.cut)
     figure = f"{result}, {evidence}; {measure.even:g} is even."
     if side:
         return [f"{'The run' if first == THE_RUN else first} is ahead of {second}, with {figure}", *lines]

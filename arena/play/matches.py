@@ -1,9 +1,11 @@
 """Playing players against each other, in batches."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,18 @@ from arena.play.players import Player, find, is_slow
 
 LARGEST_BATCH = 16_384
 MOST_SIDES = 8  # from which one deal is played
+# A good player may last far longer than random play, so only a game that goes nowhere is cut off early.
+LONGEST_GAME, MOST_TYPICAL_GAMES = 30_000, 100  # whichever is longer; Atari allows 27,000 steps
+WATCHED_AFTER, STRETCH = 10, 500  # in typical games, and in steps
+CUT_OFF = "cut off for going on without end, and scored by the returns so far"
 
 
 @dataclass
 class Played:
     seated: np.ndarray  # [game, seat]: an index into the players
     returns: np.ndarray  # [game, seat]
-    finished: np.ndarray  # [game]
+    finished: np.ndarray  # [game]: it has a result
+    cut: np.ndarray  # [game]: that is its returns so far, as it would not end
     lines: np.ndarray  # [game]: equal for games that looked alike, went alike and paid alike
     effort: int  # in timesteps, counting a mostly idle batch as half full
 
@@ -37,6 +44,27 @@ def match_opening(spec: GameSpec) -> tuple[int, int]:
     return most // 3, most
 
 
+class _Stalls:
+    """Finds the games of a batch in which a stretch of steps shows no new view, and takes no return to a new high."""
+
+    def __init__(self) -> None:
+        self._views: list[np.ndarray] = []  # by step: [game]
+        self._returns: list[np.ndarray] = []  # [game, seat]: the highest in each stretch
+
+    def after(self, views: np.ndarray, returns: np.ndarray) -> np.ndarray:
+        """[game], given one more step. Each stretch is compared with the one before it."""
+        if len(self._views) % STRETCH == 0:
+            self._returns.append(returns.copy())
+        self._views.append(views)
+        np.maximum(self._returns[-1], returns, out=self._returns[-1])
+        if len(self._views) < 2 * STRETCH:
+            return np.zeros(len(views), bool)
+        stalled, seen = (self._returns[1] <= self._returns[0]).all(1), np.array(self._views).T
+        stalled[stalled] = [set(own[STRETCH:].tolist()) <= set(own[:STRETCH].tolist()) for own in seen[stalled]]
+        del self._views[:STRETCH], self._returns[0]
+        return stalled
+
+
 def play(
     host: Host,
     players: Sequence[Player],
@@ -49,10 +77,12 @@ def play(
 ) -> Played:
     """Play one episode for each row of `seated`, in order. Games with the same seed start alike.
 
-    A game that was never seen to end is judged by its returns after its typical length.
+    A game that would not end is cut off. Past `max_effort` no more games begin, once every seating has had one.
     """
-    count, horizon = len(seated), np.inf if host.spec.ends else host.spec.typical_length
-    played = Played(seated, np.zeros(seated.shape), np.zeros(count, bool), np.zeros(count, np.uint64), 0)
+    count, typical = len(seated), host.spec.typical_length
+    horizon = max(LONGEST_GAME, MOST_TYPICAL_GAMES * typical) if host.spec.ends else typical
+    finished, cut = np.zeros((2, count), bool)
+    played = Played(seated, np.zeros(seated.shape), finished, cut, np.zeros(count, np.uint64), 0)
     games = host.spare(min(count, LARGEST_BATCH))
     games.restarts = False
     weights = game_seeds(max(games.obs.shape[2], games.actions.shape[2]), 0) | np.uint64(1)
@@ -66,7 +96,7 @@ def play(
         return sums
 
     def must_stop() -> bool:
-        return played.effort > max_effort or time.monotonic() > deadline or stops.wanted()
+        return time.monotonic() > deadline or stops.wanted()
 
     def waves() -> Iterator[tuple[int, int]]:
         """Games in a batch end together. A player that is slow may not manage that, so its batches start small."""
@@ -82,13 +112,14 @@ def play(
         for first, stop in waves():
             rows = np.minimum(np.arange(first, first + games.size), count - 1)
             live = np.arange(first, first + games.size) < stop
-            if must_stop():
+            if must_stop() or (played.effort > max_effort and _all_have_met(seated, first)):
                 break
             # A Python game's start may cost many moves, so rows that will stay idle get none.
             starts = seeds[rows] if host.spec.fast else seeds[rows[live]]
             games.reset(starts, match_opening(host.spec) if opening is None else opening)
             games.luck = seeds[rows]
             lines, at_table, size = digest(games.obs, find(games.acting)), seated[rows], int(live.sum())
+            stalls, steps, halfway = _Stalls(), 0, (time.monotonic() + deadline) / 2
             while live.any() and not must_stop():
                 moving = find(games.acting & live[:, None])
                 movers = at_table[moving]
@@ -100,13 +131,30 @@ def play(
                     lines += digest(games.obs, moving)
                 played.effort += max(int(live.sum()), size // 2)
                 games.step(live)
-                over = games.done | (live & (games.lengths >= horizon))
+                over = live.copy() if (steps := steps + 1) >= horizon else games.done.copy()
+                if steps > WATCHED_AFTER * typical:
+                    over |= live & stalls.after(digest(games.obs, find(games.acting & live[:, None])), games.returns)
                 ended = rows[over]
                 played.returns[ended] = games.returns[over]
                 played.lines[ended] = lines[over] + played.returns[ended].view(np.uint64) @ by_seat
-                played.finished[ended] = True
+                finished[ended], cut[ended] = True, ~games.done[over]
                 live &= ~over
+                if steps > WATCHED_AFTER * typical and time.monotonic() > halfway:
+                    if not _all_have_met(seated, stop):
+                        break  # long games must leave some time to those who have yet to play
+                    halfway = np.inf
+    if host.spec.ends and cut.any():  # a game that never ends has said so in its description
+        _say_once(f"Some games of {host.spec.env_id} were {CUT_OFF}.")
     return played
+
+
+@cache
+def _say_once(notice: str) -> None:
+    print(notice, file=sys.stderr)
+
+
+def _all_have_met(seated: np.ndarray, played: int) -> bool:
+    return len(np.unique(seated[:played], axis=0)) == len(np.unique(seated, axis=0))
 
 
 @contextmanager

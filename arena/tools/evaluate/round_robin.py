@@ -12,7 +12,7 @@ from arena.judge.measure import Measure
 from arena.judge.tournament import Entry, Tournament
 from arena.judge.verdict import verdict_in_words
 from arena.play.decisions import small_tree_of
-from arena.play.matches import match_opening
+from arena.play.matches import CUT_OFF, match_opening
 from arena.tools.evaluate.report import Report, with_interval
 
 MOST_VERDICTS = 5
@@ -24,7 +24,13 @@ def round_robin(args: Any, host: Host, entries: list[Entry], report: Report, dea
         print(f"For variety, games open with {opening[0]} to {opening[1]} random moves.")
     last_game = deadline - min(6, args.max_seconds / 4)
     held = tournament.hold(host, entries, args.games, args.seed, last_game, print, small_tree_of(spec))
-    report.finished = all(record.exact or record.games >= args.games for record in held.records)
+    report.finished = held.is_whole
+    for name in (entry.name for entry in entries if not any(entry is kept for kept in held.entries)):
+        print(f"{name} finished no game in the time allowed, and is left out. Raise --max-seconds.")
+    entries = list(held.entries)
+    for (i, j), record in zip(held.pairs, held.records, strict=True):
+        if record.cut and spec.ends:
+            print(f"{entries[i].name} and {entries[j].name}: {record.cut} of {record.games} games were {CUT_OFF}.")
     if any(record.evidence < record.games / 4 for record in held.records if not record.exact):
         print("Most games repeat, and a repeat counts once, so intervals are wide.")
     by_role = tournament.returns_by_role(held, spec.roles)
@@ -62,7 +68,7 @@ def _report_ranking(args: Any, host: Host, held: Tournament, report: Report, dea
         table[i, j] = measure.estimate(record)
         cell: dict[str, Any] = {"player": names[i], "opponent": names[j]}
         cell |= dict(zip(("score", "low", "high"), Measure("score").estimate(record), strict=True))
-        cell |= {"distinct_games": record.distinct, "exact": record.exact}
+        cell |= {"distinct_games": record.distinct, "exact": record.exact, "cut_off": record.cut}
         cell |= measure.estimate(record).columns("return") if measure.in_returns else {}
         for alone in record.alone[:1]:
             cell |= alone.gain.columns("alone_return") | alone.firsts.columns("alone_first_places")
