@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, One, words
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
@@ -18,6 +18,7 @@ from arena.play import find, load_player, matches
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 GAME = f"{__file__}:Standoff"
+QUICK = "--games 2 --num-workers 0 --max-seconds 60"
 STAY, LEAVE = Habit(0), Habit(1)
 
 
@@ -94,31 +95,17 @@ def test_an_endless_pairing_does_not_use_up_the_effort_of_the_others():
     assert (endless.cut, other.cut) == (2, 0)
 
 
-def evaluate(out, *bots, flags=()):
-    main(
-        [
-            "evaluate",
-            "--env-id",
-            GAME,
-            *(f"{__file__}:{bot}" for bot in bots),
-            "--games",
-            "2",
-            "--out",
-            str(out),
-            *flags,
-        ]
-    )
-    return {
-        (row["player"].split(":")[-1], row["opponent"].split(":")[-1]): row for row in read_csv(out / "win_rates.csv")
-    }
+def evaluate(out, *bots):
+    """Each bot's row against each other."""
+    main(["evaluate", *(f"{__file__}:{bot}" for bot in bots), *words("--env-id", One(GAME), QUICK, "--out", out)])
+    rows = read_csv(out / "win_rates.csv")
+    return {(row["player"].split(":")[-1], row["opponent"].split(":")[-1]): row for row in rows}
 
 
 def test_evaluate_reports_the_cut_and_scores_every_pairing(tmp_path, capsys):
-    rows = evaluate(tmp_path, "stay", "stay_too", "leave", flags=["--max-seconds", "60"])
-    assert [(rows["stay", rival]["score"], rows["stay", rival]["cut_off"]) for rival in ("stay_too", "leave")] == [
-        ("0.5", "2"),
-        ("1", "0"),
-    ]
+    rows = evaluate(tmp_path, "stay", "stay_too", "leave")
+    endless, other = rows["stay", "stay_too"], rows["stay", "leave"]
+    assert (endless["score"], endless["cut_off"], other["score"], other["cut_off"]) == ("0.5", "2", "1", "0")
     assert "2 of 2 games were cut off" in capsys.readouterr().out
 
 
