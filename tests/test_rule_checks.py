@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from traceback import extract_tb
 
 import numpy as np
 import pytest
@@ -103,3 +104,22 @@ def test_a_checked_helper_may_recur_be_inlined_and_declare_its_types():
     assert rule(np.arange(7), 0) == 1 + 1 + 6 + 10
     with pytest.raises(IndexError):
         rule(np.arange(7), 1)
+
+
+def reads_flat(cells):
+    return cells.flat[4]
+
+
+def writes_flat(cells):
+    cells.flat[cells.size] = 1
+
+
+def divides(cells):
+    return 1 // cells[0, 0]
+
+
+@pytest.mark.parametrize("rule", [reads_flat, writes_flat, divides])
+def test_other_slips_name_their_line_too(rule):
+    with pytest.raises((IndexError, ZeroDivisionError)) as slip:
+        njit(**CHECKED)(rule)(np.zeros((2, 2), int))
+    assert extract_tb(slip.tb)[-1].lineno == rule.__code__.co_firstlineno + 1

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from numba import njit
-from numba.core import ir
+from numba.core import cgutils, ir, types
 from numba.core.callconv import CPUCallConv
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
@@ -81,6 +81,22 @@ class _Lower(Lower):
     def init(self) -> None:
         super().init()
         self.context.__class__, self.context.lower = _Context, self  # the context is this function's own copy
+        self.context.error_model = type(self.context.error_model)(self.call_conv)  # for a division by zero
+
+    def lower_getitem(self, result: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
+        self._check_flat(array, index)
+        return super().lower_getitem(result, expression, array, index, signature)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
+        self._check_flat(array, index)
+        return super().lower_setitem(array, index, value, signature)
+
+    def _check_flat(self, array: Any, index: Any) -> None:
+        """`boundscheck` overlooks `array.flat[index]`."""
+        if isinstance(kind := self.typeof(array.name), types.NumpyFlatType):
+            size = self.context.get_function(len, types.intp(kind))(self.builder, [self.loadvar(array.name)])
+            place = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), types.intp)
+            cgutils.do_boundscheck(self.context, self.builder, place, size)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

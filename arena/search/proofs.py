@@ -14,7 +14,7 @@ DEEPEST = 32  # plies
 @njit(cache=True, nogil=True)
 def fill_proofs(roots: np.ndarray, teams: np.ndarray, most_nodes: int, gamma: float, proofs: np.ndarray) -> None:
     states, masks = np.empty(DEEPEST + 1, roots.dtype), np.zeros((DEEPEST + 1, proofs.shape[1]), np.bool_)
-    frames = np.zeros((DEEPEST + 1, 3), np.int64)  # the moves left to try, and the window
+    frames = np.zeros((DEEPEST + 1, 4), np.int64)  # the moves left to try, the window, and whether our side moves
     is_open = np.zeros(proofs.shape[1], np.bool_)
     for row in range(len(roots)):
         is_open[:] = False
@@ -39,7 +39,7 @@ def _search(
     states: np.ndarray, masks: np.ndarray, frames: np.ndarray, teams: np.ndarray, seat: int, plies: int
 ) -> tuple[int, int, bool]:
     """From `states[0]`: the seat's result, with 0 at the horizon; the nodes; and whether more plies could change it."""
-    depth, nodes, is_cut = 0, 1, False
+    depth, nodes, is_cut, side = 0, 1, False, teams[seat]
     frames[0, 1], frames[0, 2] = -1, 1
     while True:
         state = states[depth]
@@ -51,7 +51,7 @@ def _search(
                 if not depth:
                     return result, nodes, is_cut and not result
                 depth -= 1
-                if teams[states[depth].mover] == teams[seat]:
+                if frames[depth, 3]:
                     result = frames[depth, 1] = max(frames[depth, 1], result)
                 else:
                     result = frames[depth, 2] = min(frames[depth, 2], result)
@@ -59,7 +59,7 @@ def _search(
                     action = _next_move(states[depth], masks, frames, depth)
         else:
             _check_mover(state, len(teams))
-            frames[depth, 0] = _legal_bits(state)
+            frames[depth, 0], frames[depth, 3] = _legal_bits(state), teams[state.mover] == side
             if not _has_bits(state):
                 masks[depth] = False
                 allow(state, masks[depth])
