@@ -31,7 +31,7 @@ class _Compiler(CompilerBase):
         return [pipeline]
 
 
-CHECKED = {"boundscheck": True, "pipeline_class": _Compiler}  # options for `njit`
+CHECKED: Any = {"boundscheck": True, "pipeline_class": _Compiler}  # options for `njit`
 
 
 def _checked(helper: Any) -> Any:
@@ -59,7 +59,7 @@ class _CheckHelpers(FunctionPass):
         for assign in (one for block in code.blocks.values() for one in block.find_insts(ir.Assign)):
             with suppress(ConstantInferenceError):
                 if is_jitted(helper := code.infer_constant(assign.target)):
-                    assign.value = ir.Global(helper.__name__, _checked(helper), assign.loc)
+                    assign.value = ir.Global(helper.py_func.__name__, _checked(helper), assign.loc)
         code._definitions = build_definitions(code.blocks)
         return True
 

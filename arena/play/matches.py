@@ -59,7 +59,7 @@ class _Stalls:
         np.maximum(self._returns[-1], returns, out=self._returns[-1])
         if len(self._views) < 2 * STRETCH:
             return np.zeros(len(views), bool)
-        stalled, seen = (self._returns[1] <= self._returns[0]).all(1), np.array(self._views).T
+        stalled, seen = np.array((self._returns[1] <= self._returns[0]).all(1)), np.array(self._views).T
         stalled[stalled] = [set(own[STRETCH:].tolist()) <= set(own[:STRETCH].tolist()) for own in seen[stalled]]
         del self._views[:STRETCH], self._returns[0]
         return stalled

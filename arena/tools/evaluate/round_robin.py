@@ -45,8 +45,8 @@ def round_robin(args: Any, host: Host, entries: list[Entry], report: Report, dea
     if spec.competitive and (len(entries) == 2 or not entries[0].line):
         print()
         for other in range(1, min(len(entries), 1 + MOST_VERDICTS)):
-            if record := held.both_ways().get((0, other)):
-                print(*verdict_in_words(spec, entries[0].name, entries[other].name, record), sep="\n")
+            if met := held.both_ways().get((0, other)):
+                print(*verdict_in_words(spec, entries[0].name, entries[other].name, met), sep="\n")
 
 
 def _report_cross_play(held: Tournament, report: Report) -> None:
