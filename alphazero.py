@@ -215,8 +215,8 @@ def evaluator(args: Args, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     while True:
         agents = [load_for_training(args, snapshot) for snapshot in mailbox.newest()]
         players = [SearchPlayer(agent, search) for agent in agents]
-        rounds, limit = range(max(args.gate_games // 2, 1)), 50 * args.gate_games * spec.typical_length
-        scores, played = duels(host, players, [(0, 1)], rounds, int(rng.integers(2**63)), max_effort=limit)
+        rounds = range(max(args.gate_games // 2, 1))
+        scores, played = duels(host, players, [(0, 1)], rounds, int(rng.integers(2**63)))
         _, distinct = np.unique(played.lines.reshape(-1, 2), axis=0, return_index=True)  # a repeat is no new evidence
         mailbox.send(telling_scores(scores[distinct, 0]))
 

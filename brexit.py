@@ -258,11 +258,9 @@ def train(args: Args, run: Run) -> None:
 
         # The bare network, without search, plays each opponent.
         pairs, rounds = [(0, 1 + index) for index in range(len(opponents))], range(max(args.eval_games // 2, 1))
-        limit = 50 * args.eval_games * len(pairs) * run.spec.typical_length
         players = [NetworkPlayer(agent), *opponents]
-        scores, _ = duels(apprentice.host, players, pairs, rounds, run.new_seed(), max_effort=limit)
+        scores, _ = duels(apprentice.host, players, pairs, rounds, run.new_seed())
         if not run.must_stop:  # or the match was cut short, and has no score
-            scores = np.nan_to_num(scores, nan=0.5)  # a game that would not end is a draw
             run.log_scores("charts/winrate", scores)
         run.advance(moves)
         apprentice.publish(apprentice.snapshot())

@@ -131,17 +131,17 @@ class Payoffs:
             return
         spec, deal = self._spec, rounds_in_a_deal(self._spec)
         rounds = range(-(-(FAST_ROUNDS if spec.fast else ROUNDS) // deal) * deal)
-        seed, limit = int(game_seeds(1, self._seed, self._effort)[0] >> 33), 100 * len(rounds) * spec.typical_length
+        seed = int(game_seeds(1, self._seed, self._effort)[0] >> 33)
         places = [(wanted.index(i), wanted.index(j)) for i, j in pairs]
-        scores, played = duels(self._host, [*players.values()], places, rounds, seed, max_effort=limit * len(pairs))
+        scores, played = duels(self._host, [*players.values()], places, rounds, seed)
         if stops.wanted():  # the games that did finish are the short ones
             return
         gains = (
             duel_gains(spec, played.returns.reshape(*scores.shape, -1), rounds) if spec.stakes_vary else scores - 0.5
         )
         self._effort += played.effort
-        for (i, j), mean in zip(pairs, np.where(np.isnan(scores), 0, gains).mean((0, 2)), strict=True):
-            self._record(i, j, mean, 2 * len(rounds))  # a game that would not end is a draw
+        for (i, j), mean in zip(pairs, gains.mean((0, 2)), strict=True):
+            self._record(i, j, mean, 2 * len(rounds))
 
     def _record(self, i: int, j: int, mean: float, games: float) -> None:
         self._means[i, j] += (mean - self._means[i, j]) / (1 + self.games[i, j] / games)

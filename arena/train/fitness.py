@@ -30,18 +30,17 @@ def cross_play(population: Population, games: int, seed: int) -> CrossPlay:
     mains = [members[: population.run.args.size_population] for members in population.members]
     names = [member.name for members in mains for member in members]
     players: list[Player] = [NetworkPlayer(member.player) for members in mains for member in members]
-    limit = _patience(population, games * len(players))
     if population.seating.trained_seats(0) is not None:
-        return CrossPlay(_returns_in_own_seats(population, players, games, seed, limit), names, None)
+        return CrossPlay(_returns_in_own_seats(population, players, games, seed), names, None)
     if not spec.competitive:
-        returns, _ = self_play(host, players, games, seed, limit)
+        returns, _ = self_play(host, players, games, seed)
         return CrossPlay(np.reshape(list(map(mean_interval, returns)), (len(mains), -1, 3)), names, None)
 
     anchors = simple_players(spec, seed) | _earlier_self(population)
     count, total = len(players), len(players) + len(anchors)
     pairs = [pair for pair in itertools.combinations(range(total), 2) if pair[0] < count]
     rounds = -(-games // (2 * (total - 1)))
-    records, _ = meet(host, [*players, *anchors.values()], pairs, rounds, seed, max_effort=limit)
+    records, _ = meet(host, [*players, *anchors.values()], pairs, rounds, seed)
     met = dict(zip(pairs, records, strict=True))
     met |= {(j, i): record.reversed() for (i, j), record in met.items()}
     table = np.full((total, total, 3), np.nan)
@@ -65,7 +64,7 @@ def score_against(population: Population, agent: Agent, rivals: Sequence[Agent],
     measure, pairs = Measure.of(population.run.spec), [(0, 1 + index) for index in range(len(rivals))]
     rounds = -(-games // (2 * len(rivals)))
     players = [NetworkPlayer(one) for one in (agent, *rivals)]
-    records, _ = meet(population.host, players, pairs, rounds, seed, max_effort=_patience(population, games))
+    records, _ = meet(population.host, players, pairs, rounds, seed)
     return Estimate(*map(measure.as_score, _mean_result(measure, records)))
 
 
@@ -78,14 +77,7 @@ def _earlier_self(population: Population) -> dict[str, Player]:
     return {"earlier": NetworkPlayer(agent_from_snapshot(snapshot, run.args.network).to(run.args.device))}
 
 
-def _patience(population: Population, games: int) -> float:
-    """An effort that only games which never end will reach."""
-    return 50 * population.run.spec.typical_length * max(games, population.host.capacity)
-
-
-def _returns_in_own_seats(
-    population: Population, players: list[Player], games: int, seed: int, limit: float
-) -> np.ndarray:
+def _returns_in_own_seats(population: Population, players: list[Player], games: int, seed: int) -> np.ndarray:
     """With fixed seats: each member's return in its own seats, with every member's (and random play) in the rest."""
     spec, size = population.run.spec, population.run.args.size_population
     namesakes = [player_of([members[index].player for members in population.members]) for index in range(size)]
@@ -94,7 +86,7 @@ def _returns_in_own_seats(
     fillers = len(players) + np.arange(games) % len(others)
     seated = np.where(own, np.arange(len(players))[:, None], fillers[:, None, None])  # [game, member, seat]
     seeds = game_seeds(games, seed).repeat(len(players))
-    played = play(population.host, players + others, seated.reshape(len(seeds), -1), seeds, max_effort=limit)
+    played = play(population.host, players + others, seated.reshape(len(seeds), -1), seeds)
     returns = (played.returns.reshape(seated.shape) * own).sum(2) / own.sum(1)
     complete = played.finished.reshape(games, -1).all(1)
     return np.reshape(list(map(mean_interval, returns[complete].T)), (-1, size, 3))

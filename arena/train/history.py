@@ -131,8 +131,8 @@ class History:
         limit = 8 * rounds * len(pairs) * spec.typical_length
         records, effort = meet(self.host, players, pairs, rounds, run.args.seed, ladder.decisions, max_effort=limit)
         self.effort, self._progress = self.effort + effort, run.progress
-        if any(record.games < 2 * rounds and not record.exact for record in records):
-            return  # the games that did finish are the short ones
+        if not all(record.games for record in records):  # the run is stopping
+            return
         names, results = [old["name"] for old in earlier], list(map(measure.estimate, records))
         entry["results"] = {name: result.value for name, result in zip(names, results, strict=True)}
         entry["bounds"] = {name: result[1:] for name, result in zip(names, results, strict=True)}

@@ -120,14 +120,13 @@ def against_the_original(host: Host, agents: list[Agent], original: list[Agent])
     """The result in words, and the most that it may have kept of the original's lead over random play."""
     spec, players = host.spec, [player_of(agents), RandomPlayer(), player_of(original)]
     rounds = 1000 if spec.fast else max(min(30_000 // spec.typical_length, 500), 20)
-    effort = 100 * rounds * spec.typical_length
     if spec.competitive:
-        records, measure = meet(host, players, [(0, 2), (1, 2)], rounds, 0, max_effort=effort)[0], Measure.of(spec)
+        records, measure = meet(host, players, [(0, 2), (1, 2)], rounds, 0)[0], Measure.of(spec)
         own, at_random = (measure.estimate(one, one.games if measure.repeats_count else None) for one in records)
         even = measure.even
         words = f"Its {measure.unit} against the original is {own:.3f} in {records[0].games:,} games; {even:g} is even."
     else:
-        own, at_random, before = map(mean_interval, self_play(host, players, rounds, 0, effort)[0])
+        own, at_random, before = map(mean_interval, self_play(host, players, rounds, 0)[0])
         words, even = f"Its return is {own:.4g}, and the original's {before:.4g}, from the same starts.", before.value
     lead = even - at_random.value
     return words, max((max(own.value, own.high) - at_random.value) / lead, 0) if lead > 0 else 1

@@ -17,7 +17,7 @@ from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
-from arena.play.matches import match_opening, sides_of
+from arena.play.matches import LONGEST_GAME, match_opening, sides_of
 from arena.play.players import Player, RandomPlayer, agent_of_seat, find
 from arena.play.transcripts import Log, Transcript
 from arena.run import setting
@@ -86,7 +86,7 @@ def _log_games(args: Args, host: Host, entries: list[Entry], seed: int, log: Log
     for number, own_seed in enumerate(game_seeds(args.games, seed)):
         games.reset(np.array([own_seed]))
         seated, transcript = [entries[(side + number) % 2] for side in sides], Transcript(opening)
-        while not games.done[0] and (host.spec.ends or len(transcript.turns) < host.spec.typical_length):
+        while not games.done[0] and games.lengths[0] < (LONGEST_GAME if host.spec.ends else host.spec.typical_length):
             for seat in find(games.acting)[1]:
                 place = np.zeros(1, int), np.array([seat])
                 games.actions[place] = seated[seat].player.act(games, place)  # so that any memory sees the opening too

@@ -230,13 +230,12 @@ def _panel(spec: GameSpec, bests: dict[str, Player]) -> dict[str, Player]:
 
 def _score(host: Host, player: Player, panel: dict[str, Player], games: int, decisions: Decisions | None) -> list[Row]:
     spec, measure, rows = host.spec, Measure.of(host.spec), []
-    limit = 50.0 * max(games, host.capacity) * spec.typical_length
     if not panel:
-        return [{"opponent": "itself"} | mean_interval(self_play(host, [player], games, 0, limit)[0]).columns("value")]
+        return [{"opponent": "itself"} | mean_interval(self_play(host, [player], games, 0)[0]).columns("value")]
     for name, rival in panel.items():
         affordable = 10 * MOST_EFFORT / search_cost(spec, rival.simulations) if isinstance(rival, UctPlayer) else games
         rounds = math.ceil(min(games, affordable) / 2)
-        (record,), _ = meet(host, [player, rival], [(0, 1)], rounds, 0, decisions, max_effort=limit)
+        (record,), _ = meet(host, [player, rival], [(0, 1)], rounds, 0, decisions)
         row = {
             "opponent": name,
             **Measure("score").estimate(record).columns("value"),
