@@ -102,7 +102,7 @@ def _earlier(values: np.ndarray, number: np.ndarray) -> np.ndarray:
 
 def _last_time(played: Decisions) -> np.ndarray:
     """The row that followed when the seat last took this action in this episode, or -1."""
-    rows, taken = np.full(len(played.obs), -1), {}
+    rows, taken = np.full(len(played.obs), -1), dict[tuple, int]()
     for row, key in enumerate(zip(played.episode, played.seat, map(bytes, played.action), strict=True)):
         rows[row], taken[key] = taken.get(key, -1), row + 1
     return rows

@@ -7,7 +7,7 @@ right, that is the true position. If it is wrong, the secret in it is a made-up 
 import heapq
 import time
 from collections import OrderedDict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Retraced(Worlds):
     ) -> Position | None:
         """Best first, by how near a world looks to the sign: from the seat's last move, and else from before that or
         from the start, since a program may have played other moves, or another game."""
-        wanted = np.frombuffer(sign.seen, self.layout.dtype, self.layout.observation_size).astype(float)
+        wanted = np.frombuffer(cast(bytes, sign.seen), self.layout.dtype, self.layout.observation_size).astype(float)
         waiting: list[tuple[float, int, float, Position]] = []
 
         def fits(world: Position, depth: int) -> bool:
