@@ -7,16 +7,16 @@ right, that is the true position. If it is wrong, the secret in it is a made-up 
 import heapq
 import time
 from collections import OrderedDict
-from typing import Any, cast
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, Worlds, fresh_copy, play
-from arena.games.worlds.replays import Sign
 
-MOST_TRIES = 5000  # moves, to get from one of the seat's turns to its next
+MOST_TRIES = 4000  # moves, to get from one of the seat's turns to its next
 MOST_KEPT, TELLING_SIGNS = 4096, 32  # worlds for later turns, and how many of the signs before one name it
 
 
@@ -29,7 +29,7 @@ class Retraced(Worlds):
         seat, mould = moment.seat, Mould(moment.position.game)
         past = [*self._past_in_the_opening(moment, mould, rng), *moment.past]
         views = [*(seen for seen, _ in past), self.layout.seen(seat, moment.position.views[seat])]
-        signs = list(map(Sign, [None, *(action for _, action in past)], views))
+        signs = list(zip([-1, *(action for _, action in past)], views, strict=True))  # each with the move before it
 
         def key(number: int) -> int:
             return hash((seat, *signs[max(number - TELLING_SIGNS, 0) : number + 1]))
@@ -38,7 +38,15 @@ class Retraced(Worlds):
         known = next((number for number in reversed(range(len(past))) if key(number) in self._kept), -1)
         latest = found = self._kept[key(known)] if known >= 0 else None
         for number in range(known + 1, len(signs)):
-            found = self._seek(signs[number], seat, latest, mould, rng, deadline)
+            action, seen = signs[number]
+            seek = partial(self._seek, seat, seen, rng, deadline)
+            found = None
+            if not latest:
+                found = seek([_start(mould, rng)], moves_itself=False)
+            elif action in self._legal(latest):
+                found = seek([self._after(latest, Mould(latest.game), action, rng)], moves_itself=False)
+            # A program may have played other moves than the policy's, or another game.
+            found = found or seek([*filter(None, [latest]), _start(mould, rng)], moves_itself=True)
             self._kept[key(number)] = latest = found or latest
             self._kept.move_to_end(key(number))
             if len(self._kept) > MOST_KEPT:
@@ -57,49 +65,39 @@ class Retraced(Worlds):
         return past
 
     def _seek(
-        self, sign: Sign, seat: int, latest: Position | None, mould: Mould, rng: np.random.Generator, deadline: float
+        self,
+        seat: int,
+        seen: bytes,
+        rng: np.random.Generator,
+        deadline: float,
+        worlds: list[Position],
+        moves_itself: bool,
     ) -> Position | None:
-        """Best first, by how near a world looks to the sign: from the seat's last move, and else from before that or
-        from the start, since a program may have played other moves, or another game."""
-        wanted = np.frombuffer(cast(bytes, sign.seen), self.layout.dtype, self.layout.observation_size).astype(float)
+        """A world that shows the seat this, from these. Those that look most like it are played on first."""
+        wanted = np.frombuffer(seen, self.layout.dtype, self.layout.observation_size).astype(float)
         waiting: list[tuple[float, int, float, Position]] = []
-
-        def fits(world: Position, depth: int) -> bool:
-            view = world.views.get(seat)
-            if view and self.layout.seen(seat, view) == sign.seen:
-                return True
-            if world.views:
-                shown = view[0] if view else world.game.observe(seat)
-                row = wanted if shown is None else self.layout.rows([(seat, (shown, None))])[0][0]
-                heapq.heappush(waiting, (np.abs(row - wanted).sum(), depth, rng.random(), world))
-            return False
-
-        def children(parent: Position, mould: Mould, moves: list[Any], depth: int) -> Position | None:
-            for move in moves:
-                game = fresh_copy(mould, rng)
-                if fits(child := Position(game, play(self.spec, game, dict.fromkeys(parent.views, move)).views), depth):
-                    return child
-            return None
-
-        own_move = [sign.action] if latest and seat in latest.views and sign.action in self._legal(latest) else []
-        if latest and (found := children(latest, Mould(latest.game), own_move, 0)):
-            return found
-        tries, expanded, has_widened = 0, set(), False
-        while tries < MOST_TRIES and time.monotonic() < deadline:
-            if not has_widened and (tries or not waiting):  # the usual case needs one look at the replies
-                has_widened = True
-                for world in filter(None, (latest, _start(mould, rng))):
-                    if fits(world, 0):
-                        return world
-            if not waiting:
-                break
+        fresh: Iterable[Position] = worlds
+        tries, depth, met = 0, 0, set()
+        while True:
+            for world in fresh:
+                view, tries = world.views.get(seat), tries + 1
+                if view and self.layout.seen(seat, view) == seen:
+                    return world
+                if world.views and (moves_itself or not view):
+                    shown = view[0] if view else world.game.observe(seat)
+                    row = wanted if shown is None else self.layout.rows([(seat, (shown, None))])[0][0]
+                    heapq.heappush(waiting, (np.abs(row - wanted).sum(), depth + 1, rng.random(), world))
+            if not waiting or tries > MOST_TRIES or time.monotonic() > deadline:
+                return None
             _, depth, _, parent = heapq.heappop(waiting)
-            if (contents := (own := Mould(parent.game)).contents()) not in expanded:
-                expanded.add(contents)
-                tries += len(moves := rng.permutation(self._legal(parent)).tolist())
-                if found := children(parent, own, moves, depth + 1):
-                    return found
-        return None
+            mould = Mould(parent.game)
+            moves = [] if mould.contents() in met else rng.permutation(self._legal(parent)).tolist()
+            met.add(mould.contents())
+            fresh = (self._after(parent, mould, move, rng) for move in moves)
+
+    def _after(self, world: Position, mould: Mould, move: int, rng: np.random.Generator) -> Position:
+        game = fresh_copy(mould, rng)
+        return Position(game, play(self.spec, game, dict.fromkeys(world.views, move)).views)
 
     def _legal(self, world: Position) -> list[int]:
         return np.flatnonzero(self.layout.rows(list(world.views.items()))[1]).tolist()
