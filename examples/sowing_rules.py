@@ -56,4 +56,5 @@ def make() -> Rules:
         seats=["south", "north"],
         observation_space=spaces.Box(0, 2 * PITS * SEEDS, (2 * PITS + 2,), np.float32),
         num_actions=PITS,
+        traits={"perfect_information": True},  # so that search starts from the state itself
     )

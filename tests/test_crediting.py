@@ -113,7 +113,7 @@ def test_branches_have_starts_and_masks_of_their_own(tmp_path):
 
 
 def test_continuous_and_discrete_seats_share_a_policy_and_keep_their_bounds(tmp_path):
-    policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 40")
+    policy = learn(tmp_path, "aim", "--policy-sharing all --total-iterations 40 --hidden-information")
     assert policy.act(0, "archer_0", sample=False).tolist() == pytest.approx([17, 20], abs=0.6)
     assert policy.act(0, "judge_0", sample=False) == 8
 

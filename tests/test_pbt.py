@@ -93,7 +93,7 @@ def test_tensorboard_shows_the_population_and_no_selection_copies_nothing(tmp_pa
 
 def test_each_policy_selects_among_its_own_with_fixed_seats(tmp_path, no_figures):
     flags = "--num-learning-policies all --no-shuffle-seats --size-population 2 --total-iterations 24 --num-workers 0"
-    run = pbt(tmp_path / "run", "--env-id", toy("aim"), flags)
+    run = pbt(tmp_path / "run", "--env-id", toy("aim"), flags, "--hidden-information")
     assert [row["policy"] for row in read_csv(run / "lineage.csv") if row["event"] == "copy"] == ["0", "1"] * 6
     assert load_policy(run).act(0, "judge_0", sample=False) == 8
 

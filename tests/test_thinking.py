@@ -158,11 +158,11 @@ def test_a_game_with_dice_is_searched_without_a_declaration(tmp_path):
     assert not warn.called
 
 
-def test_too_few_worlds_are_refused_at_the_first_move_with_the_method_to_write():
+def test_too_few_worlds_leave_the_move_to_the_bare_network_with_the_method_to_write():
     game = hidden_games.Hands()
     game.reset(0), game.step(0)
     with mock.patch("arena.games.worlds.replays.MOST_TRIES", 32):
-        with pytest.raises(UserError, match=r"def redeal\(self, agent, rng\)"):
+        with pytest.warns(match=r"(?s)the bare network moves.*def redeal\(self, agent, rng\)"):
             load_policy(player(f"{GAMES}:Hands"), 8).act(game.last()[0], "seat_1", game=game)
         with mock.patch("arena.play.levels.why_no_search", lambda _: ""), pytest.warns(match="the bare network moves"):
             assert load_policy(player(f"{GAMES}:Hands"), level="hard").act(game.last()[0], "seat_1", game=game) in (
@@ -209,7 +209,7 @@ def test_a_redeal_is_refused_just_when_it_forgets_a_card_that_no_seat_sees(kwarg
 
 def test_search_refuses_a_redeal_that_keeps_the_truth():
     (game := hidden_games.ForgetfulFlag()).reset(0)
-    with pytest.raises(UserError, match="keeps some of the truth"):
+    with pytest.warns(match="the bare network moves.*keeps some of the truth"):
         load_policy(player(f"{GAMES}:Flag"), 8).act(game.last()[0], "seat_0", game=game)
 
 
@@ -221,7 +221,7 @@ def test_a_redeal_that_passed_under_other_arguments_is_tested_again(tmp_path):
         return policy.act(game.last()[0], "seat_0", game=game)
 
     first_move("all")
-    with pytest.raises(UserError, match="keeps some of the truth"):
+    with pytest.warns(match="the bare network moves.*keeps some of the truth"):
         first_move("not the stock")
 
 

@@ -187,7 +187,7 @@ def test_two_moves_that_come_to_the_same_hide_nothing():
 
 @pytest.mark.parametrize(
     ("names", "teams"),
-    [("red_0 red_1 blue_0 blue_1", [0, 0, 1, 1]), ("redmelee_0 redranged_0 bluemele_0", [0, 0, 1])],
+    [("red_0 red_1 blue_0 blue_1", [0, 0, 1, 1]), ("blue_0 redmelee_0 redmelee_1 redranged_0", [0, 1, 1, 2])],
 )
 def test_names_decide_where_play_cannot_and_the_evidence_says_so(names, teams):
     spec = examine(written_games.battle, {"names": names.split()}).spec

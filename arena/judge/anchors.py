@@ -8,12 +8,13 @@ import numpy as np
 from arena.games import Games, GameSpec, Host, Where
 from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
 from arena.games.spec import FEW_CHOICES
+from arena.games.traits import is_open_by_guess
 from arena.judge.measure import Measure
 from arena.judge.records import Record, meet
 from arena.play.players import Player, RandomPlayer
 
 TELLING = 8  # games both won and lost against an anchor, after which its rating is fixed
-MOST_ROUNDS = 200
+MOST_ROUNDS, RETRACED_MOVE = 200, 50  # the second in timesteps
 IN_WORLDS, DEAREST_GAME = 20, 800  # simulations, and timesteps; a dearer anchor would get too few games to tell
 
 
@@ -57,7 +58,9 @@ def search_cost(spec: GameSpec, simulations: int) -> float:
     moves_in_a_timestep = 300 if spec.compiled else 10 if spec.small_tree else 40 if spec.open_spiel else 3
     if obstacle_to_a_tree(spec):  # whose tree is then in Python
         moves_in_a_timestep = 10 if spec.open_spiel else 3
-    return length + length / 2 * simulations * simulation / moves_in_a_timestep
+    # Retracing a move takes copies in Python, of compiled rules too.
+    retracing = RETRACED_MOVE * is_open_by_guess(spec) * spec.compiled
+    return length + length / 2 * (simulations * simulation / moves_in_a_timestep + retracing)
 
 
 class SearchAnchors:

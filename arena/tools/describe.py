@@ -19,7 +19,7 @@ from arena.games.adapters.copies import is_open, obstacle_to_search
 from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
-from arena.games.traits import TITLES, TraitArgs, explain, overrides_in
+from arena.games.traits import TITLES, TraitArgs, explain, is_open_by_guess, overrides_in
 from arena.tools._scripts import check_settings
 
 SHOWN = """hidden_information memory central_critic selfplay_recent_prob total_timesteps num_envs num_steps
@@ -64,6 +64,8 @@ def spaces_in_words(found: Examination) -> list[str]:
 def search_in_words(spec: GameSpec) -> str:
     if obstacle := obstacle_to_search(spec):
         return f"cannot play it: {obstacle}"
+    if is_open_by_guess(spec):
+        return "retraces the game from what a seat has seen. Declaring perfect_information would save that"
     if is_open(spec):
         return "plays in copies of the game"
     if spec.open_spiel:

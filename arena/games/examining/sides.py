@@ -122,11 +122,16 @@ def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     if opposed and not _varies(table).any():
         why = "one seat's gain was another's loss"
 
-    # PettingZoo's `red_0` and `red_1` are partners, unless play has judged them by results or seen them at odds.
+    # PettingZoo's `red_0` and `red_1` are partners, unless play has found the sides or seen them at odds.
     named = [re.sub(r"_\d+$", "", seat) for seat in game.seats]
     to_join = np.equal.outer(named, named) & apart
-    joined, found_all = _groups(to_join | ~apart), np.bincount(teams).min() > 1 or by_result
-    if any(joined) and to_join.any() and not found_all and not _opposed(correlation, to_join, len(table)):
+    found_all = np.bincount(teams).min() > 1 or (by_result and (opposed or max(teams) + 1 < count))
+    if (
+        any(joined := _groups(to_join | ~apart))
+        and to_join.any()
+        and not found_all
+        and not _opposed(correlation, to_join, len(table))
+    ):
         teams, why, enough, sure = joined, "play cannot tell who are partners, so the seats' names decide", False, False
     seen = f"{len(results):,} {'games' if finale else 'rounds'}"
     only_fines = finale and not (len(wins) or mostly_clash)

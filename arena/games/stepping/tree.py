@@ -134,11 +134,14 @@ def _begin(tree: Tree, walker: Any, fewest: int, most: int, noted: np.ndarray) -
     """Start an episode with some random moves, drawing again if they end it."""
     while True:
         walker.node, moves = 0, fewest + int(random_unit(walker) * (most - fewest + 1))
-        noted[:], made = -1, 0
-        while (mover := tree.mover[walker.node]) == CHANCE or (made < moves and mover != OVER):
+        noted[:] = -1
+        made = 0
+        while tree.mover[walker.node] == CHANCE or (made < moves and tree.mover[walker.node] != OVER):
+            is_a_move = tree.mover[walker.node] != CHANCE
             _move_at_random(tree, walker)
-            if mover != CHANCE:
-                noted[made : made + 1], made = tree.action[walker.node], made + 1
+            if is_a_move and made < len(noted):
+                noted[made] = tree.action[walker.node]
+            made += is_a_move
         if tree.mover[walker.node] != OVER:
             return
         fewest = max(fewest - 1, 0)
