@@ -20,7 +20,6 @@ from test_tools import arena
 
 from arena import check_game, load_policy
 from arena.common.user_code import load_object
-from arena.errors import UserError
 from arena.games import Host, describe, pettingzoo_api
 from arena.games.adapters.copies import is_open
 from arena.games.adapters.sources import make_adapter
