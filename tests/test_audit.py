@@ -145,7 +145,7 @@ def test_symmetric_false_unties_a_built_in_games_weights(symmetric):
 
 def test_a_run_unties_its_weights_finds_the_house_rule_and_remembers_on_resuming(tmp_path, capsys):
     run = learn(tmp_path / "run", "HouseRule", "--total-iterations 40 --opening-moves 0 --num-envs 128")
-    assert capsys.readouterr().out.count(f"{CORRECTED}, and the ratings start afresh. Symmetric: no") == 1
+    assert capsys.readouterr().out.count(f"{CORRECTED}. Symmetric: no") == 1
     (board := HouseRule()).reset()
     corners = load_policy(run).probs(board.observe("one"), "one")[[0, 6, 42, 48]]
     assert corners[-1] > 1.5 * corners[:-1].max()  # tied weights would give them all the same
@@ -207,3 +207,11 @@ def test_every_population_script_goes_on_with_two_rivals(tmp_path, script, flags
     said = job.communicate()[0]
     assert job.returncode == 0 and said.count(CORRECTED) == 1, said
     assert load_policy(tmp_path / "run").spec.teams == [0, 1] and state_of(tmp_path / "run")["finished"]
+
+
+@pytest.mark.slow
+def test_alphazero_saves_and_stops_when_its_games_reach_a_secret(tmp_path, refused):
+    flags = "--num-actors 1 --num-envs 32 --simulations 16 --total-iterations 200"
+    said = refused(learn, tmp_path / "run", "Cups", flags, "{depth: 6}", script="alphazero")
+    assert f"{CORRECTED}. Perfect information: no" in said and "--init-from" in said
+    assert state_of(tmp_path / "run")["corrected"]["perfect_information"] is False

@@ -137,6 +137,10 @@ def corrections(before: GameSpec, after: GameSpec) -> list[str]:
     return [name for name in AUDITED if (getattr(before, name) or None) != (getattr(after, name) or None)]
 
 
+def corrections_in_words(before: GameSpec, after: GameSpec) -> list[str]:
+    return [f"Play has corrected a guess. {line}" for line in explain(after, only=corrections(before, after))]
+
+
 def in_a_line(spec: GameSpec) -> str:
     if spec.num_seats == 1:
         return "Game: one seat."

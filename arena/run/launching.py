@@ -25,8 +25,12 @@ def launch(script: Script, train: Callable[[Any, Run], None], argv: Sequence[str
             with Run(setup) as run:
                 train(setup.args, run)
             return
-        except Corrected:
-            setup = configure(script, argv, resume=run.path)
+        except Corrected as correction:
+            try:
+                setup = configure(script, argv, resume=run.path)
+            except UserError as error:
+                cure = f"The run is saved. To go on from its weights: python ppo_selfplay.py --init-from {run.path}"
+                raise UserError(f"{correction}\n{error}\n{cure}, with the same --env-id.") from None
 
 
 def configure(script: Script, argv: Sequence[str] | None, resume: Path | None = None) -> Setup:

@@ -12,6 +12,9 @@ from arena.run.setup import Setup
 NEVER_TRAINED = (
     "Warning: this run never trained, so its player is the one that it started with. Give it a higher limit."
 )
+CORRECTED_LATE = (
+    "Warning: a guess was corrected at {:.0%} of the run. To learn more under it, resume with a higher limit."
+)
 CUT_SHORT = (
     "The time ran out in the middle of some games, which were left out. `python -m arena evaluate` judges a run."
 )

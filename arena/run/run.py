@@ -71,6 +71,8 @@ class Run:
         saved: dict[str, Any] = ranks.share({name: setup.state[name] if setup.state else 0 for name in counters})
         self.iteration: int = saved["iteration"]
         self.timesteps: int = saved["timesteps"]
+        if setup.corrected and self.args.total_timesteps and "total_timesteps" not in setup.given:
+            self.args.total_timesteps = max(self.args.total_timesteps, 2 * self.timesteps)  # time to learn anew
         self._earlier_seconds, self._launches = saved["seconds"], saved["launches"]
         self.progress = 0.0  # from 0 to 1, towards the nearest limit
         self.standing = ""  # shown beside the progress bar
@@ -118,7 +120,8 @@ class Run:
             self.pool.release(self._named)
             self.pool.tidy(self.iteration)
             if self.setup.corrected and len(self.pool):  # they would carry the old guess into every match
-                self.setup.notices.append(f"The snapshots so far are now in {self.pool.set_aside(self.pool.ids())}.")
+                folder = self.pool.set_aside(self.pool.ids())
+                self.setup.notices.append(f"The ratings start afresh, and the snapshots so far are now in {folder}.")
             tune_process(args.num_threads, self.new_seed())
             self.rng = np.random.default_rng(self.new_seed())
             self.exits = exits.pop_all()
@@ -183,6 +186,8 @@ class Run:
             lines = [messages.NEVER_TRAINED]
         elif cut_short or time.monotonic() > stops.requests.deadline:
             lines.append(messages.CUT_SHORT)
+        if self.setup.corrected and self._first_progress > 0.5:
+            lines.append(messages.CORRECTED_LATE.format(self._first_progress))
         limit = messages.limit_in_words(self.setup, self._limit_reached())
         return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit), *self.last_words]
 
@@ -269,7 +274,7 @@ class Run:
         done, signals, specs = zip(*ranks.gather((self.fraction_done(), self.signal, self._corrected)), strict=True)
         self.progress, self.signal, self._corrected = min(done[0], 1.0), max(signals), next(filter(None, specs), None)
         if self._corrected and not self.signal:
-            raise Corrected
+            raise Corrected("\n".join(traits.corrections_in_words(self.spec, self._corrected)))
         return self.progress < 1 and not self.signal
 
     def reconsider(self, spec: GameSpec) -> None:

@@ -57,7 +57,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
     if sources.game and sources.corrected:
         guessed = GameSpec.from_dict(sources.game)
         sources = replace(sources, earlier=automatic.follow_the_game(script, guessed, spec, sources))
-        corrections = traits.explain(spec, only=traits.corrections(guessed, spec))
+        corrections = traits.corrections_in_words(guessed, spec)
     settings, given, followed = automatic.merge(script, spec, sources)
     args = script.settings(**(settings | anchors))
 
@@ -88,7 +88,7 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         script.name, script.recorded_file, args, spec, design, given, list(unused), initial, script.shares_members
     )
     setup.edited = setup.corrected = bool(sources.corrected)
-    setup.notices += [f"Play has corrected a guess, and the ratings start afresh. {line}" for line in corrections]
+    setup.notices += corrections
     setup.notices += [traits.in_a_line(spec), *script.scheme(args, spec)]
     setup.notices += [f"Unsure. {line}" for line in traits.explain(spec, only=() if saved_game else found.doubts)]
     setup.notices += [f"Check the game: {finding}" for finding in found.findings]

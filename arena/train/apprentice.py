@@ -41,7 +41,7 @@ class Apprentice:
         self._rated, self._rated_number = Member(0, 0, self.agent, None), -1  # it stands for the newest snapshot
         entrants = {self._rated.name: [self._rated]}
         self._evaluator = Evaluator(run, self.host, entrants, 1, opponents, cost, lambda: self.number)
-        self._auditor = Auditor(run, self.host)
+        self._auditor = Auditor(run, self.host, cost)
         run.keep("apprentice", self)
         run.before_stopping.append(lambda: run.require_finite(self.agent.is_finite()))
         self.newest()

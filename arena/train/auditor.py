@@ -26,20 +26,22 @@ from arena.play.players import player_of
 from arena.run import Run, ranks
 
 # Shares of a run's timesteps: for replayed moves, for the sample of episodes, and for each experiment on a memory.
-REPLAYED, SAMPLED, RECALLED = 0.008, 0.04, 0.04
+REPLAYED, SAMPLED, RECALLED = 0.008, 0.04, 0.025
 FAST_THRIFT = 0.1  # where a timestep costs next to nothing, and a replayed move as much as ever
-HEAD_START, FEWEST_STEPS, MOST_STEPS = 2000, 100, 1000  # moves that may be replayed at once; those of one experiment
-FEWEST_RECALLED, OWN_GAMES = 1500, 16
-# An audit is due when the run's length has doubled, or after this share of it. A memory needs time to be learnt.
+HEAD_START, FEWEST_STEPS, MOST_STEPS = 1000, 100, 1000  # moves that may be replayed at once; those of one experiment
+NEWS_CREDIT = 5000  # more moves, kept for games that end in a new way, as skill brings those late
+FEWEST_RECALLED, OWN_GAMES, OWN_STEPS = 1200, 16, 32
+# An audit is due when the run's length has doubled, after this share of it, and when a game has ended in a new way.
+# A memory needs time to be learnt.
 STRIDE, LAST_AUDIT, LAST_MEMORY = 0.125, 0.95, 0.6
 
 
 class Auditor:
-    """Each process audits its own games, so that none waits for another."""
+    """Each process audits its own games, so that none waits for another. A timestep costs `cost` plain moves."""
 
-    def __init__(self, run: Run, host: Host) -> None:
+    def __init__(self, run: Run, host: Host, cost: float = 1) -> None:
         self.run, self.host, self.spec = run, host, run.spec
-        self._thrift = FAST_THRIFT if run.spec.fast else 1
+        self._thrift = cost * (FAST_THRIFT if run.spec.fast else 1)
         self._recordings, self._is_watching = Recordings(SAMPLED * self._thrift), False
         self.known: dict[str, Any] = {"audited_at": 0, "progress": 0.0, "recalled_at": 0, "moves": 0}
         self._began, self._seconds = time.monotonic(), 0.0
@@ -65,9 +67,14 @@ class Auditor:
         """After an iteration: audit if it is time, and tell the run of any correction."""
         run, known, guesses = self.run, self.known, self.guesses
         is_due = run.timesteps >= 2 * known["audited_at"] or run.progress >= known["progress"] + STRIDE
-        if not (guesses and is_due and run.fraction_done() < LAST_AUDIT) or stops.wanted():
+        if (
+            not (guesses and (is_due or self._recordings.has_news))
+            or run.fraction_done() > LAST_AUDIT
+            or stops.wanted()
+        ):
             return
-        known["audited_at"], known["progress"] = run.timesteps, run.progress
+        if is_due:
+            known["audited_at"], known["progress"] = run.timesteps, run.progress
         began, seed = time.monotonic(), int(game_seeds(1, run.args.seed, run.timesteps, ranks.rank(), 2)[0] >> 33)
         with seeded_globals(seed), torch.random.fork_rng():
             torch.manual_seed(seed)
@@ -87,13 +94,12 @@ class Auditor:
 
     def _replay(self, guesses: set[str], agents: list[Agent], seed: int) -> GameSpec:
         spec, known = self.spec, self.known
+        if not self._is_watching:
+            self._play(agents)
         credit = HEAD_START + REPLAYED * self._thrift * self.run.timesteps / ranks.size() - known["moves"]
-        if credit <= 0:
+        if credit + NEWS_CREDIT * self._recordings.has_news <= 0:
             guesses = guesses & {"teams"}  # which needs no replay
         steps = int(min(max(credit / 10, FEWEST_STEPS), MOST_STEPS))
-        if not self._is_watching and credit > 0:
-            known["moves"] += (moves := max(4 * steps, OWN_GAMES * 2 * spec.typical_length))
-            self._play(agents, moves, seed)
         rare, usual = self._recordings.take()
         if not (rare and guesses):
             return spec
@@ -104,28 +110,33 @@ class Auditor:
         known["moves"] += trial.moves
         return spec
 
-    def _play(self, agents: list[Agent], moves: int, seed: int) -> None:
-        games, player = self._games, player_of(agents, sample=True)
-        games.reset(game_seeds(games.size, seed))
-        self._recordings.watch(games)
-        for _ in range(moves // games.size):
+    def _play(self, agents: list[Agent]) -> None:
+        games, player = self._own_games, player_of(agents, sample=True)
+        for _ in range(max(OWN_STEPS, self.spec.typical_length)):
             where: Any = games.acting.nonzero()
             games.actions[where] = player.act(games, where)
             games.step()
-        games.watcher = None
 
     def _recall(self, agents: list[Agent], seed: int) -> GameSpec:
         run, moves = self.run, min(int(RECALLED * self._thrift * self.run.timesteps), recall.MOVES)
         if moves < FEWEST_RECALLED or run.timesteps < 4 * self.known["recalled_at"] or run.progress > LAST_MEMORY:
             return self.spec
         self.known["recalled_at"] = run.timesteps
-        played = recall.play(self._games, player_of(agents, sample=True).act, moves, seed)
+        played = recall.play(self._recalled_games, player_of(agents, sample=True).act, moves, seed)
         verdict = recall.judge_forgetting(self.spec, played, "moves of the learner")
         return with_verdicts(self.spec, {"forgets": verdict}) if verdict.value and verdict.sure else self.spec
 
     @cached_property
-    def _games(self) -> Games:
+    def _recalled_games(self) -> Games:
         return self.host.open(min(OWN_GAMES, self.host.capacity))
+
+    @cached_property
+    def _own_games(self) -> Games:
+        """They go on from one audit to the next, so that long ones end too."""
+        games = self.host.open(min(OWN_GAMES, self.host.capacity))
+        games.reset(game_seeds(games.size, self.run.args.seed, self.run.timesteps, ranks.rank(), 3))
+        self._recordings.watch(games)
+        return games
 
     @cached_property
     def _trial(self) -> Trial:

@@ -103,8 +103,9 @@ class Audit:
     def _independence(self, episodes: list[Episode], sample: list[Episode]) -> Verdict | None:
         """Mixing is needless where the others' moves never change what a seat is paid."""
         returns = np.reshape([episode.returns for episode in sample], (-1, self.spec.num_seats))
-        links = np.abs(np.triu(correlations(returns), 1)).max()  # which replays may miss, as their chance differs
-        if links > 0.5 and links * len(sample) ** 0.5 > 4 or information.others_matter(self.trial, episodes):
+        links = correlations(returns)[np.triu_indices(self.spec.num_seats, 1)]  # which a replay's own chance may miss
+        are_linked = ((links < 0) | (links > 0.5)) & (np.abs(links) * len(sample) ** 0.5 > 4)
+        if are_linked.any() or information.others_matter(self.trial, episodes):
             return Verdict(False, "one seat's pay went with the others' moves", disproves=True)
         if np.ptp([episode.returns for episode in episodes], axis=0).all():
             self.known["replays"] = self.known.get("replays", 0) + len(episodes)

@@ -21,15 +21,17 @@ class Recordings:
     """Fed by any number of batches. About `share` of their steps go into the sample."""
 
     def __init__(self, share: float) -> None:
-        self._share, self._credit = share, 0.0
+        self._share, self._credit, self._longest = share, 0.0, 0
         self.seconds = 0.0  # that recording has taken
         self._usual: deque[Recorded] = deque(maxlen=MOST_USUAL)
         self._by_kind: dict[int, Recorded] = {}
         self._times_met: Counter[int] = Counter()
+        self.has_news = False  # an episode has ended in a new way since they were last taken
 
     def take(self) -> tuple[list[Recorded], list[Recorded]]:
         """Since the last call: one episode of each kind, from the rarest in the whole run; and the sample."""
-        rare = [self._by_kind.pop(kind) for kind in sorted(self._by_kind, key=self._times_met.__getitem__)]
+        rare = [self._by_kind.pop(kind) for kind in sorted(sorted(self._by_kind), key=self._times_met.__getitem__)]
+        self.has_news = False
         return rare, [self._usual.pop() for _ in range(len(self._usual))]
 
     def watch(self, games: Games) -> None:
@@ -50,7 +52,12 @@ class Recordings:
             self._credit += self._share * len(ended)
             (done,) = games.done[rows].nonzero()
             if len(whole := done[games.lengths[done] <= LONGEST]):
-                kinds = _kinds(games.lengths[whole] + (openings[whole] >= 0).sum(1), rewards[whole])
+                lengths = games.lengths[whole] + (openings[whole] >= 0).sum(1)
+                kinds = _kinds(lengths, rewards[whole])
+                if lengths.max() > 1.05 * self._longest:  # it may have reached a part of the game that no other has
+                    self._longest = int(lengths.max())
+                    kinds[lengths.argmax()] = -self._longest
+                self.has_news |= not self._times_met.keys() >= set(kinds)
                 self._times_met.update(kinds)
                 newest = dict(zip(kinds, whole, strict=True))
                 self._by_kind |= {kind: recorded(newest[kind]) for kind in newest.keys() - self._by_kind.keys()}

@@ -5,8 +5,9 @@ right, that is the true position. If it is wrong, the secret in it is a made-up 
 """
 
 import heapq
+import itertools
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from functools import partial
 
@@ -16,14 +17,14 @@ from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, Worlds, fresh_copy, play
 
-MOST_TRIES = 4000  # moves, to get from one of the seat's turns to its next
+MOST_TRIES, TRIES_WHEN_LOST = 6000, 300  # moves, to get to one of the seat's turns; where the last was not found
 MOST_KEPT, TELLING_SIGNS = 4096, 32  # worlds for later turns, and how many of the signs before one name it
 
 
 class Retraced(Worlds):
     def __init__(self, spec: GameSpec) -> None:
         super().__init__(spec)
-        self._kept: OrderedDict[int, Position | None] = OrderedDict()
+        self._kept: OrderedDict[int, tuple[Position | None, bool]] = OrderedDict()  # the latest, and if it fitted
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
         seat, mould = moment.seat, Mould(moment.position.game)
@@ -36,10 +37,10 @@ class Retraced(Worlds):
 
         # The present turn is always sought afresh, or a made-up secret would be the same in every game.
         known = next((number for number in reversed(range(len(past))) if key(number) in self._kept), -1)
-        latest = found = self._kept[key(known)] if known >= 0 else None
+        latest, fitted = self._kept[key(known)] if known >= 0 else (None, True)
         for number in range(known + 1, len(signs)):
             action, seen = signs[number]
-            seek = partial(self._seek, seat, seen, rng, deadline)
+            seek = partial(self._seek, seat, seen, rng, MOST_TRIES if fitted else TRIES_WHEN_LOST, deadline)
             found = None
             if not latest:
                 found = seek([_start(mould, rng)], moves_itself=False)
@@ -47,11 +48,11 @@ class Retraced(Worlds):
                 found = seek([self._after(latest, Mould(latest.game), action, rng)], moves_itself=False)
             # A program may have played other moves than the policy's, or another game.
             found = found or seek([*filter(None, [latest]), _start(mould, rng)], moves_itself=True)
-            self._kept[key(number)] = latest = found or latest
+            self._kept[key(number)] = latest, fitted = found or latest, bool(found)
             self._kept.move_to_end(key(number))
             if len(self._kept) > MOST_KEPT:
                 self._kept.popitem(last=False)
-        return [found] * count if found else []
+        return [latest] * count if latest and fitted else []
 
     def _past_in_the_opening(self, moment: Moment, mould: Mould, rng: np.random.Generator) -> list[tuple[bytes, int]]:
         """The seat's own share of a match's random moves."""
@@ -69,16 +70,22 @@ class Retraced(Worlds):
         seat: int,
         seen: bytes,
         rng: np.random.Generator,
+        most: int,
         deadline: float,
         worlds: list[Position],
         moves_itself: bool,
     ) -> Position | None:
-        """A world that shows the seat this, from these. Those that look most like it are played on first."""
+        """A world that shows the seat this, from these.
+
+        Play goes on from the one that looks most like it, which rebuilds a board of placed pieces from far away, and
+        from the earliest in turn, since looks mislead where pieces move.
+        """
         wanted = np.frombuffer(seen, self.layout.dtype, self.layout.observation_size).astype(float)
-        waiting: list[tuple[float, int, float, Position]] = []
+        nearest: list[tuple[float, float, Position]] = []
+        earliest: deque[Position] = deque()
         fresh: Iterable[Position] = worlds
-        tries, depth, met = 0, 0, set()
-        while True:
+        tries, met = 0, set()
+        for turn in itertools.count():
             for world in fresh:
                 view, tries = world.views.get(seat), tries + 1
                 if view and self.layout.seen(seat, view) == seen:
@@ -86,14 +93,16 @@ class Retraced(Worlds):
                 if world.views and (moves_itself or not view):
                     shown = view[0] if view else world.game.observe(seat)
                     row = wanted if shown is None else self.layout.rows([(seat, (shown, None))])[0][0]
-                    heapq.heappush(waiting, (np.abs(row - wanted).sum(), depth + 1, rng.random(), world))
-            if not waiting or tries > MOST_TRIES or time.monotonic() > deadline:
-                return None
-            _, depth, _, parent = heapq.heappop(waiting)
+                    heapq.heappush(nearest, (np.abs(row - wanted).sum(), rng.random(), world))
+                    earliest.append(world)
+            if not (nearest and earliest) or tries > most or time.monotonic() > deadline:
+                break
+            parent = earliest.popleft() if turn % 2 else heapq.heappop(nearest)[2]
             mould = Mould(parent.game)
             moves = [] if mould.contents() in met else rng.permutation(self._legal(parent)).tolist()
             met.add(mould.contents())
             fresh = (self._after(parent, mould, move, rng) for move in moves)
+        return None
 
     def _after(self, world: Position, mould: Mould, move: int, rng: np.random.Generator) -> Position:
         game = fresh_copy(mould, rng)
