@@ -125,7 +125,7 @@ class Parity(Turns):
     def start(self, rng):
         deck = rng.permutation(40).tolist()
         self.bottom, self.table = deck[-1], deck[11 : 11 + self.face_up]  # the first is never read again
-        self.stake = 1 + sum(self.table) % 2 if self.face_up == 1 else 1  # public, though no view has it
+        self.stake = 1 + sum(self.table) % 2 if self.face_up else 1  # public, though no view has it
         self.lay_out(deck)
 
     def lay_out(self, deck):
@@ -158,6 +158,107 @@ class Parity(Turns):
         places = [*range(other, other + 5), *[10] * (not self.forgets), *range(11 + self.face_up, 40)]
         deck[places] = rng.permutation(np.sort(deck[places]))
         self.lay_out(deck.tolist())
+
+
+class Tucked(Turns):
+    """In mid-game a card goes face down, and the first seat's last move is a bet on its parity.
+
+    It comes from the stock by a `rule`, or by `skill` if the first seat has played `KEY`, or is the rival's `discard`.
+    The game also keeps a public history, score and counter that no view has.
+    """
+
+    size, actions = 21, 20
+    KEY = [3, 1, 4, 1]
+
+    def __init__(self, by="rule", forgets=True, kept_as="fields", is_read=True):
+        super().__init__()
+        self.by, self.forgets, self.kept_as, self.is_read = by, forgets, kept_as, is_read
+
+    def start(self, rng):
+        deck, self.score, self.unlocked = rng.permutation(20).tolist(), 0, 0
+        self.lay_out(deck[:4], deck[4:8], deck[8:], [])
+
+    def lay_out(self, *piles):
+        if self.kept_as == "holders":
+            self.holders = np.array([next(at for at, pile in enumerate(piles) if card in pile) for card in range(20)])
+        elif self.kept_as == "lists":
+            self.lists = list(piles)
+        else:
+            self.first, self.second, self.stock, self.down = piles
+
+    def piles(self):
+        if self.kept_as == "holders":
+            return [np.flatnonzero(self.holders == at).tolist() for at in range(4)]
+        return self.lists if self.kept_as == "lists" else [self.first, self.second, self.stock, self.down]
+
+    def look(self, seat):
+        return [*np.bincount(self.piles()[seat], minlength=20), len(self.moves)]
+
+    def observation_space(self, agent):
+        return spaces.Dict(observation=super().observation_space(agent), action_mask=spaces.MultiBinary(20))
+
+    def observe(self, agent):
+        seen, discards = super().observe(agent), self.by == "discard" and len(self.moves) == 7
+        return {"observation": seen, "action_mask": seen[:20] if discards else np.ones(20, np.int8)}
+
+    def move(self, seat, action):
+        first, second, stock, down = self.piles()
+        if len(self.moves) == 8:
+            self.unlocked = 5 * (self.moves[::2] == self.KEY)
+            if self.by == "discard":
+                down.append(second.pop(second.index(self.moves.pop())))
+                self.moves.append(0)
+            elif self.by == "rule" or self.unlocked:
+                down.append(stock.pop())
+            self.lay_out(first, second, stock, down)
+        self.score += self.moves[-1] % 2
+        if len(self.moves) == 11:
+            won = (1 + self.score + self.unlocked) * (
+                1 if action % 2 == sum(down if self.is_read else second) % 2 else -1
+            )
+            return [won, -won]
+
+    def redeal(self, agent, rng):
+        piles, seat = self.piles(), self.possible_agents.index(agent)
+        hidden = [1 - seat, 2, *[3] * (not self.forgets and not (seat and self.by == "discard"))]
+        cards = rng.permutation(sorted(card for at in hidden for card in piles[at])).tolist()
+        for at in hidden:
+            piles[at] = [cards.pop() for _ in piles[at]]
+        self.lay_out(*piles)
+
+
+class Points(Turns):
+    """Tricks of two cards, of which a view has only the first. All have seen the cards played, and so the points."""
+
+    size, actions = 14, 12
+
+    def start(self, rng):
+        self.holder, self.points, self.taken = rng.permutation(12) // 4, [0, 0], [[], []]
+
+    def look(self, seat):
+        return [
+            *(self.holder == seat),
+            len(self.moves),
+            self.moves[-1] + 1 if len(self.moves) % 2 else len(self.taken[0]),
+        ]
+
+    def observation_space(self, agent):
+        return spaces.Dict(observation=super().observation_space(agent), action_mask=spaces.MultiBinary(12))
+
+    def observe(self, agent):
+        return {"observation": (seen := super().observe(agent)), "action_mask": seen[:12]}
+
+    def move(self, seat, action):
+        self.holder[action] = -1
+        if seat:
+            self.points[taker := int(action > self.moves[-2])] += sum(self.moves[-2:])
+            self.taken[taker] += self.moves[-2:]
+        lead = self.points[0] - self.points[1]
+        return [lead, -lead] if len(self.moves) == 8 else None
+
+    def redeal(self, agent, rng):
+        hidden = (self.holder >= 0) & (self.holder != self.possible_agents.index(agent))
+        self.holder[hidden] = rng.permutation(np.sort(self.holder[hidden]))
 
 
 class Matrix(ParallelEnv):
