@@ -130,6 +130,11 @@ def test_nothing_that_is_declared_is_audited():
     assert not any(guesses_in(describe(name)) for name in ("connect_four", "openspiel/leduc_poker"))
 
 
+def test_suits_are_not_replayed_under_one_deal():
+    spec = describe("openspiel/hanabi(players=2,colors=2,ranks=5,hand_size=2)")
+    assert spec.symmetries and "symmetric" not in guesses_in(spec)
+
+
 def test_a_game_whose_tiles_lie_face_down_forgets():
     assert with_forgetting(examine(f"{GAMES}:Tiles", {}), 60).spec.forgets
 

@@ -11,8 +11,8 @@ from arena.common.user_code import load_object
 from arena.games import describe
 from arena.games.adapters.copies import Position
 from arena.games.adapters.sources import make_adapter
-from arena.games.worlds.base import Moment, pick, play
-from arena.games.worlds.sources import Imagination, NoWorlds, source_for
+from arena.games.worlds.base import Moment, NoWorlds, pick, play
+from arena.games.worlds.sources import Imagination, source_for
 
 GAMES = f"{ROOT}/tests/hidden_games.py"
 UNLOCKING = [3, 0, 1, 0, 4, 0, 1, 0]

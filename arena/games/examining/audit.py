@@ -23,11 +23,12 @@ ENOUGH_REPLAYS = 100  # in which the others' moves changed nothing for a seat
 def guesses_in(spec: GameSpec) -> set[str]:
     """The traits that play could yet contradict. A game that is once seen to hide or to forget always does."""
     several, rivalry_is_guessed = spec.num_seats > 1, is_guessed(spec, "competitive")
+    # Those of OpenSpiel's card games are tested on deals that are chosen, which a recorded episode does not hold.
+    has_suits = spec.open_spiel and spec.chance and not spec.perfect_information
     open_to_doubt = {
         "teams": several and is_guessed(spec, "teams") and (spec.competitive or rivalry_is_guessed),
         "perfect_information": is_open_by_guess(spec),
-        # A replay cannot deal the same hands in other suits.
-        "symmetric": spec.symmetries and is_guessed(spec, "symmetric") and spec.turn_based and not spec.played_cards,
+        "symmetric": spec.symmetries and is_guessed(spec, "symmetric") and spec.turn_based and not has_suits,
         "forgets": spec.forgets is False and is_guessed(spec, "forgets") and not spec.perfect_information,
         "independent": spec.independent or (several and spec.needs_mixing and rivalry_is_guessed),
     }

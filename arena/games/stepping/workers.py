@@ -27,8 +27,7 @@ from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
 from arena.games.text import name_moves, observation_text
-from arena.games.worlds.base import Moment, Past
-from arena.games.worlds.sources import NoWorlds
+from arena.games.worlds.base import Moment, NoWorlds, Past
 
 # Of a plain search: the game, the seat, its past, the opening, the returns so far and a seed.
 Start = tuple[int, int, Past, tuple[int, ...], np.ndarray, int]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arena.errors import UserError
 from arena.games.adapters.base import Adapter, Step
 from arena.games.adapters.copies import Mould, Position
 from arena.games.adapters.generators import Generators
@@ -16,6 +17,10 @@ Likely = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from obse
 # The share of the others' moves that are taken to be random. Rivals need not play as we would. In a team, a move is a
 # signal that the network trusts, and a search that doubted it would be too timid to act on it.
 STRAY, STRAY_IN_A_TEAM = 0.2, 0.005
+
+
+class NoWorlds(UserError):
+    pass
 
 
 class Moment(NamedTuple):

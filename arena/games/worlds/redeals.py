@@ -12,7 +12,7 @@ from arena.errors import UserError
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
-from arena.games.worlds.base import Moment, Worlds, borrowed, fresh_copy, pick, play
+from arena.games.worlds.base import Moment, NoWorlds, Worlds, borrowed, fresh_copy, pick, play
 from arena.games.worlds.parts import WHERE, Edit, Parts, cards_in, differences, kind_of, parts_of
 
 STARTS, MOST_STARTS, LATER_MOVES, REDEALS, MOST_REDEALS = 40, 3000, 300, 3, 400
@@ -29,7 +29,7 @@ KEEPS_THE_TRUTH = (
     "deal it afresh from `rng`."
 )
 STAYS = "`{}` has a part that this seat has not been shown, and that stays"
-_experiments: dict[Hashable, "_Experiment"] = {}  # kept for what they have seen of each game
+_experiments: dict[Hashable, "_Experiment"] = {}  # by `redeal` method and arguments, so that each is tested once
 
 
 class Redealt(Worlds):
@@ -40,8 +40,6 @@ class Redealt(Worlds):
             raise UserError(f"Search cannot play {self.spec.env_id}: {CHANGES_THE_VIEW}")
         experiment = _experiments.get(_name(self.spec, moment.position.game))
         if experiment and (sign := experiment.strayed(moment)):
-            from arena.games.worlds.sources import NoWorlds  # which imports this module
-
             raise NoWorlds(f"Search cannot play this position of {self.spec.env_id}: {KEEPS_THE_TRUTH.format(sign)}")
         return worlds
 
@@ -60,10 +58,12 @@ class Redealt(Worlds):
 
 def fault_in_redeal(spec: GameSpec, game: Adapter) -> str:
     """What play finds wrong with it, or nothing. Only copies of the game are played."""
-    rng = np.random.default_rng(0)
-    with borrowed(game, rng):
-        experiment = _experiments[_name(spec, game)] = _Experiment(Redealt(spec), Mould(game), rng)
-        return experiment.run()
+    if (name := _name(spec, game)) not in _experiments:
+        with borrowed(game, rng := np.random.default_rng(0)):
+            experiment = _Experiment(Redealt(spec), Mould(game), rng)
+            experiment.fault = experiment.run()
+        _experiments[name] = experiment
+    return _experiments[name].fault
 
 
 class _Experiment:
@@ -71,6 +71,7 @@ class _Experiment:
         self.source, self.spec, self.mould, self.rng = source, source.spec, mould, rng
         self.values: dict[tuple, set[Hashable]] = defaultdict(set)  # that random play has given each kind of part
         self.paths: set[tuple] = set()
+        self.fault = ""
         self.dealt: set[tuple] = set()  # the kinds that `redeal` changes
 
     def run(self) -> str:
@@ -167,9 +168,8 @@ class _Experiment:
         def sign(pairs: Iterable[tuple[Moment, Moment]], ahead: int = 0) -> str:
             for seed, (one, other) in enumerate(itertools.islice(pairs, MOST_PAIRS)):
                 kept = {path: part for path, part in _parts(one.position).items() if path not in changed}
-                if (
-                    ahead
-                ):  # a public part may seem unseen: views may be stored until all have moved, and cards kept twice
+                # A public part may seem unseen: views may be stored until all have moved, and cards kept twice.
+                if ahead:
                     listed = {part.value for part in kept.values()}
                     kept = {p: part for p, part in kept.items() if WHERE not in p or {*map(str, part.keys)} - listed}
                 theirs = _parts(other.position)

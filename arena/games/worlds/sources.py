@@ -2,17 +2,15 @@
 
 import time
 import warnings
-from typing import Any
 
 import numpy as np
 
-from arena.errors import UserError
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Position, is_open
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 from arena.games.traits import is_open_by_guess
-from arena.games.worlds.base import Likely, Moment, Open, Worlds
+from arena.games.worlds.base import Likely, Moment, NoWorlds, Open, Worlds
 from arena.games.worlds.cards import Dealt, can_be_dealt
 from arena.games.worlds.open_spiel import Unfolded
 from arena.games.worlds.redeals import Redealt, fault_in_redeal
@@ -31,11 +29,6 @@ examples/tricks.py has one. Where seats move at once and nothing else is hidden,
 hides nothing should declare metadata["perfect_information"] instead."""
 LOST = """Search found no moves that lead {} to what the seat sees now. It was only guessed to hide nothing, so the true
 game is not searched. If it hides nothing, declare metadata["perfect_information"] = True."""
-_faults: dict[Any, str] = {}  # by `redeal` method and the game's arguments, so that each is tested once
-
-
-class NoWorlds(UserError):
-    pass
 
 
 def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> Worlds:
@@ -49,11 +42,8 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if is_open(spec) and knows_legal_moves:
         return Retraced(spec) if is_open_by_guess(spec) else Open(spec)
     if game.redealer and knows_legal_moves:
-        tested = getattr(game.redealer, "__func__", game.redealer), repr(spec.env_kwargs)
-        if tested not in _faults:
-            _faults[tested] = fault_in_redeal(spec, game)
-        if _faults[tested]:
-            raise NoWorlds(f"Search cannot play {spec.env_id}: {_faults[tested]}")
+        if fault := fault_in_redeal(spec, game):
+            raise NoWorlds(f"Search cannot play {spec.env_id}: {fault}")
         return Redealt(spec)
     return Replayed(spec, likely)
 
