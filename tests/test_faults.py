@@ -99,6 +99,7 @@ def test_falling_back_twice_loses_no_snapshot_and_no_damaged_state(run, capsys):
         assert any(all(torch.equal(one[name], shipped[name]) for name in shipped) for one in loaded)
         assert (aside / kept).with_suffix(".kept").exists() and not (run / kept).with_suffix(".kept").exists()
     assert [path.read_text() for path in sorted(run.glob("state.damaged*"))] == ["damage 0", "damage 1"]
+    assert len(list(run.glob("events.state.damaged-2.*"))) > len(list(run.glob("events.state.damaged.*"))) > 0
 
 
 def test_resuming_keeps_an_args_yaml_that_was_edited_and_no_other(run):

@@ -44,7 +44,7 @@ class RunFolder:
             # Or the next save would keep it as the spare.
             kept = (self.path / STATE_FILE).replace(unused_path(self.path / "state.damaged"))
             for number, events in enumerate(sorted(self.path.glob(EVENT_FILES))):  # which are about to be cut back
-                write_whole(kept.with_name(f"{kept.name}.events.{number}"), events.read_bytes())
+                write_whole(kept.with_name(f"events.{kept.name}.{number}"), events.read_bytes())
             setup.notices.append(f"The damaged state is kept as {kept}.")
 
     def _write_settings(self, setup: Setup) -> None:

@@ -18,16 +18,17 @@ class Meter:
         self._timer = threading.Timer(PATIENCE, self._announce)  # a single call of the game may take longer
 
     def __enter__(self) -> Self:
-        self._timer.start()
         return self
 
     def __exit__(self, *_: Any) -> None:
         self._timer.cancel()
-        self._timer.join()
+        if self._timer.ident:
+            self._timer.join()
         self._bar.close()
 
     def plan(self, moves: int, skippable: list[str]) -> None:
         self._bar.total, self._skippable = moves, skippable
+        self._timer.start()
 
     def tick(self, moves: int) -> None:
         self.moves += moves

@@ -29,10 +29,11 @@ class Recordings:
         self.has_news = False  # an episode has ended in a new way since they were last taken
 
     def take(self) -> tuple[list[Recorded], list[Recorded]]:
-        """Since the last call: one episode of each kind, from the rarest in the whole run; and the sample."""
-        rare = [self._by_kind.pop(kind) for kind in sorted(sorted(self._by_kind), key=self._times_met.__getitem__)]
+        """Since the last call: one episode of each kind, from the rarest and shortest; and the sample."""
+        rare = sorted(self._by_kind.items(), key=lambda one: self._times_met[one[0]] * len(one[1].steps))
+        self._by_kind = {}
         self.has_news = False
-        return rare, [self._usual.pop() for _ in range(len(self._usual))]
+        return [episode for _, episode in rare], [self._usual.pop() for _ in range(len(self._usual))]
 
     def watch(self, games: Games) -> None:
         """From the batch's last reset on."""
@@ -54,7 +55,8 @@ class Recordings:
             if len(whole := done[games.lengths[done] <= LONGEST]):
                 lengths = games.lengths[whole] + (openings[whole] >= 0).sum(1)
                 kinds = _kinds(lengths, rewards[whole])
-                if lengths.max() > 1.05 * self._longest:  # it may have reached a part of the game that no other has
+                # It may have reached a part of the game that no other has.
+                if lengths.max() > max(1.05 * self._longest, 1.5 * games.spec.typical_length):
                     self._longest = int(lengths.max())
                     kinds[lengths.argmax()] = -self._longest
                 self.has_news |= not self._times_met.keys() >= set(kinds)

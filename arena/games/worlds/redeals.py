@@ -29,7 +29,7 @@ KEEPS_THE_TRUTH = (
     "deal it afresh from `rng`."
 )
 STAYS = "`{}` has a part that this seat has not been shown, and that stays"
-_experiments: dict[Hashable, "_Experiment"] = {}  # by `redeal` method and arguments, so that each is tested once
+_experiments: dict[Hashable, "_Experiment"] = {}  # by `redeal` method and arguments, so that search tests each once
 
 
 class Redealt(Worlds):
@@ -56,9 +56,10 @@ class Redealt(Worlds):
         return not view or self.layout.seen(seat, view) == self.layout.seen(seat, moment.position.views[seat])
 
 
-def fault_in_redeal(spec: GameSpec, game: Adapter) -> str:
+def fault_in_redeal(spec: GameSpec, game: Adapter, afresh: bool = True) -> str:
     """What play finds wrong with it, or nothing. Only copies of the game are played."""
-    if (name := _name(spec, game)) not in _experiments:
+    name = _name(spec, game)
+    if afresh or name not in _experiments:
         with borrowed(game, rng := np.random.default_rng(0)):
             experiment = _Experiment(Redealt(spec), Mould(game), rng)
             experiment.fault = experiment.run()

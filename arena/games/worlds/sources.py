@@ -42,7 +42,7 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if is_open(spec) and knows_legal_moves:
         return Retraced(spec) if is_open_by_guess(spec) else Open(spec)
     if game.redealer and knows_legal_moves:
-        if fault := fault_in_redeal(spec, game):
+        if fault := fault_in_redeal(spec, game, afresh=False):
             raise NoWorlds(f"Search cannot play {spec.env_id}: {fault}")
         return Redealt(spec)
     return Replayed(spec, likely)
