@@ -22,6 +22,11 @@ SCHEMES = {
         "ppo_selfplay",
         f"{PPO} --env-id openspiel/leduc_poker --memory --memory-units 4 --central-critic",
     ),
+    "main_job": ("ppo_selfplay", f"{PPO} --size-population 3 --total-iterations 6"),
+    "bluff": ("ppo_selfplay", f"{PPO} --env-id openspiel/leduc_poker"),
+    "euchre": ("ppo_selfplay", f"{PPO} --env-id openspiel/euchre"),
+    "othello": ("ppo_selfplay", f"{PPO} --env-id othello"),
+    "nash": ("ppo_selfplay", f"{PPO} --env-id openspiel/kuhn_poker --curriculum nash --selfplay-recent-prob 0"),
     "league": (
         "ppo_pbt",
         f"{PPO} --size-population 2 --num-main-exploiters 1 --num-league-exploiters 1 --exploiter-generations 1 "
