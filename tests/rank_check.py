@@ -11,7 +11,7 @@ import ppo_selfplay
 from arena.games.examining.probe import describe
 from arena.nn.agent import Agent, Design
 from arena.run import ranks
-from arena.train import Member
+from arena.train import Coefs, Member
 from arena.train.evaluator import Evaluator
 
 
@@ -32,7 +32,7 @@ def gradient_on(rows):
         Member(0, 0, agent, Recorder(agent)),
         ppo_selfplay.Args(update_epochs=1, num_minibatches=1, vf_coef=1),
     )
-    ppo_selfplay.update(args, member, fresh_batch(agent)[rows], 0, 0.1)
+    ppo_selfplay.update(args, member, fresh_batch(agent)[rows], Coefs(0, 0.1))
     return member.optimizer.gradient
 
 

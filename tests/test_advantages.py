@@ -16,7 +16,7 @@ from arena.nn.agent import Agent, Design
 from arena.nn.distributions import ActionDistribution
 from arena.nn.optimizer import orthogonalise
 from arena.play.loading import load_agents
-from arena.train import Member
+from arena.train import Coefs, Member
 from arena.train.rollout import Batch, Rollout
 from ppo_selfplay import estimate_advantages
 
@@ -106,7 +106,7 @@ def fresh_batch(agent, rows=64):
 
 
 def ppo_loss(agent, batch, ent_coef, **settings):
-    return ppo_selfplay.ppo_loss(ppo_selfplay.Args(**settings), Member(0, 0, agent, None), batch, ent_coef)
+    return ppo_selfplay.ppo_loss(ppo_selfplay.Args(**settings), Member(0, 0, agent, None), batch, Coefs(0, ent_coef))
 
 
 def test_first_ratio_is_one_and_the_loss_is_as_written():
@@ -176,7 +176,7 @@ def test_muon_keeps_directions_and_evens_out_their_sizes(shape):
 def test_a_learner_without_decisions_is_left_alone():
     agent = Agent(describe("connect_four"), Design(32, 1))
     member = Member(0, 0, agent, None)
-    assert ppo_selfplay.update(ppo_selfplay.Args(), member, member.take_experience(), 1e-3, 0.1) == {}
+    assert ppo_selfplay.update(ppo_selfplay.Args(), member, member.take_experience(), Coefs(1e-3, 0.1)) == {}
     assert agent.is_finite()
 
 

@@ -11,6 +11,7 @@ from arena.__main__ import main
 from arena.games import Host, all_observations, describe, find_global_state, game_seeds
 from arena.play import find
 from arena.play.players import RandomPlayer
+from arena.train import Coefs
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -66,9 +67,9 @@ def test_the_critic_learns_a_secret_that_never_reaches_the_policy(tmp_path, monk
     blind = batch.seats == 0
     assert batch.values[blind & (secrets == 1)].mean() > 15 and batch.values[blind & (secrets == 0)].abs().mean() < 3
 
-    _, before = ppo_selfplay.ppo_loss(seen["args"], seen["member"], batch, 0.1)
+    _, before = ppo_selfplay.ppo_loss(seen["args"], seen["member"], batch, Coefs(0, 0.1))
     batch.global_states = torch.rand_like(batch.global_states)
-    _, after = ppo_selfplay.ppo_loss(seen["args"], seen["member"], batch, 0.1)
+    _, after = ppo_selfplay.ppo_loss(seen["args"], seen["member"], batch, Coefs(0, 0.1))
     assert {name for name in before if before[name] != after[name]} == {"value_loss"}
 
     assert not load_policy(run).agents[0].critic and load_policy(run).act(0, "blind_0") in (0, 1)

@@ -15,7 +15,7 @@ from conftest import ROOT, TINY, One, resume, settled, state_of, toy, train, wor
 
 import ppo_selfplay
 from arena.__main__ import main
-from arena.checks import PPOScript
+from arena.checks import PPOScript, defaults
 from arena.common import processes, quotas
 from arena.common.config import settings_of
 from arena.common.settings import marked
@@ -23,7 +23,7 @@ from arena.games.examining.probe import describe
 from arena.nn import Agent, Design
 from arena.run import Run
 from arena.run.folder import RunFolder
-from arena.train import SelfPlay, with_opponents
+from arena.train import Coefs, SelfPlay, with_opponents
 from arena_utils import save_file
 from benchmarks.faults import FLAGS, SCRIPTS
 
@@ -117,9 +117,9 @@ def test_pbt_takes_new_values_on_resume_and_fades_entropy_from_nothing(tmp_path,
 
     flags = "--size-population 2 --fitness-games 4 --no-anneal-lr --ent-coef 0 --final-ent-coef 0.5"
     run, update, used = train(tmp_path / "run", flags, "--total-iterations 4", script="ppo_pbt"), ppo_pbt.update, []
-    monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given[-3:-1]) or update(*given))
+    monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given[-1]) or update(*given))
     resume(run, "--total-iterations 8 --learning-rate 1e-5", script="ppo_pbt")
-    assert used == [(1e-5, 0.5 * done / 8) for done in range(4, 8)]
+    assert used == [Coefs(1e-5, 0.5 * done / 8) for done in range(4, 8)]
 
 
 def test_a_runs_settings_repeat_it_and_what_was_automatic_follows_a_change(small_run, tmp_path):
@@ -151,9 +151,9 @@ def test_a_batch_that_the_script_chose_is_never_refused(tmp_path, monkeypatch, r
     """A learner makes one decision in 17 steps, and a minibatch takes two."""
     assert in_a_ring("ppo_selfplay", 17, "--num-envs 1").num_steps >= 34
     assert "--num-minibatches" not in refused(train, tmp_path, "--env-id", toy("ring"), "--num-envs 1 --num-steps 33")
-    monkeypatch.setitem(ppo_selfplay.BATCHES, "Python luck", (4, 64, 32, 2, 1e-3, 5e4))
+    monkeypatch.setitem(defaults.BATCHES, "Python luck", (4, 64, 32, 2, 1e-3, 5e4))
     assert in_a_ring("ppo_selfplay", 17).num_minibatches == 4 * 64 // 17 // 2
-    script = PPOScript("ppo_selfplay.py", None, ppo_selfplay.Args, ppo_selfplay.recipe)
+    script = PPOScript("ppo_selfplay.py", None, ppo_selfplay.Args, defaults.ppo_recipe)
     script.complete(args := ppo_selfplay.Args(num_processes=5), describe(toy("ring")))
     assert args.num_envs == 5
 

@@ -15,7 +15,7 @@ from arena.judge.statistics import Estimate
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design
 from arena.nn.optimizer import make_optimizer
-from arena.train import Member
+from arena.train import Coefs, Member
 from arena.train.fitness import CrossPlay
 
 VALUES = {"learning_rate": 1e-3, "ent_coef": 0.1, "clip_coef": 0.2, "gae_lambda": 0.9, "selfplay_recent_prob": 0.5}
@@ -32,7 +32,9 @@ def test_both_scripts_give_the_same_numbers_on_the_same_batch():
         torch.manual_seed(0)
         own = copy.deepcopy(agent)
         args = script.Args(update_epochs=3, num_minibatches=2, vf_coef=1.0)
-        figures = script.update(args, Member(0, 0, own, make_optimizer(own, "muon", 0)), copy.copy(batch), 0.01, 0.1)
+        figures = script.update(
+            args, Member(0, 0, own, make_optimizer(own, "muon", 0)), copy.copy(batch), Coefs(0.01, 0.1)
+        )
         weights = {name: tensor.numpy() for name, tensor in own.state_dict().items()}
         results.append([figures, weights, script.estimate_advantages(rollout, 0.9, 0.7)])
     np.testing.assert_equal(*results)
@@ -63,9 +65,9 @@ def test_the_worst_copies_the_best_and_the_next_update_uses_the_mutation(tmp_pat
     used, update = [], ppo_pbt.update
     monkeypatch.setattr(ppo_pbt, "update", lambda *given: used.append(given) or update(*given))
     resume(run, "--total-iterations 12", script="ppo_pbt")
-    done, (args, _, _, rate, *_) = next((done, given) for done, given in enumerate(used, 6) if given[1].index == 1)
+    done, (args, _, _, coefs) = next((done, given) for done, given in enumerate(used, 6) if given[1].index == 1)
     assert args.clip_coef == pytest.approx(float(row["clip_coef"]))
-    assert rate == pytest.approx(float(row["learning_rate"]) * (1 - done / 12), rel=1e-4)
+    assert coefs.learning_rate == pytest.approx(float(row["learning_rate"]) * (1 - done / 12), rel=1e-4)
 
 
 def test_selection_weeds_out_a_member_that_cannot_learn(tmp_path, no_figures, monkeypatch):

@@ -3,14 +3,22 @@
 import io
 import re
 import shutil
+import subprocess
+import sys
 
+import numpy as np
 import pytest
-from conftest import ROOT, TINY, resume, state_of, words
+from conftest import ROOT, TINY, resume, settled, state_of, train, words
 
+from arena import load_policy
 from arena.__main__ import main
+from arena.checks.defaults import MAIN_JOB
+from arena.common.settings import marked
 from arena.common.user_code import import_as
 from arena.judge.tables import read_csv
 from arena.tools.sweep.experiments import read_with_problems
+from arena.train import Extra, extras
+from benchmarks.faults import FLAGS
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -80,3 +88,61 @@ def test_a_copys_flag_is_not_taken_for_one_of_rllibs(tmp_path):
     (grid := tmp_path / "grid.yaml").write_text(f"trial:\n  run: my_algo.py\n  config: {{{config}}}\n")
     points, ignored, _ = read_with_problems(str(grid))
     assert [list(point.varied) for point in points] == [["epsilon"]] * 2 and list(ignored) == ["decay"]
+
+
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
+def test_the_numbers_in_a_script_are_those_of_the_main_job(script):
+    args = settled(script, "--size-population 3").args
+    shown = {name: value for name, [value] in marked(args, "usual").items()}
+    assert len(shown) > 12 and shown.items() <= MAIN_JOB.items()
+    assert {name: getattr(args, name) for name in shown} == shown
+
+
+def test_the_main_job_is_as_its_comment_says_and_has_no_extras():
+    setup, source = settled("ppo_selfplay", "--size-population 3"), (ROOT / "ppo_selfplay.py").read_text()
+    args = setup.args
+    assert {name: getattr(args, name) for name in MAIN_JOB} == MAIN_JOB
+    assert f"{args.num_envs} games at once, for {args.total_timesteps:,} steps" in source
+    assert (
+        f"0 to {args.opening_moves} random moves. Its network is {args.width} units wide, with {args.depth} " in source
+    )
+    assert args.learn_from_opponents and not any(extra.is_wanted(args) for extra in extras.EXTRAS)
+
+
+def test_a_number_that_is_edited_in_a_copy_holds_in_every_game_and_a_flag_beats_it(tmp_path):
+    path = copy_of_the_script(tmp_path)
+    path.write_text(path.read_text().replace("usual(0.4,", "usual(0.55,"))
+    for name, flags, wanted in [("a", "", 0.55), ("b", "--gae-lambda 0.3", 0.3)]:
+        load(path).main(
+            [*TINY, *words("--env-id openspiel/kuhn_poker --total-iterations 1", flags, "--run-dir", tmp_path / name)]
+        )
+        args = state_of(tmp_path / name)["args"]
+        assert (args["gae_lambda"], args["momentum"]) == (wanted, 0.0)  # which is still a bluff's
+
+
+@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
+def test_a_new_extra_needs_no_edit_to_a_script(tmp_path, monkeypatch, script):
+    class Leftmost(Extra):
+        def loss(self, mb, distribution, coefs):
+            return -100 * (distribution.logits[:, 0, 0] * mb.masks[:, 0]).mean()
+
+    monkeypatch.setattr(extras, "EXTRAS", [*extras.EXTRAS, Leftmost])
+    flags = "--symmetric false --size-population 1 --total-iterations 8"
+    policy = load_policy(train(tmp_path / "run", flags, script=script))
+    assert policy.probs(np.zeros((6, 7, 2), np.int8), "player_0", [1] * 7)[0] > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", FLAGS)
+def test_a_copy_of_a_released_script_trains_and_resumes(tmp_path, script):
+    released = subprocess.run(["git", "show", f"d7ecaf9:{script}.py"], cwd=ROOT, capture_output=True)
+    if released.returncode:
+        pytest.skip("this checkout has no history")
+    (copy := tmp_path / "my_algo.py").write_bytes(released.stdout)
+    small, run = "--width 8 --num-envs 8 --num-threads 1", tmp_path / "run"
+    for flags in [
+        words(small, FLAGS[script], "--total-iterations 2 --run-dir", run),
+        words("--resume", run, "--total-iterations 4"),
+    ]:
+        subprocess.run([sys.executable, copy, *flags], cwd=tmp_path, check=True, capture_output=True)
+    assert state_of(run)["iteration"] >= 4

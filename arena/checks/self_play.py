@@ -1,17 +1,17 @@
 """The flags of the scripts that train a population against its pool."""
 
-import math
 from typing import Any
 
-from arena.common.settings import AUTO, fill, flag
+from arena.checks.defaults import MAIN_JOB
+from arena.common.settings import AUTO, fill, flag, marked
 from arena.errors import UserError
 from arena.games import GameSpec, all_observations, find_global_state
 from arena.nn import Design
-from arena.nn.recurrent import marked_entries
 from arena.play import checked_players
 from arena.run import Script, ranks
 from arena.run.room import require_room
 from arena.train import Seating
+from arena.train.extras import EXTRAS
 from arena.train.tactics import obstacle_to_proofs
 
 OF_THE_POOL = "selfplay_recent_prob", "curriculum", "pfsp_power"
@@ -28,6 +28,7 @@ class SelfPlayScript(Script):
         fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
         if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
             fill(args, dict(final_ent_coef=args.ent_coef))
+        fill(args, {name: value for name, [value] in marked(args, "usual").items() if value != MAIN_JOB.get(name)})
         chosen = self.recipe(args, game)
         minibatch = chosen.pop("minibatch")
         free = [name for name in ("num_steps", "num_envs") if getattr(args, name) is AUTO]
@@ -110,32 +111,17 @@ class PPOScript(SelfPlayScript):
     original = "ppo_selfplay"
 
     def settle(self, args: Any, seating: Seating) -> dict[str, str]:
-        unused = {} if args.memory else dict.fromkeys(["memory_units", "forecast_coef"], "there is no --memory")
+        unused: dict[str, str] = {}
+        for extra in EXTRAS:
+            unused |= extra.settle(args, seating.spec, self.members(args))
+        if args.optimizer == "adam":
+            unused["weight_decay"] = "only Muon's matrices decay"
         if args.network and not (args.memory or args.central_critic):
             unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
-        if args.memory:
-            unused["compile"] = "a memory is not compiled"
-        if args.memory and not marked_entries(seating.spec.layout):
-            args.forecast_coef, unused["forecast_coef"] = 0.0, "the observation is too large to foretell"
-        if max(args.ent_coef, args.final_ent_coef) <= 0 and not getattr(args, "ent_coef_range", None):
-            unused["floor_coef"] = "it is a multiple of the entropy's weight, which is never above 0"
-        if getattr(args, "handover", False):
-            limits = (
-                args.total_iterations,
-                args.total_timesteps and args.total_timesteps // (args.num_envs * args.num_steps),
-            )
-            iterations = min((limit // self.members(args) for limit in limits if limit is not None), default=math.inf)
-            fill(args, dict(warmup_iterations=int(min(iterations / 8, 8))))
-        else:
-            unused |= dict.fromkeys(["warmup_iterations", "teacher_coef", "teacher_share"], "there is no --handover")
         if obstacle := obstacle_to_proofs(seating.spec):
             args.proof_nodes, unused["proof_nodes"] = 0, obstacle
         if not args.proof_nodes:
             unused["proof_coef"] = obstacle or "--proof-nodes is 0"
-        if args.average != "strategies":
-            unused["anchor_coef"] = "--average is not strategies"
-        elif args.memory or not seating.spec.layout.discrete:
-            raise UserError("--average strategies needs single choices, and no memory. Give --average weights.")
         if obstacle := _obstacle_to_watching(args, seating):
             args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
         return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
@@ -151,8 +137,6 @@ class PPOScript(SelfPlayScript):
             )
         if args.curriculum == "nash" and seating.num_players and seating.num_learners > 1 and not seating.shuffled:
             raise UserError("--curriculum nash needs snapshots that can take any seat. Drop --no-shuffle-seats.")
-        if getattr(args, "handover", False) and not args.init_from:
-            raise UserError("--handover holds the policy near --init-from. Give that too, or drop it.")
 
     def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
         saved = super().upgrade(saved)

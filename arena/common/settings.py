@@ -31,6 +31,11 @@ def setting(default: Any, *, fixed: bool = False, follows: str = "", counts: str
     return field(default=default, metadata=marks)
 
 
+def usual(in_the_main_job: Any, **marks: Any) -> Any:
+    """An AUTO setting, shown with its value in the main job. A value that has been edited holds for every game."""
+    return field(default=AUTO, metadata={**setting(AUTO, **marks).metadata, "usual": [in_the_main_job]})
+
+
 def switch(fixed: bool = False) -> Any:
     """A field that is None unless `--name` or `--no-name` is given."""
     return field(default=None, metadata={"switch": True, "fixed": fixed})

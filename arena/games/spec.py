@@ -96,7 +96,7 @@ class GameSpec:
 
     @property
     def pace(self) -> str:
-        """What a step costs and how much luck it holds, as a row of a script's BATCHES. A duel is an open one."""
+        """What a step costs and how much luck it holds, as a row of the defaults' BATCHES. A duel is an open one."""
         if self.fast:
             return "fast duel" if self.kind == "open duel" else "fast bluff" if self.kind == "bluff" else "fast"
         if self.layout.kind == "picture":
@@ -113,7 +113,7 @@ class GameSpec:
 
     @property
     def kind(self) -> str:
-        """What the game asks of a learner, as a row of a script's SCHEMES."""
+        """What the game asks of a learner, as a row of the defaults' SCHEMES."""
         if self.num_seats == 1 or self.independent:
             return "alone"
         if not self.competitive:

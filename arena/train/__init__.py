@@ -1,5 +1,5 @@
 """What scripts fill: members, seats, trajectories, replay and curricula; and the record of how they fare.
-Nothing here decides what is learnt."""
+Only `extras.py` has a say in what is learnt, for other games than the main job's."""
 
 from arena.train.apprentice import Apprentice
 from arena.train.averaging import StrategyAverage
@@ -10,9 +10,11 @@ from arena.train.curricula import (
     SelfPlay,
     with_opponents,
 )
+from arena.train.extras import ExtraArgs, prepare_with_extras
 from arena.train.generations import Generations
 from arena.train.lessons import GameLog, Lessons, LessonStore, Tally
-from arena.train.member import Member
+from arena.train.member import Coefs, Extra, Member
+from arena.train.opponents import OpponentArgs, curriculum_for
 from arena.train.population import Population
 from arena.train.replay import Examples, ReplayBuffer
 from arena.train.results import Draw

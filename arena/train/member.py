@@ -6,11 +6,56 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from arena.nn import Agent
+from arena.games import GameSpec
+from arena.nn import ActionDistribution, Agent
 from arena.train.curricula import PrioritizedFictitiousSelfPlay
-from arena.train.rollout import Batch
+from arena.train.rollout import Batch, Rollout
 from arena_utils import SnapshotId
+
+
+@dataclass
+class Coefs:
+    """The weights of one update, which an extra may change."""
+
+    learning_rate: float
+    entropy: float
+    policy: float = 1.0  # of the clipped surrogate and the entropy together
+
+
+class Extra:
+    """Something that a member does only for some games or flags. The methods are in the order of their calls."""
+
+    def __init__(self, args: Any) -> None:
+        self.args = args
+        self.parts: dict[str, Any] = {}  # which become the member's, and are saved with it
+        self.average: Agent | None = None  # likewise
+
+    @staticmethod
+    def settle(args: Any, game: GameSpec, members: int) -> dict[str, str]:
+        """Complete and check its flags. Returns those that have no effect, and why."""
+        return {}
+
+    @staticmethod
+    def is_wanted(args: Any) -> bool:
+        return True
+
+    def extend(self, agent: Agent) -> None:
+        """Add modules, before any --init-from is loaded."""
+
+    def start(self, agent: Agent) -> None:
+        """The agent has its first weights, and is on its device."""
+
+    def after_rollout(self, rollout: Rollout) -> None:
+        """Called for the first learner only, since all learners share the rollout."""
+
+    def before_update(self, member: "Member", batch: Batch, coefs: Coefs, progress: float) -> None: ...
+
+    def loss(self, mb: Batch, distribution: ActionDistribution, coefs: Coefs) -> Tensor | float:
+        return 0.0
+
+    def after_update(self, member: "Member") -> None: ...
 
 
 @dataclass(eq=False)
@@ -26,6 +71,11 @@ class Member:
     notes: dict[str, Any] = field(default_factory=dict)  # plain values that a script wants saved with the member
     parts: dict[str, Any] = field(default_factory=dict)  # the same for anything with a `state_dict`, such as a network
     experience: list[Batch] = field(default_factory=list)  # closed decisions, waiting for its next update
+    extras: list[Extra] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for extra in self.extras:
+            self.parts, self.average = self.parts | extra.parts, extra.average or self.average
 
     @property
     def name(self) -> str:
