@@ -19,11 +19,13 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 TINY = ["--num-envs", "32", "--num-steps", "8", "--width", "32", "--num-threads", "1", "--iterations-per-reload", "2"]
+JUDGED_GAMES, BRIEFLY = f"{ROOT}/tests/judged_games.py", "--total-iterations 2 --num-workers 0"
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.environ.get("PYTHONPATH")]))
+PATHS = [str(ROOT / "tests/startup"), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]  # for the processes of tests
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, PATHS))
 os.environ["XDG_STATE_HOME"] = (STATE := tempfile.TemporaryDirectory()).name  # which remembers the games trained on
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile the project again
 torch.set_num_threads(1)
@@ -36,6 +38,23 @@ def toy(name):
 
 def board_game(name):
     return f"{ROOT / 'tests' / 'board_games.py'}:{name}"
+
+
+def written(name):
+    return f"{ROOT / 'tests' / 'written_games.py'}:{name}"
+
+
+def arena(*flags):
+    """Run a command of `python -m arena` in this process."""
+    from arena.__main__ import main
+
+    main(words(*flags))
+
+
+def weights(run):
+    from arena.play.loading import load_agents
+
+    return torch.cat([tensor.flatten() for tensor in load_agents(run)[0].state_dict().values()])
 
 
 def untrained(folder, spec, **design):
@@ -183,6 +202,24 @@ def seeded_policies(monkeypatch):
 
     start = Policy.__init__
     monkeypatch.setattr(Policy, "__init__", lambda self, agents, seed=None: start(self, agents, seed or 0))
+
+
+@pytest.fixture
+def edit(tmp_path):
+    """Changes a copy of the games' file, as between two commands."""
+    from arena.run import setup
+
+    file = shutil.copy(JUDGED_GAMES, tmp_path / "mine.py")
+
+    def replace(old, new):
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
+        shutil.rmtree(tmp_path / "__pycache__", ignore_errors=True)
+        setup._examined.clear()
+        for name in [name for name in sys.modules if name.startswith("mine_")]:
+            del sys.modules[name]
+
+    return replace
 
 
 @pytest.fixture

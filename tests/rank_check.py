@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 
 import torch
-from test_advantages import fresh_batch
+from batches import fresh_batch
 
 import ppo_selfplay
 from arena.games.examining.probe import describe

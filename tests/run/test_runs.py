@@ -11,7 +11,7 @@ import pettingzoo
 import pytest
 import torch
 import yaml
-from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, toy, train
+from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, toy, train, weights
 
 import ppo_selfplay
 from arena import load_policy
@@ -24,10 +24,6 @@ from arena.run.logger import QUESTIONS
 from arena.train.history import History
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
-
-
-def weights(run):
-    return torch.cat([tensor.flatten() for tensor in load_agents(run)[0].state_dict().values()])
 
 
 def test_tensorboard_gets_every_curve(small_run):

@@ -7,8 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, One, resume, scalars, state_of, train
-from test_tools import arena
+from conftest import BRIEFLY, JUDGED_GAMES, ROOT, One, arena, resume, scalars, state_of, train
 
 import alphazero
 from arena import load_policy
@@ -28,28 +27,6 @@ from arena.tools.sweep.comparison import best_in_words, summarise
 from arena.tools.sweep.curves import across_seeds
 
 pytestmark = pytest.mark.usefixtures("no_figures")
-GAMES = f"{ROOT}/tests/judged_games.py"
-BRIEFLY = "--total-iterations 2 --num-workers 0"
-
-
-@pytest.fixture
-def edit(tmp_path):
-    """Changes a copy of the games' file, as between two commands."""
-    import sys
-
-    from arena.run import setup
-
-    file = shutil.copy(GAMES, tmp_path / "mine.py")
-
-    def replace(old, new):
-        assert old in file.read_text()
-        file.write_text(file.read_text().replace(old, new))
-        shutil.rmtree(tmp_path / "__pycache__", ignore_errors=True)
-        setup._examined.clear()
-        for name in [name for name in sys.modules if name.startswith("mine_")]:
-            del sys.modules[name]
-
-    return replace
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +34,9 @@ def two_roles(tmp_path_factory):
     flags = (
         "--no-shuffle-seats --num-learning-policies all --no-hidden-information --total-iterations 20 --num-workers 0"
     )
-    return train(tmp_path_factory.mktemp("roles") / "run", f"--env-id {GAMES}:Errands --learning-rate 0.01", flags)
+    return train(
+        tmp_path_factory.mktemp("roles") / "run", f"--env-id {JUDGED_GAMES}:Errands --learning-rate 0.01", flags
+    )
 
 
 def answers(player):
@@ -78,14 +57,19 @@ def test_a_snapshot_without_its_partners_says_so(tmp_path, two_roles, capsys):
 
 
 def test_init_from_keeps_every_policy_or_refuses(tmp_path, two_roles, refused):
-    flags = f"--env-id {GAMES}:Errands --no-hidden-information --learning-rate 1e-9", BRIEFLY, "--init-from", two_roles
+    flags = (
+        f"--env-id {JUDGED_GAMES}:Errands --no-hidden-information --learning-rate 1e-9",
+        BRIEFLY,
+        "--init-from",
+        two_roles,
+    )
     assert answers(train(tmp_path / "run", *flags)) == [[0, 1], [1, 0]]
     assert "would drop" in refused(train, tmp_path / "other", *flags, "--shuffle-seats")
 
 
 def test_runs_of_other_rules_are_not_compared_in_silence(tmp_path, refused, capsys):
-    usual = train(tmp_path / "usual", f"--env-id {GAMES}:Heap", BRIEFLY)
-    other = train(tmp_path / "other", f"--env-id {GAMES}:Heap --env-kwargs", One("{last_loses: true}"), BRIEFLY)
+    usual = train(tmp_path / "usual", f"--env-id {JUDGED_GAMES}:Heap", BRIEFLY)
+    other = train(tmp_path / "other", f"--env-id {JUDGED_GAMES}:Heap --env-kwargs", One("{last_loses: true}"), BRIEFLY)
     for order in ((usual, other), (other, usual)):
         assert "learnt different rules" in refused(arena, "evaluate", *order)
     arena("evaluate", usual, other, "--games 2 --env-kwargs", One("{last_loses: true}"), "--out", tmp_path / "out")
@@ -94,7 +78,10 @@ def test_runs_of_other_rules_are_not_compared_in_silence(tmp_path, refused, caps
 
 
 def test_traits_on_which_players_differ_are_not_settled_by_their_order(tmp_path, capsys):
-    runs = [train(tmp_path / flag, f"--env-id {GAMES}:Heap --stakes-vary", flag, BRIEFLY) for flag in ("true", "false")]
+    runs = [
+        train(tmp_path / flag, f"--env-id {JUDGED_GAMES}:Heap --stakes-vary", flag, BRIEFLY)
+        for flag in ("true", "false")
+    ]
     for order in (runs, runs[::-1]):
         arena("evaluate", *order, "--games 2 --out", tmp_path / "out")
         assert read_csv(tmp_path / "out/ratings.csv")[0]["ranked_by"] == "elo"
@@ -125,29 +112,38 @@ def test_an_edit_to_a_module_that_the_game_imports_counts(tmp_path, edit):
 
 
 def test_equals_have_no_best_and_no_star(tmp_path, capsys):
-    arena(f"evaluate random random --env-id {GAMES}:HighCard --num-workers 0 --out", tmp_path)
+    arena(f"evaluate random random --env-id {JUDGED_GAMES}:HighCard --num-workers 0 --out", tmp_path)
     said, first = capsys.readouterr().out, read_csv(tmp_path / "ratings.csv")[0]
     assert "no clear difference" in said and "Best" not in said
     assert float(first["nash_weight_low"]) == 0 and float(first["score_low"]) < 0.5 < float(first["score_high"])
 
 
 def test_one_against_the_rest_is_told_each_way(tmp_path, capsys):
-    arena(f"evaluate {GAMES}:zero {GAMES}:one --env-id {GAMES}:HighCard --num-workers 0 --out", tmp_path)
+    arena(
+        f"evaluate {JUDGED_GAMES}:zero {JUDGED_GAMES}:one --env-id {JUDGED_GAMES}:HighCard --num-workers 0 --out",
+        tmp_path,
+    )
     verdict, ours, theirs = capsys.readouterr().out.strip().splitlines()[-5:-2]
-    assert verdict.startswith(f"{GAMES}:one is ahead of {GAMES}:zero")
+    assert verdict.startswith(f"{JUDGED_GAMES}:one is ahead of {JUDGED_GAMES}:zero")
     assert "first in 100%" in ours and "par is 25%" in ours and "first in 0%" in theirs and "return is -1 " in theirs
-    arena(f"evaluate {GAMES}:zero {GAMES}:one --env-id {GAMES}:Odd --competitive true --teams 0 1 2 3 --out", tmp_path)
+    arena(
+        f"evaluate {JUDGED_GAMES}:zero {JUDGED_GAMES}:one --env-id {JUDGED_GAMES}:Odd",
+        "--competitive true --teams 0 1 2 3 --out",
+        tmp_path,
+    )
     assert "is ahead: whichever is outnumbered gains" in capsys.readouterr().out
 
 
 def test_a_run_with_fixed_opponents_ends_with_the_verdict(tmp_path, capsys):
-    flags = f"--env-id {GAMES}:Heap --fixed-opponents {GAMES}:zero --total-iterations 30 --learning-rate 0.01"
+    flags = (
+        f"--env-id {JUDGED_GAMES}:Heap --fixed-opponents {JUDGED_GAMES}:zero --total-iterations 30 --learning-rate 0.01"
+    )
     train(tmp_path / "run", flags, "--num-workers 0 --opening-moves 0")
     assert capsys.readouterr().out.splitlines()[-1].startswith("The run is ahead of judged_games.py:zero, with a score")
 
 
 def test_a_deal_is_played_from_every_side_and_sampling_cancels_too():
-    spec = describe(f"{GAMES}:HighCard")
+    spec = describe(f"{JUDGED_GAMES}:HighCard")
     player = NetworkPlayer(Agent(spec, Design(8, 0)), sample=True)
     with Host(spec, 16, 0) as host:
         _, played = duels(host, [player, player], [(0, 1)], range(40), 0)
@@ -223,7 +219,10 @@ def test_a_slow_function_still_gets_a_result_which_is_marked_incomplete(tmp_path
     clock = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     monkeypatch.setattr("time.sleep", lambda seconds: clock.append(clock.pop() + 10 * seconds))
-    arena(f"evaluate {GAMES}:slow random --env-id {GAMES}:Heap --num-workers 0 --max-seconds 12 --out", tmp_path)
+    arena(
+        f"evaluate {JUDGED_GAMES}:slow random --env-id {JUDGED_GAMES}:Heap --num-workers 0 --max-seconds 12 --out",
+        tmp_path,
+    )
     assert 8 <= int(read_csv(tmp_path / "returns.csv")[0]["games"]) < 200
     assert not json.loads((tmp_path / "conditions.json").read_text())["results"]["round_robin"]["finished"]
 
@@ -301,7 +300,9 @@ def test_a_card_game_that_random_play_never_scores_in_is_judged_by_its_returns()
 
 
 def test_a_game_that_always_repeats_counts_once_for_each_seat():
-    spec = describe(f"{GAMES}:Fist")
+    spec = describe(f"{JUDGED_GAMES}:Fist")
     with Host(spec, 4, 0) as host:
-        (record,), _ = meet(host, [load_player(f"{GAMES}:{name}", spec) for name in ("zero", "one")], [(0, 1)], 20, 0)
+        (record,), _ = meet(
+            host, [load_player(f"{JUDGED_GAMES}:{name}", spec) for name in ("zero", "one")], [(0, 1)], 20, 0
+        )
     assert (record.score, record.distinct, Measure.of(spec).verdict(record)) == (0.5, 2, 0)

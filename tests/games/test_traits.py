@@ -6,11 +6,10 @@ import random
 import numpy as np
 import pytest
 import written_games
-from conftest import One, resume, state_of, toy, train, words
+from conftest import One, resume, state_of, toy, train, words, written
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_conventions import written
 from toy_games import Script, Together
 
 from arena import check_game

@@ -8,9 +8,7 @@ import shutil
 import sys
 
 import pytest
-from conftest import ROOT, One, resume, serving, train
-from test_conventions import written
-from test_tools import arena
+from conftest import ROOT, One, arena, resume, serving, train, written
 
 from arena.judge import plots
 from arena.tools._results import SWEEP_MARK

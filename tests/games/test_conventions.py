@@ -4,7 +4,7 @@ import psutil
 import pytest
 import torch
 import written_games
-from conftest import ROOT, One, resume, state_of, train, words
+from conftest import One, resume, state_of, train, words, written
 
 from arena import load_policy
 from arena.__main__ import main
@@ -17,10 +17,6 @@ from arena.play.loading import load_agents
 from arena.tools.sweep import plan
 
 pytestmark = pytest.mark.usefixtures("no_figures", "checks_in_process")
-
-
-def written(name):
-    return f"{ROOT / 'tests' / 'written_games.py'}:{name}"
 
 
 def learn(run, name, kwargs="{}", flags="--total-iterations 4"):

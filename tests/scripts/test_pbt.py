@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from batches import fresh_batch, one_seat
 from conftest import resume, scalars, state_of, toy, train
-from test_advantages import fresh_batch, one_seat
 
 import ppo_pbt
 import ppo_selfplay

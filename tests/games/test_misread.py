@@ -11,12 +11,11 @@ import pettingzoo
 import pytest
 import rlcard
 import written_games
-from conftest import One, resume, toy, train, words
+from conftest import One, resume, toy, train, words, written
 from gymnasium import spaces
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 from rlcard.games.gin_rummy.utils.utils import encode_cards
 from rlcard.games.mahjong.utils import encode_cards as encode_tiles
-from test_conventions import written
 from toy_games import Script, Together, one_shot
 
 from arena import check_game, load_policy

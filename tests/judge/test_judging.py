@@ -5,11 +5,9 @@ import re
 import numpy as np
 import pytest
 import torch
-from conftest import scalars, toy, train
+from conftest import arena, scalars, toy, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
-from test_runs import weights
-from test_tools import arena
 
 from arena.games import Host, describe
 from arena.judge.anchors import Habit

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from batches import fresh_batch, one_seat, ppo_loss
 from conftest import train
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,15 +20,6 @@ from arena.play.loading import load_agents
 from arena.train import Coefs, Member
 from arena.train.rollout import Batch, Rollout
 from ppo_selfplay import estimate_advantages
-
-
-def one_seat(*steps):
-    """A rollout from (value or None if the seat does not decide, reward, end value or None if it goes on)."""
-    rollout = Rollout(len(steps), SimpleNamespace(acting=np.zeros((1, 1))), None)
-    for step, (value, reward, end) in enumerate(steps, 1):
-        rollout.decided[step], rollout.values[step], rollout.rewards[step] = value is not None, value or 0, reward
-        rollout.ended[step], rollout.end_values[step] = end is not None, end or 0
-    return rollout
 
 
 def estimate(rollout, gamma=0.5, lam=0.5):
@@ -89,24 +81,6 @@ def test_estimate_is_the_discounted_sum_of_errors(steps, gamma, lam):
 
     expected = [forward(start) for start, step in enumerate(steps) if step[0] is not None]
     assert estimate(one_seat(*steps), gamma, lam) == pytest.approx([x for x in expected if x is not None], abs=1e-4)
-
-
-def fresh_batch(agent, rows=64):
-    generator = torch.Generator().manual_seed(0)
-    obs = torch.randint(2, (rows, 84), generator=generator, dtype=torch.int8)
-    masks = (torch.rand(rows, 7, generator=generator) < 0.5) | (torch.arange(7) == 3)
-    seats = torch.arange(rows) % 2
-    with torch.no_grad():
-        distribution, _ = agent(obs, masks, seats)
-        actions = distribution.sample()
-    batch = Batch(obs=obs, masks=masks, seats=seats, actions=actions, logprobs=distribution.log_prob(actions))
-    batch.advantages, batch.returns = torch.randn(2, rows, generator=generator)
-    batch.watched = torch.zeros(rows, dtype=torch.bool)
-    return batch
-
-
-def ppo_loss(agent, batch, ent_coef, **settings):
-    return ppo_selfplay.ppo_loss(ppo_selfplay.Args(**settings), Member(0, 0, agent, None), batch, Coefs(0, ent_coef))
 
 
 def test_first_ratio_is_one_and_the_loss_is_as_written():

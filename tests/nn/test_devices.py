@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from batches import fresh_batch, ppo_loss
 from conftest import resume, settled, state_of, train
-from test_advantages import fresh_batch, ppo_loss
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from arena import load_policy

@@ -13,10 +13,9 @@ import hidden_games
 import numpy as np
 import pyspiel
 import pytest
-from conftest import ROOT, untrained
+from conftest import ROOT, arena, untrained
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
-from test_tools import arena
 
 from arena import check_game, load_policy
 from arena.common.user_code import load_object

@@ -8,12 +8,10 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import ROOT, One, scalars, toy, train, words
+from conftest import ROOT, One, arena, scalars, toy, train, written
 from PIL import Image
-from test_conventions import written
 
 from arena import load_policy
-from arena.__main__ import main
 from arena.games import Host, game_seeds
 from arena.games.examining.probe import describe
 from arena.judge.records import count_evidence
@@ -31,10 +29,6 @@ from benchmarks.common import score_against_open_spiel
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 TRICKS = One(f"{ROOT}/examples/tricks.py:make")
-
-
-def arena(*flags):
-    main(words(*flags))
 
 
 @pytest.fixture(scope="module")

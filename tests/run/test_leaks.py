@@ -11,9 +11,7 @@ from collections import deque
 import numpy as np
 import pytest
 import torch
-from conftest import One, resume, train
-from test_tools import arena
-from test_verdicts import BRIEFLY, GAMES, edit  # noqa: F401
+from conftest import BRIEFLY, JUDGED_GAMES, One, arena, resume, train
 
 from arena import load_policy
 from arena.common.user_code import load_object
@@ -41,18 +39,18 @@ def tools_see_the_true_game(run):
 
 
 def test_nothing_suggests_peeking_at_a_dealt_hand(tmp_path, capsys, refused):
-    run = train(tmp_path / "run", f"--env-id {GAMES}:HighCard", BRIEFLY)
+    run = train(tmp_path / "run", f"--env-id {JUDGED_GAMES}:HighCard", BRIEFLY)
     said = capsys.readouterr().out + (run / "description.txt").read_text().split("Moves are seen")[0]
-    said += refused(train, tmp_path / "b", f"--env-id {GAMES}:HighCard", script="alphazero")
+    said += refused(train, tmp_path / "b", f"--env-id {JUDGED_GAMES}:HighCard", script="alphazero")
     assert "shuffled deck" in said and not re.search(PEEKING, said)
 
 
 @pytest.mark.parametrize(
     ("game", "flags"),
     [
-        (f"{GAMES}:HighCard", "--perfect-information true --fair-copies true"),
-        (f"{GAMES}:Fist", "--perfect-information true"),
-        (f"{GAMES}:Fist", "--moves-seen true --fair-copies true"),
+        (f"{JUDGED_GAMES}:HighCard", "--perfect-information true --fair-copies true"),
+        (f"{JUDGED_GAMES}:Fist", "--perfect-information true"),
+        (f"{JUDGED_GAMES}:Fist", "--moves-seen true --fair-copies true"),
         ("openspiel/kuhn_poker", "--perfect-information true --fair-copies true"),
     ],
 )
@@ -64,15 +62,15 @@ def test_a_claim_that_play_disproves_opens_nothing(tmp_path, capsys, refused, ga
 
 
 def test_a_false_claim_that_an_earlier_release_stored_is_tested_before_search(tmp_path, refused):
-    run = train(tmp_path / "run", f"--env-id {GAMES}:HighCard --perfect-information true", BRIEFLY)
+    run = train(tmp_path / "run", f"--env-id {JUDGED_GAMES}:HighCard --perfect-information true", BRIEFLY)
     snapshot = load_file(path := max(run.glob("pool/*/*/*.pt")), "snapshot")
     snapshot["game"] |= {"fair_copies": True, "disproved": []}
     snapshot["game"]["evidence"]["fair_copies"] = "a flag says so"
     save_file(path, "snapshot", snapshot)
-    assert not search_sees_the_true_game(run, f"{GAMES}:HighCard") and not tools_see_the_true_game(run)
+    assert not search_sees_the_true_game(run, f"{JUDGED_GAMES}:HighCard") and not tools_see_the_true_game(run)
 
 
-def test_what_a_game_now_declares_beats_the_saved_guess(tmp_path, edit, monkeypatch, capsys, refused):  # noqa: F811
+def test_what_a_game_now_declares_beats_the_saved_guess(tmp_path, edit, monkeypatch, capsys, refused):
     run = train(tmp_path / "run", "--env-id", name := f"{tmp_path}/mine.py:Heap", BRIEFLY)
     assert search_sees_the_true_game(run, name) and tools_see_the_true_game(run)
     edit("DECLARED = {}", 'DECLARED = {"perfect_information": False}')
@@ -103,7 +101,7 @@ def test_files_that_nobody_named_are_not_overwritten(tmp_path, small_run, monkey
 
 def test_a_result_of_other_conditions_replaces_none_and_leaves_nothing_stale(tmp_path):
     def evaluate(*flags):
-        arena(f"evaluate {GAMES}:zero random --env-id {GAMES}:Heap --games 4 --out", tmp_path, *flags)
+        arena(f"evaluate {JUDGED_GAMES}:zero random --env-id {JUDGED_GAMES}:Heap --games 4 --out", tmp_path, *flags)
 
     evaluate()
     evaluate("--mcts-strength --mcts-cap 2")
@@ -151,16 +149,16 @@ def test_numpy_values_in_a_state_come_back_and_what_cannot_is_refused_at_once(tm
 
 
 def test_a_users_own_game_is_named_once_and_a_strangers_gets_the_command(tmp_path, monkeypatch, refused):
-    run = shutil.move(train(tmp_path / "run", f"--env-id {GAMES}:Heap", BRIEFLY), tmp_path / "moved run")
+    run = shutil.move(train(tmp_path / "run", f"--env-id {JUDGED_GAMES}:Heap", BRIEFLY), tmp_path / "moved run")
     arena("evaluate", run, "--games 2")
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: tmp_path / "another machine")
     _, _, _, *command = shlex.split(refused(arena, "evaluate", run, "--games 2").splitlines()[-1])
-    assert command == ["evaluate", str(run), "--games", "2", "--env-id", f"{GAMES}:Heap"]
+    assert command == ["evaluate", str(run), "--games", "2", "--env-id", f"{JUDGED_GAMES}:Heap"]
     arena(*map(One, command))
 
 
 def test_a_run_cannot_give_a_known_game_arguments_of_its_own(tmp_path, refused):
-    run = train(tmp_path / "run", f"--env-id {GAMES}:Heap", BRIEFLY)
+    run = train(tmp_path / "run", f"--env-id {JUDGED_GAMES}:Heap", BRIEFLY)
     snapshot = load_file(path := max(run.glob("pool/*/*/*.pt")), "snapshot")
     snapshot["game"]["env_kwargs"] = {"last_loses": "anything"}
     save_file(path, "snapshot", snapshot)
