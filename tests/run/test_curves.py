@@ -70,7 +70,7 @@ def test_a_run_of_two_processes_shows_both_members_while_it_trains_and_its_pictu
 
 
 def test_a_sweep_that_a_clock_ends_draws_its_curves_and_a_users_own_tag(tmp_path, capsys):
-    line = '        run.log("charts/learning_rate", learning_rate)\n'
+    line = '        run.log("charts/learning_rate", coefs.learning_rate)\n'
     script = (ROOT / "ppo_selfplay.py").read_text().replace(line, line + '        run.log("mine/answer", 42)\n')
     (tmp_path / "mine.py").write_text(script)
     config = "num_envs: 64, num_threads: 1, opponent_actions: sample"

@@ -50,6 +50,7 @@ UNFOLDED = [
     "liars_dice",
     THREE_AT_POKER,
 ]
+GOING_ALONE = 29, 30  # or not: Euchre's rules make that public, though OpenSpiel's tensor leaves it out
 MOMENTS = st.integers(0, 10**6), st.integers(0, 10**6)
 FOLDER = TemporaryDirectory()
 
@@ -106,6 +107,8 @@ def look_alike(name, state, seed):
     places = [place for place, turn in enumerate(state.full_history()) if turn.player != seat]
     chosen = [place for place in places if state.full_history()[place].player >= 0]
     for place in [*rng.choices(places, k=20), *chosen[:12]]:
+        if name.startswith("euchre") and history[place] in GOING_ALONE:
+            continue
         old, legal = history[place], after(name, history[:place]).legal_actions()
         for new in rng.sample(legal, len(legal) if len(legal) > 52 else 1):
             other = history[:place] + [{old: new, new: old}.get(action, action) for action in history[place:]]
