@@ -103,7 +103,8 @@ class Outside:
         elif not self.spec.competitive and (rating := ladder.shown(leader)):
             self.figures["return"] = rating
         effort = request.budget * (FINAL_SEARCH_SHARE if last else SEARCH_SHARE)
-        seconds = 2 + MOST_SEARCH_TIME * request.seconds / (2 if last else 8)
+        compiling = 10 * self.spec.compiled  # or a first run would drop the match that later ones play
+        seconds = 2 + compiling + MOST_SEARCH_TIME * request.seconds / (2 if last else 8)
         searched, usual = ladder.searches.play(player, effort, request.seed, seconds, last), ladder.searches.usual
         self._records = {f"mcts:{usual}": searched[usual]} if usual in searched else {}
         self._records |= self._meet_fixed(request, player, last)

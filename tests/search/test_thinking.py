@@ -26,7 +26,7 @@ from arena.games.stepping.moments import Moments
 from arena.games.worlds.base import Moment, Open
 from arena.games.worlds.cards import Dealt
 from arena.games.worlds.open_spiel import Unfolded, thinned
-from arena.games.worlds.redeals import fault_in_redeal
+from arena.games.worlds.redeal_checks import fault_in_redeal
 from arena.judge.records import meet
 from arena.judge.tables import read_csv
 from arena.play import load_player

@@ -7,6 +7,7 @@ from audited_games import HouseRule, Vault
 from conftest import ROOT, One, launch, resume, settled, state_of, train, words
 
 from arena import load_policy
+from arena.checks.defaults import BATCHES
 from arena.games import Host, describe, game_seeds
 from arena.games.adapters.sources import make_adapter
 from arena.games.examining.audit import Audit, guesses_in
@@ -220,3 +221,10 @@ def test_alphazero_saves_and_stops_when_its_games_reach_a_secret(tmp_path, refus
     said = refused(learn, tmp_path / "run", "Cups", flags, "{depth: 6}", script="alphazero")
     assert f"{CORRECTED}. Perfect information: no" in said and "--init-from" in said
     assert state_of(tmp_path / "run")["corrected"]["perfect_information"] is False
+
+
+def test_a_default_limit_grows_so_that_half_of_the_run_follows_a_correction(tmp_path, monkeypatch):
+    monkeypatch.setitem(BATCHES, "Python luck", (*BATCHES["Python luck"][:-1], 1100))
+    run = learn(tmp_path / "run", "OwnCues", "")
+    corrected_at = torch.load(max(run.glob("set_aside/pool/*/*/*.pt")))["timesteps"]
+    assert state_of(run)["timesteps"] == 2 * corrected_at > 1100

@@ -56,7 +56,7 @@ from arena.games.traits import (
     with_verdicts,
 )
 from arena.games.worlds.cards import can_be_dealt
-from arena.games.worlds.redeals import fault_in_redeal
+from arena.games.worlds.redeal_checks import fault_in_redeal
 
 AS_SAVED = "as it was saved"
 OVERRULED = ", so the claim that it is open is refused, and no search or page is shown it whole"

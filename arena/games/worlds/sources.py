@@ -13,7 +13,7 @@ from arena.games.traits import is_open_by_guess
 from arena.games.worlds.base import Likely, Moment, NoWorlds, Open, Worlds
 from arena.games.worlds.cards import Dealt, can_be_dealt
 from arena.games.worlds.open_spiel import Unfolded
-from arena.games.worlds.redeals import Redealt, fault_in_redeal
+from arena.games.worlds.redeal_checks import checked_redeals
 from arena.games.worlds.replays import Replayed
 from arena.games.worlds.retraced import Retraced
 
@@ -42,9 +42,7 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if is_open(spec) and knows_legal_moves:
         return Retraced(spec) if is_open_by_guess(spec) else Open(spec)
     if game.redealer and knows_legal_moves:
-        if fault := fault_in_redeal(spec, game, afresh=False):
-            raise NoWorlds(f"Search cannot play {spec.env_id}: {fault}")
-        return Redealt(spec)
+        return checked_redeals(spec, game)
     return Replayed(spec, likely)
 
 
