@@ -224,7 +224,7 @@ def test_alphazero_saves_and_stops_when_its_games_reach_a_secret(tmp_path, refus
 
 
 def test_a_default_limit_grows_so_that_half_of_the_run_follows_a_correction(tmp_path, monkeypatch):
-    monkeypatch.setitem(BATCHES, "Python luck", (*BATCHES["Python luck"][:-1], 1100))
+    monkeypatch.setitem(BATCHES, "Python luck", (*BATCHES["Python luck"][:-1], 6000))
     run = learn(tmp_path / "run", "OwnCues", "")
     corrected_at = torch.load(max(run.glob("set_aside/pool/*/*/*.pt")))["timesteps"]
-    assert state_of(run)["timesteps"] == 2 * corrected_at > 1100
+    assert state_of(run)["timesteps"] == 2 * corrected_at > 6000
