@@ -273,9 +273,10 @@ class Run:
             self.signal = signal.SIGTERM
         done, signals, specs = zip(*ranks.gather((self.fraction_done(), self.signal, self._corrected)), strict=True)
         self.progress, self.signal, self._corrected = min(done[0], 1.0), max(signals), next(filter(None, specs), None)
-        if self._corrected and not self.signal:
+        # Only what was gathered counts. A signal that has come since would stop some ranks and not the others.
+        if self._corrected and not any(signals):
             raise Corrected("\n".join(traits.corrections_in_words(self.spec, self._corrected)))
-        return self.progress < 1 and not self.signal
+        return self.progress < 1 and not any(signals)
 
     def reconsider(self, spec: GameSpec) -> None:
         """Take the description that an audit has left. If a trait has changed, `continues` raises `Corrected`."""
