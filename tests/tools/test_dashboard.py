@@ -3,12 +3,14 @@
 import http.client
 import io
 import json
+import re
 import shlex
 import shutil
 import sys
 
 import pytest
-from conftest import ROOT, One, arena, resume, serving, train, written
+from conftest import ROOT, One, arena, resume, serving, toy, train, written
+from playwright.sync_api import expect
 
 from arena.judge import plots
 from arena.tools._results import SWEEP_MARK
@@ -27,10 +29,11 @@ def test_in_a_browser_it_opens_on_an_answer_and_keeps_up_with_the_run(tmp_path, 
     run = shutil.copytree(small_run, tmp_path / "$a$ <b>*run*")
     (tmp_path / "foreign").mkdir()
     (tmp_path / "foreign/ratings.csv").write_text("film,stars\nUp,5\n")
+    (tmp_path / "foreign/conditions.json").write_text('{"weather": "fair"}')
     with serving("dashboard", tmp_path) as address:
         page.goto(address)
         page.get_by_text("The run's player, after 6,144 timesteps").wait_for()
-        page.get_by_text("foreign/ratings.csv is damaged").wait_for()
+        page.get_by_text("foreign/conditions.json is damaged").wait_for()
         run_as_shown(page.locator("code", has_text="arena evaluate").inner_text(), "--games 10 --snapshots 8")
 
         page.reload()
@@ -77,6 +80,16 @@ def test_in_a_browser_every_run_can_be_told_apart_and_a_reload_keeps_the_place(t
         page.get_by_text("Bands are 95% intervals.").wait_for()
         page.get_by_text(str(sweep / name.format(1)), exact=True).wait_for()
 
+        page.get_by_role("combobox").click()
+        options.nth(2).click()
+        page.get_by_text(str(sweep / name.format(3)), exact=True).wait_for()
+        page.go_back()
+        page.get_by_text(str(sweep / name.format(1)), exact=True).wait_for()
+        expect(page.get_by_role("combobox")).to_have_value(re.compile("tion=1$"))
+        page.go_back()
+        page.get_by_role("heading", name="Best player").wait_for()
+        expect(page.get_by_role("radio", name="Best player")).to_be_checked()
+
 
 @pytest.mark.slow
 def test_in_a_browser_poker_shows_its_measure_first_and_an_unfinished_result_says_so(tmp_path, page):
@@ -97,13 +110,59 @@ def test_in_a_browser_poker_shows_its_measure_first_and_an_unfinished_result_say
         assert "nash_weight" not in headers.all_text_contents()  # of scores, where the heat map is of returns
 
 
-def test_each_offered_command_fills_its_view_and_numbers_are_numbers(tmp_path, monkeypatch):
+@pytest.fixture
+def page_of(monkeypatch):
+    """The page for a folder, without a browser."""
     from streamlit.testing.v1 import AppTest
 
-    run = train(tmp_path / "run", "--env-id", One(written("Stones")), "--num-workers 0 --total-iterations 4")
-    monkeypatch.setattr(sys, "argv", ["page", str(run)])
+    def page_of(folder):
+        monkeypatch.setattr(sys, "argv", ["page", str(folder)])
+        return AppTest.from_file(str(ROOT / "arena/tools/dashboard_page.py"), default_timeout=60).run()
+
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit replaces it
-    page = AppTest.from_file(str(ROOT / "arena/tools/dashboard_page.py"), default_timeout=60).run()
+    return page_of
+
+
+def test_the_picker_follows_the_address(tmp_path, small_run, page_of):
+    first, second = (str(shutil.copytree(small_run, tmp_path / name)) for name in "ab")
+    page = page_of(tmp_path).selectbox[0].set_value(second).run()
+    page.query_params["folder"] = first  # as Back does
+    assert page.run().selectbox[0].value == page.text[0].value == first
+
+
+def test_a_folder_with_any_one_answer_is_shown_and_its_command_completes_it(tmp_path, page_of):
+    arena("evaluate random --env-id openspiel/kuhn_poker --exploitability --out", tmp_path / "exact")
+    page = page_of(tmp_path / "exact")
+    assert page.sidebar.radio[0].options == ["Exploitability"]
+    assert page.dataframe[0].value["exploitability"][0] == pytest.approx(11 / 24, abs=1e-5)
+
+    out = tmp_path / "mixed"
+    arena("evaluate", toy("always_one"), "--background", toy("always_rock"), "--env-id", toy("dilemma"), "--out", out)
+    conditions = (out / "conditions.json").read_text()
+    (out / "conditions.json").write_text(conditions.replace('"finished": true', '"finished": false'))
+    assert (page := page_of(out)).warning
+    run_as_shown(page.code[0].value)
+    assert not page.run().warning and page.dataframe[0].value["focal"][0] == 5
+    assert (out / "conditions.json").read_text() == conditions
+
+
+@pytest.mark.slow
+def test_the_command_for_an_interrupted_sweep_finishes_it(tmp_path, page_of):
+    settings = "env: openspiel/kuhn_poker\n  num_samples: 2\n  stop: {training_iteration: 1}"
+    (grid := tmp_path / "grid.yaml").write_text(f"poker:\n  {settings}\n")
+    for flag in ("--index 0", "--report"):
+        arena("sweep", grid, "--run-dir", tmp_path / "out", flag)
+    page = page_of(tmp_path / "out").selectbox[0].set_value(str(tmp_path / "out")).run()
+    assert page.warning
+    run_as_shown(page.code[0].value)
+    assert not (page.run().warning or page.exception)
+    assert page.dataframe[0].value[["ranked_by", "seeds"]].values.tolist() == [["exploitability", 2]]
+    assert not page.sidebar.radio[0].set_value("Across seeds").run().warning
+
+
+def test_each_offered_command_fills_its_view_and_numbers_are_numbers(tmp_path, page_of):
+    run = train(tmp_path / "run", "--env-id", One(written("Stones")), "--num-workers 0 --total-iterations 4")
+    page = page_of(run)
     assert page.sidebar.radio[0].options == ["Best player", "Win rates", "Ratings over time", "UCT strength"]
     for view in ("Win rates", "UCT strength"):
         (offer,) = page.sidebar.radio[0].set_value(view).run().code

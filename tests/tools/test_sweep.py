@@ -13,6 +13,8 @@ from arena.__main__ import main
 from arena.errors import UserError
 from arena.judge.tables import read_csv
 from arena.tools.sweep import flags_for, plan
+from arena.tools.sweep.comparison import best_in_words, summarise
+from arena.tools.sweep.curves import curves_figure
 from arena.tools.sweep.experiments import Point, count_points, expand, name_points, read_with_problems
 
 pytestmark = pytest.mark.usefixtures("checks_in_process")
@@ -180,3 +182,35 @@ def test_a_game_without_workers_shares_the_cores_too(tmp_path):
     (point,) = plan(path)
     flags = " ".join(flags_for(point, tmp_path / "run", jobs=2))
     assert point.settings["num_envs"] == 64 and "--num-threads" in flags and "--num-workers" not in flags
+
+
+def chart_of(points, unmeasured=()):
+    """The means and the single runs that are drawn, and the chart's note. A run's name begins with its setting's."""
+    rows = [{"run": run, "measure": "m", "timesteps": step, "value": value} for run, step, value in points]
+    results = [{"run": run} for run in unmeasured]
+    (axes,) = curves_figure(
+        *([row | {"game": "g", "group": row["run"][0]} for row in own] for own in (rows, results))
+    ).axes
+    means, runs = ([line.get_xydata().tolist() for line in axes.lines if line.get_marker() == mark] for mark in "ox")
+    return means, runs, axes.get_title("left")
+
+
+def test_a_setting_whose_runs_were_measured_once_at_different_steps_is_drawn():
+    assert chart_of([("a1", 10, 0.25), ("a2", 20, 0.75)]) == ([[[15, 0.5]]], [[[10, 0.25]], [[20, 0.75]]], "")
+
+
+def test_some_of_a_settings_seeds_are_never_drawn_as_its_mean():
+    means, runs, note = chart_of([("a1", 10, 0.25), ("a1", 20, 0.75)], unmeasured=["a2", "b1"])
+    assert not means and runs == [[[10, 0.25], [20, 0.75]]]
+    assert "a has no mean: 1 of its 2 runs" in note and "b has no mean: 0 of its 1" in note
+
+
+def test_a_summary_is_all_in_the_measure_that_it_names():
+    about = {"game": "poker", "group": "a", "run": "a1", "actions": "sample", "measure": "score", "value": 0.6}
+    members = [
+        {"member": "m0", "best": True, "exploitability": 0.1},
+        {"member": "m1", "best": False, "exploitability": 0.3},
+    ]
+    (line,) = summarise([about | member | {"ranked_by": "exploitability"} for member in members])
+    assert [line[name] for name in ("measure", "iqm", "best", "mean")] == ["exploitability", 0.1, 0.1, 0.2]
+    assert "exact exploitability is 0.100" in best_in_words([line])

@@ -171,7 +171,7 @@ def main(argv: Sequence[str]) -> None:
     if args.jobs > usable_cores():
         print(f"# Running {jobs} at once, since there are {usable_cores()} cores.")
 
-    if not (args.dry_run or args.report):
+    if not args.dry_run and (folder.is_dir() or not args.report):
         with contextlib.suppress(RunError):  # the tasks of a job array all write it
             write_whole(folder / SWEEP_MARK, str(Path(args.file).resolve()).encode())
     waiting, failed = [], []

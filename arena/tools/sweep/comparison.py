@@ -27,13 +27,13 @@ from arena.play.loading import NASH, load_members, load_player
 from arena.play.players import Player, player_of, way_of
 from arena.search.uct import UctPlayer
 from arena.tools._files import Shelf
+from arena.tools._results import Row, grouped
 from arena.tools.sweep import curves
 from arena.tools.sweep.experiments import Point
 from arena_utils import load_state
 
 MOST_RUNS_ON_PANEL = 8
 MOST_EFFORT = 20_000  # Python steps for one member against one opponent, so that slow games get fewer episodes
-Row = dict[str, Any]
 
 
 def report(points: Sequence[Point], folder: Path, games: int, nash: bool | None = None) -> None:
@@ -51,16 +51,14 @@ def report(points: Sequence[Point], folder: Path, games: int, nash: bool | None 
     files = {"results.csv": as_csv(rows), "summary.csv": as_csv(summary)}
     files["summary.png"] = plots.as_png(summary_figure(summary))
     if learning:
-        files |= {"curves.csv": as_csv(learning), "curves.png": plots.as_png(curves.curves_figure(learning))}
+        files |= {"curves.csv": as_csv(learning), "curves.png": plots.as_png(curves.curves_figure(learning, rows))}
     runs = {row["run"]: row["timesteps"] for row in rows}
     finished = len(runs) == len(points) and all(row["finished"] for row in rows)
     rules = sorted({(row["game"], row["fingerprint"]) for row in rows})
-    asked, by_nash = [point.name for point in points], {} if nash is None else {"nash": nash}
-    shelf.put(
-        "sweep", {"rules": rules, "asked": asked, "runs": runs, "games": games, "finished": finished} | by_nash, files
-    )
+    conditions = {"rules": rules, "asked": [point.name for point in points], "runs": runs, "games": games}
+    shelf.put("sweep", conditions | {"finished": finished} | ({} if nash is None else {"nash": nash}), files)
 
-    for game, lines in by_game_in(summary).items():
+    for game, lines in grouped(summary, "game").items():
         print(f"\n{game}, by {Measure(lines[0]['ranked_by']).words}:")
         cells = [[line["group"], line["seeds"], line["actions"], _in_words(line)] for line in lines]
         print(aligned(["Setting", "Seeds", "Actions", "Interquartile mean (95% interval)"], cells))
@@ -79,83 +77,62 @@ def game_of(point: Point) -> str:
 
 
 def summarise(rows: Sequence[Row]) -> list[Row]:
-    """For each game's groups of seeds, best first: the interquartile mean of what the runs' best members are ranked by.
-
-    `best` and `mean` are the plain means over the panel, of the best member and of the mean member.
-    """
-    groups: dict[tuple[str, str, str], dict[str, list[Row]]] = {}
-    for row in rows:
-        groups.setdefault((row["game"], row["group"], row["measure"]), {}).setdefault(row["run"], []).append(row)
+    """A line for each setting of each game, best first."""
     summary = []
-    for (game, group, measure), runs in groups.items():
-        first, limits = next(iter(runs.values()))[0], (0, 1) if measure == "score" else (-np.inf, np.inf)
-        line: Row = {"game": game, "group": group, "measure": measure, "seeds": len(runs), "actions": first["actions"]}
-        for kind in ("best", "mean"):
-            by_seed = [np.mean([row["value"] for row in run if row["best"] or kind == "mean"]) for run in runs.values()]
-            mean, *bounds = np.clip(mean_interval(by_seed), *limits).tolist()
-            line |= Estimate(mean, *(bounds if len(runs) >= FEWEST_SEEDS else (np.nan, np.nan))).columns(kind)
-        figures = {name: _figure_of([row for row in run if row["best"]]) for name, run in runs.items()}
-        line["ranked_by"], middle = first["ranked_by"], interquartile_mean(list(figures.values()))
-        line |= Estimate(*np.clip(middle, *limits).tolist() if line["ranked_by"] == "score" else middle).columns("iqm")
-        line["best_run"] = Measure(line["ranked_by"]).best_first(figures, figures.__getitem__)[0]
-        summary.append(line)
-    by_game = by_game_in(summary).values()
-    return [line for own in by_game for line in Measure(own[0]["ranked_by"]).best_first(own, lambda line: line["iqm"])]
+    for of_game in grouped(rows, "game").values():
+        lines = [_line_of(own) for own in grouped(of_game, "group").values()]
+        summary += Measure(lines[0]["ranked_by"]).best_first(lines, lambda line: line["iqm"])
+    return summary
 
 
-def by_game_in(summary: Sequence[Row]) -> dict[str, list[Row]]:
-    """A summary of an earlier release names no game, so only its measures tell them apart."""
-    games: dict[str, list[Row]] = {}
-    for line in summary:
-        games.setdefault(line.get("game") or f"Games judged by {_measure_of(line).words}", []).append(line)
-    return games
+def _line_of(rows: list[Row]) -> Row:
+    """Every figure is in the one measure. Over seeds, `iqm` is the interquartile mean of each run's best member,
+    `best` is its plain mean, and `mean` is that of the mean member."""
+    first, runs = rows[0], grouped(rows, "run")
+    bests = {name: _figure_of([row for row in run if row["best"]]) for name, run in runs.items()}
+    means = [np.mean([_figure_of(own) for own in grouped(run, "member").values()]) for run in runs.values()]
+    values, by = list(bests.values()), first["ranked_by"]
+    line = {"game": first["game"], "group": first["group"], "measure": by, "seeds": len(runs)}
+    figures = {"best": mean_interval(values), "mean": mean_interval(means), "iqm": interquartile_mean(values)}
+    for name, figure in figures.items():
+        value, *bounds = np.clip(figure, 0, 1).tolist() if by == "score" else figure
+        line |= Estimate(value, *(bounds if len(runs) >= FEWEST_SEEDS else (np.nan, np.nan))).columns(name)
+    best_run = Measure(by).best_first(bests, bests.__getitem__)[0]
+    return line | {"actions": first["actions"], "ranked_by": by, "best_run": best_run}
+
+
+def _figure_of(rows: list[Row]) -> float:
+    """From one member's rows."""
+    by = rows[0]["ranked_by"]
+    if by == "exploitability":
+        return rows[0][by]
+    values = np.array([row.get("return", row["value"]) for row in rows])
+    return float(np.nanmin(values) if by == "worst_return" else np.nanmean(values))
 
 
 def best_in_words(lines: Sequence[Row]) -> str:
     """Of one game's lines of a summary."""
-    first, second = (_estimate_of(line) for line in (lines[0], lines[min(1, len(lines) - 1)]))
-    figure = f"{lines[0]['group']}, at {_in_words(lines[0])}."
+    figure = f"{lines[0]['group']}, whose {Measure(lines[0]['ranked_by']).words} is {_in_words(lines[0])}."
     if len(lines) == 1:
         return f"The only setting is {figure}"
-    if "game" in lines[0] and (first.leads(second) or second.leads(first)):
+    first, second = (estimate_in(line, "iqm") for line in lines[:2])
+    if first.leads(second) or second.leads(first):  # a lower exploitability is the better
         return f"Best setting: {figure}"
     return f"No setting has a clear lead. The highest placed is {figure}"
 
 
 def summary_figure(summary: Sequence[Row]) -> Any:
-    charts = {
-        f"{game[-70:]}\n{_measure_of(lines[0]).words} over seeds (95% interval, given {FEWEST_SEEDS})": {
-            line["group"]: _estimate_of(line) for line in lines
-        }
-        for game, lines in by_game_in(summary).items()
-    }
+    games, charts = grouped(summary, "game"), {}
+    for game, lines in zip(plots.shortened(list(games), 70), games.values(), strict=True):
+        title = f"{game}\n{Measure(lines[0]['ranked_by']).words} over seeds (95% interval, given {FEWEST_SEEDS})"
+        charts[title] = {line["group"]: estimate_in(line, "iqm") for line in lines}
     return plots.intervals(charts)
 
 
-def _measure_of(line: Row) -> Measure:
-    return Measure(line.get("ranked_by") or line["measure"])
-
-
-def _estimate_of(line: Row) -> Estimate:
-    return estimate_in(line, "iqm" if "iqm" in line else "best")
-
-
 def _in_words(line: Row) -> str:
-    estimate = _estimate_of(line)
-    return (
-        f"{estimate.value:.3f} (an interval takes {FEWEST_SEEDS} seeds)"
-        if np.isnan(estimate.low)
-        else f"{estimate:.3f}"
-    )
-
-
-def _figure_of(rows: list[Row]) -> float:
-    """From one member's rows."""
-    by = rows[0].get("ranked_by")
-    if by == "exploitability":
-        return rows[0][by]
-    values = np.array([row.get("return", row["value"]) for row in rows])
-    return float(np.nanmin(values) if by == "worst_return" else np.nanmean(values))
+    if np.isnan((estimate := estimate_in(line, "iqm")).low):
+        return f"{estimate.value:.3f} (an interval takes {FEWEST_SEEDS} seeds)"
+    return f"{estimate:.3f}"
 
 
 def _score_runs(points: list[Point], folder: Path, games: int, nash: bool | None) -> tuple[list[Row], list[Row]]:
