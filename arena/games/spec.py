@@ -12,7 +12,7 @@ LONGEST_BLUFF = 8  # steps of random play
 FEW_CHOICES = 6  # as in betting, where always making one of them is a strategy
 
 
-@dataclass
+@dataclass(kw_only=True)
 class GameSpec:
     env_id: str
     env_kwargs: dict[str, Any]
@@ -22,15 +22,17 @@ class GameSpec:
     identities: list[int]  # by seat: which role the network is told that it has
     turn_based: bool
     compiled: bool  # its rules are
-    small_tree: bool  # an OpenSpiel game that is stepped from a table
-    competitive: bool
+    small_tree: bool = False  # an OpenSpiel game that is stepped from a table
+    competitive: bool = False
     win_or_lose: bool  # returns are -1, 0 or 1, so those of different roles can be compared
-    perfect_information: bool  # nothing is hidden from any seat
+    perfect_information: bool = False  # nothing is hidden from any seat
     starts_alike: bool
     mirrored: bool  # the board plays the same flipped left to right, and the actions are its columns
     typical_length: int  # steps in an episode of random play
-    time_limited: bool  # such episodes are mostly cut short, not ended
-    frame_ready_kwargs: dict[str, Any]  # arguments without which the game draws no picture
+    time_limited: bool = False  # such episodes are mostly cut short, not ended
+    frame_ready_kwargs: dict[str, Any] = field(
+        default_factory=dict
+    )  # arguments without which the game draws no picture
     # Descriptions stored by version 0.1 lack the rest.
     api: str = ""  # the convention that it follows
     chance: bool | None = None  # None where it was not tested
@@ -68,9 +70,7 @@ class GameSpec:
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
     redeals: bool = False  # it can redraw what a seat does not know, by a method that has passed its tests
-    disproved: list[str] = field(
-        default_factory=list
-    )  # traits against which play has found a secret or a counterexample
+    disproved: list[str] = field(default_factory=list)  # traits against which play found a secret or a counterexample
     corrected: list[str] = field(default_factory=list)  # traits whose first guess a run's own games overturned
     unsure: list[str] = field(default_factory=list)  # traits that are only the safer guess
     fingerprint: str = ""  # of its source, where that is known
@@ -120,11 +120,8 @@ class GameSpec:
             return "team of turns" if self.turn_based else "team"
         if self.perfect_information:
             return "open duel" if self.turn_based else "open match"
-        if (
-            self.typical_length <= LONGEST_BLUFF
-            and self.layout.discrete
-            and not (self.layout.grid_shape or self.forgets)
-        ):
+        is_short = self.typical_length <= LONGEST_BLUFF
+        if is_short and self.layout.discrete and not (self.layout.grid_shape or self.forgets):
             return "bluff" if self.small_tree or self.few_positions else "hidden match"
         return "cards" if self.turn_based else "scouting" if self.forgets else "hidden match"
 

@@ -4,11 +4,12 @@ A symmetry is two lists of indices: the turned observation is `row[cells]`, and 
 """
 
 from collections.abc import Sequence
-from math import prod
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from arena.games.layout import Layout
 from arena.games.spec import GameSpec
 
 MOST_SYMMETRIES = 64
@@ -19,21 +20,33 @@ class Symmetry(NamedTuple):
     actions: np.ndarray
 
 
+def symmetries_of(spec: GameSpec) -> list[Symmetry]:
+    """Enough to generate the rest. Every kind comes in this form: a mirror, a board's turns, and exchanges of suits."""
+    if spec.mirrored and not spec.symmetries:
+        return [_mirror(spec.layout)]
+    return [Symmetry(*map(np.array, pair)) for pair in spec.symmetries]
+
+
+def with_symmetries(spec: GameSpec, symmetries: Sequence[Symmetry]) -> GameSpec:
+    """The description with these in it, as plain data."""
+    layout = spec.layout
+    by_column = layout.kind == "board" and not layout.vector_size and layout.choices == layout.grid_shape[1]
+    is_a_mirror = by_column and list(map(key_of, symmetries)) == [key_of(_mirror(layout))]
+    pairs = [[order.tolist() for order in symmetry] for symmetry in symmetries]
+    return replace(spec, symmetries=pairs, mirrored=spec.mirrored or is_a_mirror)
+
+
 def group_of(spec: GameSpec) -> Symmetry | None:
     """All that the game's symmetries give in combination, one to a row, from the identity on."""
-    if not spec.symmetries:
-        return mirror_group(spec.layout.grid_shape, spec.layout.vector_size) if spec.mirrored else None
-    group = combinations_of([Symmetry(*map(np.array, pair)) for pair in spec.symmetries])
-    return Symmetry(*map(np.array, zip(*group.values(), strict=True)))
+    group = combinations_of(symmetries_of(spec))
+    return Symmetry(*map(np.array, zip(*group.values(), strict=True))) if group else None
 
 
-def mirror_group(shape: Sequence[int], others: int = 0) -> Symmetry:
-    """The identity, and the flip of a board whose actions are its columns. So many other numbers follow the board."""
-    board, columns = np.arange(prod(shape)).reshape(shape), np.arange(shape[1])
-    rest = board.size + np.arange(others)
-    return Symmetry(
-        np.array([np.r_[x.ravel(), rest] for x in (board, board[:, ::-1])]), np.array([columns, columns[::-1]])
-    )
+def _mirror(layout: Layout) -> Symmetry:
+    """The flip of a board whose actions are its columns."""
+    board = np.arange(layout.grid_size).reshape(layout.grid_shape)
+    cells = np.r_[board[:, ::-1].ravel(), layout.grid_size : layout.observation_size]
+    return Symmetry(cells, np.arange(layout.grid_shape[1])[::-1])
 
 
 def key_of(symmetry: Symmetry) -> bytes:

@@ -23,11 +23,20 @@ TITLES = {
     "fair_copies": "Copies are fair",
     "symmetric": "Symmetric",
 }
+_EXPLAINED = {"single_player": "One player", **TITLES, "forgets": "The observation forgets"}
+_EXPLAINED |= {"independent": "Each seat's pay is its own affair", "lines": "Played along lines"}
+_ANSWERS = {
+    ("competitive", False): "no (members are ranked by return)",
+    ("stakes_vary", True): "yes (players are judged by mean return, not by wins)",
+    ("independent", True): "yes, so nothing is gained by mixing",
+    ("lines", True): "yes, so filters read them",
+}
+_OTHER_OVERRIDES = {"forgets": " [--memory, metadata['forgets']]", "independent": "", "lines": " [metadata['lines']]"}
 UNSEEN = "moves are not seen"
 UNDECLARED = "chance may hide cards; if all that it does is shown, as with dice, declare it"
 ONE_REWARD = "each entry of its Tuple spaces is taken for a seat, but with one reward for all, play cannot tell"
 BY_FLAG, BY_METADATA, BY_OPEN_SPIEL = "a flag says so", "its metadata says so", "OpenSpiel says so"
-BUILT_INTO_IT, MIXED_MOTIVES = "it is built in", "nobody is a rival"
+BUILT_INTO_IT, MIXED_MOTIVES, AS_SAVED = "it is built in", "nobody is a rival", "as it was saved"
 FOLLOWS = "that follows from what is declared"
 # How the evidence for a trait ends where it is no guess.
 SETTLED = (
@@ -151,42 +160,24 @@ def in_a_line(spec: GameSpec) -> str:
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
 
 
-def explain(
-    spec: GameSpec, only: Container[str] = (*OVERRIDES, "forgets", "independent", "lines", "mask")
-) -> list[str]:
+def explain(spec: GameSpec, only: Container[str] = (*_EXPLAINED, "mask")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
+    is_moot = dict.fromkeys(("teams", "competitive", "moves_seen"), spec.num_seats == 1)
+    is_moot["single_player"] = spec.evidence.get("single_player") != ONE_REWARD
+    is_moot |= {"stakes_vary": not spec.competitive, "lines": "lines" not in spec.evidence}
     lines = []
-    for name, title in ({"single_player": "One player"} | TITLES).items():
-        value = getattr(spec, name)
-        if name == "single_player" and spec.evidence.get(name) != ONE_REWARD:
+    for name, title in _EXPLAINED.items():
+        value = teams_in_words(spec) if name == "teams" else getattr(spec, name)
+        if name not in only or is_moot.get(name) or (value is None and name not in spec.evidence):
             continue
-        if name not in only or (value is None and name not in spec.evidence):
-            continue
-        if spec.num_seats == 1 and name in ("teams", "competitive", "moves_seen"):
-            continue
-        if name == "stakes_vary" and not spec.competitive:
-            continue
-        verdict = teams_in_words(spec) if name == "teams" else {True: "yes", False: "no", None: "not tested"}[value]
-        if name == "competitive" and not value:
-            verdict += " (members are ranked by return)"
-        if name == "stakes_vary" and value:
-            verdict += " (players are judged by mean return, not by wins)"
-        why = spec.evidence.get(name, "as it was saved")
-        override = f" [--{name.replace('_', '-')}, metadata['{name}']]"
-        lines.append(f"{title}: {verdict}; {why}." + override * (name not in spec.disproved))
-    if spec.forgets is not None and "forgets" in only:
-        verdict = "yes" if spec.forgets else "no"
-        lines.append(f"The observation forgets: {verdict}; {spec.evidence['forgets']}. [--memory, metadata['forgets']]")
-    if spec.independent is not None and "independent" in only:
-        verdict = "yes, so nothing is gained by mixing" if spec.independent else "no"
-        lines.append(f"Each seat's pay is its own affair: {verdict}; {spec.evidence['independent']}.")
-    if "lines" in spec.evidence and "lines" in only:
-        verdict = "yes, so filters read them" if spec.lines else "no"
-        lines.append(f"Played along lines: {verdict}; {spec.evidence['lines']}. [metadata['lines']]")
-    if not spec.ends:
+        answer = _ANSWERS.get((name, value)) or {True: "yes", False: "no", None: "not tested"}.get(value, value)
+        override = _OTHER_OVERRIDES.get(name, f" [--{name.replace('_', '-')}, metadata['{name}']]")
         lines.append(
-            f"No episode was seen to end, so a match is judged by its returns after {spec.typical_length:,} steps."
+            f"{title}: {answer}; {spec.evidence.get(name, AS_SAVED)}.{override * (name not in spec.disproved)}"
         )
+    if not spec.ends:
+        steps = f"{spec.typical_length:,} steps"
+        lines.append(f"No episode was seen to end, so a match is judged by its returns after {steps}.")
     if spec.mask_source and "mask" in only:
         lines.append(f"Mask: {spec.mask_source}.")
     elif spec.layout.branches and spec.api and "mask" in only:

@@ -19,7 +19,6 @@ from arena.games.examining import recall
 from arena.games.examining.audit import Audit, guesses_in
 from arena.games.examining.trial import Trial
 from arena.games.stepping.recorder import Recordings
-from arena.games.stepping.watchdog import watchdog
 from arena.games.traits import with_verdicts
 from arena.nn import Agent
 from arena.play.players import player_of
@@ -67,11 +66,8 @@ class Auditor:
         """After an iteration: audit if it is time, and tell the run of any correction."""
         run, known, guesses = self.run, self.known, self.guesses
         is_due = run.timesteps >= 2 * known["audited_at"] or run.progress >= known["progress"] + STRIDE
-        if (
-            not (guesses and (is_due or self._recordings.has_news))
-            or run.fraction_done() > LAST_AUDIT
-            or stops.wanted()
-        ):
+        is_too_late = run.fraction_done() > LAST_AUDIT or stops.wanted()
+        if is_too_late or not (guesses and (is_due or self._recordings.has_news)):
             return
         if is_due:
             known["audited_at"], known["progress"] = run.timesteps, run.progress
@@ -105,7 +101,7 @@ class Auditor:
             return spec
         trial = self._trial
         trial.moves, trial.rng = 0, np.random.default_rng(seed)
-        with watchdog(self.run.args.game_timeout, trial.slot.pulse):
+        with trial.watched():
             spec = Audit(spec, trial, known).run(guesses, rare, usual, steps)
         known["moves"] += trial.moves
         return spec
@@ -142,6 +138,6 @@ class Auditor:
     def _trial(self) -> Trial:
         spec = self.spec
         game = make_adapter(spec.env_id, spec.env_kwargs | spec.frame_ready_kwargs, spec)
-        trial = Trial(spec.env_id, self.run.exits.enter_context(closing(game)))
+        trial = Trial(spec.env_id, self.run.exits.enter_context(closing(game)), self.run.args.game_timeout)
         trial.slot.global_random = spec.global_random
         return trial

@@ -16,7 +16,8 @@ from arena import check_game
 from arena.__main__ import main
 from arena.errors import UserError
 from arena.games import describe
-from arena.games.examining.probe import ALL_MOVES, examine
+from arena.games.examining.openness import ALL_MOVES
+from arena.games.examining.probe import examine
 from arena.games.spec import numbered
 from benchmarks.traits import disagreements
 

@@ -14,7 +14,7 @@ from arena.games.examining.stakes import with_stakes
 from arena.games.examining.trial import Episode, Trial, Turn
 from arena.games.spec import GameSpec
 from arena.games.stepping.recorder import Recorded
-from arena.games.symmetries import Symmetry
+from arena.games.symmetries import symmetries_of
 from arena.games.traits import Verdict, is_guessed, is_open_by_guess, with_verdicts
 
 ENOUGH_REPLAYS = 100  # in which the others' moves changed nothing for a seat
@@ -53,8 +53,7 @@ class Audit:
             spec = replace(with_verdicts(spec, secrets), chance_in_play=spec.chance_in_play or "chance" in secrets)
             if spec.forgets is not None and is_guessed(spec, "forgets"):  # which that guess had left untested
                 spec = with_verdicts(spec, {"forgets": find_forgetting(spec)})
-        turns = [Symmetry(*map(np.array, pair)) for pair in spec.symmetries]
-        if "symmetric" in guesses and (why := symmetries.find_departure(self.trial, episodes, turns)):
+        if "symmetric" in guesses and (why := symmetries.find_departure(self.trial, episodes, symmetries_of(spec))):
             spec = with_verdicts(spec, {"symmetric": Verdict(False, why, disproves=True)})
         if "independent" in guesses and (independent := self._independence(episodes, sample)):
             spec = with_verdicts(spec, {"independent": independent})

@@ -1,11 +1,24 @@
 """What training relies on, checked against a survey. Each finding says what to change."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import numpy as np
 
-from arena.games.examining.survey import Survey
+from arena.common.user_code import their_traceback
+from arena.errors import UserError
+from arena.games.adapters.base import Adapter, layers
+from arena.games.adapters.copies import is_open, obstacle_to_search
+from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.examining.information import is_disturbed
+from arena.games.examining.survey import PICTURE_STEPS, Survey
+from arena.games.examining.trial import Trial
+from arena.games.spec import GameSpec
+from arena.games.stepping.watchdog import watchdog
+from arena.games.stepping.workers import MAKING_SECONDS
+from arena.games.worlds.cards import can_be_dealt
+from arena.games.worlds.redeal_checks import fault_in_redeal
 
 BOTH_SIDES = """{name} looks like a game of several players behind Gymnasium's one-seat API:
 {sign}. Trained as one seat, it would play for all sides at once.
@@ -19,6 +32,42 @@ If it has one player, or a built-in opponent, say so: --single-player true, or m
 SHARED = """The games that {name} makes share their state: {sign}.
 Training plays many at once, so each must be its own. Make a new game in each call of the factory, and keep its state in
 attributes that are set anew in `reset`: not in a class attribute, a global or a default argument."""
+
+
+def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[str]:
+    """The findings. It also notes in `spec` whether the game can be redealt. `make` gives a second game."""
+    game, fault = survey.game, ""
+    if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
+        _refuse_shared_state(survey, make)
+    findings = list(_findings(survey))
+    if obstacle_to_search(spec) or is_open(spec):
+        return findings
+    if isinstance(game, OpenSpiel):
+        spec.redeals = can_be_dealt(game)
+    elif game.redealer:
+        try:
+            with watchdog(survey.trial.timeout):
+                fault = fault_in_redeal(spec, game)
+        except Exception as error:
+            fault = f"`redeal(agent, rng)` failed, or the game did after it:\n{their_traceback(error)}"
+        spec.redeals = not fault
+    return [*findings, fault] if fault else findings
+
+
+def _refuse_shared_state(survey: Survey, make: Callable[[], Adapter]) -> None:
+    trial, game, name = survey.trial, survey.game, survey.trial.slot.name
+    with watchdog(trial.timeout + MAKING_SECONDS):
+        second = make()
+    if [*layers(second.env)][-1] is [*layers(game.env)][-1]:
+        raise UserError(SHARED.format(name=name, sign="it returns the same object each time"))
+    with closing(second), trial.watched():
+        other = Trial(name, second)
+        other.slot.pulse, other.slot.global_random = trial.slot.pulse, trial.slot.global_random
+        steps = PICTURE_STEPS // 8 if survey.pictures else survey.quick_steps(len(game.seats))
+        if survey.repeats and is_disturbed(trial, other, survey.settled_episodes, steps):
+            sign = "the same seed and moves went otherwise while a second game was played"
+            raise UserError(SHARED.format(name=name, sign=sign))
+    game.notes |= second.notes  # which by now say whether `close` fails
 
 
 def sign_of_both_sides(survey: Survey) -> str:
@@ -58,10 +107,9 @@ def _marks_alternate(games: list[np.ndarray]) -> bool:
     return recur and (marks[0] | marks[2]).isdisjoint(marks[1] | marks[3])
 
 
-def findings(survey: Survey, repeats: bool) -> Iterator[str]:
-    """`repeats` is whether a seed and the same moves gave the same game."""
+def _findings(survey: Survey) -> Iterator[str]:
     game, seats = survey.game, survey.game.seats
-    if not repeats:
+    if not survey.repeats:
         yield (
             "The seed does not reach the game: the same seed and moves gave another game, so runs will not repeat. "
             "In `reset`, make a generator from `seed`, draw all chance from it, and clear all that is left over."
@@ -73,9 +121,8 @@ def findings(survey: Survey, repeats: bool) -> Iterator[str]:
         )
     yield from _outside_their_spaces(survey)
     if survey.rejected:
-        cure = (
-            f"Leave such moves out of {game.mask_source}" if game.mask_source else "Put a mask in info['action_mask']"
-        )
+        source = game.mask_source
+        cure = f"Leave such moves out of {source}" if source else "Put a mask in info['action_mask']"
         yield f"It rejected a move that no mask forbade, by info[{survey.rejected!r}]. {cure}."
     if 0 < survey.masked_views < survey.views and survey.trial.layout.discrete:
         yield (
@@ -87,7 +134,7 @@ def findings(survey: Survey, repeats: bool) -> Iterator[str]:
             f"No episode ended in {survey.steps:,} steps of random play, and players are judged by whole episodes. "
             "Unless they are simply long, truncate them at a move limit."
         )
-    paid = np.any([turn.rewards for episode in survey.episodes for turn in episode.turns], axis=0)
+    paid = np.any([turn.rewards for turn in survey.turns], axis=0)
     if not paid.all():
         unpaid = [seat for seat, was_paid in zip(seats, paid, strict=True) if not was_paid]
         who = ", ".join(unpaid[:4]) + (f" and {len(unpaid) - 4} more" if len(unpaid) > 4 else "")

@@ -33,38 +33,33 @@ def judge_copies(trial: Trial) -> Verdict:
         return hidden
     if not _keep_in_step(starts):
         return Verdict(False, "it draws something that is shown only later, such as a shuffled deck", disproves=True)
-    return Verdict(
-        True, f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
-    )
+    why = f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
+    return Verdict(True, why)
 
 
 def _can_be_reseeded(trial: Trial) -> bool:
     trial.reset(0)
-    return all(_future(trial, seed, MOVES_AFTER_START) == _future(trial, seed, MOVES_AFTER_START) for seed in range(3))
+    return all(_go_alike(trial, trial, seed) for seed in range(3))
 
 
 def _hidden_start(starts: list[tuple[Trial, Trial]]) -> Verdict | None:
-    for seed, (one, other) in enumerate(starts):
-        if _future(one, seed, MOVES_AFTER_START) != _future(other, seed, MOVES_AFTER_START):
-            return Verdict(False, "its start hides something, such as a shuffled deck", disproves=True)
-    return None
+    if all(_go_alike(one, other, seed) for seed, (one, other) in enumerate(starts)):
+        return None
+    return Verdict(False, "its start hides something, such as a shuffled deck", disproves=True)
 
 
-def _play_on(trial: Trial, seed: int, moves: int, first: np.ndarray | None = None) -> tuple[Trial, list[object]]:
-    """A copy after so many moves, and all that it showed and paid. The seed decides both chance and moves."""
+def _go_alike(one: Trial, other: Trial, seed: int) -> bool:
+    return _play_on(one, seed)[1] == _play_on(other, seed)[1]
+
+
+def _play_on(trial: Trial, seed: int, move: np.ndarray | None = None) -> tuple[Trial, list[object]]:
+    """A copy after this move, or after many at random, and all that it showed and paid. The seed decides its chance."""
     twin = trial.twin()
     twin.rng, twin.slot.rng = np.random.default_rng(seed), random.Random(seed)
-    seen: list[object] = []
     with Generators(twin.slot.game) as generators:
         generators.reseed(1000 * seed)
-        while twin.views and len(seen) < moves:
-            turn = twin.step(twin.random_actions() if first is None else first)
-            seen.append((twin.views, turn.rewards.tolist()))
-    return twin, seen
-
-
-def _future(trial: Trial, seed: int, moves: int) -> list[object]:
-    return _play_on(trial, seed, moves)[1]
+        turns = twin.random_turns(MOVES_AFTER_START) if move is None else [twin.step(move)]
+        return twin, [(twin.views, turn.rewards.tolist()) for turn in turns]
 
 
 def _alike_at_the_start(trial: Trial) -> Iterator[tuple[Trial, Trial]]:
@@ -92,12 +87,12 @@ def _keep_in_step(starts: list[tuple[Trial, Trial]]) -> bool:
             one, other = next(pairs)
         one.rng = np.random.default_rng(seed := next(seeds))
         actions = one.random_actions()
-        (ours, seen), (theirs, seen_too) = (_play_on(trial, seed, 1, actions) for trial in (one, other))
+        (ours, seen), (theirs, seen_too) = (_play_on(trial, seed, actions) for trial in (one, other))
         if seen != seen_too:
             return False
         found: tuple[dict[str, Trial], ...] = {repr(seen): ours}, {}
         for side in (1, 0) * TRIES:
-            twin, seen = _play_on((one, other)[side], next(seeds), 1, actions)
+            twin, seen = _play_on((one, other)[side], next(seeds), actions)
             found[side][repr(seen)] = twin
             if repr(seen) in found[1 - side]:
                 ours, theirs = (outcomes[repr(seen)] for outcomes in found)

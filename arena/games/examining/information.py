@@ -79,9 +79,7 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict
     """Play on from a copy, and then the same moves in the original."""
     for episode in (episodes[0], episodes[-1]):
         trial.reset(episode.seed)
-        for _ in range(min(len(episode.turns) // 2, steps // 8)):
-            if trial.views:
-                trial.step(trial.random_actions())
+        list(trial.random_turns(min(len(episode.turns) // 2, steps // 8)))
         if not trial.views:
             trial.reset(episode.seed)
         objects = trial.objects()
@@ -92,10 +90,8 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict
             return Verdict(False, f"its {type(owner).__name__} owns something outside Python")
         try:
             twin = trial.twin()
-            turns: list[Turn] = []
             with Generators(trial.slot.game):  # the two may share some
-                while twin.views and len(turns) < steps // 4:
-                    turns.append(twin.step(twin.random_actions()))
+                turns = list(twin.random_turns(steps // 4))
             if _first_difference(trial, turns) is not None or trial.views != twin.views:
                 return Verdict(False, "a copy and the original went differently on the same moves")
         except Exception as error:

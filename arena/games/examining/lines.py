@@ -30,13 +30,12 @@ def _by_play(trial: Trial, height: int, width: int) -> Verdict:
     offsets, rows, moves = [np.zeros((0, 2), int)], [], 0
     for seed in range(GAMES):
         trial.reset(seed)
-        for _ in range(2 * height * width):
-            if not trial.views:
-                break
-            before, turn = _kinds(trial), trial.step(trial.random_actions())
+        board = _kinds(trial)
+        for turn in trial.random_turns(2 * height * width):
+            before, board = board, _kinds(trial) if trial.views else board
             cell, moves = divmod(int(turn.actions[0, 0]), width), moves + 1
             if cell[0] < height and trial.views:
-                offsets.append(np.abs(_changed(before, _kinds(trial)) - cell))
+                offsets.append(np.abs(_changed(before, board) - cell))
             elif cell[0] < height and turn.rewards.any():
                 rows.append(_longest_row(before, cell))
     near, far = np.sort(np.concatenate(offsets), 1).T

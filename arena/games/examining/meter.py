@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -10,32 +11,28 @@ PATIENCE = 1.0  # seconds to wait in silence
 
 
 class Meter:
-    """Counts the moves that experiments make. If they take long, it says so on stderr, and a terminal gets a bar."""
+    """Counts the moves of a trial and of its copies."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.moves, self._skippable = name, 0, list[str]()
-        self._bar = tqdm(unit=" moves", leave=False, ascii=True, delay=PATIENCE, disable=None)
-        self._timer = threading.Timer(PATIENCE, self._announce)  # a single call of the game may take longer
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        self._timer.cancel()
-        if self._timer.ident:
-            self._timer.join()
-        self._bar.close()
-
-    def plan(self, moves: int, skippable: list[str]) -> None:
-        self._bar.total, self._skippable = moves, skippable
-        self._timer.start()
+    def __init__(self) -> None:
+        self.moves = 0
+        self._bar: tqdm | None = None
 
     def tick(self, moves: int) -> None:
         self.moves += moves
-        self._bar.update(moves)
+        if self._bar is not None:
+            self._bar.update(moves)
 
-    def _announce(self) -> None:
-        line = f"Probing {self.name} with random play, to find its traits."
-        if self._skippable:
-            line += f" To skip most of this, declare these in its metadata, or as flags: {', '.join(self._skippable)}"
-        tqdm.write(line, sys.stderr)
+    @contextmanager
+    def shown(self, name: str, expected: int, skippable: list[str]) -> Iterator[None]:
+        """If the work takes long, say so on stderr, and give a terminal a bar."""
+        line = f"Probing {name} with random play, to find its traits."
+        if skippable:
+            line += f" To skip most of this, declare these in its metadata, or as flags: {', '.join(skippable)}"
+        timer = threading.Timer(PATIENCE, tqdm.write, (line, sys.stderr))  # a single call of the game may take longer
+        with tqdm(total=expected, unit=" moves", leave=False, ascii=True, delay=PATIENCE, disable=None) as self._bar:
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()

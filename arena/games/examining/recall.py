@@ -28,8 +28,8 @@ ENOUGH = {"its rewards": 0.15, "the flags and counts that it sees": 0.05, "the r
 STANDARD_ERRORS, STRETCH = 2, 50  # so many are taken off each gain, with so many decisions in a row as one sample
 
 
-class Decisions(NamedTuple):
-    """A row for each. Those of one seat in one episode lie together, in order."""
+class Trajectories(NamedTuple):
+    """A row for each decision. Those of one seat in one episode lie together, in order."""
 
     episode: np.ndarray
     seat: np.ndarray
@@ -57,7 +57,7 @@ def find_forgetting(spec: GameSpec, timeout: float = 60) -> Verdict:
     return judge_forgetting(spec, played, "random moves")
 
 
-def judge_forgetting(spec: GameSpec, played: Decisions, moves: str) -> Verdict:
+def judge_forgetting(spec: GameSpec, played: Trajectories, moves: str) -> Verdict:
     if not played.number.any():
         return Verdict(False, "no seat was seen to decide twice in an episode", sure=spec.ends)
     with threadpool_limits(1):  # on a busy machine, threads make these small products ten times as slow
@@ -70,7 +70,7 @@ def judge_forgetting(spec: GameSpec, played: Decisions, moves: str) -> Verdict:
     return Verdict(gains[what] >= ENOUGH[what], why, sure=not 0.5 < gains[what] / ENOUGH[what] < 1.5)
 
 
-def play(games: Games, act: Callable[[Games, Where], np.ndarray], moves: int, seed: int) -> Decisions:
+def play(games: Games, act: Callable[[Games, Where], np.ndarray], moves: int, seed: int) -> Trajectories:
     layout = games.spec.layout
     moves = min(moves, MOST_NUMBERS // (layout.observation_size + layout.mask_size))
     rows: dict[tuple[int, int], list[list[Any]]] = defaultdict(list)  # by episode and seat
@@ -88,7 +88,7 @@ def play(games: Games, act: Callable[[Games, Where], np.ndarray], moves: int, se
                 own[-1][-1] += float(games.rewards[game, seat])
         episodes[games.done] = episodes.max() + 1 + np.arange(games.done.sum())
         moves -= len(actions)
-    return Decisions(*map(np.array, zip(*(row for own in rows.values() for row in own), strict=True)))
+    return Trajectories(*map(np.array, zip(*(row for own in rows.values() for row in own), strict=True)))
 
 
 def _earlier(values: np.ndarray, number: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ def _earlier(values: np.ndarray, number: np.ndarray) -> np.ndarray:
     return np.hstack([marks, last, second_last, _scaled((values - last) * (number > 0))])
 
 
-def _last_time(played: Decisions) -> np.ndarray:
+def _last_time(played: Trajectories) -> np.ndarray:
     """The row that followed when the seat last took this action in this episode, or -1."""
     rows, taken = np.full(len(played.obs), -1), dict[tuple, int]()
     for row, key in enumerate(zip(played.episode, played.seat, map(bytes, played.action), strict=True)):
@@ -115,7 +115,7 @@ def _scaled(table: np.ndarray) -> np.ndarray:
     return table / np.abs(table).max(0)
 
 
-def _measure(spec: GameSpec, played: Decisions) -> dict[str, float]:
+def _measure(spec: GameSpec, played: Trajectories) -> dict[str, float]:
     """The gain for each key of ENOUGH. Those of entries are means over a sample of all the entries that change."""
     layout = spec.layout
     chosen = played.action[:, : layout.branches, None] == np.arange(layout.choices)

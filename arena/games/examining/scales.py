@@ -13,7 +13,7 @@ FEWEST_PLACES, MOST_MARKERS, MOST_PLANES = 8, 2, 16
 
 def reward_gain(survey: Survey) -> float:
     """A power of ten to multiply rewards by. Scripts standardise returns, so only extremes need one."""
-    largest = max(np.abs(turn.rewards).max() for episode in survey.episodes for turn in episode.turns)
+    largest = max(np.abs(turn.rewards).max() for turn in survey.turns)
     return 10.0 ** -round(np.log10(largest)) if largest > 1e9 or 0 < largest < 1e-7 else 1.0
 
 
@@ -59,7 +59,3 @@ def find_markers(layout: Layout, survey: Survey) -> list[int]:
     grids = grids.transpose(0, 2, 3, 1) if part["channels_first"] else grids
     lone = ((grids > 0).sum((1, 2)) == 1).all(0) & ((grids > 0).any(0).sum((0, 1)) >= FEWEST_PLACES)
     return np.flatnonzero(lone)[:MOST_MARKERS].tolist() if grids.shape[3] <= MOST_PLANES else []
-
-
-def largest_observation(survey: Survey) -> float:
-    return max((float(np.abs(samples).max()) for samples in survey.samples.values()), default=0)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from arena.games.adapters.base import Adapter
+from arena.games.examining.survey import LONG_SURVEY, USUAL_SURVEY, Survey
 from arena.games.examining.trial import Episode
 from arena.games.spec import numbered
 from arena.games.traits import MIXED_MOTIVES, Verdict
 
-ENOUGH_GAMES = 30
+ENOUGH_GAMES, MOST_GAMES = 30, 200
 FEWEST_SWEEPS = 6  # fewer may all have fallen to one seat by luck
 
 
@@ -60,6 +61,19 @@ class Payments:
             return False
         usual = np.median(self.along_the_way, 0)
         return bool(np.square(self.endings - usual).mean() > 4 * np.square(self.along_the_way - usual).mean())
+
+
+def find_sides(survey: Survey, verdicts: dict[str, Verdict]) -> None:
+    """Adds `teams` and `competitive`. The survey goes on if they are unsure."""
+    count = len(survey.game.seats)
+    for moves in (USUAL_SURVEY, LONG_SURVEY):
+        with survey.trial.watched():
+            survey.extend(moves, until=lambda: len(survey.episodes) > MOST_GAMES)
+        if (sides := judge_sides(survey.episodes, survey.game)).firm:
+            break
+    verdicts["teams"] = sides.teams
+    if not verdicts.setdefault("competitive", sides.competitive).value and len(set(sides.teams.value)) == count:
+        verdicts["teams"] = Verdict([0] * count, "the game is not competitive")
 
 
 def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
@@ -126,12 +140,8 @@ def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     named = [re.sub(r"_\d+$", "", seat) for seat in game.seats]
     to_join = np.equal.outer(named, named) & apart
     found_all = np.bincount(teams).min() > 1 or (by_result and (opposed or max(teams) + 1 < count))
-    if (
-        any(joined := _groups(to_join | ~apart))
-        and to_join.any()
-        and not found_all
-        and not _opposed(correlation, to_join, len(table))
-    ):
+    joined = _groups(to_join | ~apart)
+    if any(joined) and to_join.any() and not found_all and not _opposed(correlation, to_join, len(table)):
         teams, why, enough, sure = joined, "play cannot tell who are partners, so the seats' names decide", False, False
     seen = f"{len(results):,} {'games' if finale else 'rounds'}"
     only_fines = finale and not (len(wins) or mostly_clash)

@@ -7,15 +7,16 @@ observed entry's is the one that takes the same values there.
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.spec import GameSpec
 from arena.games.stepping.host import game_seeds
-from arena.games.symmetries import Symmetry, combinations_of, key_of
-from arena.games.traits import Verdict
+from arena.games.symmetries import Symmetry, combinations_of, key_of, with_symmetries
+from arena.games.traits import Verdict, with_verdicts
 
 MOVES, MOST_NUMBERS, FEWEST_GAMES, MOST_GAMES, FEWEST_SIGHTINGS = 13_000, 20_000_000, 48, 800, 3
 MOST_ODD = 0.02  # the share of entries that may have no image
@@ -61,19 +62,16 @@ class _Sample:
         self.lines = [[(step.player, step.action) for step in state.full_history()] for state in states]
 
 
-class Suits(NamedTuple):
-    verdict: Verdict
-    generators: Sequence[Symmetry] = ()
-    odd_entries: Sequence[int] = ()  # this and the rest are as in GameSpec
-    deck: Sequence[list[int]] = ()
-    card_planes: Sequence[int] = ()
+def with_suits(spec: GameSpec, game: OpenSpiel) -> GameSpec:
+    """With its `symmetries` and `odd_entries`, or else with its `deck` and `card_planes`, if it has suits."""
 
+    def judged(spec: GameSpec, symmetric: bool, why: str) -> GameSpec:
+        return with_verdicts(spec, {"symmetric": Verdict(symmetric, why)})
 
-def find_suits(game: OpenSpiel, typical_length: int) -> Suits:
     size = int(np.prod(game.observation_spaces[0].shape or 0)) + game.env.num_distinct_actions()
-    count = min(min(MOVES, MOST_NUMBERS // size) // typical_length, MOST_GAMES)
+    count = min(min(MOVES, MOST_NUMBERS // size) // spec.typical_length, MOST_GAMES)
     if count < FEWEST_GAMES:
-        return Suits(Verdict(False, "its games are too long to try exchanging suits"))
+        return judged(spec, False, "its games are too long to try exchanging suits")
     few, many = _Sample(game, FEWEST_GAMES), None
     decks: list[Symmetry] = []
     replays: list[_Marks] = []
@@ -86,7 +84,7 @@ def find_suits(game: OpenSpiel, typical_length: int) -> Suits:
             decks.append(deck)
             replays.append(marks)
             grid = tried
-    none = Suits(Verdict(False, "no exchange of suits plays the same"))
+    none = judged(spec, False, "no exchange of suits plays the same")
     if not (many and replays):
         return none
     cells = _closed([_sources(marks.entries, many.marks.entries) for marks in replays])
@@ -94,15 +92,17 @@ def find_suits(game: OpenSpiel, typical_length: int) -> Suits:
     generators = list(map(Symmetry, cells, actions))
     if not 1 < (forms := len(combinations_of(generators))) <= MOST_FORMS:
         return none
-    exact = all(np.isin(marks.entries, many.marks.entries).all() for marks in replays)
-    unmoved = np.all([order == np.arange(len(order)) for order in cells], 0) & (many.marks.entries != 0)
-    verdict = Verdict(True, f"{forms} forms of each position, since {count} games went alike with suits exchanged")
-    suits = Suits(verdict, generators, [] if exact else np.flatnonzero(unmoved).tolist())
     pairs = zip(actions, decks, strict=True)
     plays_cards = all(np.array_equal(order[: grid.size], deck.cells.argsort()) for order, deck in pairs)
-    if plays_cards and (planes := _planes(generators, grid.size)):
-        return suits._replace(deck=grid.tolist(), card_planes=planes)
-    return suits
+    # In a game of tricks, tied weights measure better than layers that the cards share.
+    if plays_cards and not spec.played_cards and (planes := _planes(generators, grid.size)):
+        spec.deck, spec.card_planes = grid.tolist(), planes
+        return judged(spec, True, "games went alike with suits exchanged")
+    if not all(np.isin(marks.entries, many.marks.entries).all() for marks in replays):
+        unmoved = np.all([order == np.arange(len(order)) for order in cells], 0) & (many.marks.entries != 0)
+        spec.odd_entries = np.flatnonzero(unmoved).tolist()
+    why = f"{forms} forms of each position, since {count} games went alike with suits exchanged"
+    return judged(with_symmetries(spec, generators), True, why)
 
 
 def _planes(generators: list[Symmetry], size: int) -> list[int]:
@@ -184,8 +184,6 @@ def _sources(turned: np.ndarray, plain: np.ndarray) -> np.ndarray:
 
 def _closed(orders: list[np.ndarray]) -> list[np.ndarray]:
     """Whole rearrangements: what has no known image stays in place, and so does all that it is exchanged with."""
-    if not orders:
-        return []
     stays = np.any([(order < 0) | ~np.isin(np.arange(len(order)), order) for order in orders], 0)
     while (more := stays | np.any([stays[order] for order in orders], 0)).sum() > stays.sum():
         stays = more

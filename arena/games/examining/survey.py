@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from arena.games.adapters.base import layers
 from arena.games.adapters.gym import Gymnasium
-from arena.games.examining.trial import Episode, Trial
+from arena.games.examining.trial import Episode, Trial, Turn
 from arena.games.layout import leaf
 
+SHORT_SURVEY, USUAL_SURVEY, LONG_SURVEY = 300, 1200, 3300  # in moves
+PICTURE_STEPS, ATARI_FRAMES, FEWEST_STEPS = 130, 4000, 100
 FIRST_SAMPLES, LATER_SAMPLES_EVERY, MOST_SAMPLED_NUMBERS = 200, 7, 4_000_000
 _WHOSE_TURN = re.compile(
     r"_?((curr?|current|active|next|whose)_?(player|agent|side|turn|colou?r|mark)(_?(id|idx|index|num))?"
@@ -24,6 +26,9 @@ _REJECTED = re.compile(r"(is_)?(illegal|invalid)(_?(move|action))?", re.IGNORECA
 class Survey:
     def __init__(self, trial: Trial) -> None:
         self.trial, self.game = trial, trial.slot.game
+        self.pictures = trial.layout.kind == "picture"
+        self.ale = getattr(getattr(self.game.env, "unwrapped", None), "ale", None)
+        self.repeats = False  # a seed and the same moves have been seen to give the same game
         self._begin()
 
     def _begin(self) -> None:
@@ -43,10 +48,35 @@ class Survey:
     def finished(self) -> list[Episode]:
         return [episode for episode in self.episodes if episode.finished]
 
-    def repeated_share(self) -> float:
-        """The share of its views that their seat had seen before, in any episode."""
-        views = [view for episode in self.episodes for turn in episode.turns for view in turn.views.items()]
-        return 1 - len(set(views)) / len(views)
+    @property
+    def settled_episodes(self) -> list[Episode]:
+        """An adapter learns how the game keeps its books in the first."""
+        return self.episodes[1:] if len(self.finished) > 1 else self.episodes
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [turn for episode in self.episodes for turn in episode.turns]
+
+    def quick_steps(self, movers: int) -> int:
+        """The length of a quick experiment in which so many seats move at each step."""
+        return PICTURE_STEPS // 4 if self.pictures else max(SHORT_SURVEY // 2 // movers, 20)
+
+    def starts_alike(self) -> bool:
+        starts = {tuple(episode.turns[0].views.items()) for episode in self.episodes}
+        for seed in range(len(self.episodes), 3 if self.pictures else 8):
+            self.trial.reset(seed)
+            starts.add(tuple(self.trial.views.items()))
+        return len(starts) == 1
+
+    def extend(self, moves: int, until: Callable[[], bool] = lambda: False) -> None:
+        """Play on to so many moves in all. Pictures cost far more than that says, and get a few steps."""
+        steps = PICTURE_STEPS if self.pictures else FEWEST_STEPS
+        if self.ale and moves > USUAL_SURVEY:  # points are rare, but frames are cheap
+            steps = ATARI_FRAMES // self.game.traits["frames_in_a_step"]
+        while self.steps < steps or not (self.pictures or self.moves >= moves):
+            if self.views >= FIRST_SAMPLES and self.steps >= FEWEST_STEPS and until():
+                break
+            self.step()
 
     def step(self) -> None:
         trial = self.trial
@@ -86,7 +116,7 @@ class Survey:
                         self.first_samples.setdefault((seat, index), []).append(self.samples[seat, index][-1])
         if isinstance(self.game, Gymnasium) and not self.whose_turn and self.steps < FIRST_SAMPLES:
             self._watch_the_turn()
-            if trial.layout.kind != "picture":
+            if not self.pictures:
                 self.first_rows[len(self.episodes)].append(trial.arrays.obs[0, 0].copy())
 
     def _watch_the_turn(self) -> None:

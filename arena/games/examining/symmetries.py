@@ -8,9 +8,10 @@ import numpy as np
 
 from arena.common.user_code import their_traceback
 from arena.errors import UserError
+from arena.games.examining.survey import Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.layout import Layout
-from arena.games.symmetries import Symmetry, combinations_of, key_of, mirror_group
+from arena.games.symmetries import Symmetry, combinations_of, key_of
 from arena.games.traits import BY_METADATA, Verdict
 
 ENOUGH_MOVES = 250
@@ -40,14 +41,29 @@ class _Seen(NamedTuple):
         return self.movers == other.movers and all(map(np.array_equal, self[1:], other[1:]))
 
 
-def find_symmetries(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Verdict, list[Symmetry]]:
-    """Those that the game declares; or else those of a board's turns and flips that hold."""
-    layout = trial.layout
-    alike = all(parts == layout.parts[0] for parts in layout.parts) and layout.kind != "picture"
-    turn_based = trial.slot.game.turn_based
-    if not (alike and layout.discrete and (turn_based or (declared and _main_array(layout) is not None))):
+_Games = list[tuple[Episode, list[_Seen]]]
+
+
+def find_symmetries(survey: Survey, verdicts: dict[str, Verdict]) -> list[Symmetry]:
+    """Those that the game declares, or else those of a board's turns and flips that hold. It adds `symmetric`."""
+    layout, declared = survey.trial.layout, survey.game.traits.get("symmetries")
+    alike = all(parts == layout.parts[0] for parts in layout.parts) and not survey.pictures
+    if not survey.repeats:
+        why = "a game that does not repeat cannot be checked"
+    elif alike and layout.discrete and (survey.game.turn_based or (declared and _main_array(layout) is not None)):
+        verdicts["symmetric"], found = _confirmed(survey.trial, survey.settled_episodes, declared)
+        return found
+    elif declared:
         why = "those that it declares are not used, as that needs Discrete actions and seats that see a Box alike"
-        return Verdict(False, why) if declared else Verdict(None, ""), []
+    else:
+        why = "it is no turn-based board game"
+    if declared or "symmetric" in verdicts:
+        verdicts["symmetric"] = Verdict(False, why)
+    return []
+
+
+def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Verdict, list[Symmetry]]:
+    layout, turn_based = trial.layout, trial.slot.game.turn_based
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes, ENOUGH_MOVES) if candidates else []
     kept: dict[str, Symmetry] = {}
@@ -81,14 +97,6 @@ def find_departure(trial: Trial, episodes: Sequence[Episode], symmetries: Sequen
     games = _record(trial, episodes, sum(len(episode.turns) for episode in episodes))
     moves = filter(None, (_departs(trial, games, symmetry) for symmetry in symmetries))
     return next((f"a game went otherwise after move {move} when it was turned or flipped" for move in moves), "")
-
-
-def is_a_mirror(layout: Layout, symmetries: Sequence[Symmetry]) -> bool:
-    """Whether they are just the flip of a board whose actions are its columns."""
-    if len(symmetries) != 1 or layout.kind != "board" or layout.vector_size or layout.choices != layout.grid_shape[1]:
-        return False
-    cells, actions = mirror_group(layout.grid_shape)
-    return key_of(symmetries[0]) == key_of(Symmetry(cells[1], actions[1]))
 
 
 def _main_array(layout: Layout) -> np.ndarray | None:
@@ -161,9 +169,9 @@ def _look(trial: Trial) -> _Seen:
     return _Seen(movers, trial.arrays.obs[0, movers], trial.masks)
 
 
-def _record(trial: Trial, episodes: Sequence[Episode], enough: int) -> list[tuple[Episode, list[_Seen]]]:
+def _record(trial: Trial, episodes: Sequence[Episode], enough: int) -> _Games:
     """Games to their ends, if that is affordable: a board can look symmetric while its goals are not."""
-    games: list[tuple[Episode, list[_Seen]]] = []
+    games: _Games = []
     moves = 0
     for episode in episodes:
         trial.reset(episode.seed)
@@ -176,7 +184,7 @@ def _record(trial: Trial, episodes: Sequence[Episode], enough: int) -> list[tupl
     return games
 
 
-def _departs(trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: Symmetry) -> int | None:
+def _departs(trial: Trial, games: _Games, symmetry: Symmetry) -> int | None:
     """The number of moves after which a game that is played through the symmetry first goes otherwise."""
     if not all(np.array_equal(line[0].through(symmetry).obs, line[0].obs) for _, line in games):
         return 0
@@ -184,9 +192,7 @@ def _departs(trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: S
     return next((move for move in moves if move is not None), None)
 
 
-def _departs_from_other_starts(
-    trial: Trial, games: list[tuple[Episode, list[_Seen]]], symmetry: Symmetry
-) -> int | None:
+def _departs_from_other_starts(trial: Trial, games: _Games, symmetry: Symmetry) -> int | None:
     """Where starts vary, another seed may give a start's image. Its later chance differs, so a miss proves nothing."""
     images, moves = [line[0].through(symmetry) for _, line in games], {}
     for seed in range(MOST_STARTS):

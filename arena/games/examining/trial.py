@@ -5,7 +5,8 @@ import gc
 import pickle
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from types import BuiltinFunctionType
 from typing import Any, NamedTuple
@@ -15,9 +16,11 @@ import numpy as np
 from arena.errors import GameError, _GameExited
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import copy_of, is_shared
+from arena.games.examining.meter import Meter
 from arena.games.layout import make_layout
 from arena.games.stepping.batch import new_arrays
 from arena.games.stepping.slot import Slot
+from arena.games.stepping.watchdog import watchdog
 
 MOST_OBJECTS = 200_000  # in a game that is worth copying
 
@@ -45,17 +48,22 @@ class Episode:
 
 
 class Trial:
-    """It sees observations whole: in double precision, and with no frames skipped. `tick(moves)` hears of its work."""
+    """It sees observations whole: in double precision, and with no frames skipped."""
 
-    def __init__(self, name: str, game: Adapter, tick: Callable[[int], None] = lambda moves: None) -> None:
+    def __init__(self, name: str, game: Adapter, timeout: float = 60) -> None:
         layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, game.traits | {"raw": True})
         self.layout = replace(layout, dtype="float64") if layout.dtype == "float32" else layout
         self.arrays = new_arrays(self.layout, 1, len(game.seats))._replace(rewards=np.zeros((1, len(game.seats))))
         self.slot = Slot(name, game, self.layout, self.arrays, 0, pays_late=None)
-        self.rng, self.tick, self.moves = np.random.default_rng(0), tick, 0
+        self.rng, self.timeout, self.meter = np.random.default_rng(0), timeout, Meter()
+        self.moves = 0  # without those of its copies
         self.views: dict[int, int] = {}
         self.masks = self.arrays.mask[0, :0]  # [mover, mask]
         self._global_states = _global_states()
+
+    def watched(self) -> AbstractContextManager[None]:
+        """Inside it, a call of the game that hangs raises."""
+        return watchdog(self.timeout, self.slot.pulse)
 
     def reset(self, seed: int) -> None:
         self.slot.reset(seed)
@@ -93,6 +101,13 @@ class Trial:
         self._look(len(views))
         return Turn(views, actions, arrays.rewards[0].copy(), arrays.terminated[0] | arrays.truncated[0])
 
+    def random_turns(self, most: int) -> Iterator[Turn]:
+        """Play on at random, to the end or for so many steps."""
+        for _ in range(most):
+            if not self.views:
+                return
+            yield self.step(self.random_actions())
+
     def twin(self) -> "Trial":
         """A copy that can be played on. It writes to the same arrays, which neither reads between its steps."""
         twin = copy.copy(self)
@@ -116,15 +131,11 @@ class Trial:
         self.views = {seat: hash((obs[seat].tobytes(), mask[seat].tobytes())) for seat in movers}
         self.masks = mask.take(movers, 0)
         self.moves += moves
-        self.tick(moves)
+        self.meter.tick(moves)
 
     def _blame_the_move(self, views: dict[int, int], actions: np.ndarray, message: str) -> str:
-        if (
-            len(views) > 1
-            or not self.layout.discrete
-            or "File " not in message
-            or re.search("it hung|numba cannot", message)
-        ):
+        game_raised = "File " in message and not re.search("it hung|numba cannot", message)
+        if len(views) > 1 or not (self.layout.discrete and game_raised):
             return ""
         action = self.layout.read_action(next(iter(views)), actions[0])
         if source := self.slot.game.mask_source:
