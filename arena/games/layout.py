@@ -66,7 +66,7 @@ class Layout:
         return grid.transpose(1, 2, 0) if part["channels_first"] else grid
 
     def raw_observation(self, row: np.ndarray) -> np.ndarray:
-        """A compiled game's row in the shape of its observation space."""
+        """The grid of a row, or a compiled game's whole row, in the shape of its space."""
         part = self.parts[0][0]
         if self.grid_shape and part["channels_first"]:
             row = row.reshape(self.grid_shape).transpose(2, 0, 1)

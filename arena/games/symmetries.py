@@ -19,6 +19,9 @@ class Symmetry(NamedTuple):
     cells: np.ndarray
     actions: np.ndarray
 
+    def after(self, first: "Symmetry") -> "Symmetry":
+        return Symmetry(first.cells[self.cells], first.actions[self.actions])
+
 
 def symmetries_of(spec: GameSpec) -> list[Symmetry]:
     """Enough to generate the rest. Every kind comes in this form: a mirror, a board's turns, and exchanges of suits."""
@@ -57,8 +60,7 @@ def combinations_of(symmetries: list[Symmetry]) -> dict[bytes, Symmetry]:
     found = [Symmetry(*map(np.sort, one)) for one in symmetries[:1]]
     group = {key_of(one): one for one in found}
     for known in found:  # the list grows as it is read
-        for cells, actions in symmetries:
-            both = Symmetry(known.cells[cells], known.actions[actions])
+        for both in (symmetry.after(known) for symmetry in symmetries):
             if key_of(both) not in group and len(group) < MOST_SYMMETRIES:
                 group[key_of(both)] = both
                 found.append(both)

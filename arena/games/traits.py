@@ -167,7 +167,7 @@ def explain(spec: GameSpec, only: Container[str] = (*_EXPLAINED, "mask")) -> lis
     is_moot |= {"stakes_vary": not spec.competitive, "lines": "lines" not in spec.evidence}
     lines = []
     for name, title in _EXPLAINED.items():
-        value = teams_in_words(spec) if name == "teams" else getattr(spec, name)
+        value: Any = teams_in_words(spec) if name == "teams" else getattr(spec, name)
         if name not in only or is_moot.get(name) or (value is None and name not in spec.evidence):
             continue
         answer = _ANSWERS.get((name, value)) or {True: "yes", False: "no", None: "not tested"}.get(value, value)

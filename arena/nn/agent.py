@@ -318,9 +318,8 @@ class Agent(nn.Module):
     def inherit(self, weights: dict[str, Tensor]) -> None:
         """Take those of another design's weights that fit."""
         own = self.state_dict()
-        self.load_state_dict(
-            own | {name: x for name, x in weights.items() if name in own and x.shape == own[name].shape}
-        )
+        fitting = {name: x for name, x in weights.items() if name in own and x.shape == own[name].shape}
+        self.load_state_dict(own | fitting)
 
     def load_own_parts(self, weights: dict[str, Tensor]) -> None:
         """Leave out the modules that it lacks, such as those that a script hung on its agent to train with."""

@@ -43,9 +43,8 @@ class CardLayers(nn.Module):
         heard += [own.sum(1, keepdim=True).expand_as(own), own.sum(2, keepdim=True).expand_as(own) / 2]
         units = (self.first(torch.cat(heard, 3)) + self.by_rank.view(self.ranks, UNITS)).relu_()
         units = self.second(units)
-        flags = own.flatten(1, 2).transpose(
-            1, 2
-        )  # each plane sums up its own cards: the hand, or the one card that is on offer
+        # Each plane sums up its own cards: the hand, or the one card that is on offer.
+        flags = own.flatten(1, 2).transpose(1, 2)
         means = flags @ units.relu().flatten(1, 2) / flags.sum(2, keepdim=True).clamp_min(1).sqrt()
         return units, self.summary(means.flatten(1))
 

@@ -33,9 +33,8 @@ class Critic(nn.Module):
         shape = () if grid is None else tuple(grid.shape[1:])
         self.grid_scale, self.vector_scale = Scale(shape[2:], 1.0), Scale(vector.shape[1:], 1.0)
         kind = "picture" if shape and min(shape[:2]) >= SMALLEST_PICTURE else "vector"
-        self.network = Network(
-            shape, vector.shape[1] + spec.num_seats + beside, outputs, kind=kind, width=width, depth=depth
-        )
+        inputs = vector.shape[1] + spec.num_seats + beside
+        self.network = Network(shape, inputs, outputs, kind=kind, width=width, depth=depth)
 
     def forward(self, global_states: Tensor, seats: Tensor, *beside: Tensor) -> tuple[Tensor, Tensor]:
         grid, vector = self._parts(global_states.float(), seats)
@@ -45,10 +44,8 @@ class Critic(nn.Module):
 
     def track(self, global_states: Tensor, seats: Tensor, moments: Moments = moments) -> None:
         grid, vector = self._parts(global_states.float(), seats)
-        for scale, rows in (
-            (self.grid_scale, None if grid is None else grid.flatten(0, 2)),
-            (self.vector_scale, vector),
-        ):
+        cells = None if grid is None else grid.flatten(0, 2)
+        for scale, rows in ((self.grid_scale, cells), (self.vector_scale, vector)):
             if rows is not None and rows.shape[1]:
                 count, mean, variance = moments(rows)
                 scale.update(count, mean, variance + LEAST_SPREAD**2)
@@ -58,9 +55,8 @@ class Critic(nn.Module):
         rows, layout = global_states.unflatten(1, self.global_state.shape), self.layout
         if self.global_state.of_state:
             return (rows, global_states[:, :0]) if rows.dim() == 4 else (None, rows)
-        order = (
-            seats[:, None] + torch.arange(0 if self.own else 1, self.num_seats, device=seats.device)
-        ) % self.num_seats
+        ahead = torch.arange(0 if self.own else 1, self.num_seats, device=seats.device)
+        order = (seats[:, None] + ahead) % self.num_seats
         grids, vectors = rows.take_along_dim(order[..., None], 1).tensor_split([layout.grid_size], 2)
         if not (layout.grid_shape and order.shape[1]):
             return None, vectors.flatten(1)

@@ -29,7 +29,6 @@ class Forecast(nn.Module):
     def loss(self, features: Tensor, batch: Any) -> Tensor:
         """The cross-entropy of each row's forecast with its track's next observation."""
         logits, shown = self(features[:-1], batch.actions[:-1]), flags_in(self.layout, batch.obs[1:])
-        errors = nn.functional.binary_cross_entropy_with_logits(logits, shown, reduction="none")[
-            batch.tracks.diff() == 0
-        ]
+        goes_on = batch.tracks.diff() == 0
+        errors = nn.functional.binary_cross_entropy_with_logits(logits, shown, reduction="none")[goes_on]
         return errors.sum() / max(errors.numel(), 1)

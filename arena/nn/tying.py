@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from arena.games.symmetries import Symmetry
+from arena.games.symmetries import Symmetry, key_of
 from arena.nn.features import Features
 from arena.nn.networks import Network
 
@@ -53,11 +53,12 @@ def _twins(
 ) -> dict[str, np.ndarray]:
     """For each weight, the place of its twin under one symmetry; nothing if there is none."""
     cells, actions = group.cells[index], group.actions[index]
-    numbers = {np.concatenate(one).tobytes(): number for number, one in enumerate(zip(*group, strict=True))}
-    products = [numbers[np.concatenate([cells[c], actions[a]]).tobytes()] for c, a in zip(*group, strict=True)]
+    members = list(map(Symmetry, *group))
+    numbers = {key_of(member): number for number, member in enumerate(members)}
+    products = np.array([numbers[key_of(member.after(members[index]))] for member in members])
 
     def units(count: int) -> np.ndarray:
-        return _in_blocks(np.array(products), count)
+        return _in_blocks(products, count)
 
     inputs = {}
     if network.encoder:

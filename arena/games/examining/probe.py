@@ -80,8 +80,8 @@ def examine(
         return verdicts
 
     if isinstance(source, str) and source in BUILT_IN and (rules := make_built_in(source, kwargs)).typical_length:
-        spec = with_verdicts(description.of_built_in(source, kwargs, rules), known(rules.seats, {}))
-        return Examination(spec, [], [(rules.observation_space, Discrete(rules.num_actions))] * spec.num_seats)
+        built_in = with_verdicts(description.of_built_in(source, kwargs, rules), known(rules.seats, {}))
+        return Examination(built_in, [], [(rules.observation_space, Discrete(rules.num_actions))] * len(rules.seats))
     name = with_factory(source) if isinstance(source, str) else getattr(source, "__name__", "the game")
     selector_calls = bridge_old_selector()
     single_player = {**(saved or {}), **(flags or {})}.get("single_player")

@@ -103,8 +103,7 @@ def _main_array(layout: Layout) -> np.ndarray | None:
     """The observation's grid or else its largest array, in its own shape, holding each number's place in a row."""
     parts = layout.parts[0]
     if layout.grid_shape:
-        places = np.arange(layout.grid_size).reshape(layout.grid_shape)
-        return (places.transpose(2, 0, 1) if parts[0]["channels_first"] else places).reshape(parts[0]["shape"])
+        return layout.raw_observation(np.arange(layout.grid_size))
     index = int(np.argmax([part["size"] for part in parts]))
     first = sum(part["size"] for part in parts[:index])
     return first + np.arange(parts[index]["size"]).reshape(parts[index]["shape"]) if "low" in parts[index] else None
