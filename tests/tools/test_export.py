@@ -26,7 +26,7 @@ from arena.errors import UserError
 from arena.games import Host, describe
 from arena.nn import Agent, Design
 from arena.play.loading import load_agents
-from arena.tools.export import one_file, samples, shrinking
+from arena.tools.export import one_file, samples, shrinking, tracing
 from arena_utils import save_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -84,15 +84,15 @@ def test_every_layer_is_followed_by_each_runtime(tmp_path, capsys, env_id, desig
 
 def test_a_runtime_that_drifts_is_caught_and_nothing_is_written(tmp_path, monkeypatch, refused):
     path, _ = scrambled(tmp_path, "connect_four")
-    monkeypatch.setattr("arena.nn.networks.Block.forward", lambda self, x: x + self.second(self.first(self.norm(x))))
+    monkeypatch.setitem(tracing.COMPOSITE, "relu", lambda x: x)
     assert "differs from load_policy" in refused(export, path, tmp_path / "bot.py", status=1)
     assert not list(tmp_path.glob("bot*"))
 
 
-def test_a_layer_that_the_steps_lack_is_refused(tmp_path):
+def test_an_operation_that_the_runtimes_lack_is_refused(tmp_path, monkeypatch):
     _, agent = scrambled(tmp_path, "connect_four")
-    agent.network.novelty = torch.nn.Linear(2, 2)
-    with pytest.raises(UserError, match="Only ONNX can hold this network's network.novelty.weight"):
+    monkeypatch.setattr("arena.nn.networks.Block.forward", lambda self, x: x.erf())
+    with pytest.raises(UserError, match="Only ONNX can hold this network, which uses torch's erf"):
         one_file.source_of([agent], ".py")
 
 

@@ -6,11 +6,15 @@ import subprocess
 import tempfile
 import textwrap
 import zlib
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from arena.errors import RunError, UserError
 from arena.games import GameSpec
@@ -19,9 +23,8 @@ from arena.games.adapters.sources import game_name
 from arena.games.layout import Layout, box_scale
 from arena.nn import Agent
 from arena.play.players import agent_of_seat
-from arena.tools.export.program import Program
 from arena.tools.export.samples import Answer, Game, flat
-from arena.tools.export.steps import AgentSteps, Grids, write_input
+from arena.tools.export.tracing import Grids, Tracer
 from arena_utils import Snapshot
 
 HERE = Path(__file__).parent
@@ -50,20 +53,55 @@ def can_think(spec: GameSpec, agents: list[Agent]) -> bool:
     return is_a_board and spec.competitive and not agents[0].core
 
 
+def _shared_input(layout: Layout, seat: int, numbers: Tensor, flags: Tensor) -> dict[str, Tensor]:
+    """From a seat's own observation and legal moves to the row and mask that all seats share."""
+    parts, counts, pieces = layout.parts[seat], layout.actions[seat].get("counts", []), []
+    for part, own in zip(parts, numbers.split([prod(part["shape"]) for part in parts]), strict=True):
+        if layout.grid_shape and not pieces:
+            grid = own.view(part["view"]).movedim(0, 2 if part["channels_first"] else 0)
+            height, width, channels = np.subtract(layout.grid_shape, grid.shape).tolist()
+            pieces.append(pad(grid, (0, channels, 0, width, 0, height)).flatten())
+        elif part["type"] == "box":
+            pieces.append(own)
+        else:
+            levels = [start + torch.arange(count) for start, count in zip(part["starts"], part["counts"], strict=True)]
+            pieces.append((own.repeat_interleave(torch.tensor(part["counts"])) == torch.cat(levels)).float())
+    padding = torch.zeros(layout.observation_size - sum(map(len, pieces)))
+    branches = [
+        *flags.split(counts),
+        *[torch.ones(1)] * (layout.branches - len(counts)),
+    ]  # one that it lacks has a choice
+    mask = [pad(branch, (0, layout.choices - len(branch))) for branch in branches]
+    return {"row": torch.cat([*pieces, padding]), "mask": torch.cat([*mask, torch.ones(layout.dimensions)])}
+
+
+def _answers(agent: Agent, row: Tensor, mask: Tensor, seat: Tensor, memory: Tensor) -> dict[str, Tensor]:
+    distribution, value, memory = agent.step(row, mask, seat, memory)
+    answers = {"value": value / agent.spec.reward_gain} | ({"memory": memory} if agent.core else {})
+    if agent.layout.branches:
+        answers["probs"] = distribution.logits.exp()
+    if agent.layout.dimensions:
+        answers |= {"mean": distribution.mean, "spread": agent.log_std.clamp(-5, 1).exp()}
+    return answers
+
+
 def source_of(agents: list[Agent], suffix: str, grids: Grids | None = None) -> str:
     """`grids` has the weights that were rounded."""
-    spec, layout, p = agents[0].spec, agents[0].layout, Program()
+    spec, layout = agents[0].spec, agents[0].layout
+    tracer = Tracer(dict(nn.ModuleList(agents).named_parameters("policy")), grids or {})
     inputs: dict[str, str] = {}
     seats = []
     for seat, index in enumerate(agent_of_seat(agents)):
-        spaces = repr((layout.parts[seat], layout.actions[seat].get("counts")))
-        if spaces not in inputs:
-            p.begin(inputs.setdefault(spaces, f"input_{len(inputs)}"))
-            write_input(p, layout, seat)
-        seats.append({"name": spec.seats[seat], **_spaces(layout, seat), "steps": [inputs[spaces], f"network_{index}"]})
+        own, counts = _spaces(layout, seat), layout.actions[seat].get("counts", [])
+        if (key := repr((layout.parts[seat], counts))) not in inputs:
+            inputs[key] = f"input_{len(inputs)}"
+            numbers, flags = torch.zeros(own["size"]), torch.ones(sum(counts))
+            tracer.trace(inputs[key], partial(_shared_input, layout, seat), numbers=numbers, flags=flags)
+        seats.append({"name": spec.seats[seat], **own, "steps": [inputs[key], f"network_{index}"]})
     for index, agent in enumerate(agents):
-        p.begin(f"network_{index}")
-        AgentSteps(p, agent, grids or {}, f"policy_{index}." * (len(agents) > 1)).write()
+        position = {"row": torch.zeros(1, layout.observation_size), "mask": torch.ones(1, layout.mask_size).bool()}
+        position |= {"seat": torch.tensor([0]), "memory": torch.zeros(1, agent.memory_size)}
+        tracer.trace(f"network_{index}", partial(_answers, agent), **position)
     player = {"game": game_name(spec.env_id), "samples": agents[0].design.samples, "needs_mask": spec.needs_mask}
     player |= {"choices": layout.choices, "memory": agents[0].memory_size, "seats": seats}
 
@@ -87,7 +125,7 @@ def source_of(agents: list[Agent], suffix: str, grids: Grids | None = None) -> s
             return "[\n" + textwrap.indent("".join(f"{literal(item)},\n" for item in value), "    ") + "  ]"
         return literal(value)
 
-    tables: dict[str, dict[str, Any]] = {"PLAYER": player, "STEPS": p.steps, "WEIGHTS": p.constants}
+    tables: dict[str, dict[str, Any]] = {"PLAYER": player, "STEPS": tracer.p.steps, "WEIGHTS": tracer.p.constants}
     for name, table in tables.items():
         entries = "".join(f"  {literal(key)}: {listed(value)},\n" for key, value in table.items())
         head += f"{name} = {{\n{entries}}}\n" if is_python else f"export const {name} = {{\n{entries}}};\n"

@@ -83,8 +83,8 @@ function ask(observation, legal, seat) {
   if (numbers.length !== own.size || !numbers.every(Number.isFinite)) {
     throw new Error(`the observation must be a flat array of ${own.size} finite numbers, and it has ${numbers.length}`);
   }
-  const before = memories.get(seat) ?? new Float32Array(PLAYER.memory);
-  const arrays = { ...weights, numbers, flags: Float32Array.from(legal), seat: Float32Array.of(seat), before };
+  const memory = memories.get(seat) ?? new Float32Array(PLAYER.memory);
+  const arrays = { ...weights, numbers, flags: Float32Array.from(legal), seat: Float32Array.of(seat), memory };
   for (const step of own.steps.flatMap((name) => STEPS[name])) {
     const [name, , operation, ...inputs] = step.split(" ");
     arrays[name] = OPERATIONS[operation](...inputs.map((one) => arrays[one] ?? Number(one)));
@@ -105,11 +105,15 @@ function byRows(f) {
 
 const OPERATIONS = {
   add: paired((a, b) => a + b),
-  times: paired((a, b) => a * b),
-  over: paired((a, b) => a / b),
-  max: paired(Math.max),
-  min: paired(Math.min),
-  equal: paired((a, b) => Number(a === b)),
+  sub: paired((a, b) => a - b),
+  mul: paired((a, b) => a * b),
+  div: paired((a, b) => a / b),
+  remainder: paired((a, b) => a - b * Math.floor(a / b)),
+  clamp_min: paired(Math.max),
+  clamp_max: paired(Math.min),
+  eq: paired((a, b) => Number(a === b)),
+  gt: paired((a, b) => Number(a > b)),
+  exp: (x) => x.map(Math.exp),
   sqrt: (x) => x.map(Math.sqrt),
   tanh: (x) => x.map(Math.tanh),
   matmul(a, b, inner) {
@@ -128,13 +132,12 @@ const OPERATIONS = {
     const spread = Math.sqrt(sum(row.map((x) => (x - mean) ** 2)) / row.length + 1e-5);
     return row.map((x) => (x - mean) / spread);
   }),
-  softmax: byRows((row) => {
+  log_softmax: byRows((row) => {
     const best = row[argmax(row)];
-    const weighed = row.map((x) => Math.exp(x - best));
-    const total = sum(weighed);
-    return weighed.map((x) => x / total);
+    const total = Math.log(sum(row.map((x) => Math.exp(x - best))));
+    return row.map((x) => x - best - total);
   }),
-  argmax: (x) => Float32Array.of(argmax(x)),
+  argmax: (x, width) => Float32Array.from({ length: x.length / width }, (_, i) => argmax(x.subarray(i * width, (i + 1) * width))),
   slice: (x, start, stop) => x.subarray(start, stop),
   take: (x, places) => places.map((place) => x[place]),
   join(...xs) {

@@ -104,7 +104,7 @@ def _ask(observations: list[Any], masks: list[Any] | None, seat: int) -> dict[st
         "numbers": np.array([_numbers(observation, own) for observation in observations], np.float32),
         "flags": np.array(flags, np.float32),
         "seat": np.array([[seat]], np.float32),
-        "before": _memories.get(seat, np.zeros((1, PLAYER["memory"]), np.float32)),
+        "memory": _memories.get(seat, np.zeros((1, PLAYER["memory"]), np.float32)),
     }
     for step in (step for name in own["steps"] for step in STEPS[name]):
         name, _, operation, *inputs = step.split()
@@ -132,24 +132,28 @@ def _norm(x: np.ndarray, width: int) -> np.ndarray:
     return (rows / np.sqrt((rows * rows).mean(1, keepdims=True) + 1e-5)).reshape(x.shape)
 
 
-def _softmax(x: np.ndarray, width: int) -> np.ndarray:
-    rows = np.exp(x.reshape(-1, width) - x.reshape(-1, width).max(1, keepdims=True))
-    return (rows / rows.sum(1, keepdims=True)).reshape(x.shape)
+def _log_softmax(x: np.ndarray, width: int) -> np.ndarray:
+    rows = x.reshape(-1, width) - x.reshape(-1, width).max(1, keepdims=True)
+    return (rows - np.log(np.exp(rows).sum(1, keepdims=True))).reshape(x.shape)
 
 
 _OPERATIONS: dict[str, Any] = {
     "add": _paired(np.add),
-    "times": _paired(np.multiply),
-    "over": _paired(np.divide),
-    "max": _paired(np.maximum),
-    "min": _paired(np.minimum),
-    "equal": _paired(np.equal),
+    "sub": _paired(np.subtract),
+    "mul": _paired(np.multiply),
+    "div": _paired(np.divide),
+    "remainder": _paired(np.remainder),
+    "clamp_min": _paired(np.maximum),
+    "clamp_max": _paired(np.minimum),
+    "eq": _paired(np.equal),
+    "gt": _paired(np.greater),
+    "exp": np.exp,
     "sqrt": np.sqrt,
     "tanh": np.tanh,
     "matmul": _matmul,
     "norm": _norm,
-    "softmax": _softmax,
-    "argmax": lambda x: x.argmax(1)[:, None].astype(np.float32),
+    "log_softmax": _log_softmax,
+    "argmax": lambda x, width: x.reshape(len(x), -1, width).argmax(2).astype(np.float32),
     "slice": lambda x, start, stop: x[:, start:stop],
     "take": lambda x, places: np.take_along_axis(x, places.astype(int), 1),
     "join": lambda *xs: np.hstack([x.repeat(max(map(len, xs)) // len(x), 0) for x in xs]),

@@ -19,7 +19,7 @@ from arena.nn.tying import twins_of
 from arena.play.matches import match_opening
 from arena.play.players import find
 from arena.tools.export.program import Grid
-from arena.tools.export.steps import Grids, Rounded
+from arena.tools.export.tracing import Grids, Rounded
 from arena.train import Batch, Lessons, LessonStore
 
 BITS = 12, 8, 7, 6, 5, 4  # for a matrix's entries; below that, a smaller network does better
