@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from arena.common import trust
 from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
@@ -33,7 +32,7 @@ from arena.play.loading import (
 )
 from arena.play.mixtures import Trained
 from arena.play.players import Player, player_of, player_that
-from arena.tools._results import python_command
+from arena.tools._results import is_untrusted, python_command
 from arena_utils import POOL_FOLDER, SnapshotId, listed_snapshots, load_state
 
 MOST_COMPARED = 100  # of a member's snapshots
@@ -85,13 +84,9 @@ def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> G
     first, saved = next(iter(specs.items()))
     for name, other in specs.items():
         check_same_game(name, other, saved)
-        _require_one_game(args, {first: saved, name: other})
-    if is_user_code(saved.env_id) and not args.env_id and not trust.is_remembered(saved.env_id, saved.env_kwargs):
-        raise UserError(
-            f"{first} was trained on {saved.env_id}, which has moved or was not trained on here, and loading never "
-            "runs code that a file names. If you trust it, name the game again:\n  "
-            + python_command("-m", "arena", *command, "--env-id", saved.env_id)
-        )
+        _require_one_game(args, first, saved, name, other)
+    if not args.env_id:
+        require_trusted(first, saved, command)
     env_id, kwargs = args.env_id or saved.env_id, saved.env_kwargs | args.env_kwargs
     given, kept = _agreed([flagged(spec) for spec in specs.values()]), _agreed(list(map(traits_of, specs.values())))
     for trait in traits_of(saved).keys() - kept.keys() - overrides_in(args).keys():
@@ -118,19 +113,28 @@ def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> G
     return spec
 
 
+def require_trusted(name: str, saved: GameSpec, command: Sequence[str]) -> None:
+    if is_untrusted(saved.env_id, saved.env_kwargs):
+        raise UserError(
+            f"{name} was trained on {saved.env_id}, which has moved or was not trained on here, and loading never "
+            "runs code that a file names. If you trust it, name the game again:\n  "
+            + python_command("-m", "arena", *command, "--env-id", saved.env_id)
+        )
+
+
 def _agreed(traits: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in traits[0].items() if all(other.get(name) == value for other in traits)}
 
 
-def _require_one_game(args: GameArgs, specs: dict[str, GameSpec]) -> None:
-    ids, kwargs = zip(
-        *((args.env_id or one.env_id, one.env_kwargs | args.env_kwargs) for one in specs.values()), strict=True
-    )
-    is_another = ids[0] != ids[-1] and any(map(is_user_code, ids))
-    if is_another or kwargs[0] != kwargs[-1]:
-        rules = " and ".join(f"{name} on {one.env_id} with {one.env_kwargs}" for name, one in specs.items())
+def _require_one_game(args: GameArgs, name: str, spec: GameSpec, other_name: str, other: GameSpec) -> None:
+    ids = {args.env_id or spec.env_id, args.env_id or other.env_id}
+    is_another = len(ids) > 1 and any(map(is_user_code, ids))
+    if is_another or spec.env_kwargs | args.env_kwargs != other.env_kwargs | args.env_kwargs:
         flag = "--env-id" if is_another else "--env-kwargs"
-        raise UserError(f"The players learnt different rules: {rules}. Say which to play by, with {flag}.")
+        raise UserError(
+            f"The players learnt different rules: {name} on {spec.env_id} with {spec.env_kwargs} and {other_name} on "
+            f"{other.env_id} with {other.env_kwargs}. Say which to play by, with {flag}."
+        )
 
 
 def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[Entry]:

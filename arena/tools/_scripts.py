@@ -49,16 +49,16 @@ def errors_of(process: subprocess.Popen) -> str:
 
 
 def check_settings(script: str, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The script's verdict on each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
+    """The script's answer for each mapping of settings: an `error`, or them as `given` and `resolved`, and `unused`."""
     command = [*script_command(script), "--check-settings"]
     asked, environment = json.dumps(list(map(packed, settings))), with_package_on_path()
     done = subprocess.run(command, input=asked, env=environment, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise RunError(f"{command[1]} failed while checking settings:\n{done.stderr[-2000:]}")
     try:
-        verdicts = json.loads(re.findall(f"(?m)^{ANSWER}(.*)", done.stdout)[-1])
+        answers = json.loads(re.findall(f"(?m)^{ANSWER}(.*)", done.stdout)[-1])
     except (IndexError, ValueError):
         raise UserError(f"{command[1]} did not answer as a training script. Keep the `main` that it copies.") from None
-    for verdict in verdicts:
-        verdict |= {kind: unpacked(verdict[kind]) for kind in ("given", "resolved") if kind in verdict}
-    return verdicts
+    for answer in answers:
+        answer |= {kind: unpacked(answer[kind]) for kind in ("given", "resolved") if kind in answer}
+    return answers

@@ -67,9 +67,8 @@ class _Follower:
         games, seats = self.games, self.games.spec.seats
         over, mover, returns = bool(states["over"][0]), int(states["mover"][0]), self.calls.returns(states)
         if over != games.done[0]:
-            return [
-                "the game is over " + ("by the rules, but not in Python" if over else "in Python, but not by the rules")
-            ]
+            where = "by the rules, but not in Python" if over else "in Python, but not by the rules"
+            return [f"the game is over {where}"]
         if not np.allclose(returns, games.returns[0], rtol=1e-5, atol=1e-6):
             return [f"the returns are {returns.tolist()} by the rules, and {games.returns[0].tolist()} in Python"]
         if over:
@@ -77,12 +76,10 @@ class _Follower:
         if not games.acting[0, mover]:
             return [f"the mover is {seats[mover]} by the rules, and {seats[games.acting[0].argmax()]} in Python"]
 
-        found, legal = [], self.calls.mask(states)
-        for where, only in {
-            "by the rules": legal > games.mask[0, mover],
-            "in Python": legal < games.mask[0, mover],
-        }.items():
-            found += [f"the actions {np.flatnonzero(only).tolist()} are legal only {where}"] * bool(only.any())
+        found, legal, allowed = [], self.calls.mask(states), games.mask[0, mover]
+        for where, only in {"by the rules": legal > allowed, "in Python": legal < allowed}.items():
+            if only.any():
+                found.append(f"the actions {np.flatnonzero(only).tolist()} are legal only {where}")
         self.calls.observe(states, mover, row := np.zeros(self.spec.layout.observation_size, self.spec.layout.dtype))
         # Unscaled, and laid out as the rules lay it out.
         self.spec.layout.write_observation(mover, self._observation(mover), wanted := np.zeros_like(row))
@@ -137,9 +134,8 @@ def main(argv: Sequence[str]) -> None:
                 when = f"after the actions {moves}" if moves else "at the start"
                 chance = f", in the nearest of {args.draws:,} outcomes of chance (--draws)" if ours.chance else ""
                 more = [f"and {len(differences) - 6} more"] * (len(differences) > 6)
-                raise RunError(
-                    "\n  ".join([f"They differ in game {number + 1}, {when}{chance}:", *differences[:6], *more])
-                )
+                title = f"They differ in game {number + 1}, {when}{chance}:"
+                raise RunError("\n  ".join([title, *differences[:6], *more]))
             total += len(moves)
     print(f"They agree in {args.games:,} games of {total:,} moves: on movers, legal actions, observations and returns.")
     if ours.chance:

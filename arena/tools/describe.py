@@ -87,35 +87,25 @@ def run_seconds(spec: GameSpec, settings: dict[str, Any], row_seconds: float) ->
 def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "describe", __doc__)
     flags = overrides_in(args)
-    if args.json:
-        with contextlib.redirect_stdout(sys.stderr):  # whatever the game prints
-            found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
-        print(json.dumps(as_json(found), indent=2))
-        return
-
     settings = flags | {"env_id": args.env_id, "env_kwargs": args.env_kwargs, "game_timeout": args.game_timeout}
-    beside = ThreadPoolExecutor()  # the script repeats the experiments, so it starts now
-    asked = beside.submit(check_settings, "ppo_selfplay", [settings])
-    found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
+    # The script repeats the experiments, so it starts now.
+    asked = None if args.json else ThreadPoolExecutor().submit(check_settings, "ppo_selfplay", [settings])
+    with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # whatever the game prints
+        found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
+    if not asked:
+        return print(json.dumps(as_json(found), indent=2))
     spec = found.spec
-    seats = listed(spec.seats)
-    print(
-        f"Game: {args.env_id} ({spec.api})",
-        f"Seats: {seats}",
-        *spaces_in_words(found),
-        "",
-        *explain(spec),
-        sep="\n",
-    )
+    print(f"Game: {args.env_id} ({spec.api})\nSeats: {listed(spec.seats)}")
+    print(*spaces_in_words(found), "", *explain(spec), sep="\n")
     speed = "compiled" if spec.fast else f"{1 / spec.step_seconds:,.0f} steps a second on one core"
     print(f"\nSearch {search_in_words(spec)}.")
     print(f"Speed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
     print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
-    (verdict,) = asked.result()
-    if "error" in verdict:
-        raise UserError(f"ppo_selfplay.py would refuse it: {verdict['error']}")
-    chosen = verdict["resolved"]
-    minutes = run_seconds(spec, chosen, verdict["row_seconds"]) / 60
+    (answer,) = asked.result()
+    if "error" in answer:
+        raise UserError(f"ppo_selfplay.py would refuse it: {answer['error']}")
+    chosen = answer["resolved"]
+    minutes = run_seconds(spec, chosen, answer["row_seconds"]) / 60
     print("\nppo_selfplay.py would choose:", ", ".join(f"{name}={chosen[name]}" for name in SHOWN.split()))
     length = f"{minutes:.0f} min" if minutes > 2.5 else f"{max(round(6 * minutes), 1) * 10} s"
     print(f"A default run would take about {length} here.")

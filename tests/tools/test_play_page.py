@@ -28,7 +28,7 @@ TRICKS, CLIMBING = f"{ROOT}/examples/tricks.py:make", f"{ROOT}/examples/climbing
 HIDDEN = f"{ROOT}/tests/hidden_games.py"
 
 
-def sitting(env_id, seat=0, agents=(), **kwargs):
+def against_random(env_id, seat=0, agents=(), **kwargs):
     return Sitting(
         Host(describe(env_id, kwargs), 1, 0),
         {"any": RandomPlayer()},
@@ -63,7 +63,7 @@ def settle(game):
     ],
 )
 def test_each_piece_appears_where_it_was_played_in_its_seats_colour(env_id, kwargs, by_column, seat):
-    game = sitting(env_id, seat, **kwargs)
+    game = against_random(env_id, seat, **kwargs)
     board = owners(shown := game.shown())
     actions = np.array([[cell["action"] for cell in row] for row in shown["board"]["cells"]])
     assert (board == -1).all() and shown["board"]["by_column"] == by_column
@@ -76,7 +76,7 @@ def test_each_piece_appears_where_it_was_played_in_its_seats_colour(env_id, kwar
 
 
 def test_turned_discs_change_colour_to_the_end_of_the_game():
-    game = sitting(OTHELLO, 1)
+    game = against_random(OTHELLO, 1)
     while not (shown := settle(game))["result"]:
         game.move(shown["legal"][0]["action"])
         truth = np.array(game.games.positions([0])[0].game.env.board)
@@ -87,17 +87,18 @@ def test_turned_discs_change_colour_to_the_end_of_the_game():
 @pytest.mark.slow
 def test_other_games_show_their_view_their_picture_or_their_observation():
     sowing, walk, chess = (
-        sitting(name).shown() for name in (f"{ROOT}/examples/sowing.py:Sowing", board_game("Walk"), "classic/chess")
+        against_random(name).shown()
+        for name in (f"{ROOT}/examples/sowing.py:Sowing", board_game("Walk"), "classic/chess")
     )
     assert not any(shown["board"] for shown in (sowing, walk, chess))
     assert "your store" in sowing["text"] and [move["name"] for move in sowing["legal"]] == list("123456")
     assert "your observation" in walk["text"] and not walk["picture"]
-    assert sitting(board_game("DictNim")).shown()["text"] == "[7.]"
+    assert against_random(board_game("DictNim")).shown()["text"] == "[7.]"
     assert chess["picture"].startswith("data:image/png") and len(chess["legal"]) == 20
 
 
 def test_a_move_is_taken_back_with_the_same_dice():
-    game = sitting(f"{ROOT}/examples/dice_race.py:DiceRace", 1)
+    game = against_random(f"{ROOT}/examples/dice_race.py:DiceRace", 1)
     for _ in range(3):
         before = settle(game)
         game.move(0), settle(game), game.take_back()
@@ -107,14 +108,14 @@ def test_a_move_is_taken_back_with_the_same_dice():
 
 def test_nothing_hidden_is_sent(tmp_path):
     agents = load_agents(untrained(tmp_path, describe(board_game("Secret"))))
-    game, sent = sitting(board_game("Secret"), agents=agents), []
+    game, sent = against_random(board_game("Secret"), agents=agents), []
     while not game.shown()["result"]:
         game.ask_for_hint(), sent.append(game.shown()), game.move(0), sent.append(game.shown()), game.reply()
     sent.append(game.shown())
     assert "1111" in sent[0]["text"] and "777" not in json.dumps(sent)
     assert [(move["seat"], move["name"]) for move in sent[-1]["log"]] == [(0, "alpha"), (1, None)] * 2
-    assert sitting("classic/texas_holdem").shown()["picture"] is None  # it draws both hands
-    assert "deck" not in sitting(board_game("LateDeck"), when=0).shown()["text"]
+    assert against_random("classic/texas_holdem").shown()["picture"] is None  # it draws both hands
+    assert "deck" not in against_random(board_game("LateDeck"), when=0).shown()["text"]
 
 
 def finished(game, rng):
@@ -129,28 +130,28 @@ def finished(game, rng):
     [TRICKS, CLIMBING, "openspiel/leduc_poker", "classic/leduc_holdem", f"{HIDDEN}:Riders", "openspiel/matrix_rps"],
 )
 def test_every_public_move_is_named_even_a_forced_or_a_last_one(env_id):
-    game, rng = sitting(env_id), np.random.default_rng(0)
+    game, rng = against_random(env_id), np.random.default_rng(0)
     for _ in range(6):
         game.start(0)
         assert finished(game, rng) == [(move["seat"], move["action"]) for move in game.shown()["log"]]
 
 
 def test_a_card_that_shows_only_its_back_is_never_named():
-    game, rng = sitting(f"{HIDDEN}:FaceDown"), np.random.default_rng(0)
+    game, rng = against_random(f"{HIDDEN}:FaceDown"), np.random.default_rng(0)
     for _ in range(20):
         game.start(0), finished(game, rng)
         assert [move["name"] for move in game.shown()["log"] if move["seat"]] == [None] * 3
 
 
 def test_a_forced_card_that_goes_face_down_is_not_named():
-    game, rng = sitting(f"{HIDDEN}:LastDown"), np.random.default_rng(0)
+    game, rng = against_random(f"{HIDDEN}:LastDown"), np.random.default_rng(0)
     for _ in range(10):
         game.start(0), finished(game, rng)
         assert [bool(move["name"]) for move in game.shown()["log"] if move["seat"]] == [True, True, False]
 
 
 def test_being_asked_to_move_is_kept_secret_where_the_move_leaves_no_trace():
-    game, sent, lengths = sitting(f"{HIDDEN}:Blocker"), set(), set()
+    game, sent, lengths = against_random(f"{HIDDEN}:Blocker"), set(), set()
     for _ in range(8):
         game.start(0)
         sent.add(json.dumps([(game.move(0), game.shown() | {"version": 0}) for _ in range(3)]))
@@ -159,7 +160,7 @@ def test_being_asked_to_move_is_kept_secret_where_the_move_leaves_no_trace():
 
 
 def test_a_finished_game_that_is_taken_back_is_recorded_once(tmp_path):
-    game = sitting("connect_four")
+    game = against_random("connect_four")
     game.players["any"], game._log = Habit(6), Log(tmp_path / "log.jsonl")
     for column in (1, 2, 3, 4):
         game.move(column), settle(game)
@@ -169,7 +170,7 @@ def test_a_finished_game_that_is_taken_back_is_recorded_once(tmp_path):
 
 @pytest.mark.slow
 def test_euchres_discard_is_hidden_and_its_tricks_are_not():
-    game, rng, discards = sitting("openspiel/euchre"), np.random.default_rng(0), 0
+    game, rng, discards = against_random("openspiel/euchre"), np.random.default_rng(0), 0
     for _ in range(8):
         game.start(0)
         played, log = finished(game, rng), game.shown()["log"]
@@ -183,7 +184,7 @@ def test_euchres_discard_is_hidden_and_its_tricks_are_not():
 
 
 def test_the_end_is_explained():
-    game = sitting("connect_four")
+    game = against_random("connect_four")
     game.players["any"] = Habit(6)
     for column in (0, 1, 2, 3):
         game.move(column), settle(game)
@@ -192,7 +193,7 @@ def test_the_end_is_explained():
         (5, x) for x in range(4)
     ]
     assert [cell["name"] for cell in shown["board"]["cells"][0]] == list("1234567")
-    poker = sitting("openspiel/leduc_poker")
+    poker = against_random("openspiel/leduc_poker")
     poker.players["any"] = Habit(0)
     poker.move(2)
     assert settle(poker)["result"] == "You win. You score 1. It ended when player_1 played Fold."
@@ -293,7 +294,7 @@ def test_an_othello_explains_a_pass_and_counts_its_discs(page, env_id, seed, exp
 
 
 def test_the_server_checks_every_request():
-    client = make_app(game := sitting("connect_four")).test_client()
+    client = make_app(game := against_random("connect_four")).test_client()
 
     def post(command, headers=None, **body):
         return client.post(f"/game/{command}", json={"version": game.version} | body, headers=headers).status_code
@@ -320,7 +321,7 @@ def test_a_board_is_played_by_mouse_and_by_keyboard_at_a_phones_width(page, smal
         expect(status).to_have_text("player_1 is thinking…")
         expect(pieces).to_have_count(2)
         expect(cells.nth(37)).to_have_attribute("aria-label", "Row 6, column 3: player_0. Play 3")
-        expect(page.locator("#verdict")).to_contain_text("expects you to score")
+        expect(page.locator("#outlook")).to_contain_text("expects you to score")
         page.keyboard.press("u")
         expect(pieces).to_have_count(0)
         page.keyboard.press("ArrowRight"), page.keyboard.press("Enter")

@@ -10,10 +10,9 @@ from pathlib import Path
 import torch
 from tyro.conf import Positional
 
-from arena.common import trust
 from arena.common.config import parse_tool, report_unused
 from arena.common.processes import usable_cores
-from arena.common.user_code import anchored, is_user_code
+from arena.common.user_code import anchored
 from arena.errors import RunError, UserError
 from arena.games import GameSpec, Host, describe
 from arena.judge.measure import Measure
@@ -25,6 +24,7 @@ from arena.play.players import RandomPlayer, player_of
 from arena.play.transcripts import as_line
 from arena.run import setting
 from arena.tools._files import require_ours
+from arena.tools._players import require_trusted
 from arena.tools._results import python_command
 from arena.tools.export import one_file, onnx_file, samples, shrinking
 from arena_utils import write_whole
@@ -53,12 +53,7 @@ def game_of(args: Args, saved: GameSpec, argv: Sequence[str]) -> GameSpec:
         spec = describe(anchored(args.env_id), saved.env_kwargs).encoded_like(saved)
         check_same_game(args.player, saved, spec)
         return replace(saved, env_id=spec.env_id)
-    if is_user_code(saved.env_id) and not trust.is_remembered(saved.env_id, saved.env_kwargs):
-        raise UserError(
-            f"An export is checked in real play, but {saved.env_id} has moved or was not trained on here, and loading "
-            "never runs code that a file names. If you trust it, name the game again:\n  "
-            + python_command("-m", "arena", "export", *argv, "--env-id", saved.env_id)
-        )
+    require_trusted(args.player, saved, ["export", *argv])  # an export is checked in real play
     return saved
 
 
@@ -86,7 +81,7 @@ def write_one_file(args: Args, argv: Sequence[str], original: list[Agent], out: 
     spec, agents, grids, how = game_of(args, original[0].spec, argv), original, None, ""
 
     def size(agents: list[Agent], grids: one_file.Grids | None) -> int:
-        return len(one_file.source_of(agents, out.suffix, grids).encode())
+        return len(one_file.source_of(agents, out.suffix, grids))
 
     with Host(spec, 512 if spec.fast else 64, 0) as host:
         if args.max_bytes and size(agents, None) > args.max_bytes:
@@ -109,7 +104,7 @@ def write_one_file(args: Args, argv: Sequence[str], original: list[Agent], out: 
         write_whole(out, source.encode())
         ported = samples.for_porting(agents, games, records)
         write_whole(games_file(out), ("[\n" + ",\n".join(map(as_line, ported)) + "\n]\n").encode())
-        print(f"Wrote {out}, of {len(source.encode()):,} bytes, and games to test a port by: {games_file(out)}")
+        print(f"Wrote {out}, of {len(source):,} bytes, and games to test a port by: {games_file(out)}")
         if out.suffix == ".mjs" and runtime != "Node":
             print("There is no `node` on the PATH, so the module's steps and weights were checked in Python instead.")
         same = "load_policy of the same weights" if how else "load_policy"

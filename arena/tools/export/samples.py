@@ -1,6 +1,8 @@
 """The positions on which an export is checked against `load_policy`, and the games that are written beside it."""
 
 import copy
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +51,8 @@ def played_games(host: Host, agents: list[Agent]) -> tuple[list[Game], list[dict
             while not batch.done[0] and len(games[-1]) < DECISIONS:
                 where = find(batch.acting)
                 for seat, (observation, _) in zip(where[1].tolist(), batch.views(where), strict=True):
-                    games[-1].append(
-                        Question(copy.deepcopy(observation), _own(spec.layout, seat, batch.mask[0, seat]), seat)
-                    )
+                    mask = _own(spec.layout, seat, batch.mask[0, seat])
+                    games[-1].append(Question(copy.deepcopy(observation), mask, seat))
                 actions, strays = player.act(batch, where), rng.random((len(where[0]), 1)) < STRAYING
                 batch.actions[where] = np.where(strays, spec.layout.random_actions(batch.mask[where], rng), actions)
                 transcript.step(batch)
@@ -98,9 +99,7 @@ def flat(layout: Layout, seat: int, observation: Any) -> list[float]:
     """Its parts in order, as the game gave them."""
     numbers = []
     for part in layout.parts[seat]:
-        piece = observation
-        for key in part["path"]:
-            piece = piece[key]
+        piece = functools.reduce(operator.getitem, part["path"], observation)
         numbers += np.asarray(piece, float if "float" in part["dtype"] else int).ravel().tolist()
     return numbers
 
@@ -112,10 +111,8 @@ def answers_of(agents: list[Agent], games: list[Game]) -> list[Answer]:
         policy.reset()
         for observation, mask, seat in game:
             name = policy.spec.seats[seat]
-            value, probs = (
-                policy.value(observation, name),
-                None if mask is None else policy.probs(observation, name, mask),
-            )
+            probs = None if mask is None else policy.probs(observation, name, mask)
+            value = policy.value(observation, name)
             answers.append(Answer(probs, value, policy.act(observation, name, mask, sample=False)))
     return answers
 
@@ -137,9 +134,8 @@ def _as_numbers(answer: Answer) -> np.ndarray:
     """Its probabilities, or a continuous action."""
     if answer.probs is not None:
         return np.asarray(answer.probs, float)
-    return np.hstack(
-        [np.ravel(piece) for piece in (answer.action if isinstance(answer.action, tuple) else [answer.action])]
-    )
+    pieces = answer.action if isinstance(answer.action, tuple) else [answer.action]
+    return np.hstack([np.ravel(piece) for piece in pieces])
 
 
 def for_porting(agents: list[Agent], games: list[Game], records: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -40,14 +40,14 @@ def fit(agents: list[Agent], host: Host, size: Size, most: int, seconds: float) 
         how = ""
         if not (bits := bits_that_fit(agents)):
             widths = range((agents[0].design.width - 1) // 8 * 8, 0, -8)
-            pupils = ([_pupil(agent, width) for agent in agents] for width in widths)
-            if not (fitting := next((one for one in pupils if bits_that_fit(one, [BITS_WHEN_DISTILLED])), None)):
-                least = size(*rounded([_pupil(agent, 8) for agent in agents], BITS_WHEN_DISTILLED))
+            students = ([_student(agent, width) for agent in agents] for width in widths)
+            if not (fitting := next((one for one in students if bits_that_fit(one, [BITS_WHEN_DISTILLED])), None)):
+                least = size(*rounded([_student(agent, 8) for agent in agents], BITS_WHEN_DISTILLED))
                 raise UserError(f"--max-bytes is {most:,}, but the smallest network for this game takes {least:,}.")
             how = f"distilled to a width of {fitting[0].design.width}, and "
             print(f"Even at {BITS[-1]} bits it is too large, so it is being {how[:-6]}, for {seconds:g} s.", flush=True)
-            for pupil, teacher in zip(fitting, agents, strict=True):
-                distil(pupil, teacher, host, seconds / len(agents))
+            for student, teacher in zip(fitting, agents, strict=True):
+                distil(student, teacher, host, seconds / len(agents))
             agents, bits = fitting, bits_that_fit(fitting)
         positions = [_positions(agent, host) for agent in agents]
         # A rounded array is stored once if it equals another, and its bounds are written out, so the size may move.
@@ -57,11 +57,11 @@ def fit(agents: list[Agent], host: Host, size: Size, most: int, seconds: float) 
     return *result, f"{how}rounded to {bits} bits"
 
 
-def _pupil(teacher: Agent, width: int) -> Agent:
+def _student(teacher: Agent, width: int) -> Agent:
     design = replace(teacher.design, width=width, depth=min(teacher.design.depth, 1), options=0, extra_outputs=0)
-    pupil = Agent(teacher.spec, design).eval()
-    pupil.load_state_dict({name: x for name, x in teacher.state_dict().items() if "_scale." in name}, strict=False)
-    return pupil
+    student = Agent(teacher.spec, design).eval()
+    student.load_state_dict({name: x for name, x in teacher.state_dict().items() if "_scale." in name}, strict=False)
+    return student
 
 
 @torch.inference_mode()
@@ -88,24 +88,24 @@ def _positions(agent: Agent, host: Host) -> list[Batch]:
     return store.everything()
 
 
-def distil(pupil: Agent, teacher: Agent, host: Host, seconds: float) -> None:
-    """The pupil learns the teacher's probabilities and values, in positions that each of them reaches."""
-    optimizer = make_optimizer(pupil, "muon", LEARNING_RATE, momentum=0.9, weight_decay=0.02)
+def distil(student: Agent, teacher: Agent, host: Host, seconds: float) -> None:
+    """The student learns the teacher's probabilities and values, in positions that each of them reaches."""
+    optimizer = make_optimizer(student, "muon", LEARNING_RATE, momentum=0.9, weight_decay=0.02)
     store, rng = LessonStore(teacher, LessonStore.usual_capacity(host.spec) // 4), np.random.default_rng(0)
     deadline = time.monotonic() + seconds
     while (left := (deadline - time.monotonic()) / seconds) > 0:
-        store.add(_play(pupil if rng.random() < 0.5 else teacher, host, store.added))
+        store.add(_play(student if rng.random() < 0.5 else teacher, host, store.added))
         for group in optimizer.param_groups:
             group["lr"] = LEARNING_RATE * left
         for _ in range(STEPS_FOR_A_BATCH):
             batch = store.sample(BATCH, rng)
-            (wanted, their_values), (found, values) = teacher.evaluate(batch), pupil.evaluate(batch)
+            (wanted, their_values), (found, values) = teacher.evaluate(batch), student.evaluate(batch)
             value_loss = ((values - their_values) / (teacher.value_scale.std + 1e-12)).square().mean()
             optimizer.zero_grad()
             (wanted.kl(found).mean() + value_loss).backward()
-            nn.utils.clip_grad_norm_(pupil.parameters(), 1.0)
+            nn.utils.clip_grad_norm_(student.parameters(), 1.0)
             optimizer.step()
-    pupil.requires_grad_(False)
+    student.requires_grad_(False)
 
 
 @torch.no_grad()

@@ -11,14 +11,14 @@ import torch
 from tyro.conf import Positional
 
 from arena.common.config import parse_tool, report_unused
-from arena.errors import UserError, did_you_mean
-from arena.games import Games, GameSpec, Host, game_seeds
+from arena.errors import UserError
+from arena.games import GameSpec, Host, game_seeds
 from arena.games.adapters.copies import obstacle_to_search
 from arena.judge.films import record
 from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
 from arena.play.matches import LONGEST_GAME, match_opening, sides_of
-from arena.play.players import Player, RandomPlayer, agent_of_seat, find
+from arena.play.players import Player, RandomPlayer, find
 from arena.play.transcripts import Log, Transcript
 from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
@@ -107,16 +107,16 @@ def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
     print(f"Wrote {len(frames)} frames to {out}. Returns: {results}")
 
 
-def _sit(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
+def _host_person(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
     players, level = {entry.name: entry.player}, entry.name
     if entry.agents and args.browser:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    with closing(Sitting(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as sitting:
+    with closing(Sitting(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as human:
         if not args.browser:
-            return play_person(sitting)
+            return play_person(human)
         from arena.tools.play._server import serve
 
-        serve(sitting, args.port)
+        serve(human, args.port)
 
 
 def main(argv: Sequence[str]) -> None:
@@ -151,4 +151,4 @@ def main(argv: Sequence[str]) -> None:
         seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
         if args.seat not in seats:
             raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
-        _sit(args, host, entries[0], seats[args.seat], seed, log)
+        _host_person(args, host, entries[0], seats[args.seat], seed, log)

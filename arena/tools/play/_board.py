@@ -86,7 +86,7 @@ def find_board(games: Games, seat: int) -> Board | None:
     """The board as this seat sees it. `games` is a spare batch of one."""
     if not (games.spec.turn_based and (candidates := list(_candidates(games.spec.layout)))):
         return None
-    lines, names = _watch(games, seat)
+    lines, names = _random_games(games, seat)
     fits = [_fit(lines, seat, *candidate) for candidate in candidates]
     if max(fits) < CLEARLY:
         return None
@@ -120,7 +120,7 @@ def _candidates(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     return ((board, actions) for board in boards for actions in actions_on(board, layout.choices))
 
 
-def _watch(games: Games, viewer: int) -> tuple[list[list[_Move]], dict[int, str]]:
+def _random_games(games: Games, viewer: int) -> tuple[list[list[_Move]], dict[int, str]]:
     """Random games, and the names of the viewer's actions in them."""
     rng, games.restarts = np.random.default_rng(0), False
     lines: list[list[_Move]] = []

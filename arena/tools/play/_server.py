@@ -1,4 +1,4 @@
-"""Serving one sitting to this machine's browser."""
+"""Serving a person's game to this machine's browser."""
 
 import logging
 import socket
@@ -22,18 +22,18 @@ HEADERS = {
 }
 
 
-def make_app(sitting: Sitting) -> Flask:
+def make_app(human: Sitting) -> Flask:
     app = Flask(__name__, static_folder="page", static_url_path="")
     # Checking the host keeps out sites that have pointed their own name at this machine.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=4096)
     lock = threading.Lock()
     commands: dict[str, Callable[[], None]] = {
-        "start": lambda: sitting.start(_given("seat", int)),
-        "level": lambda: sitting.choose_level(_given("level", str)),
-        "move": lambda: sitting.move(_given("action", int)),
-        "reply": sitting.reply,
-        "take-back": sitting.take_back,
-        "hint": sitting.ask_for_hint,
+        "start": lambda: human.start(_given("seat", int)),
+        "level": lambda: human.choose_level(_given("level", str)),
+        "move": lambda: human.move(_given("action", int)),
+        "reply": human.reply,
+        "take-back": human.take_back,
+        "hint": human.ask_for_hint,
     }
 
     @app.before_request
@@ -53,7 +53,7 @@ def make_app(sitting: Sitting) -> Flask:
     @app.get("/game")
     def game() -> dict[str, Any]:
         with lock:
-            return sitting.shown()
+            return human.shown()
 
     @app.post("/game/<command>")
     def carry_out(command: str) -> tuple[dict[str, Any], int]:
@@ -61,12 +61,12 @@ def make_app(sitting: Sitting) -> Flask:
             abort(404)
         with lock:
             try:
-                if _given("version", int) != sitting.version:
+                if _given("version", int) != human.version:
                     raise UserError("The game had moved on in another tab. This is how it stands.")
                 commands[command]()
-                return sitting.shown(), 200
+                return human.shown(), 200
             except UserError as refusal:
-                return sitting.shown() | {"error": str(refusal)}, 400
+                return human.shown() | {"error": str(refusal)}, 400
 
     @app.errorhandler(RunError)
     def report(error: RunError) -> tuple[dict[str, Any], int]:
@@ -82,7 +82,7 @@ def _given(name: str, kind: type) -> Any:
     return value
 
 
-def serve(sitting: Sitting, port: int) -> None:
+def serve(human: Sitting, port: int) -> None:
     """Until Ctrl-C. Port 0 is any that is free."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -90,7 +90,7 @@ def serve(sitting: Sitting, port: int) -> None:
         raise UserError(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     with listener:
-        server = make_server("127.0.0.1", port, make_app(sitting), threaded=True, fd=listener.fileno())
+        server = make_server("127.0.0.1", port, make_app(human), threaded=True, fd=listener.fileno())
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         print(f"Play at {address}. Ctrl-C stops it.", flush=True)
         if sys.stdout.isatty():

@@ -23,12 +23,12 @@ from arena.play.transcripts import Log, Transcript
 from arena.search import value_units
 from arena.tools.play import _words
 from arena.tools.play._board import Board, find_board
-from arena.tools.play._sight import Sight
-from arena.tools.play._watch import FOUND, Watch
+from arena.tools.play._secret_check import FOUND, SecretCheck
+from arena.tools.play._visible_moves import VisibleMoves
 
 
 @dataclass
-class _Entry:
+class _LoggedMove:
     """A move as the person knows it. One that they did not see has no action."""
 
     turn: int
@@ -54,7 +54,7 @@ def consider(trained: Trained, games: Games, seat: int) -> tuple[ActionDistribut
 
 
 @torch.inference_mode()
-def witness(trained: Trained | None, games: Games) -> None:
+def update_memories(trained: Trained | None, games: Games) -> None:
     """Let a bot with a memory see each mover's turn. Each seat has its own, so nothing passes between them."""
     for seat in np.flatnonzero(games.acting[0]).tolist() if trained and trained.agents[0].core else ():
         agents = trained.agents_in(games, 0, seat)  # type: ignore[union-attr]
@@ -79,7 +79,7 @@ class Sitting:
         drawing = host.drawing_mode() if self.spec.may_show_all else None
         drawing = drawing if draws or drawing == "ansi" else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
-        self._draws, self._seats = draws, dict[int, tuple[Board | None, Sight]]()
+        self._draws, self._seats = draws, dict[int, tuple[Board | None, VisibleMoves]]()
         self._hint: int | None = None
         self._transcript, self._seed, self.version = Transcript(), seed - 1, 0
         self.start(seat)
@@ -89,15 +89,15 @@ class Sitting:
             raise UserError("There is no such seat.")
         self.close()
         if seat not in self._seats:
-            self._seats[seat] = find_board(self._spare, seat) if self._draws else None, Sight(self.spec, seat)
-        self.seat, (self.board, self._sight), self._seed = seat, self._seats[seat], self._seed + 1
-        self.moves: list[_Entry] = []
+            self._seats[seat] = find_board(self._spare, seat) if self._draws else None, VisibleMoves(self.spec, seat)
+        self.seat, (self.board, self._visible), self._seed = seat, self._seats[seat], self._seed + 1
+        self.moves: list[_LoggedMove] = []
         self._finished: dict[int, int] = {}  # by seat, the turn with which it did
         self._view: dict[str, Any] = {"panels": None, "text": "", "picture": None}
         self._row: np.ndarray | None = None  # the person's latest observation
         self._estimate: dict[str, Any] | None = None
-        self._watch = self._reset(self.games)
-        self._hurry()
+        self._check = self._reset(self.games)
+        self._skip_secret_waits()
         self._changed()
 
     def close(self) -> None:
@@ -116,7 +116,7 @@ class Sitting:
         if action not in self._legal():
             raise UserError("That is not a legal move now.")
         self._step(action)
-        self._hurry()
+        self._skip_secret_waits()
         self._changed()
 
     def reply(self) -> None:
@@ -130,20 +130,20 @@ class Sitting:
         if not (own := [entry.turn for entry in self.moves if entry.seat == self.seat]):
             raise UserError("You have not moved yet.")
         games, back_to = self._spare, own[-1]
-        watch = self._reset(games)
+        check = self._reset(games)
         for number, turn in enumerate(self._transcript.turns[: back_to + 1]):
             found = {seat: games.obs[0, seat].tobytes() for seat in np.flatnonzero(games.acting[0])}
             if games.done[0] or found != {seat: move.obs for seat, move in turn.items()}:
                 raise UserError("This game does not repeat under one seed, so a move cannot be taken back.")
             if number < back_to:
-                witness(self.trained, games)
+                update_memories(self.trained, games)
                 games.actions[0, list(turn)] = [move.action for move in turn.values()]
-                watch.before()
+                check.before()
                 games.step()
-                watch.after()
+                check.after()
         if self._log and self.games.done[0]:
             self._log.retract()
-        self.games, self._spare, self._watch = games, self.games, watch
+        self.games, self._spare, self._check = games, self.games, check
         self.moves = [entry for entry in self.moves if entry.turn < back_to]
         self._finished = {seat: turn for seat, turn in self._finished.items() if turn < back_to}
         del self._transcript.turns[back_to:]
@@ -203,11 +203,11 @@ class Sitting:
             said += f" It ended when {_words.who(spec, self.seat, last.seat)} played {last.name}."
         return said
 
-    def _reset(self, games: Games) -> Watch:
+    def _reset(self, games: Games) -> SecretCheck:
         games.restarts = False
         games.reset(game_seeds(1, self._seed))
         games.past(0, 0)  # so that they are kept for a level or a hint that is chosen later
-        return Watch(games, self.seat, self._sight.trusts_a_guess)
+        return SecretCheck(games, self.seat, self._visible.trusts_a_guess)
 
     def _movers(self) -> list[int]:
         return [] if self.games.done[0] else np.flatnonzero(self.games.acting[0]).tolist()
@@ -225,9 +225,9 @@ class Sitting:
         finally:
             self.games.memories = memories
 
-    def _hurry(self) -> None:
+    def _skip_secret_waits(self) -> None:
         """Where it may be a secret who is asked to move, the person is never shown a wait."""
-        while self._sight.misses_turns and self._is_waiting():
+        while self._visible.misses_turns and self._is_waiting():
             self._step()
 
     def _step(self, own: int | None = None) -> bool:
@@ -237,11 +237,11 @@ class Sitting:
             own if seat == self.seat else self._choice(self.players[self.level], seat) for seat in movers
         ]
         entries = [self._entry(turn, seat) for seat in sorted(movers, key=lambda seat: seat != self.seat)]
-        witness(self.trained, games)
-        before = games.look(0, self.seat) if self._sight.misses_turns else None
-        self._watch.before()
+        update_memories(self.trained, games)
+        before = games.look(0, self.seat) if self._visible.misses_turns else None
+        self._check.before()
         self._transcript.step(games)
-        self._watch.after()
+        self._check.after()
         is_seen, following = any(entry.name for entry in entries), self._movers()
         is_noticed = before is None or not np.array_equal(before, games.look(0, self.seat))  # type: ignore[arg-type]
         is_more_of_the_same = bool(self.moves) and (self.moves[-1].seat, self.moves[-1].name) == (entries[0].seat, None)
@@ -253,39 +253,38 @@ class Sitting:
         fields = games.fields(0, self.seat) if self._may_look() else None
         if news := (fields or {}).get(NEWS):
             notes += [str(news)] * (str(news) not in notes)
-        elif is_seen and spec.turn_based and following and not self._sight.misses_turns:
+        elif is_seen and spec.turn_based and following and not self._visible.misses_turns:
             notes += filter(None, [_words.out_of_turn(spec, self.seat, movers[0], following[0], list(self._finished))])
         for seat in ended if following and is_seen else ():
             notes.append("You have finished." if seat == self.seat else f"{spec.seats[seat]} has finished.")
         if self._log and games.done[0]:
             self._log.add(self._transcript, games, person=spec.seats[self.seat])
-        return is_seen and not self._watch.is_in_doubt
+        return is_seen and not self._check.is_in_doubt
 
-    def _entry(self, turn: int, seat: int) -> _Entry:
+    def _entry(self, turn: int, seat: int) -> _LoggedMove:
         subject = "You" if seat == self.seat else self.spec.seats[seat]
-        if not self._sight.sees(self.games, seat):
+        if not self._visible.sees(self.games, seat):
             return self._unseen(turn, seat)
         names, action = self.games.move_names(0, seat), int(self.games.actions[0, seat, 0])
         is_forced = len(names) == 1 and self.games.shows_all  # elsewhere that would tell of a hand
-        return _Entry(
-            turn, seat, action, names[action], f"{subject} played {names[action]}{', the only move' * is_forced}."
-        )
+        text = f"{subject} played {names[action]}{', the only move' * is_forced}."
+        return _LoggedMove(turn, seat, action, names[action], text)
 
-    def _unseen(self, turn: int, seat: int) -> _Entry:
-        return _Entry(turn, seat, None, None, f"{self.spec.seats[seat]} moved, unseen.")
+    def _unseen(self, turn: int, seat: int) -> _LoggedMove:
+        return _LoggedMove(turn, seat, None, None, f"{self.spec.seats[seat]} moved, unseen.")
 
     def _may_look(self) -> bool:
-        return self._sight.may_look or self.seat in self._movers()
+        return self._visible.may_look or self.seat in self._movers()
 
     def _changed(self) -> None:
         self.version += 1
         self._hint = None
         games, seat = self.games, self.seat
         self.moves = [
-            self._unseen(one.turn, one.seat) if one.name and one.turn in self._watch.unseen else one
+            self._unseen(one.turn, one.seat) if one.name and one.turn in self._check.unseen else one
             for one in self.moves
         ]
-        if self._watch.has_secret and self.moves and not any(FOUND in entry.notes for entry in self.moves):
+        if self._check.has_secret and self.moves and not any(FOUND in entry.notes for entry in self.moves):
             self.moves[-1].notes.append(FOUND)
         if not self._may_look():
             return
@@ -302,9 +301,9 @@ class Sitting:
             "picture": self._picture() if draws else None,
         }
         if self.trained and seat in self._movers():
-            self._estimate = self._judge(self.trained)
+            self._estimate = self._estimate_of(self.trained)
 
-    def _judge(self, trained: Trained) -> dict[str, Any]:
+    def _estimate_of(self, trained: Trained) -> dict[str, Any]:
         """From the person's own observation: the bot's would give its cards away."""
         spec, games, seat = self.spec, self.games, self.seat
         _, value = consider(trained, games, seat)

@@ -1,4 +1,4 @@
-"""A sitting in the terminal. It shows what the page does."""
+"""A person's game in the terminal. It shows what the page does."""
 
 from typing import Any
 
@@ -6,32 +6,31 @@ from arena.errors import did_you_mean
 from arena.tools.play._sitting import Sitting
 
 
-def play_person(sitting: Sitting) -> None:
-    players = sitting.shown()["players"]
+def play_person(human: Sitting) -> None:
+    players = human.shown()["players"]
     partners = [one["name"] for one in players if one["relation"] == "your partner"]
-    with_whom = f" Your {'partner is' if len(partners) == 1 else 'partners are'} {', '.join(partners)}." * bool(
-        partners
-    )
-    print(f"You are {players[sitting.seat]['name']}.{with_whom}")
+    print(f"You are {players[human.seat]['name']}.")
+    if partners:
+        print(f"Your {'partner is' if len(partners) == 1 else 'partners are'} {', '.join(partners)}.")
     told = 0
     while True:
-        shown = sitting.shown()
+        shown = human.shown()
         for entry in shown["log"][told:]:
-            for line in [*([] if entry["seat"] == sitting.seat else [entry["text"]]), *entry["notes"]]:
+            for line in [*([] if entry["seat"] == human.seat else [entry["text"]]), *entry["notes"]]:
                 print(line)
         told = len(shown["log"])
         if shown["waiting"]:
-            sitting.reply()
+            human.reply()
             continue
         print("\n" + shown["text"])
         if shown["result"]:
             return print(shown["result"])
-        if (move := _ask(sitting, shown["legal"])) is None:
+        if (move := _ask(human, shown["legal"])) is None:
             return
-        sitting.move(move)
+        human.move(move)
 
 
-def _ask(sitting: Sitting, legal: list[dict[str, Any]]) -> int | None:
+def _ask(human: Sitting, legal: list[dict[str, Any]]) -> int | None:
     """The person's move, or None if they leave."""
     names = {move["action"]: move["name"] for move in legal}
     print("Moves: " + ", ".join(names.values()) + " (you have no other)" * (len(names) == 1))
@@ -47,6 +46,6 @@ def _ask(sitting: Sitting, legal: list[dict[str, Any]]) -> int | None:
         if typed.lower() in ("q", "quit", "exit"):
             return None
         if typed == "?":
-            print(sitting.thoughts())
+            print(human.thoughts())
         else:
             print(f"{typed!r} is not a legal move.{did_you_mean(typed, names.values())}")

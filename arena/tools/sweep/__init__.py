@@ -7,6 +7,7 @@ import contextlib
 import re
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,10 +63,8 @@ def plan(file: str) -> list[Point]:
                 apply_sizes(point)
             problems += _check(script, sized)
     if problems:
-        in_order = sorted(
-            problems, key=lambda text: int(found[1]) if (found := re.search(r", line (\d+): ", text)) else 0
-        )
-        raise UserError("\n".join([*in_order, "No run was started."]))
+        problems.sort(key=lambda text: [int(line) for line in re.findall(r", line (\d+): ", text)])
+        raise UserError("\n".join([*problems, "No run was started."]))
     distinct: dict[str, Point] = {}
     for point in points:
         distinct.setdefault(to_yaml([point.experiment, point.script, point.resolved], sort_keys=True), point)
@@ -78,23 +77,22 @@ def plan(file: str) -> list[Point]:
 def _check(script: str, points: list[Point]) -> list[str]:
     """Returns the problems, each once, and says which settings have no effect."""
     problems: dict[str, str] = {}
-    notices: dict[str, list[str]] = {}
-    for point, verdict in zip(points, check_settings(script, [point.settings for point in points]), strict=True):
-        for name, error in verdict.get("problems", {}).items():
+    notices: Counter[str] = Counter()
+    for point, answer in zip(points, check_settings(script, [point.settings for point in points]), strict=True):
+        for name, error in answer.get("problems", {}).items():
             if error.startswith("there is no setting"):
-                error = f"there is no setting {name}.{did_you_mean(name, [*verdict['known'], *TRANSLATED, *IGNORED])}"
+                error = f"there is no setting {name}.{did_you_mean(name, [*answer['known'], *TRANSLATED, *IGNORED])}"
             named = [other for other in point.places if re.search(rf"\b{other.replace('_', '[_-]')}\b", error)]
             place = point.places.get(name or next(iter(named), "env_id"))
             problems.setdefault(f"{place}: {error}" if place else error, "" if name else f" (in {point.group})")
-        if "error" in verdict:
+        if "error" in answer:
             continue
-        for notice in verdict["notices"]:
-            notices.setdefault(notice, []).append(point.group)
-        point.settings = {name: value for name, value in verdict["given"].items() if name not in verdict["unused"]}
-        point.resolved = {name: value for name, value in verdict["resolved"].items() if name not in verdict["unused"]}
-        point.varied = {key: choice for key, choice in point.varied.items() if choice[0] not in verdict["unused"]}
-    for notice, groups in notices.items():
-        print(f"# {notice} (at {len(groups)} of {len(points)} grid points)")
+        notices.update(answer["notices"])
+        point.settings = {name: value for name, value in answer["given"].items() if name not in answer["unused"]}
+        point.resolved = {name: value for name, value in answer["resolved"].items() if name not in answer["unused"]}
+        point.varied = {key: choice for key, choice in point.varied.items() if choice[0] not in answer["unused"]}
+    for notice, count in notices.items():
+        print(f"# {notice} (at {count} of {len(points)} grid points)")
     return [problem + where for problem, where in problems.items()]
 
 
@@ -184,7 +182,8 @@ def main(argv: Sequence[str]) -> None:
             continue
         if args.dry_run:
             print(f"# {everything.index(point)}: {point.name}" + " (finished)" * (flags is None))
-            print(command_line([*script_command(point.script), *flags]) if flags else "", end="\n" * bool(flags))
+            if flags:
+                print(command_line([*script_command(point.script), *flags]))
         elif flags is None:
             print(f"Skipping {point.name}, which has finished")
         else:

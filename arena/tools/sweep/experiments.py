@@ -5,8 +5,6 @@ import itertools
 import math
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,19 +45,14 @@ def read_with_problems(path: str) -> tuple[list[Point], dict[str, bool], list[st
     repeats = {name: _repeats(body) for name, body in document.items()}
     if (count := sum(count_points(body) * repeats[name] for name, body in document.items())) > MAX_POINTS:
         raise UserError(f"{path} has {count:,} grid points, more than the limit of {MAX_POINTS:,}.")
-    points: list[Point] = []
-    ignored: dict[str, bool] = {}
-    problems: list[str] = []
-    find_script = functools.cache(functools.partial(_find_script, Path(path).parent))
-    own_flags = functools.cache(_own_flags)
+    points, translator = [], _Translator(Path(path).parent)
     for name, body in document.items():
         for (chosen, choices), repeat in itertools.product(expand(body), range(repeats[name])):
-            point = _translate(str(name), chosen, choices, ignored, problems, find_script, own_flags)
+            points.append(point := translator.point_of(str(name), chosen, choices))
             if repeats[name] > 1:
-                point.settings["seed"] = _whole(point.settings.get("seed", 1), "seed") + repeat
+                point.settings["seed"] = _whole(point.settings.get("seed", 1), "seed", least=0) + repeat
                 point.varied["seed"] = "seed", point.settings["seed"]
-            points.append(point)
-    return points, ignored, list(dict.fromkeys(problems))
+    return points, translator.ignored, list(dict.fromkeys(translator.problems))
 
 
 def count_points(node: Any) -> int:
@@ -128,74 +121,70 @@ def _options(node: Any) -> list[Any] | None:
     return node[keys[0]]
 
 
-def _whole(value: Any, name: str) -> int:
+def _whole(value: Any, name: str, least: int = 1) -> int:
     try:
-        return coerce(value, int)
+        number = coerce(value, int)
     except ValueError as error:
         raise UserError(f"{place_of(value)}{name} is {value!r:.80}: {error}.") from None
-
-
-def _positive(value: Any, name: str) -> int:
-    if (number := _whole(value, name)) < 1:
-        raise UserError(f"{place_of(value)}{name} is {number}, but it must be at least 1.")
+    if number < least:
+        raise UserError(f"{place_of(value)}{name} is {number}, but it must be at least {least}.")
     return number
 
 
 def _repeats(body: dict[str, Any]) -> int:
-    return next((_positive(value, key) for key, value in body.items() if same_key(key) == "num_samples"), 1)
+    return next((_whole(value, key) for key, value in body.items() if same_key(key) == "num_samples"), 1)
 
 
-def _translate(
-    experiment: str,
-    body: dict[str, Any],
-    choices: dict[Any, Any],
-    ignored: dict[str, bool],
-    problems: list[str],
-    find_script: Any,
-    own_flags: Any,
-) -> Point:
-    point = Point(experiment, "ppo_selfplay", {}, {})
-    entries: list[tuple[str, Any]] = []  # each key as it was written, and its value
-    for key, value in body.items():
-        with _collecting(problems):
-            if same_key(key) == "run":
-                point.script = find_script(str(value), place_of(key))
-            else:
-                entries += _entries_in(key, value)
+class _Translator:
+    """From RLlib's names to flags. It gathers the names that are `ignored`, with whether each matters."""
 
-    game = str(next((value for key, value in entries if translated(key) == "env_id"), ""))
-    theirs = {same_key(key) for key, value in entries if changes_learning(same_key(key), value) is not None}
-    own = theirs & own_flags(point.script) if theirs else set()
-    for key, value in entries:
-        name = translated(key)
-        if name == "env_kwargs" and isinstance(value, dict):  # Arena-Baselines keeps these among the game's arguments
-            entries += [(inner, item) for inner, item in value.items() if is_for_arena(inner, item, game)]
-            value = {inner: item for inner, item in value.items() if not is_for_arena(inner, item, game)}
-        if point.script == "impala" and name == "num_workers" and "num_actors" not in map(same_key, dict(entries)):
-            name, value = "num_actors", "1" if plain(value) == 0 else value  # RLlib's workers hold a policy
-        with _collecting(problems):
+    def __init__(self, folder: Path) -> None:
+        self.ignored: dict[str, bool] = {}
+        self.problems: list[str] = []
+        self._find_script = functools.cache(functools.partial(_find_script, folder))
+        self._own_flags = functools.cache(_own_flags)
+
+    def point_of(self, experiment: str, body: dict[str, Any], choices: dict[Any, Any]) -> Point:
+        point = Point(experiment, "ppo_selfplay", {}, {})
+        entries: list[tuple[str, Any]] = []  # each key as it was written, and its value
+        for key, value in body.items():
+            try:
+                if same_key(key) == "run":
+                    point.script = self._find_script(str(value), place_of(key))
+                else:
+                    entries += _entries_in(key, value)
+            except UserError as error:
+                self.problems.append(str(error))
+        self._add_settings(point, entries)
+        for path, choice in choices.items():
+            inner = path[1:] if len(path) > 1 and same_key(path[0]) in ("stop", "config") else path
+            if inner and not any(translated(str(part)) in self.ignored for part in inner):
+                shown = "all" if choice in ("ALL", "All") else plain(choice)
+                point.varied[".".join(same_key(str(part)) for part in inner)] = translated(inner[0]), shown
+        return point
+
+    def _add_settings(self, point: Point, entries: list[tuple[str, Any]]) -> None:
+        game = str(next((value for key, value in entries if translated(key) == "env_id"), ""))
+        for key, value in entries:
+            name = translated(key)
+            if name == "env_kwargs" and isinstance(value, dict):  # Arena-Baselines keeps some settings among these
+                entries += [(inner, item) for inner, item in value.items() if is_for_arena(inner, item, game)]
+                value = {inner: item for inner, item in value.items() if not is_for_arena(inner, item, game)}
+            if point.script == "impala" and name == "num_workers" and "num_actors" not in map(same_key, dict(entries)):
+                name, value = "num_actors", "1" if plain(value) == 0 else value  # RLlib's workers hold a policy
             matters = name != "train_mode" if name in UNITY_OPTIONS else changes_learning(name, value)
-            if matters is None or name in own:
+            if matters is not None and name not in self._own_flags(point.script):
+                self.ignored[name] = matters
+                continue
+            try:
                 _place(point, key, name, value)
-            else:
-                ignored[name] = matters
-
-    for path, choice in choices.items():
-        inner = path[1:] if len(path) > 1 and same_key(path[0]) in ("stop", "config") else path
-        is_ignored = any(translated(str(part)) in ignored for part in inner)
-        if inner and not is_ignored:
-            shown = plain(choice)
-            shown = shown.lower() if shown in ("ALL", "All") else shown
-            point.varied[".".join(same_key(str(part)) for part in inner)] = translated(inner[0]), shown
-    return point
+            except UserError as error:
+                self.problems.append(str(error))
 
 
-def _own_flags(script: str) -> set[str]:
+def _own_flags(script: str) -> list[str]:
     """A user's script may have a flag, such as `epsilon`, that would otherwise be ignored as RLlib's."""
-    if not script.endswith(".py"):
-        return set()
-    (verdict,) = check_settings(script, [{"no such setting": 0}])
-    return set(verdict["known"])
+    return check_settings(script, [{"no such setting": 0}])[0]["known"] if script.endswith(".py") else []
 
 
 def _entries_in(key: str, value: Any) -> list[tuple[str, Any]]:
@@ -203,10 +192,13 @@ def _entries_in(key: str, value: Any) -> list[tuple[str, Any]]:
     if section in ("stop", "config"):
         if not isinstance(value, dict) and plain(value) is not None:
             raise UserError(f"{place_of(key)}{key} must be a mapping.")
-        return [
-            (_as_a_limit(inner, item) if section == "stop" else inner, item)
-            for inner, item in (value if isinstance(value, dict) else {}).items()
-        ]
+        entries = list(value.items()) if isinstance(value, dict) else []
+        for inner, item in entries if section == "stop" else ():
+            if translated(inner) not in STOP.values() and changes_learning(same_key(inner), item) is None:
+                usual = ["timesteps_total", "training_iteration", "time_total_s"]
+                cure = did_you_mean(inner, usual)
+                raise UserError(f"{place_of(inner)}stop takes {', '.join(usual)}, not {inner}.{cure}")
+        return entries
     if section == "env" or changes_learning(section, value) is not None:
         return [(key, value)]
     if section != "num_samples":
@@ -214,13 +206,6 @@ def _entries_in(key: str, value: Any) -> list[tuple[str, Any]]:
         cure = did_you_mean(section, known) or " Flags go under config."
         raise UserError(f"{place_of(key)}an experiment has {', '.join(known)}, but not {key}.{cure}")
     return []
-
-
-def _as_a_limit(key: str, value: Any) -> str:
-    if translated(key) not in STOP.values() and changes_learning(same_key(key), value) is None:
-        usual = ["timesteps_total", "training_iteration", "time_total_s"]
-        raise UserError(f"{place_of(key)}stop takes {', '.join(usual)}, not {key}.{did_you_mean(key, usual)}")
-    return key
 
 
 def _place(point: Point, key: str, name: str, value: Any) -> None:
@@ -232,17 +217,9 @@ def _place(point: Point, key: str, name: str, value: Any) -> None:
         raise UserError(f"{place_of(key)}{key} sets {name} again (first at {point.places[name]}). Keep one.")
     point.places[name] = getattr(key, "place", "")
     if name in SIZES:
-        point.sizes[name] = _positive(value, key)
+        point.sizes[name] = _whole(value, key)
     else:
         point.settings[name] = plain(value) if isinstance(value, dict) else value
-
-
-@contextmanager
-def _collecting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        problems.append(str(error))
 
 
 def _find_script(folder: Path, given: str, place: str) -> str:
@@ -254,9 +231,7 @@ def _find_script(folder: Path, given: str, place: str) -> str:
             print(f"# run: {given} is {ours}. For your own file of that name, write run: ./{given}")
         return name
     if len(found) > 1:
-        raise UserError(
-            f"{place}run is {given}, which may be {' or '.join(map(str, sorted(found)))}. Give one of those."
-        )
+        raise UserError(f"{place}run is {given}, which may be {' or '.join(sorted(map(str, found)))}. Give one.")
     if not (found and given.endswith(".py")):
         raise UserError(
             f"{place}run is {given}, but it must be PPO, the name of one of our scripts, or a .py file, "

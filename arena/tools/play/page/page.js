@@ -201,7 +201,7 @@ function showControls() {
   $("take-back").ariaDisabled = !hasMoved();
   $("hint").ariaDisabled = !game.legal.length;
   $("estimate").hidden = !game.estimate;
-  $("verdict").textContent = game.estimate?.text ?? "";
+  $("outlook").textContent = game.estimate?.text ?? "";
   $("share").hidden = (game.estimate?.share ?? null) === null;
   $("share").value = game.estimate?.share ?? 0;
   $("log").replaceChildren(...game.log.map((move) => {

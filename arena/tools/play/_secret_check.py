@@ -24,7 +24,7 @@ class _Other(NamedTuple):
     turn: int | None  # at which it took another move; None if it has another seed
 
 
-class Watch:
+class SecretCheck:
     """For one game, from its reset. Call `before` and `after` around each step.
 
     `checks_moves` is for a game that hides things, and whose moves nothing but a guess would show.

@@ -33,7 +33,7 @@ class _Look(NamedTuple):
     ends: bool
 
 
-class Sight:
+class VisibleMoves:
     def __init__(self, spec: GameSpec, seat: int) -> None:
         self.spec, self.seat, self._moments = spec, seat, Moments(spec)
         self._rng = np.random.default_rng(0)
@@ -91,9 +91,8 @@ class Sight:
                 compared, copies_the_mover = compared + 1, copies_the_mover + (row == obs[0].tobytes())
             for mover, mask in zip(moves, masks, strict=True):
                 if mover != self.seat:
-                    self._learn(
-                        position, looks := self._looks(position, moves, mover, np.flatnonzero(mask), STUDIED_MOVES)
-                    )
+                    looks = self._looks(position, moves, mover, np.flatnonzero(mask), STUDIED_MOVES)
+                    self._learn(position, looks)
                     tries += len(looks)
             position, tries = Position(game, play(self.spec, game, moves).views), tries + 1
         # Some games answer with the mover's observation, whoever is asked about.
@@ -130,10 +129,7 @@ class Sight:
     def _changes(self, position: Position, look: _Look) -> list[Change]:
         if look.row is None:
             return []
-        before, after = (
-            np.frombuffer(row, self.spec.layout.dtype) for row in (self._row(position) or look.row, look.row)
-        )
-        entries = np.flatnonzero(before != after).tolist()
-        return [(entry, float(after[entry]) - float(before[entry]), look.ends) for entry in entries] or [
-            (-1, 0.0, look.ends)
-        ]
+        before = np.frombuffer(self._row(position) or look.row, self.spec.layout.dtype)
+        change = np.frombuffer(look.row, self.spec.layout.dtype).astype(float) - before
+        found = [(entry, float(change[entry]), look.ends) for entry in np.flatnonzero(change).tolist()]
+        return found or [(-1, 0.0, look.ends)]
