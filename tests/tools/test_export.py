@@ -62,6 +62,7 @@ def scrambled(folder, env_id, **design):
         (f"{EXAMPLES}/matching_pairs.py:MatchingPairs", {"memory": 8}, "core.from_marks"),
         (f"{ROOT}/tests/hidden_games.py:Riders", {}, "features.around"),
         (toy("aim"), {}, "network"),
+        slow(toy("aim"), {"options": 2, "memory": 4}, "core"),
         (toy("branches"), {"options": 2, "memory": 4}, "core"),
         ("upset_downset", {}, "network.embed"),
         ("upset_downset", {"memory": 8}, "sequel"),
@@ -80,6 +81,14 @@ def test_every_layer_is_followed_by_each_runtime(tmp_path, capsys, env_id, desig
     model = onnx.load(tmp_path / "bot.onnx")
     assert not [node.op_type for node in model.graph.node if re.search("Sequence|^(Loop|If|Scan)$", node.op_type)]
     assert [(one.domain, one.version) for one in model.opset_import] == [("", 18)]
+
+
+@pytest.mark.parametrize("run", sorted((ROOT / "tests/fixtures/format_1").iterdir()), ids=lambda run: run.name)
+def test_every_stored_run_can_be_written_as_steps(run):
+    agents = load_agents(run)
+    games = samples.random_games(agents[0].layout)
+    found = one_file.answers_of_python(one_file.source_of(agents, ".py"), games)
+    assert samples.require_agreement("It", agents, games, found) < 1e-4
 
 
 def test_a_runtime_that_drifts_is_caught_and_nothing_is_written(tmp_path, monkeypatch, refused):

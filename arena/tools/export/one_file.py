@@ -55,7 +55,8 @@ def can_think(spec: GameSpec, agents: list[Agent]) -> bool:
 
 def _shared_input(layout: Layout, seat: int, numbers: Tensor, flags: Tensor) -> dict[str, Tensor]:
     """From a seat's own observation and legal moves to the row and mask that all seats share."""
-    parts, counts, pieces = layout.parts[seat], layout.actions[seat].get("counts", []), []
+    parts, counts = layout.parts[seat], layout.actions[seat].get("counts", [])
+    pieces: list[Tensor] = []
     for part, own in zip(parts, numbers.split([prod(part["shape"]) for part in parts]), strict=True):
         if layout.grid_shape and not pieces:
             grid = own.view(part["view"]).movedim(0, 2 if part["channels_first"] else 0)
@@ -67,11 +68,8 @@ def _shared_input(layout: Layout, seat: int, numbers: Tensor, flags: Tensor) -> 
             levels = [start + torch.arange(count) for start, count in zip(part["starts"], part["counts"], strict=True)]
             pieces.append((own.repeat_interleave(torch.tensor(part["counts"])) == torch.cat(levels)).float())
     padding = torch.zeros(layout.observation_size - sum(map(len, pieces)))
-    branches = [
-        *flags.split(counts),
-        *[torch.ones(1)] * (layout.branches - len(counts)),
-    ]  # one that it lacks has a choice
-    mask = [pad(branch, (0, layout.choices - len(branch))) for branch in branches]
+    lacking = [torch.ones(1)] * (layout.branches - len(counts))  # a branch that the seat lacks has one choice
+    mask = [pad(branch, (0, layout.choices - len(branch))) for branch in [*flags.split(counts), *lacking]]
     return {"row": torch.cat([*pieces, padding]), "mask": torch.cat([*mask, torch.ones(layout.dimensions)])}
 
 

@@ -44,7 +44,7 @@ def curves_figure(rows: Sequence[Row], results: Sequence[Row] = ()) -> Figure:
     every_row = [*results, *rows]
     games, styles = grouped(every_row, "game"), dict(zip(grouped(every_row, "group"), itertools.cycle(STYLES)))
     charts = [chart for own in grouped(rows, "game").values() for chart in grouped(own, "measure").values()]
-    title = f"Interquartile mean over seeds, with a 95% band from {FEWEST_SEEDS}. Thin lines are single runs."
+    title = f"Interquartile mean over seeds, with a 95% band given {FEWEST_SEEDS} seeds. Thin lines are single runs."
     if len(charts) > MOST_CHARTS:
         title += f"\nThese are {MOST_CHARTS} of the {len(charts)} charts in curves.csv."
         charts = charts[:MOST_CHARTS]
@@ -67,14 +67,16 @@ def _draw_settings(axes: Any, measured: dict[str, list[Row]], every: dict[str, l
             np.array(sorted((float(row["timesteps"]), float(row["value"])) for row in run))
             for run in grouped(measured.get(group, []), "run").values()
         ]
+        seeds, colour = len(grouped(rows, "run")), styles[group]["color"]
         for curve in curves:
-            axes.plot(*curve.T, marker="x", markersize=3, linewidth=0.7, alpha=0.45, **styles[group])
-        if len(curves) < (seeds := len(grouped(rows, "run"))):
+            axes.plot(*curve.T, marker="x", markersize=4, linewidth=0.7, alpha=0.5 if seeds > 1 else 1, **styles[group])
+        if len(curves) < seeds:
             notes.append(f"{name} has no mean: {len(curves)} of its {seeds} runs measured this")
         elif seeds > 1:
             steps, mean, low, high = across_seeds(curves).T
             axes.plot(steps, mean, marker="o", markersize=4, **styles[group])
-            axes.fill_between(steps, low, high, color=styles[group]["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+            axes.vlines(steps[-1], low[-1], high[-1], color=colour, linewidth=1)  # one point has no band
     axes.set_title("\n".join(notes), fontsize=8, loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
