@@ -23,11 +23,11 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor, nn
 
-from arena.checks import AlphaZeroScript
+from arena.checks import AlphaZeroScript, alphazero_recipe
 from arena.games import Games, GameSpec, Host, game_seeds
-from arena.nn import Agent, Design, agent_from_snapshot, make_optimizer, network_size
+from arena.nn import Agent, Design, agent_from_snapshot, make_optimizer
 from arena.play import duels, find
-from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, setting, switch, usable_cores
+from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, setting, switch, usual
 from arena.search import Search, SearchPlayer, Trees, cached, draw_moves, network_evaluator, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 from arena_utils import Snapshot
@@ -37,13 +37,14 @@ LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that
 
 @dataclass
 class Args(CommonArgs):
-    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
-    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+    # `usual` shows the main job's value. Other games get theirs from `alphazero_recipe`, unless you edit the one here.
+    # CommonArgs has the game and the run. The main job is Connect Four, with 512 games at once, for 800,000 steps
+    # in all. Each opens with 0 to 14 random moves. Its network is 128 units wide, with 1 residual block.
 
     # Self-play
     num_actors: int = setting(AUTO, at_least=1, at_most=1024, counts="processes")
-    """processes that play; each has --num-envs games at once"""
-    simulations: int = setting(AUTO, at_least=1, at_most=10**6)
+    """processes that play, each with --num-envs games at once; by default one for each core, up to 8"""
+    simulations: int = usual(32, at_least=1, at_most=10**6)
     """simulations for each move"""
     gumbel: bool | None = switch()
     """halve a sample of first moves until one is left, in place of noise; the default unless the game is compiled"""
@@ -57,21 +58,21 @@ class Args(CommonArgs):
     """the share of Dirichlet noise in the root's priors"""
     temperature: float = setting(1.0, at_least=0)
     """a game's first moves are drawn in proportion to visits^(1 / temperature)"""
-    temperature_moves: int = setting(AUTO, at_least=0)
+    temperature_moves: int = usual(7, at_least=0)
     """how many moves that is; later ones are greedy"""
     td_lambda: float = setting(0.8, between=(0, 1))
     """how far the value target looks ahead: 0 is the search's own value, and 1 the game's result"""
 
     # Training
-    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
+    buffer_size: int = usual(500_000, at_least=1, at_most=10**10, counts="positions")
     """positions kept for replay"""
-    warmup_positions: int = setting(AUTO, at_least=0)
+    warmup_positions: int = usual(4096, at_least=0)
     """positions in the buffer before training starts"""
-    replay_ratio: float = setting(AUTO, above=0, at_most=10_000)
+    replay_ratio: float = usual(4.0, above=0, at_most=10_000)
     """positions trained on for each fresh one"""
-    batch_size: int = setting(AUTO, at_least=1, at_most=2**20, counts="rows")
+    batch_size: int = usual(512, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
-    learning_rate: float = setting(AUTO, above=0)
+    learning_rate: float = usual(0.006, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
@@ -85,23 +86,10 @@ class Args(CommonArgs):
     """make the apprentice earn its promotion; off by default if the game is in Python"""
     win_ratio: float = setting(0.55, between=(0, 1))
     """the score against the champion that it must exceed"""
-    gate_games: int = setting(AUTO, at_least=1, at_most=10**6)
+    gate_games: int = usual(256, at_least=1, at_most=10**6)
     """games in that match, which are searched with a quarter of the simulations"""
-    iterations_per_challenge: int = setting(AUTO, at_least=1)
+    iterations_per_challenge: int = usual(3, at_least=1)
     """batches of games that the trainer learns from between challenges"""
-
-
-# What AUTO becomes, by what a move costs. `recipe`, at the end, adjusts these rows.
-# fmt: off
-SEARCH = "num_envs", "simulations", "gumbel", "gating", "gate_games", "iterations_per_challenge"
-TRAINING = "batch_size", "replay_ratio", "timesteps"
-BATCHES = {
-    "compiled":  (512, 32, False, True,  256, 3, 512, 4.0, 800_000),  # many games fill each call of the network
-    "OpenSpiel": ( 64, 16, True,  True,   64, 3, 256, 4.0, 100_000),
-    "Python":    ( 48,  4, True,  False,  64, 1, 256, 8.0, 200_000),  # no moves go to a gate, and each is used more
-}
-# fmt: on
-NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 
 
 def make_network(args: Args, run: Run) -> tuple[Agent, Any]:
@@ -315,36 +303,8 @@ def train(args: Args, run: Run) -> None:
         run.summary.append("Warning: no apprentice passed the gate, so the champion is the network that it began with.")
 
 
-def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
-    """The game's row of the table, adjusted."""
-    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
-    row = BATCHES["compiled" if game.compiled else "OpenSpiel" if game.open_spiel else "Python"]
-    chosen: dict[str, Any] = dict(zip(SEARCH + TRAINING, row, strict=True))
-    scale = 8 if game.compiled and args.device.startswith("cuda") else 1  # actors take turns on a GPU, so large ones
-    chosen |= network_size(game, NETWORKS, args.limit_by_default(scale * chosen.pop("timesteps")))
-    chosen |= dict(num_actors=min(usable_cores(), 8), num_threads=1)  # the actors have the cores
-    chosen |= dict(temperature_moves=max(length // 3, 1), learning_rate=6e-3)
-    chosen["opening_moves"] = (
-        min(length * 2 // 3, 20) if game.suits_openings else 0
-    )  # random ones, so that games differ
-    chosen["buffer_size"] = max(min(500_000, ReplayBuffer.quick_to_save(game)), 5000)
-    if not args.network and (args.width or chosen["width"]) > 128:
-        # It can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed.
-        chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])
-    chosen |= dict(num_envs=scale * chosen["num_envs"], batch_size=min(scale, 4) * chosen["batch_size"])
-    if args.gumbel and game.compiled and game.layout.kind == "board":
-        # Gumbel search still improves a policy on few simulations, so it spends the time on twice the games.
-        chosen |= dict(
-            simulations=chosen["simulations"] // 2, batch_size=2 * chosen["batch_size"], learning_rate=1.5e-2
-        )
-    if args.optimizer == "adam":  # those steps are Muon's
-        chosen["learning_rate"] = 2e-3
-    batch_size, buffer_size = args.batch_size or chosen["batch_size"], args.buffer_size or chosen["buffer_size"]
-    return chosen | dict(warmup_positions=min(8 * batch_size, buffer_size))
-
-
 def main(argv: Sequence[str] | None = None) -> None:
-    launch(AlphaZeroScript(__file__, __doc__, Args, recipe), train, argv)
+    launch(AlphaZeroScript(__file__, __doc__, Args, alphazero_recipe), train, argv)
 
 
 if __name__ == "__main__":

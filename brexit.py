@@ -25,23 +25,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.checks import BrexitScript
-from arena.games import Games, GameSpec, game_seeds
+from arena.checks import BrexitScript, brexit_recipe
+from arena.games import Games, game_seeds
 from arena.judge import share_interval, write_csv
-from arena.nn import ILLEGAL, Agent, Design, make_optimizer, network_size
+from arena.nn import ILLEGAL, Agent, Design, make_optimizer
 from arena.play import NetworkPlayer, Player, duels, find, load_player, move_probabilities
-from arena.run import AUTO, CommonArgs, Run, launch, setting
+from arena.run import CommonArgs, Run, launch, setting, usual
 from arena.search import Search, cached, draw_moves, value_units
 from arena.train import Apprentice, Examples, ReplayBuffer
 
-NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 LONGEST_STRETCH = 500  # moves; a longer game goes on in the next batch, so that one which never ends is learnt too
 
 
 @dataclass
 class Args(CommonArgs):
-    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
-    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+    # `usual` shows the main job's value. Other games get theirs from `brexit_recipe`, unless you edit the one here.
+    # CommonArgs has the game and the run. The main job is Connect Four, with 800 games at once, for 500,000 steps
+    # in all. Each opens with 0 to 14 random moves. Its network is 128 units wide, with 1 residual block.
 
     opponents: tuple[str, ...] = ()
     """the players to beat: runs, snapshots, random, mcts:200 or file.py:function; each game draws one"""
@@ -65,17 +65,17 @@ class Args(CommonArgs):
     """how strongly search follows the priors, against the values that it has found"""
     root_noise: float = setting(0.25, between=(0, 1))
     """the share of Dirichlet noise in the root's priors"""
-    temperature_moves: int = setting(AUTO, at_least=0)
+    temperature_moves: int = usual(7, at_least=0)
     """for this many moves of a game the learner draws in proportion to visits; then it is greedy"""
 
     # Training
-    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
+    buffer_size: int = usual(67_200, at_least=1, at_most=10**10, counts="positions")
     """positions kept for replay, of the learner and of the opponents each"""
     replay_ratio: float = setting(8, above=0, at_most=10_000)
     """positions trained on for each fresh one"""
     batch_size: int = setting(256, at_least=1, at_most=2**20, counts="rows")
     """positions in one step of training"""
-    learning_rate: float = setting(AUTO, above=0)
+    learning_rate: float = usual(0.006, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
@@ -279,21 +279,8 @@ def train(args: Args, run: Run) -> None:
     apprentice.rate(last=True)
 
 
-def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
-    """What AUTO becomes."""
-    length = game.typical_length  # of a random game, in moves: 21 in Connect Four
-    budget = args.limit_by_default(500_000 if game.compiled else 100_000)  # the run's length, in default runs
-    return network_size(game, NETWORKS, budget) | dict(
-        num_envs=min(args.games_per_generation, 1024 if game.compiled else 128),  # they fill each call of the network
-        opening_moves=min(length * 2 // 3, 20) if game.suits_openings else 0,  # random ones, so that games differ
-        temperature_moves=max(length // 3, 1),
-        buffer_size=max(min(4 * args.games_per_generation * length, ReplayBuffer.quick_to_save(game)), 5000),
-        learning_rate=6e-3 if args.optimizer == "muon" else 2e-3,
-    )
-
-
 def main(argv: Sequence[str] | None = None) -> None:
-    launch(BrexitScript(__file__, __doc__, Args, recipe), train, argv)
+    launch(BrexitScript(__file__, __doc__, Args, brexit_recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -21,22 +21,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.checks import ImitateScript
-from arena.games import Games, GameSpec, game_seeds
-from arena.nn import Agent, make_optimizer, network_size
+from arena.checks import ImitateScript, imitate_recipe
+from arena.games import Games, game_seeds
+from arena.nn import Agent, make_optimizer
 from arena.play import Aside, Player, find, load_player, remembers
-from arena.run import AUTO, CommonArgs, Run, launch, setting, switch
+from arena.run import CommonArgs, Run, launch, setting, switch, usual
 from arena.train import Apprentice, Batch, GameLog, Lessons, LessonStore, Tally
 
-NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 LONG_GAME = 2000  # steps
 MOST_HELD_OUT = 20_000  # decisions
 
 
 @dataclass
 class Args(CommonArgs):
-    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
-    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+    # `usual` shows the main job's value. Other games get theirs from `imitate_recipe`, unless you edit the one here.
+    # CommonArgs has the game and the run. The main job is Connect Four with a --teacher, and 256 games at once, for
+    # 300,000 steps. Each opens with 0 to 10 random moves. Its network is 128 units wide, with 1 residual block.
 
     teacher: str | None = None
     """the player to imitate: file.py:function, bot, mcts:200, a run, a snapshot or nash:RUN"""
@@ -54,13 +54,13 @@ class Args(CommonArgs):
     """it samples its moves, to mix them as the teacher does; by default where rivals hide things, or move at once"""
     memory: bool | None = switch(fixed=True)
     """remember what each seat has seen in this episode, by an LSTM; by default if its observation forgets"""
-    memory_units: int = setting(AUTO, at_least=1, at_most=16_384, fixed=True)
+    memory_units: int = usual(64, at_least=1, at_most=16_384, fixed=True)
     """the size of that LSTM"""
 
     # Training
-    buffer_size: int = setting(AUTO, at_least=1, at_most=10**10, counts="positions")
+    buffer_size: int = usual(2**21, at_least=1, at_most=10**10, counts="positions")
     """decisions kept to sample from; a longer log streams through"""
-    replay_ratio: float = setting(AUTO, above=0, at_most=10_000)
+    replay_ratio: float = usual(6, above=0, at_most=10_000)
     """decisions trained on for each fresh one"""
     batch_size: int = setting(1024, at_least=1, at_most=2**20, counts="rows")
     """decisions in one step of training"""
@@ -68,7 +68,7 @@ class Args(CommonArgs):
     """Muon's step size, which falls in a straight line to 0"""
     gamma: float = setting(0.99, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
-    vf_coef: float = setting(AUTO, at_least=0)
+    vf_coef: float = usual(0.5, at_least=0)
     """the weight of the value loss"""
 
 
@@ -198,26 +198,8 @@ def train(args: Args, run: Run) -> None:
     apprentice.rate(last=True)
 
 
-def recipe(args: Args, game: GameSpec, logged: int | None) -> dict[str, Any]:
-    """What AUTO becomes. The logs hold about `logged` decisions, and a timestep is one decision."""
-    length, searches = game.typical_length, (args.teacher or "").startswith("mcts:")
-    usual = (500_000 if game.compiled else 20_000) if searches else 300_000  # a search's labels are dear
-    budget = args.limit_by_default(usual if args.teacher or not logged else max(3 * logged, 20_000))
-    games = 8 if game.layout.frames else 16 if searches and not game.compiled else 256
-    return network_size(game, NETWORKS, budget if args.teacher or args.max_seconds else 1) | dict(
-        num_envs=max(min(games, 8192 // length), 4),
-        opening_moves=min(length // 2, 20) if game.suits_openings else 0,  # random ones, so that games differ
-        hidden_information=game.needs_mixing,
-        memory=bool(game.forgets),
-        memory_units=64,
-        buffer_size=LessonStore.usual_capacity(game),
-        replay_ratio=6 if args.teacher else 4,
-        vf_coef=0.5 if args.teacher else 0.1,  # a log's games come again and again, and their results are soon known
-    )
-
-
 def main(argv: Sequence[str] | None = None) -> None:
-    launch(ImitateScript(__file__, __doc__, Args, recipe), train, argv)
+    launch(ImitateScript(__file__, __doc__, Args, imitate_recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.checks import ImpalaScript
+from arena.checks import ImpalaScript, impala_recipe
 from arena.games import GameSpec, Host, all_observations, find_global_state
 from arena.nn import (
     ActionDistribution,
@@ -36,18 +36,18 @@ from arena.nn import (
     Mixture,
     agent_from_snapshot,
     make_optimizer,
-    network_size,
 )
 from arena.play import Player, player_that
-from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting, switch
+from arena.run import AUTO, Actors, CommonArgs, Mailbox, Run, launch, ranks, setting, switch, usual
 from arena.train import Batch, Draw, Member, Population, SeatedGames, Seating, Streams, load_fixed_opponents
 from arena_utils import Snapshot, SnapshotId
 
 
 @dataclass
 class Args(CommonArgs):
-    # CommonArgs has the game, the limits, --num-envs, --opening-moves, the network's size, and saving and logging.
-    # `recipe` chooses what is AUTO, and a resumed run cannot change what is fixed.
+    # `usual` shows the main job's value. Other games get theirs from `impala_recipe`, unless you edit the one here.
+    # CommonArgs has the game and the run. The main job is Connect Four, with 128 games at once, for 5,000,000 steps
+    # in all. Each opens with 0 to 10 random moves. Its network is 128 units wide, with 1 residual block.
 
     # Agents
     agent: Literal["vtrace", "opre"] = setting("vtrace", fixed=True)
@@ -70,15 +70,15 @@ class Args(CommonArgs):
     """deal agents to seats at random in each episode"""
     size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
-    iterations_per_reload: int = setting(AUTO, at_least=1)
+    iterations_per_reload: int = usual(8, at_least=1)
     """iterations between reloads, when learners are saved and swapped and players are drawn again"""
-    selfplay_recent_prob: float = setting(AUTO, between=(0, 1))
+    selfplay_recent_prob: float = usual(0.8, between=(0, 1))
     """how often a player loads a member's newest snapshot instead of one from its whole history"""
-    opponent_actions: Literal["argmax", "sample"] = AUTO
+    opponent_actions: Literal["argmax", "sample"] = usual("argmax")
     """how players choose their actions; by default they sample only as a mixed strategy"""
     learn_from_opponents: bool | None = switch()
     """where players sample, a learner's own newest snapshot is the learner itself, and its moves teach too"""
-    num_opponents: int = setting(AUTO, at_least=1, at_most=1000, counts="opponents")
+    num_opponents: int = usual(3, at_least=1, at_most=1000, counts="opponents")
     """opponents that share the games after each reload"""
     fixed_opponents: tuple[str, ...] = ()
     """outside players to meet too: snapshots, runs, random, bot or file.py:function"""
@@ -90,35 +90,35 @@ class Args(CommonArgs):
     """processes that play; each has --num-envs games at once"""
     num_steps: int = setting(32, at_least=1, at_most=2**20, counts="steps")
     """steps of each game in one rollout, and so the furthest that gradients flow back in time"""
-    queue_size: int = setting(AUTO, at_least=1, at_most=1024, counts="steps")
+    queue_size: int = usual(2, at_least=1, at_most=1024, counts="steps")
     """rollouts that an actor may be ahead of the learner; 1 makes it wait for new weights"""
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
 
     # Learning
-    learning_rate: float = setting(AUTO, above=0)
+    learning_rate: float = usual(0.003, above=0)
     """the optimiser's step size"""
     anneal_lr: bool = True
     """lower the learning rate in a straight line to 0"""
     optimizer: Literal["muon", "adam"] = setting("muon", fixed=True)
     """muon orthogonalises the steps of hidden matrices and uses Adam for the rest"""
-    num_minibatches: int = setting(AUTO, at_least=1, at_most=2**20)
+    num_minibatches: int = usual(2, at_least=1, at_most=2**20)
     """steps of the optimiser in the one pass over a rollout"""
     momentum: float = setting(0.8, at_least=0, below=1)
     """the optimiser's momentum"""
-    gamma: float = setting(AUTO, between=(0, 1))
+    gamma: float = usual(0.99, between=(0, 1))
     """the discount from one of a seat's decisions to its next"""
     par_return: float = setting(AUTO)
     """what values start at and are discounted towards; at 0, rivals whom the end costs would learn to put it off"""
-    gae_lambda: float = setting(AUTO, between=(0, 1))
+    gae_lambda: float = usual(0.9, between=(0, 1))
     """V-trace's lambda"""
     rho_clip: float = setting(1.0, above=0)
     """the largest probability ratio by which a step's own error is weighed"""
     trace_clip: float = setting(1.0, above=0)
     """the largest by which later errors are passed back"""
-    ent_coef: float = setting(AUTO, at_least=0)
+    ent_coef: float = usual(0.025, at_least=0)
     """the weight of the entropy bonus at the start"""
-    final_ent_coef: float = setting(AUTO, at_least=0, follows="ent_coef")
+    final_ent_coef: float = usual(0.0125, at_least=0, follows="ent_coef")
     """its weight at the end; it moves in a straight line"""
     vf_coef: float = setting(1.0, at_least=0)
     """the weight of the value loss"""
@@ -128,27 +128,6 @@ class Args(CommonArgs):
     """in opre, the weight of the term that keeps q varied across a batch and steady along an episode"""
     max_grad_norm: float = setting(0.5, above=0)
     """the largest gradient norm"""
-
-
-# What AUTO becomes; `recipe`, at the end, adjusts these rows.
-# fmt: off
-BATCH = "num_envs", "minibatch", "learning_rate", "timesteps"
-BATCHES = {  # by what a step costs
-    "fast":     (128, 1024, 3e-3, 5e6),  # compiled, or a small tree
-    "Python":   ( 64,  512, 3e-3, 5e5),
-    "crowd":    (  4,  512, 5e-4, 1e5),  # of more than 16 seats that move at once
-    "pictures": (  4,  256, 5e-4, 1e5),
-}
-SCHEME = ("selfplay_recent_prob", "iterations_per_reload", "num_opponents", "queue_size",
-          "gamma", "gae_lambda", "ent_coef")
-SCHEMES = {  # by the kind of game, where it is not "other"
-    "bluff":         (0.8, 8, 3, 2, 0.99, 0.9,  0.1),
-    "scouting":      (0.1, 2, 2, 1, 0.99, 0.95, 0.025),  # only a varied history teaches it to read its rival
-    "team of turns": (0.8, 8, 3, 2, 0.95, 0.9,  0.1),  # or partners settle on their first convention
-    "other":         (0.8, 8, 3, 2, 0.99, 0.9,  0.025),
-}
-# fmt: on
-NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
 
 
 def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -> Member:
@@ -387,39 +366,8 @@ def train(args: Args, run: Run) -> None:
             idle.append(name)
 
 
-def recipe(args: Args, game: GameSpec) -> dict[str, Any]:
-    """The game's rows of the tables, adjusted."""
-    pace = next((name for name in BATCHES if game.pace.startswith(name)), "Python")
-    rows = BATCHES[pace] + SCHEMES.get(game.kind, SCHEMES["other"])
-    chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, rows, strict=True))
-    args.fill(dict(mixed_strategy=game.needs_mixing, central_critic=game.suits_a_critic and args.agent == "vtrace"))
-    chosen["opponent_actions"] = "sample" if args.mixed_strategy else "argmax"
-    chosen["learn_from_opponents"] = game.kind != "scouting"  # a mirror image is not a rival worth reading
-    chosen["num_learning_policies"] = 1 if args.shuffle_seats else "all"
-    num_actors = max(ranks.cores() // 2, 1) if game.fast else ranks.cores()
-    chosen |= dict(num_actors=min(num_actors, 8), num_threads=1, num_workers=0)  # the actors have the cores
-    if game.kind == "scouting" and game.fast:  # a large batch averages over opponents that differ
-        chosen |= dict(num_envs=256, learning_rate=4e-3)
-    # Nothing clips a step here. A large one throws a mean past its bounds for good, or undoes a game that is solved.
-    if game.layout.dimensions or game.num_seats == 1:
-        chosen["learning_rate"] = min(chosen["learning_rate"], 1e-3)
-    if args.optimizer == "adam":  # the table's steps are Muon's
-        chosen["learning_rate"] = min(chosen["learning_rate"], 2e-3)
-    if game.layout.dimensions:  # a bonus only inflates continuous actions' noise
-        chosen["ent_coef"] = 0.0
-    chosen["final_ent_coef"] = min(chosen["ent_coef"], 0.025) / (1 if game.kind == "scouting" else 2)
-    if game.time_limited:  # values beyond the limit are never checked, so a horizon far past it only adds drift
-        horizon = game.typical_length * (0.8 if game.competitive else 0.4)  # a short one rewards putting a loss off
-        chosen["gamma"] = round(min(max(1 - 1 / horizon, 0.9), 0.99), 3)
-    chosen["opening_moves"] = min(game.typical_length // 2, 20) if game.suits_openings else 0
-    chosen["clip_rewards"] = game.atari and bool(game.layout.frames)  # its usual preprocessing
-    chosen["par_return"] = 0.0 if args.clip_rewards else game.par_return * game.reward_gain
-    budget = args.limit_by_default(round(chosen.pop("timesteps")))  # the run's length, in default runs
-    return chosen | network_size(game, NETWORKS, budget)
-
-
 def main(argv: Sequence[str] | None = None) -> None:
-    launch(ImpalaScript(__file__, __doc__, Args, recipe), train, argv)
+    launch(ImpalaScript(__file__, __doc__, Args, impala_recipe), train, argv)
 
 
 if __name__ == "__main__":

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from arena.common.settings import fill
+from arena.checks.base import CheckedScript
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.games.logs.files import is_a_log
 from arena.nn import Design
 from arena.play import checked_players
-from arena.run import Script, ranks
 from arena.train import GameLog
 
 
-class ImitateScript(Script):
+class ImitateScript(CheckedScript):
     original, may_remember = "imitate", True
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
@@ -21,8 +20,7 @@ class ImitateScript(Script):
             raise UserError(
                 "Say what to imitate: --teacher bot.py:function (or any other player), or --games LOG.jsonl."
             )
-        if ranks.size() > 1:
-            raise UserError("Imitation runs on one machine. Start this script with python, not torchrun.")
+        self.require_one_machine()
         if args.games and game.layout.frames:
             raise UserError(f"{game.env_id} is seen as stacked pictures, which a log does not give. Use --teacher.")
         if args.teacher and is_a_log(Path(args.teacher)):
@@ -32,12 +30,10 @@ class ImitateScript(Script):
         args.games = tuple(str(Path(path).resolve()) for path in args.games)
         self._log = GameLog(args, game) if args.games else None
         if self._log and not self._log.has_games:  # single decisions give a memory nothing to follow
-            fill(args, dict(memory=False))
-        fill(args, self.recipe(args, game, self._log and self._log.decisions))
+            args.fill(dict(memory=False))
+        args.fill(self.choose(args, game, self._log and self._log.decisions))
 
         unused = {} if args.memory else {"memory_units": "there is no --memory"}
-        if args.network and not args.memory:
-            unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
         if not args.teacher:
             unused |= dict.fromkeys(["learner_share", "temperature"], "there is no --teacher")
         if not args.teacher and self._log and self._log.has_results:

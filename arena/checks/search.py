@@ -2,25 +2,23 @@
 
 from typing import Any
 
-from arena.common.settings import fill
+from arena.checks.base import CheckedScript
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.play import checked_players, load_player, remembers
 from arena.play.players import has_probabilities
-from arena.run import Script, ranks
 
 
-class SearchScript(Script):
+class SearchScript(CheckedScript):
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         from arena.search import check_searchable
 
         check_searchable(game, "Train other games with ppo_selfplay.py or ppo_pbt.py.")
         if not game.competitive:
             raise UserError(f"This script judges by wins, and {game.env_id} is not competitive. Use ppo_selfplay.py.")
-        if ranks.size() > 1:
-            raise UserError("The search scripts run on one machine. Start this one with python, not torchrun.")
-        fill(args, self.recipe(args, game))
-        return dict.fromkeys(["width", "depth"], "--network has its own size") if args.network else {}
+        self.require_one_machine()
+        args.fill(self.choose(args, game))
+        return {}
 
 
 class AlphaZeroScript(SearchScript):
@@ -53,15 +51,15 @@ class BrexitScript(SearchScript):
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         unused = super().complete(args, game)
         if not (game.compiled or game.open_spiel):
-            fill(args, dict(num_workers=0))
+            args.fill(dict(num_workers=0))
             if args.num_workers:
                 raise UserError("Search copies a Python game in its own process, so --num-workers must be 0.")
         if not args.opponents:
             raise UserError("Name the players to beat: --opponents RUN_OR_SNAPSHOT (or random, or mcts:200).")
         args.opponents = checked_players(args.opponents, game, args.network)
-        opaque = [name for name in args.opponents if not has_probabilities(load_player(name, game, args.network))]
+        players = {name: load_player(name, game, args.network) for name in args.opponents}
         # What a memory holds is not known in a searched position either.
-        opaque += [name for name in args.opponents if remembers(load_player(name, game, args.network))]
+        opaque = [name for name, player in players.items() if remembers(player) or not has_probabilities(player)]
         if opaque and (args.variant == "brexit" or (args.variant != "exit" and not args.one_hot)):
             cure = "Use --variant brexit-oms --one-hot, or --variant exit."
             raise UserError(f"{opaque[0]} shows only its moves, not its policy. {cure}")

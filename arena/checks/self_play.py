@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from arena.checks.defaults import MAIN_JOB
-from arena.common.settings import AUTO, fill, flag, marked
+from arena.checks import defaults
+from arena.checks.base import CheckedScript
+from arena.common.settings import flag
 from arena.errors import UserError
 from arena.games import GameSpec, all_observations, find_global_state
 from arena.nn import Design
 from arena.play import checked_players
-from arena.run import Script, ranks
+from arena.run import ranks
 from arena.run.room import require_room
 from arena.train import Seating
 from arena.train.extras import EXTRAS
@@ -18,32 +19,19 @@ OF_THE_POOL = "selfplay_recent_prob", "curriculum", "pfsp_power"
 OF_OPPONENTS = *OF_THE_POOL, "opponent_actions", "num_opponents", "fixed_opponents", "fixed_opponent_prob"
 
 
-class SelfPlayScript(Script):
-    """The `minibatch` that the recipe gives sets --num-minibatches."""
-
+class SelfPlayScript(CheckedScript):
     may_remember = True
     counts_timesteps = True  # or a minibatch counts a learner's own decisions
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
-        fill(args, dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
-        if args.ent_coef is not AUTO:  # a weight that the user chose does not fade
-            fill(args, dict(final_ent_coef=args.ent_coef))
-        fill(args, {name: value for name, [value] in marked(args, "usual").items() if value != MAIN_JOB.get(name)})
-        chosen = self.recipe(args, game)
-        minibatch = chosen.pop("minibatch")
-        free = [name for name in ("num_steps", "num_envs") if getattr(args, name) is AUTO]
+        defaults.follow_given_flags(args)
+        chosen = self.choose(args, game)
         shares = args.num_processes and self.shares_members and self.members(args) % args.num_processes
-        fill(args, dict(num_envs=max(chosen["num_envs"], args.num_processes if shares else ranks.size())))
-        fill(args, chosen)
-        # Several learners, or outside partners, are asked for seat by seat.
-        by_seat = args.num_learning_policies != 1 or (args.fixed_opponents and not game.competitive)
-        fill(args, dict(policy_sharing="none" if by_seat else "team"))
+        chosen["num_envs"] = max(chosen["num_envs"], args.num_processes if shares else ranks.size())
+        fewest = 2 if self.counts_timesteps else 4 * ranks.size()
+        decisions = defaults.fill_rollout(args, game, chosen, fewest, self.counts_timesteps)
+
         seating = _checked_seating(args, game)
-        fewest = 2 if self.counts_timesteps else 4 * ranks.size()  # decisions in a minibatch
-        while (decisions := int(args.num_envs * args.num_steps * seating.learning_share)) < fewest and free:
-            setattr(args, free[0], 2 * getattr(args, free[0]))
-        wanted = round((args.num_envs * args.num_steps if self.counts_timesteps else decisions) / minibatch)
-        fill(args, dict(num_minibatches=max(min(wanted, decisions // fewest), 1)))
         if decisions < fewest * args.num_minibatches:
             several = args.num_minibatches > 1
             raise UserError(
@@ -52,29 +40,20 @@ class SelfPlayScript(Script):
                 f"{fewest * args.num_minibatches}. Raise --num-envs or --num-steps"
                 f"{', or lower --num-minibatches' * several}."
             )
-        unused = self.settle(args, seating)
         args.fixed_opponents = checked_players(args.fixed_opponents, game, args.network)
         if args.fixed_opponent_prob and not args.fixed_opponents:
             raise UserError(
                 "--fixed-opponent-prob needs --fixed-opponents: a snapshot, a run, random, bot or a function."
             )
-        self.check(args, seating, decisions)
-
+        unused = self.settle(args, seating, decisions)
         if args.fixed_opponent_prob == 1:
             unused |= dict.fromkeys(OF_THE_POOL, "no snapshots play")
         if not seating.num_players:
             unused |= dict.fromkeys(OF_OPPONENTS, "every agent learns and there are no players")
         return {name: why for name, why in unused.items() if name in vars(args)}
 
-    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        return {name: 0 for name in ("proof_nodes", "par_return") if name in vars(self.settings())} | saved
-
-    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
-        """Switch off what cannot work. Returns the settings that have no effect, and why."""
-        raise NotImplementedError
-
-    def check(self, args: Any, seating: Seating, decisions: int) -> None:
-        """A learner makes about so many `decisions` in a rollout."""
+    def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:
+        """Refuse or switch off what cannot work with so many `decisions` a rollout. Returns what has no effect."""
         raise NotImplementedError
 
     def scheme(self, args: Any, game: GameSpec) -> list[str]:
@@ -110,24 +89,10 @@ class SelfPlayScript(Script):
 class PPOScript(SelfPlayScript):
     original = "ppo_selfplay"
 
-    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
-        unused: dict[str, str] = {}
+    def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:
+        game, unused = seating.spec, {}
         for extra in EXTRAS:
-            unused |= extra.settle(args, seating.spec, self.members(args))
-        if args.optimizer == "adam":
-            unused["weight_decay"] = "only Muon's matrices decay"
-        if args.network and not (args.memory or args.central_critic):
-            unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
-        if obstacle := obstacle_to_proofs(seating.spec):
-            args.proof_nodes, unused["proof_nodes"] = 0, obstacle
-        if not args.proof_nodes:
-            unused["proof_coef"] = obstacle or "--proof-nodes is 0"
-        if obstacle := _obstacle_to_watching(args, seating):
-            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
-        return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
-
-    def check(self, args: Any, seating: Seating, decisions: int) -> None:
-        game = seating.spec
+            unused |= extra.settle(args, game, self.members(args))
         if args.central_critic:
             inputs = 3 * decisions * find_global_state(game).bytes
             require_room(inputs, "--central-critic's inputs (--num-envs, --num-steps)")
@@ -138,14 +103,15 @@ class PPOScript(SelfPlayScript):
         if args.curriculum == "nash" and seating.num_players and seating.num_learners > 1 and not seating.shuffled:
             raise UserError("--curriculum nash needs snapshots that can take any seat. Drop --no-shuffle-seats.")
 
-    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        saved = super().upgrade(saved)
-        if "average" in saved or "average" not in vars(self.settings()):
-            return saved
-        lacked = dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
-        if saved.get("hidden_information"):  # its snapshots sampled whatever the flag said, and taught nothing
-            return lacked | saved | dict(average="weights", opponent_actions="sample", learn_from_opponents=False)
-        return lacked | saved | dict(learn_from_opponents=bool(saved.get("learn_from_opponents")))
+        if args.optimizer == "adam":
+            unused["weight_decay"] = "only Muon's matrices decay"
+        if obstacle := obstacle_to_proofs(game):
+            args.proof_nodes, unused["proof_nodes"] = 0, obstacle
+        if not args.proof_nodes:
+            unused["proof_coef"] = obstacle or "--proof-nodes is 0"
+        if obstacle := _obstacle_to_watching(args, seating):
+            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
+        return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
 
     def design(self, args: Any) -> Design:
         memory = args.memory_units if args.memory else 0
@@ -161,9 +127,8 @@ class PBTScript(PPOScript):
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         unused, exploiters = super().complete(args, game), self.members(args) - args.size_population
         seating = Seating.of(args, game)
-        if exploiters and not (
-            game.competitive and seating.num_learners == 1 and seating.num_players and seating.shuffled
-        ):
+        meets_players = seating.num_learners == 1 and seating.num_players and seating.shuffled
+        if exploiters and not (game.competitive and meets_players):
             raise UserError(
                 "A league needs a competitive game in which one learning policy meets players, with seats dealt at "
                 "random. Use --num-learning-policies 1 and --policy-sharing none or team, or drop the exploiters."
@@ -192,28 +157,18 @@ class PBTScript(PPOScript):
 class ImpalaScript(SelfPlayScript):
     original, counts_timesteps = "impala", False
 
-    def settle(self, args: Any, seating: Seating) -> dict[str, str]:
-        names = () if args.agent == "opre" else ("num_options", "kl_coef", "option_coef")
-        unused = dict.fromkeys(names, "the agent is not opre")
-        samples = args.opponent_actions == "sample"
-        if obstacle := _obstacle_to_watching(args, seating) if samples else "players take their argmax":
-            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
-        if args.agent == "opre":
-            args.central_critic, unused["central_critic"] = False, "opre has a critic of its own"
-        return unused
-
-    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        saved = super().upgrade(saved)
-        if "central_critic" in saved or "central_critic" not in vars(self.settings()):
-            return saved
-        sampled = {"opponent_actions": "sample"} if saved.get("mixed_strategy") else {}  # whatever the flag said
-        return saved | sampled | dict(central_critic=False, learn_from_opponents=False)
-
-    def check(self, args: Any, seating: Seating, decisions: int) -> None:
+    def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:
         if args.agent == "opre":
             waiting = decisions * seating.num_learners * args.num_actors * (args.queue_size + 1)
             inputs = waiting * all_observations(seating.spec).bytes
             require_room(inputs, "the co-players' observations (--num-envs, --num-steps)")
+            args.central_critic, unused = False, {"central_critic": "opre has a critic of its own"}
+        else:
+            unused = dict.fromkeys(["num_options", "kl_coef", "option_coef"], "the agent is not opre")
+        samples = args.opponent_actions == "sample"
+        if obstacle := _obstacle_to_watching(args, seating) if samples else "players take their argmax":
+            args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
+        return unused
 
     def design(self, args: Any) -> Design:
         options = args.num_options if args.agent == "opre" else 0

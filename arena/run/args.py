@@ -6,6 +6,7 @@ from typing import Any, Literal
 from arena.common.settings import AUTO, fill, setting
 from arena.games import GameSpec
 from arena.games.traits import TraitArgs
+from arena.nn import Design
 
 
 @dataclass
@@ -81,7 +82,7 @@ class CommonArgs(TraitArgs):
         return min((limit / usual for limit, usual in limits if limit), default=1)
 
 
-def without_effect(args: CommonArgs, spec: GameSpec) -> dict[str, str]:
+def without_effect(args: CommonArgs, spec: GameSpec, design: Design) -> dict[str, str]:
     """The common settings that this launch will not use, and why."""
     unused = {}
     if args.resume or args.run_dir:
@@ -90,6 +91,8 @@ def without_effect(args: CommonArgs, spec: GameSpec) -> dict[str, str]:
         unused["init_from"] = "a resumed run has its own weights"
     if not args.track:
         unused |= dict.fromkeys(["wandb_project_name", "wandb_entity"], "there is no --track")
+    if args.network and not (design.memory or getattr(args, "central_critic", False)):
+        unused |= dict.fromkeys(["width", "depth"], "--network has its own size")
     if spec.fast:
         unused["game_timeout"] = "the game does not run in Python"
     if spec.small_tree:

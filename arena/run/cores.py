@@ -5,12 +5,11 @@ from typing import Any
 
 from arena.common.processes import usable_cores
 from arena.common.quotas import usable_memory
-from arena.common.settings import fill, marked
+from arena.common.settings import marked
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.games.stepping.host import useful_workers
 from arena.run import ranks
-from arena.run.machine import choose_threads
 from arena.run.room import PROCESS_BYTES, require_room
 from arena.run.script import Script
 
@@ -18,29 +17,22 @@ MOST_APART, MOST_TOGETHER = 8, 4  # together, every process repeats the optimise
 LEAST_SECONDS, LEAST_ITERATIONS = 10, 60  # in a shorter run, starting them costs more than they save
 
 
-def may_take_the_cores(script: Script, args: Any) -> bool:
-    """Whether the run is ours to spread, and long enough to gain by it. Ask before `share_out`."""
+def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool) -> bool:
+    """Fill in and check `num_processes` and `num_threads`. Returns whether one more process should rate the run."""
+    cores, members = usable_cores(), script.members(args)
     by_hand = any(given is not None for given in (args.num_processes, args.num_threads, args.num_workers))
-    return not by_hand and ranks.size() == 1 and bool(script.members(args)) and not _is_short(args)
-
-
-def share_out(script: Script, args: Any, spec: GameSpec, may_spread: bool) -> None:
-    """Fill in and check `num_processes` and `num_threads`."""
-    if args.num_processes is None:
-        args.num_processes = _choose_processes(script, args, spec) if may_spread and args.device == "cpu" else 1
+    may_spread = from_command_line and not by_hand and ranks.size() == 1 and members > 0 and not _is_short(args)
+    args.fill({"num_processes": _choose_processes(script, args, spec) if may_spread and args.device == "cpu" else 1})
+    # Beside worker processes, threads that wait for a small network only steal their time.
+    useful = 8 if spec.layout.kind == "picture" else 4 if spec.fast else 1
+    args.fill({"num_threads": max(min(useful, cores // args.num_processes), 1)})
     if args.num_processes > 1:
         _check(script, args)
-    fill(args, {"num_threads": max(min(choose_threads(spec), usable_cores() // args.num_processes), 1)})
-
-
-def rates_aside(args: Any, spec: GameSpec, may_spread: bool) -> bool:
-    """Whether one more process should rate the run."""
-    if args.num_processes > 1:
-        # Without it, the others wait while the first rates. Where they already outnumber the cores, that costs a few
-        # percent, and saves 400 MB.
-        return args.num_processes <= max(usable_cores(), 2)
-    busy = max(args.num_threads, useful_workers(spec, args.num_envs, usable_cores())) if args.device == "cpu" else 1
-    return may_spread and busy < usable_cores() and _has_room(1)
+        # Without one that rates, the others wait for the first. Where they already outnumber the cores, that costs a
+        # few percent, and saves 400 MB.
+        return args.num_processes <= max(cores, 2)
+    busy = max(args.num_threads, useful_workers(spec, args.num_envs, cores)) if args.device == "cpu" else 1
+    return may_spread and busy < cores and _has_room(1)
 
 
 def processes_for(members: int, cores: int, shares_members: bool) -> int:

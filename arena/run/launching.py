@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from arena import stops
 from arena.common.config import parse_flags
 from arena.common.local_ranks import LocalRanks
 from arena.errors import UserError, exits_cleanly
@@ -35,7 +36,7 @@ def launch(script: Script, train: Callable[[Any, Run], None], argv: Sequence[str
 
 def configure(script: Script, argv: Sequence[str] | None, resume: Path | None = None) -> Setup:
     """A run that has been corrected is resumed, with the settings that it has saved in place of `argv`."""
-    from_command_line = argv is None and script.is_the_program
+    from_command_line = argv is None and stops.is_the_program(script.name)  # an importer may have changed its functions
     argv = sys.argv[1:] if argv is None else argv
     if list(argv) == ["--check-settings"]:
         verdicts.check_settings(script)

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from arena.common.processes import usable_cores
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.nn.agent import Design
@@ -27,13 +26,6 @@ def tune_process(threads: int, seed: int) -> None:
         # glibc hands large blocks back to the system, and every layer would then pay to fault them in again.
         libc.mallopt(-3, 32 * 2**20)  # M_MMAP_THRESHOLD
         libc.mallopt(-1, 256 * 2**20)  # M_TRIM_THRESHOLD
-
-
-def choose_threads(spec: GameSpec) -> int:
-    if spec.layout.kind == "picture":
-        return min(usable_cores(), 8)
-    # Beside worker processes, threads that wait for a small network only steal their time.
-    return min(usable_cores(), 4) if spec.fast else 1
 
 
 def choose_device(name: str, weights: int) -> str:

@@ -19,7 +19,7 @@ GIVEN_LINE = re.compile(rf"\A{GIVEN}([\w ]*)\n".encode())
 
 
 def holds_a_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER))
+    return _has_a_state(folder) or (folder / ARGS_FILE).exists() or (folder / POOL_FOLDER).exists()
 
 
 def state_stamp(folder: Path) -> int | None:
@@ -37,61 +37,66 @@ class Sources:
 
 def gather_settings(script: Script, flags: dict[str, Any]) -> tuple[Sources, Any]:
     """The settings, and the state to resume from."""
-    cls = script.settings
-    in_file = read_config(cls, flags["config"]) if flags.get("config") else {}
-    chosen = {name: value for name, value in (in_file | flags).items() if value is not None or name in flags}
-    if not chosen.get("resume"):
-        if chosen.get("run_dir") and holds_a_run(Path(chosen["run_dir"])):
-            raise UserError(
-                f"{chosen['run_dir']} already holds a run. Continue it with --resume, or give another --run-dir."
-            )
-        file = Path(flags.get("config") or "").resolve()
-        if file.name == ARGS_FILE and any(file.with_name(name).exists() for name in (STATE_FILE, PREVIOUS_STATE_FILE)):
-            return Sources(flags, *_repeated(script, in_file, file)), None
-        return Sources(chosen), None
+    in_file = read_config(script.settings, flags["config"]) if flags.get("config") else {}
+    chosen = {name: value for name, value in in_file.items() if value is not None} | flags
+    if chosen.get("resume"):
+        return _resumed(script, chosen)
+    if (folder := chosen.get("run_dir")) and holds_a_run(Path(folder)):
+        raise UserError(f"{folder} already holds a run. Continue it with --resume, or give another --run-dir.")
+    file = Path(flags.get("config") or "").resolve()
+    if file.name == ARGS_FILE and _has_a_state(file.parent):
+        return Sources(flags, *_repeated(script, in_file, file)), None
+    return Sources(chosen), None
 
-    run = Path(chosen["resume"])
+
+def _resumed(script: Script, chosen: dict[str, Any]) -> tuple[Sources, Any]:
+    run, cls = Path(chosen["resume"]), script.settings
     if Path(chosen.get("run_dir") or run).resolve() != run.resolve():
         raise UserError("--resume continues a run in its own folder. Drop --run-dir, or copy the folder first.")
-    later = [path for path in run.glob(f"{POOL_FOLDER}/*/*/*.pt") if path.stem != "iteration_000000"]
-    if (run / ARGS_FILE).exists() and not list(run.glob("state*.pt")) and not later:  # killed before its first save
-        state: Any = None
-        saved = read_config(cls, str(run / ARGS_FILE))
-        given = _given_in(run / ARGS_FILE, saved)
+    has_trained = any(path.stem != "iteration_000000" for path in run.glob(f"{POOL_FOLDER}/*/*/*.pt"))
+    if (run / ARGS_FILE).exists() and not (_has_a_state(run) or has_trained):  # killed before its first save
+        state, saved = None, read_config(cls, str(run / ARGS_FILE))
+        sources = Sources(chosen, saved, _given_in(run / ARGS_FILE, saved))
     else:
         read_at = state_stamp(run)
         state, fell_back = load_state(run)
         state |= {"fell_back": fell_back, "read_at": read_at}
         script.require_own(run, state)
-        saved, given = script.upgrade(read_settings(cls, state["args"], str(run / STATE_FILE))), set(state["given"])
-    saved = dict.fromkeys(OVERRIDES[1:]) | saved  # which an older run lacks
-    for name in set(marked(cls, "fixed")) & set(chosen) & set(saved):
-        new, old = chosen[name], saved[name]
+        saved = read_settings(cls, state["args"], str(run / STATE_FILE)) | _upgrades(script, state)
+        sources = Sources(chosen, saved, set(state["given"]), state["game"], state["corrected"])
+    for name in marked(cls, "fixed").keys() & chosen.keys() & {*saved, *OVERRIDES}:
+        new, old = chosen[name], saved.get(name)
         moved = name in ("env_id", "network") and Path(str(new)).name == Path(str(old)).name and ".py:" in str(new)
         if name in OVERRIDES and state and old in (None, ()):  # it was found by play
-            old = state["game"].get(name)
-            old = tuple(map(str, old)) if name == "teams" else old
+            old = tuple(map(str, state["game"][name])) if name == "teams" else state["game"].get(name)
         if new != old and not moved:
             raise UserError(f"{flag(name)} is {old} in this run and cannot change. Drop it, or start a new run.")
-    for name in set(MACHINE_ONLY) - given:
+    for name in set(MACHINE_ONLY) - sources.given:
         saved.pop(name, None)
-    return Sources(chosen, saved, given, state and state["game"], state and state.get("corrected")), state
+    return sources, state
 
 
 def _repeated(script: Script, in_file: dict[str, Any], file: Path) -> tuple[dict[str, Any], set[str]]:
     """A run's settings, without those that it chose to suit its machine, and which a user gave or has edited."""
     try:
         state = load_state(file.parent, lambda _: None)[0]
-        saved, given = state["args"], set(state["given"]) & set(in_file)
     except UserError:
-        saved, given = in_file, _given_in(file, in_file)
-    edited = {name for name, value in in_file.items() if value != saved.get(name)}
-    upgrades = {name: value for name, value in script.upgrade(saved).items() if (name, value) not in saved.items()}
-    settings = in_file | {name: value for name, value in upgrades.items() if name not in edited}
-    if automatic := [name for name in MACHINE_ONLY if name in settings.keys() - given - edited]:
+        state = {"args": in_file, "given": _given_in(file, in_file), "upgrades": {}}
+    edited = {name: value for name, value in in_file.items() if value != state["args"].get(name)}
+    given = in_file.keys() & state["given"] | {name for name, value in edited.items() if value is not None}
+    if automatic := [name for name in MACHINE_ONLY if name in in_file.keys() - given - edited.keys()]:
         print(f"Chosen again for this machine, unless given as flags: {', '.join(automatic)}.", file=sys.stderr)
-    given |= {name for name in edited if in_file[name] is not None}
+    settings = in_file | _upgrades(script, state) | edited
     return {name: value for name, value in settings.items() if name not in automatic}, given
+
+
+def _upgrades(script: Script, state: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a script may have dropped a flag."""
+    return {name: value for name, value in state["upgrades"].items() if name in vars(script.settings())}
+
+
+def _has_a_state(folder: Path) -> bool:
+    return (folder / STATE_FILE).exists() or (folder / PREVIOUS_STATE_FILE).exists()
 
 
 def _given_in(file: Path, settings: dict[str, Any]) -> set[str]:

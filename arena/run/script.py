@@ -6,31 +6,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from arena import stops
 from arena.common.processes import HOME
-from arena.common.settings import fill
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.nn import Design
+from arena_utils import Snapshot
 
 
 @dataclass
 class Script:
-    """A subclass checks the flags of one of our scripts, and of its copies. This one only applies the recipe."""
+    """A subclass in `arena.checks` completes and checks the flags of one of our scripts, and of its copies."""
 
     file: str
     help: str | None
     settings: type
     recipe: Callable[..., dict[str, Any]]
 
-    original: ClassVar[str] = ""  # runs of version 0.1 recorded this name, whichever copy made them
+    original: ClassVar[str] = ""  # our script, of which this may be a copy
     shares_members: ClassVar[bool] = True  # whether several processes can train one member together
     may_remember: ClassVar[bool] = False  # whether its recipe asks if the game `forgets`
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""
-        fill(args, self.recipe(args, game))
-        return {}
+        raise NotImplementedError
+
+    def inherit(self, args: Any, initial: list[Snapshot], given: set[str]) -> None:
+        """Take settings from the snapshots of --init-from."""
+        raise NotImplementedError
 
     def design(self, args: Any) -> Design:
         return Design(args.width, args.depth, args.network)
@@ -41,16 +43,7 @@ class Script:
 
     def scheme(self, args: Any, game: GameSpec) -> list[str]:
         """What a run says about how it will learn."""
-        return []
-
-    def upgrade(self, saved: dict[str, Any]) -> dict[str, Any]:
-        """A whole run's settings, with those that its release lacked at the values which keep its scheme."""
-        return saved
-
-    @property
-    def is_the_program(self) -> bool:
-        """Whether it was started from a command line. A program that imports it may have changed its functions."""
-        return stops.is_the_program(self.name)
+        raise NotImplementedError
 
     @property
     def name(self) -> str:
@@ -63,12 +56,13 @@ class Script:
 
     def require_own(self, run: Path, state: dict[str, Any]) -> None:
         """A script may be edited or moved between launches, but a namesake that differs from it is another."""
-        maker = state.get("script_file")
-        if maker:
-            path = HOME / maker
-            own = state["script"] == self.name and (not path.exists() or filecmp.cmp(path, self.file, shallow=False))
-            maker = path if state["script"] == self.name else maker
-        else:
+        maker = f"{state['script']}.py"
+        if not state["script_file"]:  # version 0.1 recorded the original's name, whichever copy made the run
             own = state["script"] == self.original
+        elif state["script"] != self.name:
+            own, maker = False, state["script_file"]
+        else:
+            path = HOME / state["script_file"]
+            own, maker = not path.exists() or filecmp.cmp(path, self.file, shallow=False), str(path)
         if not own:
-            raise UserError(f"{run} was made by {maker or state['script'] + '.py'}. Resume it with that script.")
+            raise UserError(f"{run} was made by {maker}. Resume it with that script.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from arena.common.config import command_line, to_flags
 from arena.common.processes import HOME
-from arena.common.settings import check_ranges, fill, flag, unused_notices
+from arena.common.settings import check_ranges, flag, unused_notices
 from arena.common.user_code import anchored
 from arena.errors import UserError
 from arena.games import GameSpec, traits
@@ -66,24 +66,17 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         _require_weights(args)
         args.init_from = str(Path(args.init_from).resolve())
         initial = ranks.share(load_snapshots(args.init_from) if ranks.leads() else [])
-        for name in {"width", "depth"} - given:
-            setattr(args, name, initial[0]["design"][name])
-        if "memory" in vars(args) and not {"memory", "memory_units"} & given:
-            units = initial[0]["design"].get("memory", 0)
-            args.memory, args.memory_units = units > 0, units or args.memory_units
-        if "handover" in vars(args):
-            fill(args, dict(handover=initial[0]["design"].get("imitates", False)))
+        script.inherit(args, initial, given)
         theirs = GameSpec.from_dict(initial[0]["game"])
         is_alike = spec.env_id == theirs.env_id and not (theirs.other_rules(spec) or traits.overrides_in(args))
         if theirs.corrected and is_alike:  # or the same wrong guess would be made again
             found = _examine(script, args, theirs)
         spec = found.spec.encoded_like(theirs)
-        if len(initial) > 1:
-            _seat_like(args, initial, given)
     if args.device != "auto":  # a recipe may follow it
         args.device = machine.choose_device(args.device, 0)
-    unused = script.complete(args, spec) | without_effect(args, spec)
+    unused = script.complete(args, spec)
     design = script.design(args)
+    unused |= without_effect(args, spec, design)
     setup = Setup(
         script.name, script.recorded_file, args, spec, design, given, list(unused), initial, script.shares_members
     )
@@ -109,25 +102,28 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         setup.notices.append(f"Chosen again: {', '.join(f'{name}={value}' for name, value in followed.items())}")
     if args.resume:
         setup.changed = {name for name, value in sources.earlier.items() if vars(args)[name] != value} - set(unused)
+    _fit_to_machine(script, setup, from_command_line)
+    return setup
 
+
+def _fit_to_machine(script: Script, setup: Setup, from_command_line: bool) -> None:
+    """Try the network, and choose the device, the precision and the processes for it."""
+    args, spec, design = setup.args, setup.spec, setup.design
     room.check_design(spec, design)
     agent = try_network(spec, design)
     if design.memory and (spec.mirrored or spec.symmetries):
         setup.notices.append("The game's symmetries are not used, since a memory cannot be turned with the board.")
-    for snapshot in initial:
+    for snapshot in setup.initial:
         _check_start(snapshot, agent, args.init_from)
     weights = sum(weight.numel() for weight in agent.parameters())
     args.device = machine.choose_device(args.device, weights)
     args.precision = machine.choose_precision(args, spec, design)
     if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
         setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
-    may_spread = from_command_line and cores.may_take_the_cores(script, args)
-    cores.share_out(script, args, spec, may_spread)
-    setup.rates_aside = cores.rates_aside(args, spec, may_spread)
+    setup.rates_aside = cores.share_out(script, args, spec, from_command_line)
     room.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():
         raise UserError(f"--num-envs is {args.num_envs}, fewer than the {ranks.size()} ranks that share the games.")
-    return setup
 
 
 _examined: dict[str, Examination] = {}  # a sweep asks about one game for each of its points
@@ -148,16 +144,7 @@ def _examine(script: Script, args: Any, saved: GameSpec | None) -> Examination:
     spec = _examined[repr(asked)].spec
     if difference := spec.encoded_like(saved).difference(saved):
         raise UserError(f"{args.env_id} has changed since this run began: now {difference}. Start a new run.")
-    taken = [
-        "env_id",
-        "api",
-        "mask_source",
-        "needs_mask",
-        "global_random",
-        "old_selector",
-        "step_seconds",
-        "fingerprint",
-    ]
+    taken = "env_id api mask_source needs_mask global_random old_selector step_seconds fingerprint".split()
     if saved.other_rules(spec):  # its sides and inputs must stay, but what it hides is found afresh
         sides = {name: kept[name] for name in ("teams", "competitive", "single_player", "symmetric")}
         spec = examine(*asked[:3], saved=sides, claims=traits.flagged(saved)).spec
@@ -179,33 +166,13 @@ def _require_weights(args: Any) -> None:
         )
 
 
-def _seat_like(args: Any, initial: list[Snapshot], given: set[str]) -> None:
-    """Policies that trained in fixed seats go on in those seats, so that none is dropped."""
-    shared = any(len(snapshot["design"]["seats"]) > 1 for snapshot in initial)
-    wanted = {
-        "shuffle_seats": False,
-        "num_learning_policies": len(initial),
-        "policy_sharing": "team" if shared else "none",
-    }
-    for name, value in wanted.items():
-        own = getattr(args, name, "absent")
-        if own == "absent" or (
-            name in given and own not in (value, "all" if name == "num_learning_policies" else value)
-        ):
-            raise UserError(
-                f"--init-from {args.init_from} has {len(initial)} policies in fixed seats, and this run would drop "
-                "some. Leave the seating to a PPO script, or copy one snapshot out of the pool and give that."
-            )
-        setattr(args, name, own if name in given else value)
-
-
 def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:
     theirs = GameSpec.from_dict(snapshot["game"])
     if difference := theirs.difference(agent.spec):
         games = f"{theirs.env_id}, which is not like {agent.spec.env_id}"
         raise UserError(f"--init-from {name} was trained on {games}: there, {difference}.")
     for key, words in {"memory": "units of memory", "options": "options"}.items():
-        if (found := snapshot["design"].get(key, 0)) != (own := getattr(agent.design, key)):
+        if (found := snapshot["design"][key]) != (own := getattr(agent.design, key)):
             raise UserError(f"--init-from {name} has {found} {words}, and this run has {own}. Make them the same.")
     try:
         agent.start_from(snapshot["weights"])

@@ -43,8 +43,7 @@ def test_members_get_a_process_each_where_they_divide_evenly(members, cores, sha
     ],
 )
 def test_a_long_run_from_the_command_line_takes_processes_unless_threads_are_chosen(monkeypatch, flags, expected):
-    for module in ("cores", "machine"):
-        monkeypatch.setattr(f"arena.run.{module}.usable_cores", lambda: 2)
+    monkeypatch.setattr("arena.run.cores.usable_cores", lambda: 2)
     monkeypatch.setattr("arena.run.launching._lead", lambda script, setup: None)
     monkeypatch.setattr("sys.argv", ["ppo_selfplay.py", *flags.split()])
     setup = settled("ppo_selfplay")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import impala
 from arena import load_policy
-from arena.checks import ImpalaScript
+from arena.checks import ImpalaScript, impala_recipe
 from arena.games import Host, all_observations, describe
 from arena.nn import ActionDistribution, Agent, Critic, Mixture
 from arena.train import Batch, SeatedGames, Seating, Streams
@@ -55,7 +55,7 @@ def rollouts(game, kwargs, count=1, **settings):
     """Args, an untrained agent for all seats, and its batches, as the learner would get them."""
     spec = describe(game, kwargs)
     args = impala.Args(**dict(width=16, num_envs=8, num_steps=4, policy_sharing="all", gamma=0.5) | settings)
-    script = ImpalaScript(impala.__file__, "", impala.Args, impala.recipe)
+    script = ImpalaScript(impala.__file__, "", impala.Args, impala_recipe)
     script.complete(args, spec)
     torch.manual_seed(0)
     agent, watched = Agent(spec, script.design(args)), all_observations(spec) if args.agent == "opre" else None
@@ -90,9 +90,9 @@ def test_a_decision_waits_through_rollouts_for_all_that_it_is_paid():
 def test_all_ranks_take_as_many_actors_as_the_smallest_share_of_a_machine_allows(monkeypatch):
     monkeypatch.setattr(impala.ranks, "usable_cores", lambda: 12)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
-    assert impala.recipe(impala.Args(), game := describe(toy("bait")))["num_actors"] == 4
+    assert impala_recipe(impala.Args(), game := describe(toy("bait")))["num_actors"] == 4
     monkeypatch.setattr(impala.ranks, "gather", lambda own: [own, 3])
-    assert impala.recipe(impala.Args(), game)["num_actors"] == 3
+    assert impala_recipe(impala.Args(), game)["num_actors"] == 3
 
 
 def test_a_new_member_gets_none_of_the_last_ones_rows():

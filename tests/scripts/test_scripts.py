@@ -12,7 +12,7 @@ from conftest import ROOT, TINY, resume, settled, state_of, train, words
 
 from arena import load_policy
 from arena.__main__ import main
-from arena.checks.defaults import MAIN_JOB
+from arena.checks.defaults import MAIN_JOBS
 from arena.common.settings import marked
 from arena.common.user_code import import_as
 from arena.judge.tables import read_csv
@@ -90,23 +90,42 @@ def test_a_copys_flag_is_not_taken_for_one_of_rllibs(tmp_path):
     assert [list(point.varied) for point in points] == [["epsilon"]] * 2 and list(ignored) == ["decay"]
 
 
-@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt"])
+MAIN_FLAGS = dict.fromkeys(["ppo_selfplay", "ppo_pbt"], "--size-population 3") | {
+    "alphazero": "",
+    "impala": "",
+    "brexit": "--opponents random",
+    "imitate": "--teacher random",
+}
+
+
+@pytest.mark.parametrize("script", MAIN_FLAGS)
 def test_the_numbers_in_a_script_are_those_of_the_main_job(script):
-    args = settled(script, "--size-population 3").args
+    args = settled(script, MAIN_FLAGS[script]).args
     shown = {name: value for name, [value] in marked(args, "usual").items()}
-    assert len(shown) > 12 and shown.items() <= MAIN_JOB.items()
+    assert len(shown) >= len(MAIN_JOBS[script]) - 2 and shown.items() <= MAIN_JOBS[script].items()
     assert {name: getattr(args, name) for name in shown} == shown
 
 
-def test_the_main_job_is_as_its_comment_says_and_has_no_extras():
-    setup, source = settled("ppo_selfplay", "--size-population 3"), (ROOT / "ppo_selfplay.py").read_text()
-    args = setup.args
-    assert {name: getattr(args, name) for name in MAIN_JOB} == MAIN_JOB
+@pytest.mark.parametrize("script", sorted(MAIN_FLAGS.keys() - {"ppo_pbt"}))
+def test_the_main_job_is_as_its_comment_says(script):
+    args, source = settled(script, MAIN_FLAGS[script]).args, (ROOT / f"{script}.py").read_text().replace("\n    #", "")
+    assert {name: getattr(args, name) for name in MAIN_JOBS[script]} == MAIN_JOBS[script]
     assert f"{args.num_envs} games at once, for {args.total_timesteps:,} steps" in source
     assert (
         f"0 to {args.opening_moves} random moves. Its network is {args.width} units wide, with {args.depth} " in source
     )
+
+
+def test_the_main_job_has_no_extras():
+    args = settled("ppo_selfplay", "--size-population 3").args
     assert args.learn_from_opponents and not any(extra.is_wanted(args) for extra in extras.EXTRAS)
+
+
+def test_a_number_that_is_edited_in_a_search_script_holds_and_others_follow_it(tmp_path, monkeypatch):
+    (tmp_path / "edited.py").write_text((ROOT / "alphazero.py").read_text().replace("usual(512,", "usual(100,"))
+    monkeypatch.syspath_prepend(tmp_path)
+    args = settled("edited", "--gumbel").args
+    assert (args.batch_size, args.warmup_positions, args.simulations) == (100, 8 * 100, 16)
 
 
 def test_a_number_that_is_edited_in_a_copy_holds_in_every_game_and_a_flag_beats_it(tmp_path):
