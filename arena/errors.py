@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from arena import stops, streams
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_NO_MEMORY = "can't allocate memory", "out of memory"  # torch's words for the CPU and for any GPU
 
 
 class UserError(Exception):
@@ -48,13 +49,6 @@ def import_extra(module: str, packages: str, purpose: str) -> ModuleType:
         raise UserError(f"{purpose} needs a missing package ({error}). Install it: pip install {packages}") from None
 
 
-def ran_out_of_memory(error: BaseException) -> bool:
-    """By torch's words for the CPU and for any GPU, since this module does not import it."""
-    return isinstance(error, MemoryError) or any(
-        words in str(error) for words in ("can't allocate memory", "out of memory")
-    )
-
-
 def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
     """Report a user's mistake (status 2), a failure (1) or a signal (128 and its number) without our traceback."""
 
@@ -74,7 +68,7 @@ def exits_cleanly(main: Callable[..., Any]) -> Callable[..., None]:
             except Exception as error:
                 if stops.requests.number:  # an import that a signal cuts short may raise anything
                     _exit_stopped()
-                if ran_out_of_memory(error):
+                if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
                     _exit("Error: the memory ran out. Lower --num-envs or the network's size, or allow more.", 1)
                 if isinstance(error, OSError) and error.errno in _NO_ROOM:
                     _exit(f"Error: Cannot write {error.filename or 'a file'}: {error.strerror}. Free some space.", 1)

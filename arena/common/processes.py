@@ -35,12 +35,8 @@ def usable_cores() -> int:
 
 def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: bool = False) -> BaseProcess:
     """`with_script` is for a child that needs something defined in the running script."""
-    process = CONTEXT.Process(
-        target=_run,
-        args=(target, arguments, None if with_script else user_code.of_the_program()),
-        name=name,
-        daemon=True,
-    )
+    definitions = None if with_script else user_code.of_the_program()
+    process = CONTEXT.Process(target=_run, args=(target, arguments, definitions), name=name, daemon=True)
     main = sys.modules["__main__"]
     if not with_script:
         sys.modules["__main__"] = ModuleType("__main__")  # or the child would import the script, and torch with it
@@ -57,14 +53,19 @@ def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: 
 
 def stop(processes: list[BaseProcess], grace: float = 2.0) -> None:
     """End these, and whatever they have started and left running."""
-    descendants = [child for process in processes if process.is_alive() for child in _descendants(process.pid)]
+    descendants = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            descendants += psutil.Process(process.pid).children(recursive=True) if process.is_alive() else []
     for process in processes:
         process.join(grace)
         if process.is_alive():
             stops.end_tree(process.pid)
             process.join()
             grace = 0
-    _kill(descendants)
+    for descendant in descendants:
+        with contextlib.suppress(psutil.Error):
+            descendant.kill()
 
 
 def ready(lines: list[Any], seconds: float) -> list[Any]:
@@ -110,16 +111,3 @@ def _follow_parent() -> None:
     parent.join()
     stops.end_descendants()
     os._exit(1)
-
-
-def _descendants(pid: int | None) -> list[psutil.Process]:
-    try:
-        return psutil.Process(pid).children(recursive=True)
-    except psutil.NoSuchProcess:
-        return []
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.kill()

@@ -14,7 +14,6 @@ from torch.optim.adam import adam
 
 from arena import stops
 
-WEIGHT_DECAY = 0.1
 ADAM: dict[str, Any] = dict(beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
 
 
@@ -23,8 +22,17 @@ def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
 
     All must have the same shorter side. The steps run together on their small Gram matrices.
     """
+    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
     with _in_full_precision(matrices[0].device):
-        return _newton_schulz(matrices, steps)
+        wide = [x / (x.norm() + 1e-20) for x in wide]
+        gram = total = torch.stack([x @ x.T for x in wide])
+        for step in range(steps):
+            factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+            factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+            total = factor @ total if step else factor
+            if step < steps - 1:
+                gram = factor @ gram @ factor
+        return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
 
 
 @contextmanager
@@ -40,19 +48,6 @@ def _in_full_precision(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _newton_schulz(matrices: list[Tensor], steps: int) -> list[Tensor]:
-    wide = [matrix.T if matrix.shape[0] > matrix.shape[1] else matrix for matrix in matrices]
-    wide = [x / (x.norm() + 1e-20) for x in wide]
-    gram = total = torch.stack([x @ x.T for x in wide])
-    for step in range(steps):
-        factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
-        total = factor @ total if step else factor
-        if step < steps - 1:
-            gram = factor @ gram @ factor
-    return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
-
-
 class Muon:
     """Hidden matrices step along their orthogonalised momentum, at the size of a typical Adam step; the rest by Adam.
 
@@ -61,14 +56,9 @@ class Muon:
     """
 
     def __init__(
-        self,
-        parameters: list[nn.Parameter],
-        matrices: list[nn.Parameter],
-        lr: float,
-        momentum: float,
-        weight_decay: float = WEIGHT_DECAY,
+        self, parameters: list[nn.Parameter], matrices: list[nn.Parameter], lr: float, momentum: float, decay: float
     ) -> None:
-        self.momentum, self.weight_decay = momentum, weight_decay
+        self.momentum, self.weight_decay = momentum, decay
         self.param_groups: list[dict[str, Any]] = [{"params": parameters, "lr": lr}]
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         # Processes that hold the same gradients may divide the matrices: (this one's rank, their number, their sum).
@@ -129,9 +119,7 @@ class Muon:
         return matrix.grad.lerp(momentum, self.momentum).flatten(1)
 
 
-def make_optimizer(
-    module: nn.Module, kind: str, lr: float, momentum: float = 0.9, weight_decay: float = WEIGHT_DECAY
-) -> Muon:
+def make_optimizer(module: nn.Module, kind: str, lr: float, momentum: float = 0.9, weight_decay: float = 0.1) -> Muon:
     """`kind` is muon or adam. Only the matrices that Muon steps decay."""
     hidden = [weight for name, weight in module.named_parameters() if kind == "muon" and "head" not in name]
     matrices = [weight for weight in hidden if weight.dim() > 1 and min(weight.flatten(1).shape) >= 32]

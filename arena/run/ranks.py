@@ -56,10 +56,8 @@ class _Pickler(pickle.Pickler):
         if not isinstance(value, Tensor):
             return NotImplemented
         plain = value.detach().cpu()
-        return _tensor_from, (
-            plain.view(torch.int16).numpy() if plain.dtype == torch.bfloat16 else plain.numpy(),
-            plain.dtype,
-        )
+        array = (plain.view(torch.int16) if plain.dtype == torch.bfloat16 else plain).numpy()
+        return _tensor_from, (array, plain.dtype)
 
 
 def _tensor_from(array: Any, dtype: torch.dtype) -> Tensor:

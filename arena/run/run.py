@@ -24,10 +24,8 @@ from arena.games.stepping.host import useful_workers
 from arena.judge.statistics import Estimate
 from arena.nn import Agent
 from arena.play.payoffs import Payoffs
-from arena.run import messages, ranks
-from arena.run.advice import advice
+from arena.run import folder, messages, ranks
 from arena.run.args import LIMITS
-from arena.run.folder import RunFolder
 from arena.run.logger import Board
 from arena.run.machine import tune_process
 from arena.run.marks import Marks
@@ -81,7 +79,6 @@ class Run:
         self.summary: list[str] = []  # printed at the end
         self.last_words: list[str] = []  # and after all else
         self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
-        self.folder: RunFolder | None = None
         self.board: Board | None = None
         self.marks = Marks(self.args)
         self._parts: dict[str, Stateful] = {}
@@ -90,12 +87,10 @@ class Run:
         self._display, self.exits = Progress(), ExitStack()
         self.has_trained = True  # a script may play for some iterations before it learns anything
         self._streams = 0
-        self._said: set[str] = set()
         self._error: BaseException | None = None
         self._corrected: GameSpec | None = None
         self.relay = ranks.Relay()
-        self._log = self.relay.to_leader(self._write_log)
-        self._log_score = self.relay.to_leader(self._write_score)
+        self._to_board = self.relay.to_leader(self._write)
 
     def __enter__(self) -> Self:
         args, state = self.args, self.setup.state
@@ -103,12 +98,11 @@ class Run:
             exits.push(lambda kind, error, traceback: self._leave_ranks(error or self._error))
             exits.enter_context(stops.noting())
             if self.leads:
-                self.folder = RunFolder(self.setup)
-                exits.callback(self.folder.close)
-            self.path = self.folder.path if self.folder else Path(exits.enter_context(tempfile.TemporaryDirectory()))
-            if self.leads:
+                self.path = exits.enter_context(folder.holding(self.setup))
                 self.board = Board(self.path, args, settings_of(args), state and state["board"], self.timesteps)
                 exits.callback(self.board.close)
+            else:
+                self.path = Path(exits.enter_context(tempfile.TemporaryDirectory()))
             self.pool = SnapshotPool(
                 self.path / POOL_FOLDER, args.max_snapshots, args.cache_megabytes * 2**20, notify=self.say
             )
@@ -120,8 +114,8 @@ class Run:
             self.pool.release(self._named)
             self.pool.tidy(self.iteration)
             if self.setup.corrected and len(self.pool):  # they would carry the old guess into every match
-                folder = self.pool.set_aside(self.pool.ids())
-                self.setup.notices.append(f"The ratings start afresh, and the snapshots so far are now in {folder}.")
+                moved = self.pool.set_aside(self.pool.ids())
+                self.setup.notices.append(f"The ratings start afresh, and the snapshots so far are now in {moved}.")
             tune_process(args.num_threads, self.new_seed())
             self.rng = np.random.default_rng(self.new_seed())
             self.exits = exits.pop_all()
@@ -129,31 +123,21 @@ class Run:
         self._first_progress = self.fraction_done()
         if args.max_seconds and (self.leads or not ranks.are_local()):  # the first of those ends the others
             stops.requests.deadline = self._began + max(args.max_seconds - self._earlier_seconds, 0) + OVERTIME
-        if args.resume and not self.setup.corrected:
-            self.say(f"Resuming {self.path} at iteration {self.iteration}, timestep {self.timesteps:,}.")
-            if self._first_progress >= 1:
-                self.say(messages.no_further(self.setup, self._limit_reached()))
-        elif not args.resume:
-            self.say(messages.starting(self.setup, self.path))
-        self.say("\n".join(self.setup.notices))
-        if self.board:
-            self.board.text("start", self.setup.notices, self.timesteps)
         for name, kwargs in ((args.env_id, self.spec.env_kwargs), (args.network, None)):
             if name and is_user_code(name):
                 trust.remember(name, kwargs)
-        if self.leads and (self.setup.corrected or not (self.path / "description.txt").exists()):
-            write_whole(self.path / "description.txt", messages.description(self.setup).encode())
-        if not args.resume:
-            self.say("The evidence for each trait, and the settings chosen, are in the run's description.txt.")
+        if self.board:
+            self.say(messages.opening(self.setup, self.path, self._limit_reached()))
+            self.board.text("start", self.setup.notices, self.timesteps)
+            if self.setup.corrected or not (self.path / "description.txt").exists():
+                write_whole(self.path / "description.txt", messages.description(self.setup).encode())
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         self._error = error
         cut_short = isinstance(error, stops.Stopped)
-        if isinstance(error, KeyboardInterrupt) and not cut_short:
-            stops.ask(signal.SIGINT)
-        elif isinstance(error, stops.Stopped):
-            stops.ask(error.number)
+        if isinstance(error, KeyboardInterrupt):
+            stops.ask(error.number if isinstance(error, stops.Stopped) else signal.SIGINT)
         with self.exits:
             self._display.close()
             finished = (error is None or cut_short) and not self.signal
@@ -181,15 +165,15 @@ class Run:
             ranks.leave(None)
 
     def _closing_lines(self, cut_short: bool) -> list[str]:
-        lines = [*self.summary, *advice(self.spec, self.setup.design.memory > 0)]
+        lines = [*self.summary, *messages.advice(self.spec, self.setup.design.memory > 0)]
         if not (self.iteration and self.has_trained):
             lines = [messages.NEVER_TRAINED]
         elif cut_short or time.monotonic() > stops.requests.deadline:
             lines.append(messages.CUT_SHORT)
         if self.setup.corrected and self._first_progress > 0.5:
             lines.append(messages.CORRECTED_LATE.format(self._first_progress))
-        limit = messages.limit_in_words(self.setup, self._limit_reached())
-        return [*lines, messages.finished(self.path, self.timesteps, self.seconds, limit), *self.last_words]
+        finished = messages.finished(self.setup, self.path, self.timesteps, self.seconds, self._limit_reached())
+        return [*lines, finished, *self.last_words]
 
     @property
     def seconds(self) -> float:
@@ -199,10 +183,6 @@ class Run:
     def signal(self) -> int:
         """The signal that has asked the run to stop, or 0."""
         return stops.requests.number
-
-    @signal.setter
-    def signal(self, number: int) -> None:
-        stops.ask(number)
 
     @property
     def must_stop(self) -> bool:
@@ -245,34 +225,26 @@ class Run:
         if self.leads:
             self._display.say(message)
 
-    def say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self.say(message)
-
     def log(self, tag: str, value: float | Estimate) -> None:
-        self._log(tag, value if isinstance(value, Estimate) else float(value))
+        self._to_board(Board.log, tag, value if isinstance(value, Estimate) else float(value))
 
     def log_scores(self, tag: str, scores: np.ndarray) -> None:
         """One for each game. Their mean is drawn with its interval, once there are enough."""
-        self._log_score(tag, float(scores.sum()), scores.size)
+        self._to_board(Board.log_score, tag, float(scores.sum()), scores.size)
 
-    def _write_log(self, tag: str, value: float | Estimate) -> None:
+    def _write(self, method: Callable[..., None], *report: Any) -> None:
         if self.board:
-            self.board.log(tag, value)
-
-    def _write_score(self, tag: str, points: float, games: int) -> None:
-        if self.board:
-            self.board.log_score(tag, points, games)
+            method(self.board, *report)
 
     def continues(self) -> bool:
         """Between iterations: save if it is time, and say whether to run another."""
         if time.monotonic() - self._saved_at >= self.args.save_seconds and self._saved_iteration != self.iteration:
             self.save()
         if os.environ.get(PARENT, str(os.getppid())) != str(os.getppid()):
-            self.signal = signal.SIGTERM
+            stops.ask(signal.SIGTERM)
         done, signals, specs = zip(*ranks.gather((self.fraction_done(), self.signal, self._corrected)), strict=True)
-        self.progress, self.signal, self._corrected = min(done[0], 1.0), max(signals), next(filter(None, specs), None)
+        self.progress, self._corrected = min(done[0], 1.0), next(filter(None, specs), None)
+        stops.ask(max(signals))
         # Only what was gathered counts. A signal that has come since would stop some ranks and not the others.
         if self._corrected and not any(signals):
             raise Corrected("\n".join(traits.corrections_in_words(self.spec, self._corrected)))
@@ -291,10 +263,8 @@ class Run:
     def _fractions(self) -> dict[str, float]:
         args = self.args
         seconds = args.max_seconds and args.max_seconds - max(CLOSING_SHARE * args.max_seconds - OVERTIME, 0)
-        limits, counts = (
-            (args.total_timesteps, seconds, args.total_iterations),
-            (self.timesteps, self.seconds, self.iteration),
-        )
+        limits = args.total_timesteps, seconds, args.total_iterations
+        counts = self.timesteps, self.seconds, self.iteration
         return {name: done / limit for name, done, limit in zip(LIMITS, counts, limits, strict=True) if limit}
 
     def _limit_reached(self) -> str:
@@ -327,26 +297,25 @@ class Run:
 
     def save(self, final: bool = False) -> None:
         self._saved_at, self._saved_iteration = time.monotonic(), self.iteration
-        if not (self.folder and self.board):
+        if not self.board:
             return
         if final:
             self.board.write_at([self.marks.last(self.timesteps)])
-        self.folder.save_state(
-            {
-                **self.origin,
-                "script_file": self.setup.script_file,
-                "args": settings_of(self.args),
-                "given": sorted(self.setup.given),
-                "game": self.spec.to_dict(),
-                "corrected": self._corrected and self._corrected.to_dict(),
-                "seconds": self.seconds,
-                "launches": self._launches + 1,
-                "finished": final,
-                "best": self.best,
-                "members": self.members,
-                "board": self.board.state_dict(),
-                "parts": {name: part.state_dict() for name, part in self._parts.items()},
-            }
-        )
+        state = {
+            **self.origin,
+            "script_file": self.setup.script_file,
+            "args": settings_of(self.args),
+            "given": sorted(self.setup.given),
+            "game": self.spec.to_dict(),
+            "corrected": self._corrected and self._corrected.to_dict(),
+            "seconds": self.seconds,
+            "launches": self._launches + 1,
+            "finished": final,
+            "best": self.best,
+            "members": self.members,
+            "board": self.board.state_dict(),
+            "parts": {name: part.state_dict() for name, part in self._parts.items()},
+        }
+        folder.save_state(self.path, state)
         previous, self._named = self._named, self.pool.ids()
         self.pool.release([*previous, *self._named])

@@ -22,7 +22,7 @@ from arena.common.settings import marked
 from arena.games.examining.probe import describe
 from arena.nn import Agent, Design
 from arena.run import Run
-from arena.run.folder import RunFolder
+from arena.run.folder import holding
 from arena.train import Coefs, SelfPlay, with_opponents
 from arena_utils import save_file
 from benchmarks.faults import FLAGS, SCRIPTS
@@ -279,8 +279,8 @@ def test_a_network_of_ones_own_has_no_use_for_a_width(script):
 
 
 def test_a_rate_that_the_script_chose_follows_the_optimiser(tmp_path):
-    RunFolder(setup := settled("alphazero", "--gumbel --run-dir", tmp_path)).close()
-    save_file(tmp_path / "state.pt", "state", {"args": settings_of(setup.args), "given": ["gumbel"]})
+    with holding(setup := settled("alphazero", "--gumbel --run-dir", tmp_path)):
+        save_file(tmp_path / "state.pt", "state", {"args": settings_of(setup.args), "given": ["gumbel"]})
     path = tmp_path / "args.yaml"
     assert settled("alphazero", "--config", path).args.learning_rate == 1.5e-2
     assert settled("alphazero", "--config", path, "--optimizer adam").args.learning_rate == 2e-3
