@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shlex
+import subprocess
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -13,18 +14,9 @@ from typing import Any, Literal, TypeVar
 import tyro
 import yaml
 
-from arena.common.documents import (
-    FALSE,
-    NULL,
-    TRUE,
-    Word,
-    place_of,
-    plain,
-    read_document,
-    same_key,
-)
+from arena.common.documents import FALSE, NULL, TRUE, Word, place_of, plain, read_document, same_key
 from arena.common.rllib import cure_for
-from arena.common.settings import AUTO, check_range, check_ranges, flag, marked, unused_notices
+from arena.common.settings import AUTO, flag, marked, missed_range, unused_notices
 from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 
@@ -33,45 +25,36 @@ _kinds = functools.cache(typing.get_type_hints)
 
 
 def read_settings(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, Any]:
-    """Typed settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
-    kinds, defaults = _kinds(cls), {f.name: f.default for f in fields(cls)}
+    """Typed and checked settings from a mapping whose keys are `cls`'s fields, with dashes or underscores."""
+    kinds, declared = _kinds(cls), {one.name: one for one in fields(cls)}
     settings: dict[str, Any] = {}
     for key, value in given.items():
         name, place = same_key(key), place_of(key, source)
-        if name not in kinds and (cure := cure_for(key, value, kinds)):
-            raise UserError(f"{place}{cure}")
         if name not in kinds:
-            raise UserError(f"{place}there is no setting {key}.{did_you_mean(name, kinds)}")
+            cure = cure_for(key, value, kinds) or f"there is no setting {key}.{did_you_mean(name, kinds)}"
+            raise UserError(f"{place}{cure}")
         if name in settings:
             raise UserError(f"{place}{key} is repeated. Keep one.")
-        word = value.strip().lower() if isinstance(value, str) else None
-        is_a_choice = word in typing.get_args(kinds[name])  # as `none` may be
-        automatic = value is None or (word in (*NULL, "auto") and not is_a_choice)
+        word = str(value).strip().lower()
+        is_a_choice = isinstance(value, str) and word in typing.get_args(kinds[name])  # as `none` may be
+        automatic = declared[name].default is AUTO and word in (*NULL, "auto") and not is_a_choice
         try:
-            settings[name] = None if automatic and defaults[name] is AUTO else _at_home(coerce(value, kinds[name]))
+            settings[name] = None if automatic else coerce(value, kinds[name])
         except ValueError as error:
             raise UserError(f"{place}{key} is {value!r:.80}: {error}.") from None
+        if allowed := missed_range(declared[name], settings[name]):
+            raise UserError(f"{place}{flag(name)} is {settings[name]}, but it must be {allowed}.")
     return settings
-
-
-def _at_home(value: Any) -> Any:
-    """A shell leaves `~` as it is in `--out=~/bot.py`, between quotes and in a file."""
-    if isinstance(value, tuple):
-        return tuple(map(_at_home, value))
-    return os.path.expanduser(value) if isinstance(value, str) else value
 
 
 def problems_in(cls: type, given: Mapping[str, Any], source: str = "") -> dict[str, str]:
     """What is wrong with each key's name, type or range, so that all can be reported together."""
-    problems, bounds = {}, marked(cls, "bounds")
+    problems = {}
     for key, value in given.items():
-        place = ""
         try:
-            ((name, typed),) = read_settings(cls, {key: value}, source).items()
-            place = place_of(key, source)
-            check_range(name, typed, bounds.get(name, {}))
+            read_settings(cls, {key: value}, source)
         except UserError as error:
-            problems[key] = f"{place}{error}"
+            problems[key] = str(error)
     return problems
 
 
@@ -79,14 +62,10 @@ def read_config(cls: type, path: str) -> dict[str, Any]:
     document = read_document(path)
     if not isinstance(document, dict):
         raise UserError(f"{path} must hold one mapping of settings, such as size_population: 3.")
-    if any(
-        isinstance(body, dict) and {"run", "stop", "config"} & set(body)
-        for key, body in document.items()
-        if same_key(key) not in ("env_kwargs", "env_config")
-    ):
-        raise UserError(
-            f"{path} describes experiments. Run it with: {command_line(['python', '-m', 'arena', 'sweep', path])}"
-        )
+    sections = [body for key, body in document.items() if same_key(key) not in ("env_kwargs", "env_config")]
+    if any(isinstance(body, dict) and body.keys() & {"run", "stop", "config"} for body in sections):
+        sweep = command_line(["python", "-m", "arena", "sweep", path])
+        raise UserError(f"{path} describes experiments. Run it with: {sweep}")
     if problems := problems_in(cls, document, path):
         raise UserError("\n".join(problems.values()))
     settings = read_settings(cls, document, path)
@@ -97,7 +76,7 @@ def read_config(cls: type, path: str) -> dict[str, Any]:
 
 def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: str | None = None) -> dict[str, Any]:
     """The settings that the command line gives, and no others."""
-    kinds = typing.get_type_hints(cls)
+    kinds = _kinds(cls)
     registry = tyro.constructors.ConstructorRegistry()
 
     @registry.primitive_rule
@@ -114,10 +93,7 @@ def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: s
             str_from_instance=lambda value: [_shown(value)],
         )
 
-    optional = marked(cls, "switch")
-    words = _join_truth_values(argv, {*optional, *(name for name, kind in kinds.items() if kind is bool)}, set(kinds))
-    for name in optional:  # tyro wants a value for these
-        words = [{flag(name): f"{flag(name)}=true", flag(f"no_{name}"): f"{flag(name)}=false"}.get(w, w) for w in words]
+    words = _as_tyro_takes_them(argv, cls)
     automatic = [f.name for f in fields(cls) if f.default is AUTO and type(None) not in typing.get_args(kinds[f.name])]
     required = [f.name for f in fields(cls) if f.default is MISSING and f.default_factory is MISSING]
     shown = cls(**dict.fromkeys(automatic, _Auto()), **dict.fromkeys(required, tyro.MISSING))
@@ -128,9 +104,7 @@ def parse_flags(cls: type, argv: Sequence[str], description: str | None, prog: s
 
 def parse_tool(cls: type[T], argv: Sequence[str], name: str, description: str | None) -> T:
     """The arguments of a command of `python -m arena`."""
-    args = cls(**parse_flags(cls, argv, description, f"python -m arena {name}"))
-    check_ranges(args)
-    return args
+    return cls(**parse_flags(cls, argv, description, f"python -m arena {name}"))
 
 
 def report_unused(cls: type, argv: Sequence[str], unused: Mapping[str, str]) -> None:
@@ -154,11 +128,8 @@ def to_flags(settings: Mapping[str, Any]) -> list[str]:
 
 def command_line(words: Sequence[Any]) -> str:
     """A command that can be pasted into a shell, whatever its words hold."""
-    if os.name == "nt":
-        import subprocess
-
-        return subprocess.list2cmdline([str(word) for word in words])
-    return shlex.join(str(word) for word in words)
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join([str(word) for word in words])
 
 
 def settings_of(args: Any) -> dict[str, Any]:
@@ -175,9 +146,8 @@ def unpacked(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: coerce(x["yaml"], dict[str, Any]) if isinstance(x, dict) else x for name, x in settings.items()}
 
 
-def to_yaml(data: Any, **style: Any) -> str:
-    style.setdefault("sort_keys", False)
-    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=10_000, **style)
+def to_yaml(data: Any, sort_keys: bool = False, **style: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=10_000, sort_keys=sort_keys, **style)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -218,21 +188,22 @@ def _shown(value: Any) -> str:
     return (" ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
 
 
-def _join_truth_values(argv: Sequence[str], switches: set[str], names: set[str]) -> list[str]:
-    """Let a switch take a word too (`--track yes`), and keep `-1e-3` from being taken for a flag."""
-    words: list[str] = []
-    rest = list(argv)
+def _as_tyro_takes_them(argv: Sequence[str], cls: type) -> list[str]:
+    """Let a switch take a word or none (`--track yes`), and keep `-1e-3` from being taken for a flag."""
+    kinds, optional = _kinds(cls), marked(cls, "switch")
+    words, rest = [], list(argv)
     while rest:
         word = rest.pop(0)
         head, equals, value = word.partition("=")
-        name = same_key(head) if word.startswith("--") else ""
-        if name in switches:
-            if not equals and rest and rest[0].lower() in (*TRUE, *FALSE, "0", "1"):
-                equals, value = "=", rest.pop(0)
-            if equals and value.lower() not in (*TRUE, *FALSE, "0", "1"):
-                raise UserError(f"{flag(name)} is {value!r}: expected true or false.")
-            word = flag(name if not equals or coerce(value, bool) else f"no_{name}")
-        elif name in names and not equals and rest and re.fullmatch(r"-[0-9.][0-9._eE+-]*", rest[0]):
+        name, following = same_key(head) if word.startswith("--") else "", rest[0] if rest and not equals else ""
+        if name in optional or kinds.get(name) is bool:
+            if not equals:
+                value = rest.pop(0) if following.lower() in (*TRUE, *FALSE, "0", "1") else "true"
+            is_on = read_settings(cls, {flag(name): value})[name]
+            word = f"{flag(name)}={is_on}" if name in optional else flag(name if is_on else f"no_{name}")
+        elif name.startswith("no_") and name[3:] in optional and not equals:
+            word = f"{flag(name[3:])}=false"
+        elif name in kinds and re.fullmatch(r"-[0-9.][0-9._eE+-]*", following):
             word = f"{word}={rest.pop(0)}"
         words.append(word)
     return words

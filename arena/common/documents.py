@@ -52,10 +52,8 @@ def read_number(text: str) -> int | float | None:
 def plain(value: Any) -> Any:
     """Ordinary Python values, where no setting gives a type: whatever looks like a number or a truth is one."""
     if isinstance(value, dict):
-        return {
-            plain(key) if str(key).removeprefix("-").isdecimal() else str(key): plain(item)
-            for key, item in value.items()
-        }
+        keys = [plain(key) if str(key).removeprefix("-").isdecimal() else str(key) for key in value]
+        return dict(zip(keys, map(plain, value.values()), strict=True))
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if not isinstance(value, Word):
@@ -91,28 +89,22 @@ def read_document(path: str | Path) -> Any:
 
 def parse_document(text: str, name: str) -> Any:
     """Nested dicts, lists and `Word`s, with anchors and merges applied; None for an empty document."""
-    if len(text) > MAX_BYTES:
-        raise UserError(f"{name} is larger than the limit of {MAX_BYTES // 1024} KiB.")
     text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
     text = re.sub(r"(?m)\t[ \t]*(?=#|$)", " ", text)  # tabs before a comment or the line's end mean nothing
     with contextlib.suppress(ValueError, RecursionError):
         json.loads(text)
         text = text.replace("\t", " ")  # JSON allows tabs where YAML does not
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):  # the composer recurses, so measure first
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise UserError(f"{name} is nested more deeply than the limit of {MAX_DEPTH}.")
         root = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError:
+        raise UserError(f"{name} is nested more deeply than the limit of {MAX_DEPTH}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = "\t" in text.split("\n")[line] and "'\\t'" in str(error.problem)
-        cause = "a tab is ambiguous as indentation or spacing; use spaces" if tabbed else error.problem
-        context = f" ({error.context})" if error.context and not tabbed else ""
-        raise UserError(f"{name}, line {line + 1}: {cause}{context}.") from None
-    except yaml.YAMLError as error:
-        line = text[: getattr(error, "position", 0)].count("\n")
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        cause = "a tab is ambiguous as indentation or spacing; use spaces" if "'\\t'" in cause else cause
+        raise UserError(f"{name}, line {line + 1}: {cause}.") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position)
         raise UserError(f"{name}, line {line + 1}: {str(error).splitlines()[0]}.") from None
     return None if root is None else _Reader(name, text).read(root, 0)
 
@@ -132,7 +124,7 @@ class _Reader:
         self.values += 1
         if depth > MAX_DEPTH or self.values > MAX_VALUES:
             limit = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise UserError(f"{self.place(node)}: aliases expand beyond the limit of {limit}.")
+            raise UserError(f"{self.place(node)}: it nests, or its aliases expand, beyond the limit of {limit}.")
         if node.tag not in _PLAIN_TAGS:
             raise UserError(f"{self.place(node)}: the tag {node.tag} is not allowed. Write plain values.")
         if isinstance(node, yaml.ScalarNode):

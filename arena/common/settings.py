@@ -1,10 +1,8 @@
 """What a field of `Args` may say about itself: its range, and how a resumed run treats it."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from typing import Any
-
-from arena.errors import UserError
 
 AUTO: Any = None  # a default that is chosen once the game is known
 UNUSED = "Unused, because"
@@ -50,16 +48,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def check_ranges(args: Any) -> None:
-    for name, bounds in marked(args, "bounds").items():
-        check_range(name, getattr(args, name), bounds)
-
-
-def check_range(name: str, given: Any, bounds: Mapping[str, Any]) -> None:
+def missed_range(declared: Field, given: Any) -> str:
+    """A field's range in words, if a number that was given lies outside it."""
+    bounds = declared.metadata.get("bounds", {})
     for value in given if isinstance(given, tuple) else [given]:
         if isinstance(value, int | float) and not all(_RANGES[kind][1](value, at) for kind, at in bounds.items()):
-            allowed = " and ".join(_RANGES[kind][0].format(at) for kind, at in bounds.items())
-            raise UserError(f"{flag(name)} is {given}, but it must be {allowed}.")
+            return " and ".join(_RANGES[kind][0].format(at) for kind, at in bounds.items())
+    return ""
 
 
 def unused_notices(unused: Mapping[str, str], given: Container[str]) -> list[str]:

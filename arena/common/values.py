@@ -1,5 +1,6 @@
 """Reading a value, as a person typed it, as the type that its setting has."""
 
+import os
 import re
 import types
 import typing
@@ -52,4 +53,4 @@ def coerce(value: Any, kind: Any) -> Any:
         return kind(number)
     if isinstance(value, dict | list) or value is None or word == "":
         raise ValueError("expected one piece of text")
-    return str(value)
+    return os.path.expanduser(str(value))  # a shell leaves `~` in `--out=~/bot.py` and between quotes

@@ -6,7 +6,7 @@ from typing import Any
 
 from arena.common.config import command_line, to_flags
 from arena.common.processes import HOME
-from arena.common.settings import check_ranges, flag, unused_notices
+from arena.common.settings import flag, unused_notices
 from arena.common.user_code import anchored
 from arena.errors import UserError
 from arena.games import GameSpec, traits
@@ -45,7 +45,6 @@ class Setup:
 
 def resolve(script: Script, sources: Sources, from_command_line: bool = False) -> Setup:
     args, saved_game = script.settings(**(sources.earlier | sources.chosen)), sources.corrected or sources.game
-    check_ranges(args)
     if args.max_snapshots == 1:
         raise UserError("--max-snapshots is 1, but the first and newest are always kept. Give 2 or more, or 0 for all.")
     anchors = {"env_id": anchored(with_factory(args.env_id)), "network": args.network and anchored(args.network)}

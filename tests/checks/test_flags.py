@@ -30,7 +30,7 @@ from benchmarks.faults import FLAGS, SCRIPTS
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 # These look at every setting, to check, copy, print or save it. That is no use of it.
-PLUMBING = {"check_ranges", "settings_of", "replace", "description", "__eq__", "__repr__"}
+PLUMBING = {"settings_of", "replace", "description", "__eq__", "__repr__"}
 SMALL = "--width 32 --num-envs 16 --num-threads 1 --total-iterations 6"
 
 

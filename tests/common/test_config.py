@@ -77,6 +77,8 @@ def test_the_command_line_takes_the_same_spellings():
         ("# " + "x" * 300_000, "256 KiB"),
         ("a: " + "[" * 5000, "more deeply"),
         ("a: &a [*a]", "aliases expand"),
+        ("a: " + "[" * 40 + "]" * 40, "32 levels"),
+        ("seed: 1\ngamma: 2", "line 2: --gamma is 2.0, but it must be from 0 to 1"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)), "aliases expand"),
     ],
     ids=lambda value: str(value)[:30],
@@ -135,12 +137,12 @@ def test_what_we_write_reads_back_the_same(value, flow):
 
 @given(
     st.floats(-1e9, 1e9),
-    st.integers(0, 10**15),
+    st.integers(1, 10**15),
     st.booleans(),
     st.dictionaries(st.text("abc", min_size=1), values, max_size=2),
 )
 def test_settings_survive_the_command_line(rate, steps, track, kwargs):
-    settings = {"learning_rate": rate, "total_timesteps": steps, "track": track, "env_kwargs": kwargs}
+    settings = {"final_ent_coef": rate, "total_timesteps": steps, "track": track, "env_kwargs": kwargs}
     assert parse_flags(Args, to_flags(settings), None) == settings
 
 
