@@ -90,7 +90,8 @@ class PPOScript(SelfPlayScript):
     original = "ppo_selfplay"
 
     def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:
-        game, unused = seating.spec, {}
+        game = seating.spec
+        unused: dict[str, str] = {}
         for extra in EXTRAS:
             unused |= extra.settle(args, game, self.members(args))
         if args.central_critic:

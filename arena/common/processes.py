@@ -53,7 +53,7 @@ def spawn(name: str, target: Callable[..., None], *arguments: Any, with_script: 
 
 def stop(processes: list[BaseProcess], grace: float = 2.0) -> None:
     """End these, and whatever they have started and left running."""
-    descendants = []
+    descendants: list[psutil.Process] = []
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             descendants += psutil.Process(process.pid).children(recursive=True) if process.is_alive() else []
