@@ -85,6 +85,5 @@ class Slipping:
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         slips = self.rng.random((len(where[0]), 1)) < self.share
-        return np.where(
-            slips, games.spec.layout.random_actions(games.mask[where], self.rng), self.player.act(games, where)
-        )
+        at_random = games.spec.layout.random_actions(games.mask[where], self.rng)
+        return np.where(slips, at_random, self.player.act(games, where))

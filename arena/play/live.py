@@ -32,15 +32,6 @@ from arena.search.roots import FairRoots
 from arena.search.thinking import Thinker
 
 
-class Question(NamedTuple):
-    seat: int
-    obs: np.ndarray  # as a row
-    view: tuple[Any, Any]  # the observation and mask as the game gave them
-    past: Past
-    memory: np.ndarray
-    began: float  # when it was asked
-
-
 class Answer(NamedTuple):
     probs: np.ndarray
     value: float  # in the game's own units
@@ -50,7 +41,9 @@ class Answer(NamedTuple):
 
 
 class LiveSearch:
-    def __init__(self, agents: Sequence[Agent], level: Level, seed: int | None) -> None:
+    """A built-in board game is rebuilt from the observation, so there the calls need not belong to one game."""
+
+    def __init__(self, agents: Sequence[Agent], level: Level, seed: int) -> None:
         self.spec = spec = agents[0].spec
         self._agents, self._level, self._seed, self._moments = by_seat(agents), level, seed, Moments(spec)
         self._rebuild: Any = None
@@ -65,13 +58,15 @@ class LiveSearch:
             self._rehearse(agents, spec)
             gc.collect()  # or the first full collection after all that loading would fall in a move
 
-    def find(self, question: Question, game: Any) -> Answer:
-        seat = question.seat
-        roots = self._rebuilt(question.obs, seat) if self._rebuild else self._roots_in(game, question)
+    def find(
+        self, game: Any, seat: int, view: Any, obs: np.ndarray, past: Past, memory: np.ndarray, began: float
+    ) -> Answer:
+        """`view` is the observation and mask as the game gave them, and `obs` its row. The clock starts at `began`."""
+        roots = self._rebuilt(obs, seat) if self._rebuild else self._roots_in(game, seat, view, obs)
         search = self._search or self._start(self._as_it_is_now(roots))
         if isinstance(search, Search) and not isinstance(roots[0], Position):  # rebuilt, or OpenSpiel's
-            return self._follow(search, roots, question)
-        position, past = self._moments.position(roots), question.past
+            return self._answer(*search.follow(roots, self._evaluators[self._agents[seat]], began))
+        position = self._moments.position(roots)
         seen = self.spec.layout.seen(seat, position.views[seat])
         if not self.spec.open_spiel:  # replays follow the seat's past
             contents, earlier = Mould(position.game).contents(), self._asked.get(seat)
@@ -79,19 +74,17 @@ class LiveSearch:
             self._asked[seat] = contents, past
         moment = Moment(position, seat, past)
         if isinstance(search, Thinker):
-            return Answer(*search.think(moment, question.memory, question.began), seen, past)
-        roots, _ = self._fair.at([moment])
+            return Answer(*search.think(moment, memory, began), seen, past)
+        (roots, _), evaluate = self._fair.at([moment]), self._evaluators[self._agents[seat]]
         if len(roots):
-            answer = self._follow(search, roots, question)
+            probs, values = search.follow(roots, evaluate, began)
         else:
-            obs, masks, seats = self.spec.layout.rows([(seat, position.views[seat])])
-            priors, values = self._evaluators[self._agents[seat]](obs, masks, seats, np.zeros_like(seats))
-            answer = Answer(priors[0], float(values[0]) / self.spec.reward_gain, False)
-        return answer._replace(seen=seen, past=past[-2 * TELLING_SIGNS :])  # a program need not call `reset`
+            rows, masks, seats = self.spec.layout.rows([(seat, position.views[seat])])
+            probs, values = evaluate(rows, masks, seats, np.zeros_like(seats))
+        return self._answer(probs, values, seen, past[-2 * TELLING_SIGNS :])  # a program need not call `reset`
 
-    def _follow(self, search: Search, roots: Any, question: Question) -> Answer:
-        visits, values = search.follow(roots, self._evaluators[self._agents[question.seat]], question.began)
-        return Answer(visits[0], float(values[0]) / self.spec.reward_gain, False)
+    def _answer(self, probs: np.ndarray, values: np.ndarray, seen: bytes = b"", past: Past = ()) -> Answer:
+        return Answer(probs[0], float(values[0]) / self.spec.reward_gain, False, seen, past)
 
     def forget(self) -> None:
         self._asked.clear()
@@ -123,8 +116,8 @@ class LiveSearch:
         takes_seat = len(inspect.signature(self._rebuild).parameters) > 1
         return self._rebuild(obs, seat) if takes_seat else self._rebuild(obs)
 
-    def _roots_in(self, game: Any, question: Question) -> Any:
-        spec, seat = self.spec, question.seat
+    def _roots_in(self, game: Any, seat: int, view: Any, obs: np.ndarray) -> Any:
+        spec = self.spec
         game = getattr(game, "game_state", game) if spec.open_spiel else game  # as Shimmy holds it
         if hasattr(game, "current_player") and hasattr(game, "get_game"):
             self._check_turn(seat, [seat] if game.is_simultaneous_node() else [game.current_player()])
@@ -140,9 +133,9 @@ class LiveSearch:
             )
         adapter = adapt(game, spec, under_way=True)
         adapter.reads_lists = is_a_list(spec.mask_source) or not spec.evidence
-        views = adapter.join({seat: question.view})
+        views = adapter.join({seat: view})
         self._check_turn(seat, list(views))
-        if not np.array_equal(spec.layout.rows([(seat, views[seat])])[0][0], question.obs):
+        if not np.array_equal(spec.layout.rows([(seat, views[seat])])[0][0], obs):
             raise ValueError("The observation is not the one that the game shows now. Pass the game that gave it.")
         return [Position(adapter, views)]
 
@@ -155,9 +148,8 @@ class LiveSearch:
         spec, root = self.spec, roots[0]
         if not spec.compiled and (spec.copyable is None or flagged(spec).keys() & OPENNESS):
             factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
-            spec = examine(lambda **_: factory(), {}, flags=flagged(spec) | {"symmetric": False}).spec.encoded_like(
-                spec
-            )
+            examined = examine(lambda **_: factory(), {}, flags=flagged(spec) | {"symmetric": False})
+            spec = examined.spec.encoded_like(spec)
             spec.env_id = self.spec.env_id
         own = declared(root.game.traits, spec.seats, BY_METADATA) if isinstance(root, Position) else {}
         # It may close what was open, or confirm a guess, but not open what was closed.
@@ -167,11 +159,8 @@ class LiveSearch:
 
 def _built_in_twin(spec: GameSpec) -> GameSpec | None:
     """The built-in game that is the same as this one, if it can rebuild a position from an observation."""
-    name = (
-        game_name(spec.env_id).removeprefix("openspiel_")
-        if spec.env_id.startswith(("classic/", "openspiel/"))
-        else spec.env_id
-    )
+    is_a_librarys = spec.env_id.startswith(("classic/", "openspiel/"))
+    name = game_name(spec.env_id).removeprefix("openspiel_") if is_a_librarys else spec.env_id
     kwargs = spec.env_kwargs if spec.compiled else {}
     if name not in BUILT_IN or not make_built_in(name, kwargs).rebuild:
         return None

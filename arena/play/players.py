@@ -25,10 +25,10 @@ def find(flags: np.ndarray) -> Where:
 
 
 class NetworkPlayer:
-    """Takes the argmax, unless told to sample or marked as a mixed strategy."""
+    """It samples or takes the argmax. By default it samples only if it was trained as a mixed strategy."""
 
-    def __init__(self, agent: Agent, sample: bool = False) -> None:
-        self.agent, self.deterministic = agent, not (sample or agent.design.samples)
+    def __init__(self, agent: Agent, sample: bool | None = None) -> None:
+        self.agent, self.deterministic = agent, not (agent.design.samples if sample is None else sample)
 
     @torch.inference_mode()
     def act(self, games: Games, where: Where) -> np.ndarray:
@@ -44,9 +44,8 @@ def _draws(games: Games, where: Where, shape: Sequence[int]) -> np.ndarray:
     play it alike for as long as their policies agree, so that the luck of sampling cancels too."""
     assert games.luck is not None
     moments = (games.lengths[where[0]] * games.spec.num_seats + where[1]).astype(np.uint64)
-    mixed = scrambled(
-        scrambled(games.luck[where[0]] + moments)[:, None] + np.arange(shape[1] * shape[2], dtype=np.uint64)
-    )
+    starts = scrambled(games.luck[where[0]] + moments)
+    mixed = scrambled(starts[:, None] + np.arange(shape[1] * shape[2], dtype=np.uint64))
     return ((mixed >> np.uint64(40)).astype(np.float32) / 2**24).reshape(shape)
 
 
@@ -232,13 +231,10 @@ def as_one(players: Sequence[Player]) -> Player:
     return players[0] if len(players) == 1 else BySeat(players)
 
 
-def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
-    return as_one([NetworkPlayer(agent, sample) for agent in agents])
-
-
 def player_that(agents: Sequence[Agent], samples: bool | None) -> Player:
     """A player that samples or takes the argmax, whatever it was trained for. None leaves that to its design."""
-    players = [NetworkPlayer(agent) for agent in agents]
-    for player in players if samples is not None else ():
-        player.deterministic = not samples
-    return as_one(players)
+    return as_one([NetworkPlayer(agent, samples) for agent in agents])
+
+
+def player_of(agents: Sequence[Agent], sample: bool = False) -> Player:
+    return player_that(agents, sample or None)

@@ -1,9 +1,9 @@
 """A trained player for your own program: it takes what your game returns and gives what your game expects."""
 
+import copy
 import time
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,46 +20,51 @@ from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
 from arena.play.levels import Level, level_of
 from arena.play.loading import load_trained
-from arena.play.players import agent_of_seat
-
-_NO_SEARCH = object()  # in place of a game
+from arena.play.players import by_seat
 
 
 @dataclass
-class _Memory:
+class _History:
     """What one seat has seen in this episode."""
 
     frames: Frames | None
     calls: int = 0
     action: Any = None
-    recurrent: torch.Tensor | None = None
+    memory: torch.Tensor | None = None
     past: Past = ()  # for search
 
 
 class _Decision(NamedTuple):
     distribution: ActionDistribution
+    legal: np.ndarray
     value: float
     samples: bool  # unless told otherwise
-    recurrent: torch.Tensor | None  # what the seat would then remember
+    memory: torch.Tensor | None  # what the seat would then remember
     seen: bytes = b""  # by search
     past: Past = ()
 
 
 class Policy:
+    """It plays each episode as one of its `policies`, drawn by their `weights`. Only a mixture has any but itself."""
+
     def __init__(self, agents: list[Agent], seed: int | None = None) -> None:
         self.agents, self.spec, self.layout = agents, agents[0].spec, agents[0].layout
         self.samples = agents[0].design.samples
-        self._agent_of_seat = agent_of_seat(agents)
+        self.policies, self.weights, self.drawn = [self], [1.0], self
+        self._by_seat, self._level = by_seat(agents), Level(0, 0)
+        self._search: Any = None
         self._rng = np.random.default_rng(seed)
-        self._memories: dict[int, _Memory] = {}
-        self._needs_mask = self.spec.needs_mask
-        self._slips = 0.0  # the share of moves that its level makes at random
+        self._histories: dict[int, _History] = {}
         if self.spec.old_selector:  # so that the caller can make the game
             bridge_old_selector()
 
     def reset(self) -> None:
         """Call at the start of each episode, to forget the last one: its stacked frames, and any memory."""
-        self._memories.clear()
+        self._histories.clear()
+        if len(self.policies) > 1:
+            self.drawn = self.policies[self._rng.choice(len(self.policies), p=self.weights)]
+        if self.drawn._search:
+            self.drawn._search.forget()
 
     def act(
         self,
@@ -73,31 +78,32 @@ class Policy:
         """An action for `env.step`: the argmax, unless `sample` is true or the policy is a mixed strategy.
 
         A mask is found in `observation` or `info`, as in training. One that is kept elsewhere goes in `action_mask`.
-        `game` is the one being played, which search needs.
+        `game` is the one being played, which search copies and never changes.
         """
         seat = self._seat(agent)
         action_mask = self._find_mask(seat, observation, action_mask, info)
         if self.spec.num_seats > 1 and "counts" in self.layout.actions[seat] and allows_nothing(action_mask):
             # The seat sits this step out, and the game ignores its action.
             return self.layout.read_action(seat, np.zeros(self.layout.branches + self.layout.dimensions, np.int64))
-        memory = self._memories.setdefault(seat, _Memory(self.layout.new_frames()))
-        memory.calls += 1
-        if memory.frames and not self.spec.turn_based and (memory.calls - 1) % memory.frames.settings["skip"]:
-            memory.frames.skip(self.layout.picture(seat, observation))
-            return memory.action
-        obs, mask = self.encode(seat, observation, action_mask, memory.frames)
-        distribution, _, samples, memory.recurrent, seen, past = self._decide(seat, obs, mask, game)
-        if self._slips and self._rng.random() < self._slips:
-            row = torch.from_numpy(self.layout.random_actions(mask[None], self._rng))
+        history = self._history(seat)
+        history.calls += 1
+        if history.frames and not self.spec.turn_based and (history.calls - 1) % history.frames.settings["skip"]:
+            history.frames.skip(self.layout.picture(seat, observation))
+            return history.action
+        distribution, legal, _, samples, memory, seen, past = self._decide(
+            seat, observation, action_mask, game, history
+        )
+        if self._level.slips and self._rng.random() < self._level.slips:
+            row = torch.from_numpy(self.layout.random_actions(legal[None], self._rng))
         elif samples if sample is None else sample:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
                 row = distribution.sample()
         else:
             row = distribution.mode()
-        memory.action = self.layout.read_action(seat, row[0].numpy())
-        memory.past = (*past, (seen, int(row[0, 0]))) if seen else ()
-        return memory.action
+        history.action, history.memory = self.layout.read_action(seat, row[0].numpy()), memory
+        history.past = (*past, (seen, int(row[0, 0]))) if seen else ()
+        return history.action
 
     def probs(
         self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
@@ -107,9 +113,9 @@ class Policy:
         if "counts" not in self.layout.actions[seat]:
             raise ValueError("Continuous actions have no probabilities; use act().")
         action_mask = self._find_mask(seat, observation, action_mask, info)
-        logits = self._glance(seat, observation, action_mask, game).distribution.tied_logits()[0]
+        logits = self._decide(seat, observation, action_mask, game).distribution.tied_logits()[0]
         probs, legal = logits.double().softmax(1).numpy(), (logits > ILLEGAL / 2).numpy()
-        probs += self._slips * (legal / legal.sum(1, keepdims=True) - probs)
+        probs += self._level.slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
 
     def value(
@@ -120,30 +126,22 @@ class Policy:
         It is the network's estimate, discounted as in training, or search's if the policy searches and has `game`.
         """
         seat = self._seat(agent)
-        if game is None:
-            return self._glance(seat, observation, None, _NO_SEARCH).value
-        return self._glance(seat, observation, self._find_mask(seat, observation, action_mask, info), game).value
+        mask = None if game is None else self._find_mask(seat, observation, action_mask, info)
+        return self._decide(seat, observation, mask, game, searches=game is not None).value
 
-    def _glance(self, seat: int, observation: Any, mask: Any, game: Any) -> _Decision:
-        frames = self.layout.new_frames()
-        if frames and seat in self._memories and (seen := self._memories[seat].frames):
-            frames.stack, frames.skipped = seen.stack.copy(), seen.skipped
-        return self._decide(seat, *self.encode(seat, observation, mask, frames), game)
+    def _history(self, seat: int) -> _History:
+        return self._histories.setdefault(seat, _History(self.layout.new_frames()))
 
     def _seat(self, agent: Any) -> int:
         if agent is None and self.agents[0].core and self.spec.num_seats > 1:
             raise ValueError(f"This policy keeps a memory for each seat, so name one: {self.spec.seats}.")
         if agent is None and not self.spec.num_identities and len(self.agents) == 1:
             return 0
-        if (
-            str(agent) not in self.spec.seats
-            and isinstance(agent, int | np.integer)
-            and 0 <= agent < self.spec.num_seats
-        ):
+        if str(agent) in self.spec.seats:
+            return self.spec.seats.index(str(agent))
+        if isinstance(agent, int | np.integer) and 0 <= agent < self.spec.num_seats:
             return int(agent)
-        if str(agent) not in self.spec.seats:
-            raise ValueError(f"{agent!r} is not a seat of {self.spec.env_id}. Its seats are {self.spec.seats}.")
-        return self.spec.seats.index(str(agent))
+        raise ValueError(f"{agent!r} is not a seat of {self.spec.env_id}. Its seats are {self.spec.seats}.")
 
     def _find_mask(self, seat: int, observation: Any, given: Any, info: Any) -> Any:
         space, source = self.layout.actions[seat], self.spec.mask_source
@@ -157,7 +155,8 @@ class Policy:
             given = holder[key]
         elif as_listed and isinstance(given, np.ndarray) and given.dtype == np.int8 and [len(given)] == space["counts"]:
             return given  # the caller has made the list into a mask
-        if given is None and self._needs_mask and "counts" in space:
+        asks_the_rules = self._level.searches and self._level.insists and self.spec.turn_based
+        if given is None and self.spec.needs_mask and "counts" in space and not asks_the_rules:
             cure = "Pass info=, or that as action_mask=." if source.startswith("info") else "Pass that as action_mask=."
             raise ValueError(f"This policy was trained with a mask, which {self.spec.env_id} keeps in {source}. {cure}")
         if given is not None and as_listed:
@@ -173,75 +172,27 @@ class Policy:
         self.layout.write_observation(seat, observation, obs, frames)
         return obs, legal
 
-    @torch.inference_mode()
-    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> _Decision:
-        agent = self.agents[self._agent_of_seat[seat]]
-        rows, masks, seats = agent.tensors(obs[None], mask[None], np.array([seat]))
-        before = self._memories[seat].recurrent if seat in self._memories else None
-        distribution, value, memory = agent.step(rows, masks, seats, before)
-        return _Decision(distribution, value.item() / self.spec.reward_gain, self.samples, memory)
-
-
-class SearchPolicy(Policy):
-    """The same network behind search, which starts from `game`. That is copied, and never changed.
-
-    A built-in board game is rebuilt from the observation instead, so calls need not belong to one game.
-    """
-
-    def __init__(self, agents: list[Agent], level: Level, seed: int | None = None) -> None:
-        from arena.play.live import LiveSearch
-
-        super().__init__(agents, seed)
-        seed = int(self._rng.integers(2**63)) if seed is None else seed
-        self._search, self._insists = LiveSearch(agents, level, seed), level.insists
-        self._needs_mask &= not (level.insists and self.spec.turn_based)  # the rules give the legal moves
-
-    def reset(self) -> None:
-        super().reset()
-        self._search.forget()
-
-    def encode(self, seat: int, observation: Any, mask: Any, frames: Frames | None) -> tuple[np.ndarray, np.ndarray]:
-        self._view, self._began = (observation, mask), time.monotonic()  # some games cannot be asked for a view again
-        return super().encode(seat, observation, mask, frames)
-
-    def _decide(self, seat: int, obs: np.ndarray, mask: np.ndarray, game: Any) -> _Decision:
-        from arena.play.live import Question
-
-        if game is None and not self._insists:
+    def _decide(
+        self, seat: int, observation: Any, mask: Any, game: Any, history: _History | None = None, searches: bool = True
+    ) -> _Decision:
+        """The observation joins the frames of `history`. Without one it joins a copy of the seat's."""
+        began, agent, search = time.monotonic(), self.drawn._by_seat[seat], self.drawn._search
+        history = history or replace(self._history(seat), frames=copy.deepcopy(self._history(seat).frames))
+        obs, legal = self.encode(seat, observation, mask, history.frames)
+        with torch.inference_mode():
+            rows, masks, seats = agent.tensors(obs[None], legal[None], np.array([seat]))
+            distribution, value, memory = agent.step(rows, masks, seats, history.memory)
+        bare = _Decision(distribution, legal, value.item() / self.spec.reward_gain, self.samples, memory)
+        if not (search and searches):
+            return bare
+        if game is None and not self._level.insists:
             warnings.warn("The level hard searches only if it is given game=, so the bare network plays.", stacklevel=3)
-        if game is _NO_SEARCH or (game is None and not self._insists):
-            return super()._decide(seat, obs, mask, game)
-        memory, recurrent = self._memories.get(seat, _Memory(None)), None
-        before = np.zeros(self.agents[0].memory_size, np.float32)
-        if self.agents[0].core:
-            recurrent = super()._decide(seat, obs, mask, game).recurrent
-            before = before if memory.recurrent is None else memory.recurrent[0].numpy()
-        answer = self._search.find(Question(seat, obs, self._view, memory.past, before, self._began), game)
+            return bare
+        before = np.zeros(agent.memory_size, np.float32) if history.memory is None else history.memory[0].numpy()
+        answer = search.find(game, seat, (observation, mask), obs, history.past, before, began)
         logits = torch.as_tensor(answer.probs[None], dtype=torch.float32).clamp_min(1e-30).log()
-        distribution = ActionDistribution(self.layout, logits, torch.as_tensor(mask[None]), torch.zeros(0))
-        return _Decision(distribution, answer.value, answer.samples, recurrent, answer.seen, answer.past)
-
-
-class MixedPolicy(Policy):
-    """It plays each episode as one of `policies`, which `reset` draws by their `weights`."""
-
-    def __init__(self, policies: list[Policy], weights: Sequence[float], seed: int | None = None) -> None:
-        super().__init__(policies[0].agents, seed)
-        self.policies, self.weights = policies, weights
-        self.reset()
-
-    def reset(self) -> None:
-        self.drawn = self.policies[self._rng.choice(len(self.policies), p=self.weights)]
-        self.drawn.reset()
-
-    def act(self, *arguments: Any, **options: Any) -> Any:
-        return self.drawn.act(*arguments, **options)
-
-    def probs(self, *arguments: Any, **options: Any) -> np.ndarray:
-        return self.drawn.probs(*arguments, **options)
-
-    def value(self, *arguments: Any, **options: Any) -> float:
-        return self.drawn.value(*arguments, **options)
+        distribution = ActionDistribution(self.layout, logits, torch.as_tensor(legal[None]), torch.zeros(0))
+        return _Decision(distribution, legal, answer.value, answer.samples, memory, answer.seen, answer.past)
 
 
 def load_policy(
@@ -264,13 +215,17 @@ def load_policy(
     trained, chosen = load_trained(path, network), Level(int(simulations), 0, seconds)
     if level is not None:
         chosen = level_of(level, trained.agents[0].spec, int(simulations), trained.agents, seconds)
+    policies = [Policy(agents, seed) for agents in trained.line_ups]
+    for policy in policies:
+        policy._level = chosen
+        if chosen.searches:
+            from arena.play.live import LiveSearch  # which imports numba
 
-    def policy_of(agents: list[Agent], seed: int | None) -> Policy:
-        policy = SearchPolicy(agents, chosen, seed) if chosen.searches else Policy(agents, seed)
-        policy._slips = chosen.slips
-        return policy
-
-    if not trained.weights:
-        return policy_of(trained.agents, seed)
-    seeds = np.random.SeedSequence(seed).generate_state(len(trained.line_ups)).tolist()
-    return MixedPolicy(list(map(policy_of, trained.line_ups, seeds)), trained.weights, seed)
+            own_seed = int(policy._rng.integers(2**63)) if seed is None else seed
+            policy._search = LiveSearch(policy.agents, chosen, own_seed)
+    if len(policies) == 1:
+        return policies[0]
+    mixture = Policy(trained.agents, seed)
+    mixture.policies, mixture.weights, mixture._level = policies, list(trained.weights), chosen
+    mixture.reset()
+    return mixture
