@@ -1,6 +1,7 @@
 """Logs of any size, cut into pieces that can be read in any order. A piece is a game, or a run of single decisions."""
 
 import gzip
+import io
 import itertools
 import json
 import marshal
@@ -11,7 +12,7 @@ import zlib
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from arena.errors import UserError
 
@@ -19,6 +20,7 @@ SUFFIXES = ".jsonl", ".ndjson", ".json", ".log", ".txt"
 LOOSE_DECISIONS, MOST_DECISIONS = 100, 2000  # in a piece; a name that more share is the title, and not of one game
 _A_DECISION = re.compile(r'"(?:observation|obs)"\s*:')
 _A_GAME = re.compile(r'"(?:actions|moves)"\s*:\s*\[')
+_AN_AGENT = re.compile(r'"(?:agent|seat)"\s*:(?!\s*null)')
 _ITS_GAME = re.compile(r'"(?:game|episode)(?:_id)?"\s*:\s*("[^"]*"|\d+)')
 
 
@@ -32,6 +34,10 @@ class Piece(NamedTuple):
         """The same for all of one game, and for its copies."""
         return zlib.crc32((self.game or self.lines[0][1]).encode())
 
+    @property
+    def names_agents(self) -> bool:
+        return all(_AN_AGENT.search(text) for _, text in self.lines)
+
 
 class Pieces:
     """They wait in a temporary file, so a log may go on growing, and takes no memory."""
@@ -42,7 +48,9 @@ class Pieces:
         self.records = 0
         for file in {file.resolve(): file for path in paths for file in files_in(Path(path))}.values():  # each once
             try:
-                with _opened(file) as text:
+                opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
+                with opener(file, "rb") as data:
+                    text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "replace")
                     for piece in _pieces(str(file), text):
                         self._ends.append(self._ends[-1] + self._store.write(zlib.compress(marshal.dumps(piece[:]), 1)))
                         self.records += len(piece.lines)
@@ -69,12 +77,6 @@ def files_in(path: Path) -> list[Path]:
     # Hidden folders hold editors' copies, as .ipynb_checkpoints does.
     shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
     return sorted(filter(is_a_log, shown)) if path.is_dir() else [path]
-
-
-def _opened(file: Path) -> TextIO:
-    opener = gzip.open if file.suffix.lower() == ".gz" else open
-    with opener(file, "rb") as start:
-        return opener(file, "rt", encoding=json.detect_encoding(start.read(4)), errors="replace")
 
 
 def _pieces(file: str, text: TextIO) -> Iterator[Piece]:

@@ -4,7 +4,9 @@ import json
 from collections import deque
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +28,8 @@ class Fault(Exception):
     """Why a record is left out."""
 
 
-class Decision(NamedTuple):
+@dataclass
+class Decision:
     obs: np.ndarray
     mask: np.ndarray
     seat: int
@@ -56,28 +59,24 @@ class _Dealt(OpenSpiel):
 class Reader:
     def __init__(self, spec: GameSpec, gamma: float = 1.0, timeout: float = 60) -> None:
         self.spec, self.layout, self.gamma, self.timeout = spec, spec.layout, gamma, timeout
-        self._game: Adapter | None = None
 
     def read(self, text: str, any_seat: int = 0) -> list[Decision]:
         """A decision that names no agent goes to the first seat from `any_seat` on that it fits."""
         try:
             record = json.loads(text)
         except (ValueError, RecursionError) as error:
-            cause = (
-                "it is Python, so write it with json.dumps" if text.startswith("{'") else error.args[0].split(":")[0]
-            )
-            raise Fault(f"it is not JSON ({cause})") from None
+            raise Fault(f"it is not JSON ({error.args[0].split(':')[0]}); write it with json.dumps") from None
         given = record if isinstance(record, dict) else {"actions": record}
         record = {key: value for key, value in given.items() if value is not None}  # as a table writes an empty cell
         if "action" in record and (record.keys() & {"observation", "obs"}):
             return [self._decision(record, any_seat)]
         if isinstance(moves := record.get("actions", record.get("moves")), list):
-            return self.replay(record, moves)
+            return self._replay(record, moves)
         raise Fault(f"it is not {FORMS}")
 
-    def replay(self, record: Mapping[str, Any], actions: list[Any]) -> list[Decision]:
+    def _replay(self, record: Mapping[str, Any], actions: list[Any]) -> list[Decision]:
         spec, moves = self.spec, deque(move for move in actions if move is not None)  # None is a finished agent's step
-        count, game, seed = len(moves), self._opened(), _number(record.get("seed"))
+        count, game, seed = len(moves), self._game, _number(record.get("seed"))
         is_dealt = isinstance(game, _Dealt) and spec.chance and not game.samples_chance
         if seed is None and spec.chance and not is_dealt:
             raise Fault('it has no "seed", and the game has chance')
@@ -85,9 +84,11 @@ class Reader:
             raise Fault(f"its seed is {seed!r}, not a whole number from 0")
         if isinstance(game, _Dealt):
             game.moves = moves
-        made: list[tuple[np.ndarray, np.ndarray, int, np.ndarray]] = []
-        paid: list[float] = []  # from each decision to the seat's next
-        latest: dict[int, int] = {}
+        named, opening = record.get("teachers", spec.seats), _number(record.get("opening"))
+        teachers = list(map(self._seat, named if isinstance(named, list) else [named]))
+        opening = opening if isinstance(opening, int) and spec.turn_based else 0  # a log may use the word for a name
+        made: list[Decision] = []  # until the end, a result is only what was paid up to the seat's next decision
+        latest: dict[int, Decision] = {}
         returns, is_over = np.zeros(spec.num_seats), False
         try:
             luck = seeded_globals(seed or 0) if spec.global_random else nullcontext()
@@ -97,16 +98,14 @@ class Reader:
                     chosen = self._next_moves(step, moves)
                     for seat, view in step.views.items():
                         (obs,), (mask,), _ = self.layout.rows([(seat, view)])
-                        latest[seat] = len(made)
-                        made.append((obs, mask, seat, self._action(seat, chosen[seat], mask)))
-                        paid.append(0.0)
-                    step = game.step(
-                        {seat: self.layout.read_action(seat, made[latest[seat]][3]) for seat in step.views}
-                    )
+                        taught = seat in teachers and len(made) >= opening
+                        latest[seat] = Decision(obs, mask, seat, self._action(seat, chosen[seat], mask), 0.0, taught)
+                        made.append(latest[seat])
+                    step = game.step({seat: self.layout.read_action(seat, latest[seat].action) for seat in step.views})
                     for seat, reward in step.rewards.items():
                         returns[seat] += (amount := float(np.sum(reward)))
                         if seat in latest:
-                            paid[latest[seat]] += amount * spec.reward_gain
+                            latest[seat].result += amount * spec.reward_gain
                 is_over = not step.views
         except Fault as fault:
             raise Fault(f"at move {count - len(moves)}, {fault}") from None
@@ -118,31 +117,22 @@ class Reader:
             raise Fault("it stops before the game does" + HISTORY * bool(is_dealt))
         if is_over and "returns" in record:
             self._check_returns(record["returns"], returns)
-        named = record.get("teachers", spec.seats)
-        teachers = list(map(self._seat, named if isinstance(named, list) else [named]))
-        to_come, decisions = np.full(spec.num_seats, 0.0 if is_over else np.nan), []
-        for (obs, mask, seat, action), reward in zip(made[::-1], paid[::-1], strict=True):
-            to_come[seat] = reward + self.gamma * to_come[seat]
-            decisions.append(Decision(obs, mask, seat, action, to_come[seat], seat in teachers))
-        opening = _number(record.get("opening"))
-        opening = opening if isinstance(opening, int) and spec.turn_based else 0  # a log may use the word for a name
-        return [one._replace(taught=one.taught and turn >= opening) for turn, one in enumerate(decisions[::-1])]
+        to_come = np.full(spec.num_seats, 0.0 if is_over else np.nan)
+        for one in reversed(made):
+            to_come[one.seat] = one.result = one.result + self.gamma * to_come[one.seat]
+        return made
 
-    def _opened(self) -> Adapter:
-        if not self._game:
-            game = make_adapter(self.spec.env_id, self.spec.env_kwargs, self.spec)
-            self._game = _Dealt(game.env) if isinstance(game, OpenSpiel) else game
-        return self._game
+    @cached_property
+    def _game(self) -> Adapter:
+        game = make_adapter(self.spec.env_id, self.spec.env_kwargs, self.spec)
+        return _Dealt(game.env) if isinstance(game, OpenSpiel) else game
 
     def _next_moves(self, step: Step, moves: deque[Any]) -> dict[int, Any]:
         """By seat."""
         seats, move = self.spec.num_seats, moves.popleft()
         if isinstance(move, dict):
-            is_named = "action" in move and "agent" in move
-            chosen = {
-                self._seat(one): action
-                for one, action in ([(move["agent"], move["action"])] if is_named else move.items())
-            }
+            by_agent = [(move["agent"], move["action"])] if {"agent", "action"} <= move.keys() else move.items()
+            chosen = {self._seat(agent): action for agent, action in by_agent}
         elif self.spec.turn_based or seats == 1:
             chosen = dict.fromkeys(step.views, move)
         elif isinstance(move, list):
@@ -158,7 +148,7 @@ class Reader:
         """The action that a move stands for. A string is first a name, even if it is a number."""
         if self.layout.discrete and isinstance(given, str):
             legal = np.flatnonzero(mask).tolist()
-            names = [str(name).strip().lower() for name in self._opened().move_names(seat, legal) or ()]
+            names = [str(name).strip().lower() for name in self._game.move_names(seat, legal) or ()]
             if names.count(name := given.strip().lower()) == 1:
                 return legal[names.index(name)] + self.layout.actions[seat]["starts"][0]
             if any(map(str.isdecimal, names)):  # then it is the name of a move that is not legal here
