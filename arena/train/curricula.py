@@ -19,15 +19,8 @@ from arena.train.tasks import with_opponents as with_opponents
 from arena_utils import SnapshotId, SnapshotPool
 
 _lock = threading.Lock()  # workers are served by threads; a lock of its own would stop a curriculum from being copied
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):  # one of those threads may hold it, and none of them is forked
-    os.register_at_fork(after_in_child=_renew_lock)
+if hasattr(os, "register_at_fork"):  # none of those threads is forked, so none may hold it then
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Curriculum:

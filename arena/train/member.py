@@ -116,11 +116,8 @@ class Member:
 
     def inherit(self, state: dict[str, Any]) -> None:
         """From the state of a member that learnt by another scheme: its counters, and the weights that fit."""
-        self.iterations, self.timesteps, self.notes = (
-            state["iterations"],
-            state["timesteps"],
-            copy.deepcopy(state["notes"]),
-        )
+        self.iterations, self.timesteps = state["iterations"], state["timesteps"]
+        self.notes = copy.deepcopy(state["notes"])
         for agent in filter(None, (self.agent, self.average)):
             agent.inherit(state["average"] or state["agent"])
         for name in self.parts.keys() & state["parts"].keys():

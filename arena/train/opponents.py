@@ -27,9 +27,5 @@ class OpponentArgs:
 
 def curriculum_for(args: Any, rng: np.random.Generator) -> PrioritizedFictitiousSelfPlay:
     """A member's score against each snapshot, in which a game counts half after 200 more."""
-
-    def priority(score: np.ndarray) -> np.ndarray:
-        """For those that the learner is level with, or for those that it loses to."""
-        return score * (1 - score) if args.curriculum == "pfsp-variance" else (1 - score) ** args.pfsp_power
-
-    return PrioritizedFictitiousSelfPlay(weighting=priority, floor=0.01, half_life=200, seed=rng)
+    weighting: Any = "pfsp-variance" if args.curriculum == "pfsp-variance" else "pfsp"
+    return PrioritizedFictitiousSelfPlay(weighting=weighting, p=args.pfsp_power, floor=0.01, half_life=200, seed=rng)

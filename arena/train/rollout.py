@@ -68,7 +68,7 @@ class Batch:
 
 
 @dataclass
-class _Decisions:
+class _Recorded:
     owner: Any  # the member that made them
     index: np.ndarray  # [3, row]: step, game and seat
     columns: dict[str, Tensor]
@@ -78,7 +78,7 @@ class _Decisions:
 class Carried:
     """Decisions that were still open when a rollout ended."""
 
-    decisions: list[_Decisions]
+    decisions: list[_Recorded]
     values: np.ndarray  # [game, seat]
     rewards: np.ndarray  # [game, seat]: collected since the decision
 
@@ -107,7 +107,7 @@ class Rollout:
         if odd := stored.keys() ^ self._names.setdefault(id(owner), set(stored)):
             raise UserError(f"Only some calls of `rollout.record` give the column {min(odd)!r}. Give it in each.")
         self.decided[step][where], self.values[step][where] = True, stored["values"].cpu().numpy()
-        self._decisions.append(_Decisions(owner, np.array([np.full(len(where[0]), step), *where]), stored))
+        self._decisions.append(_Recorded(owner, np.array([np.full(len(where[0]), step), *where]), stored))
 
     def amend(self, where: Where, **named: Any) -> None:
         """Write what has since become known into these seats' latest decisions, where this episode has one."""
@@ -155,7 +155,7 @@ class Rollout:
                 carried.rewards[index[1], index[2]] = later[tuple(index)]
                 index[0] = 0
                 kept = {name: column.index_select(0, rows) for name, column in columns.items()}
-                carried.decisions.append(_Decisions(owner, index, kept))
+                carried.decisions.append(_Recorded(owner, index, kept))
         return carried
 
 

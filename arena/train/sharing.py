@@ -25,7 +25,7 @@ def plain(value: Any) -> Any:
     return value.squeeze().tolist() if isinstance(value, Tensor | np.ndarray | np.number) else value
 
 
-class _Desk:
+class _Dispatcher:
     def call(self, key: str, method: str, *arguments: Any) -> Any:
         if (curriculum := _served.get(key)) is None:
             raise ConnectionError("the learner has dropped this curriculum")
@@ -33,10 +33,10 @@ class _Desk:
 
 
 class _Manager(BaseManager):
-    desk: Any
+    dispatcher: Any
 
 
-_Manager.register("desk", _Desk)
+_Manager.register("dispatcher", _Dispatcher)
 
 
 @cache
@@ -53,11 +53,11 @@ def _serve(pid: int) -> tuple[Any, bytes]:
 
 
 @cache
-def _desk_at(address: Any, password: bytes, pid: int) -> Any:
+def _connect(address: Any, password: bytes, pid: int) -> Any:
     (manager := _Manager(address, password)).connect()
-    desk = manager.desk()
-    desk._tls = threading.local()  # after a plain os.fork, it would otherwise share its parent's connection
-    return desk
+    proxy = manager.dispatcher()
+    proxy._tls = threading.local()  # after a plain os.fork, it would otherwise share its parent's connection
+    return proxy
 
 
 class SharedCurriculum:
@@ -88,6 +88,6 @@ class SharedCurriculum:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
-            return _desk_at(self._address, self._password, os.getpid()).call(self._key, method, *map(plain, arguments))
+            return _connect(self._address, self._password, os.getpid()).call(self._key, method, *map(plain, arguments))
         except (EOFError, FileNotFoundError, ConnectionRefusedError) as error:
             raise ConnectionError("the learner's process, which holds the curriculum, has gone") from error

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from arena.play.matches import outcome
@@ -59,11 +59,13 @@ class _Tasks:
         return {agent: {**info, "task": self.current} for agent, info in infos.items()}
 
 
-class _TurnBasedTasks(BaseWrapper):
-    def __init__(self, env: AECEnv, tasks: _Tasks) -> None:
-        super().__init__(env)
+class _Wrapper:
+    def __init__(self, env: Any, tasks: _Tasks) -> None:
+        super().__init__(env)  # type: ignore[call-arg]
         self.tasks = tasks
 
+
+class _TurnBasedTasks(_Wrapper, BaseWrapper):
     @property
     def infos(self) -> dict[Any, dict]:  # type: ignore[override]
         return self.tasks.label(self.env.infos)
@@ -82,11 +84,7 @@ class _TurnBasedTasks(BaseWrapper):
         return self.env.terminations.get(agent, True) or self.env.truncations.get(agent, True)
 
 
-class _ParallelTasks(BaseParallelWrapper):
-    def __init__(self, env: ParallelEnv, tasks: _Tasks) -> None:
-        super().__init__(env)
-        self.tasks = tasks
-
+class _ParallelTasks(_Wrapper, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: dict | None = None) -> Any:
         self.tasks.draw()
         observations, infos = super().reset(seed=seed, options=options)
@@ -99,11 +97,7 @@ class _ParallelTasks(BaseParallelWrapper):
         return observations, rewards, terminations, truncations, self.tasks.label(infos)
 
 
-class _GymnasiumTasks(gymnasium.Wrapper):
-    def __init__(self, env: gymnasium.Env, tasks: _Tasks) -> None:
-        super().__init__(env)
-        self.tasks = tasks
-
+class _GymnasiumTasks(_Wrapper, gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> Any:
         self.tasks.draw()
         observation, info = super().reset(seed=seed, options=options)
