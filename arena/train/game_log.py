@@ -29,6 +29,9 @@ class GameLog:
     It is tried as it is opened. `faults` names the first records that were left out, and `left_out` counts them all.
     """
 
+    passes: int  # through the whole log
+    _next: int
+
     def __init__(self, args: Any, spec: GameSpec) -> None:
         found = {file: file.stat() for path in args.games for file in files_in(Path(path))}
         stamps = tuple((file, (stat.st_size, stat.st_mtime_ns)) for file, stat in found.items())
@@ -61,9 +64,7 @@ class GameLog:
         return [*lines, *(f"  {fault}" for *_, fault in sorted(self.faults)), *more] if self.left_out else []
 
     def _start_counting(self) -> None:
-        self.passes: int = 0  # through the whole log
-        self._next: int = 0
-        self.left_out = self._read = 0
+        self.passes = self.left_out = self._read = self._next = 0
         self.faults: list[tuple[str, int, str]] = []
 
     def _try(self) -> None:
