@@ -18,47 +18,44 @@ MOST_HISTORIES = 1_000_000
 class Decisions:
     """Every information state of a game, and every way in which it can end."""
 
-    def __init__(self, spec: GameSpec, game: OpenSpiel) -> None:
+    def __init__(self, spec: GameSpec) -> None:
+        from arena.games.stepping.tree import CHANCE, OVER, tree_of  # which imports numba
+
         self.spec, width = spec, spec.layout.mask_size
+        tree, states = tree_of(spec)
+        movers, first, actions = tree.mover.tolist(), tree.first.tolist(), tree.action.tolist()
         numbers: dict[tuple[int, str, int], int] = {}
-        looks: list[tuple[int, np.ndarray, np.ndarray]] = []
-        chances: list[float] = []
-        returns, moves = [], []
+        nodes: list[int] = []  # one in each information state
         parents: list[tuple[int, int]] = []  # for each information state: its depth, and its seat's previous move
-        stack: list[tuple] = [(game.env.new_initial_state(), 1.0, ())]
-        for _ in range(MOST_HISTORIES):
-            state, chance, path = stack.pop()
-            if state.is_terminal():
-                moves += [(len(chances), *move) for move in path]
+        endings: list[int] = []
+        chances, moves = [], []
+        stack: list[tuple] = [(0, 1.0, ())]
+        while stack:
+            node, chance, path = stack.pop()
+            seat, children = movers[node], range(first[node], first[node + 1])
+            if seat == OVER:
+                moves += [(len(endings), *move) for move in path]
+                endings.append(node)
                 chances.append(chance)
-                returns.append(state.returns())
-            elif state.is_chance_node():
-                stack += [(state.child(outcome), chance * share, path) for outcome, share in state.chance_outcomes()]
+            elif seat == CHANCE:
+                stack += [(child, chance * tree.chance[child], path) for child in children]
             else:
-                seat = state.current_player()
-                own = [earlier * width + move for earlier, move in path if looks[earlier][0] == seat]
+                own = [earlier * width + move for earlier, move in path if movers[nodes[earlier]] == seat]
                 # With its own last move, since a best response remembers even where the game's states forget.
-                number = numbers.setdefault(
-                    (seat, state.information_state_string(), own[-1] if own else -1), len(looks)
-                )
-                if number == len(looks):
-                    looks.append((seat, *game.look(state, seat)))
-                    parents.append((len(own), own[-1] if own else -1))
-                stack += [(state.child(move), chance, (*path, (number, move))) for move in state.legal_actions()]
-            if not stack:
-                break
-        self.complete = not stack
-        self.chances, self.returns = np.array(chances), np.array(returns)  # [ending], and [ending, seat]
+                last = own[-1] if own else -1
+                number = numbers.setdefault((seat, states[node].information_state_string(), last), len(nodes))
+                if number == len(nodes):
+                    nodes.append(node)
+                    parents.append((len(own), last))
+                stack += [(child, chance, (*path, (number, actions[child]))) for child in children]
+        self.chances, self.returns = np.array(chances), tree.returns[endings]  # [ending], and [ending, seat]
         self._moves = np.array(moves).T  # (ending, information state, action) for each move on the way to each
-        self._seats, self._masks = (np.array([look[column] for look in looks]) for column in (0, 2))
+        self._seats, self._obs, self._masks = tree.mover[nodes], tree.obs[nodes], tree.mask[nodes]
         self._depths, self._parents = np.array(parents).T
         # [seat, ending]: its last move on the way there, numbered as state * width + action, or -1.
         self._last_moves = np.full((spec.num_seats, len(chances)), -1)
         ending, state, action = self._moves
         np.maximum.at(self._last_moves, (self._seats[state], ending), state * width + action)  # later ones are larger
-        self._obs = np.zeros((len(looks), spec.layout.observation_size), spec.layout.dtype)
-        for row, (seat, observation, _) in zip(self._obs, looks, strict=True):
-            spec.layout.write_observation(seat, observation, row)
 
     def exploitability(self, player: Player) -> float:
         """What a best response gains on average over the seats (NashConv / seats)."""
@@ -103,13 +100,13 @@ class Decisions:
         np.add.at(values, self._last_moves[seat], worth)
         for depth in range(self._depths.max(), -1, -1):
             own = (self._seats == seat) & (self._depths == depth)
-            best = np.where(self._masks[own] > 0, values[:-1].reshape(self._masks.shape)[own], -np.inf).max(1)
+            best = np.where(self._masks[own], values[:-1].reshape(self._masks.shape)[own], -np.inf).max(1)
             np.add.at(values, self._parents[own], best)
         return float(values[-1])
 
     def _probabilities(self, player: Player) -> np.ndarray:
         earlier = self._parents // self.spec.layout.mask_size
-        probs = move_probabilities(player, self._obs, self._masks > 0, self._seats, earlier).astype(float)
+        probs = move_probabilities(player, self._obs, self._masks, self._seats, earlier).astype(float)
         return probs / probs.sum(1, keepdims=True)
 
 
@@ -119,10 +116,9 @@ def walk_decisions(spec: GameSpec) -> Decisions | None:
         return None
     game = make_adapter(spec.env_id, spec.env_kwargs)
     assert isinstance(game, OpenSpiel)
-    if not game.env.get_type().provides_information_state_string or game.estimated_histories() > 2 * MOST_HISTORIES:
+    if not game.env.get_type().provides_information_state_string:
         return None
-    decisions = Decisions(spec, game)
-    return decisions if decisions.complete else None
+    return Decisions(spec) if spec.small_tree or game.is_smaller_than(MOST_HISTORIES) else None
 
 
 def small_tree_of(spec: GameSpec) -> Decisions | None:
@@ -130,11 +126,8 @@ def small_tree_of(spec: GameSpec) -> Decisions | None:
     return walk_decisions(spec) if spec.small_tree and spec.competitive else None
 
 
-def exact_exploitability(spec: GameSpec, agents: Sequence[Agent] | None, sample: bool | None = None) -> float | None:
-    """None if the game is out of reach. No agents is random play.
-
-    The policy is judged as it plays: by its probabilities if it samples, else by its argmax. `sample` chooses.
-    """
+def exact_exploitability(spec: GameSpec, agents: Sequence[Agent] | None) -> float | None:
+    """None if the game is out of reach. No agents is random play. A policy that does not sample is its argmax."""
     if not (decisions := walk_decisions(spec)):
         return None
-    return decisions.exploitability(player_that(agents, sample) if agents else RandomPlayer())
+    return decisions.exploitability(player_that(agents, None) if agents else RandomPlayer())

@@ -206,7 +206,7 @@ def test_whole_number_keys_stay_numbers_in_a_run_and_a_sweep(tmp_path):
 def test_a_game_may_have_processes_and_none_outlives_its_worker():
     with Host(describe(written("Engine")), 4, 2) as host:
         host.open(4).reset(game_seeds(4, 0))
-        workers = host._crew.workers
+        workers = host._shards.workers
         engines = [child for worker in workers for child in psutil.Process(worker.pid).children()]
     assert len(engines) == 4 and not any(engine.is_running() for engine in engines)
     assert [worker.exitcode for worker in workers] == [0, 0]  # they closed their games, and were not killed

@@ -9,8 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.common.user_code import their_traceback
-from arena.errors import UserError
-from arena.games.views import fields_text
 
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
@@ -32,19 +30,18 @@ class Step:
 
 
 class Adapter(ABC):
-    env: Any
     seats: list[str]
     observation_spaces: list[spaces.Space]
     action_spaces: list[spaces.Space]
-    turn_based: bool
-    traits: dict[str, Any]
+    turn_based = False
     api = ""
     mask_source = ""  # where a mask has been found, in words
     reads_lists = True  # until a list of legal moves proves not to be of actions
     can_be_asked = False  # for any seat's view at any time
     seats_wait = False  # a seat has been asked with the others, but had no legal action
 
-    def __init__(self) -> None:
+    def __init__(self, env: Any) -> None:
+        self.env, self.traits = env, read_traits(env)
         self.notes: set[str] = set()  # what has been seen that the game's author should change
 
     @abstractmethod
@@ -81,26 +78,17 @@ class Adapter(ABC):
     def redeal(self, seat: int, rng: np.random.Generator) -> None:
         self.redealer(getattr(self, "agents", self.seats)[seat], rng)
 
-    def text(self, seat: int) -> str | None:
-        """The game's own view for a person in this seat: `view(agent)`, if it has one."""
-        view = self.own_view(seat)
-        return None if view is None else fields_text(view) if isinstance(view, Mapping) else str(view)
-
-    def fields(self, seat: int) -> dict[Any, Any] | None:
-        """That view, if it is labelled fields."""
-        return dict(view) if isinstance(view := self.own_view(seat), Mapping) else None
-
-    def own_view(self, seat: int) -> Any:
-        view = getattr(getattr(self.env, "unwrapped", None), "view", None)
-        return view(getattr(self, "agents", self.seats)[seat]) if callable(view) else None
+    def own_view(self, seat: int) -> dict[Any, Any] | str | None:
+        """What a person in this seat is shown, as labelled fields or as text: the game's `view(agent)`, if any."""
+        method = getattr(getattr(self.env, "unwrapped", None), "view", None)
+        if not callable(method) or (view := method(getattr(self, "agents", self.seats)[seat])) is None:
+            return None
+        return dict(view) if isinstance(view, Mapping) else str(view)
 
     def move_names(self, seat: int, actions: list[int]) -> list[str] | None:
         """From the game's `action_names`, a list or a function of the action, if it has them."""
         names = getattr(getattr(self.env, "unwrapped", None), "action_names", None)
         return names and [names(action) if callable(names) else names[action] for action in actions]
-
-    def position(self) -> Any:
-        raise UserError("This game's state cannot be copied.")
 
     def close(self) -> None:
         """It never raises: the game has been played by now, and an error of its own may be on its way out."""
@@ -110,6 +98,14 @@ class Adapter(ABC):
         except (Exception, SystemExit) as error:
             cure = "Training goes on without it. Make it release only what was opened"
             self.notes.add(f"`close` failed. {cure}:\n{their_traceback(error)}")
+
+
+def start(env: Any, seed: int) -> tuple[Any, Any]:
+    """Reset a game whose API gives the first observation and `info`."""
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | list | tuple | None)):
+        raise ValueError("`reset` must return (observation, info)")
+    return result
 
 
 def pays(reward: Any) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 from gymnasium import spaces
 
 from arena.errors import UserError
-from arena.games.adapters.base import Adapter, read_traits
-from arena.games.adapters.gym import Gymnasium, Keyed, Tuples, listed_agents, start
+from arena.games.adapters.base import Adapter, read_traits, start
+from arena.games.adapters.gym import Gymnasium, Keyed, Tuples, listed_agents
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.zoo import Simultaneous, TurnBased

@@ -8,22 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.errors import UserError
-from arena.games.adapters.base import Adapter, Step, pays, read_traits
-from arena.games.adapters.masks import Bench, MaskFinder, flags_in, own_info
+from arena.games.adapters.base import Step, pays, start
+from arena.games.adapters.masks import MaskedAdapter, flags_in, own_info
 
 SCOUTING_EPISODES, SCOUTING_STEPS = 4, 50
 
 
-class _Gym(Adapter):
-    turn_based = False
-
-    def __init__(self, env: Any) -> None:
-        super().__init__()
-        self.env, self.traits = env, read_traits(env)
-        self._masks, self._bench = MaskFinder(self), Bench(self)
-
-
-class Gymnasium(_Gym):
+class Gymnasium(MaskedAdapter):
     api = "Gymnasium"
 
     def __init__(self, env: Any) -> None:
@@ -43,10 +34,10 @@ class Gymnasium(_Gym):
         return Step(self._views(observation, info), {0: reward}, infos={0: info})
 
     def _views(self, observation: Any, info: Any) -> dict[int, tuple[Any, Any]]:
-        return {0: (observation, self._masks.find("player_0", self.action_spaces[0], observation, info))}
+        return {0: (observation, self._mask("player_0", self.action_spaces[0], observation, info))}
 
 
-class Tuples(_Gym):
+class Tuples(MaskedAdapter):
     """Observations and actions have an entry for each agent. Rewards and end flags have one each, or one for all."""
 
     api = "Gymnasium, with an agent in each entry of its Tuple spaces"
@@ -62,14 +53,13 @@ class Tuples(_Gym):
     def reset(self, seed: int) -> Step:
         observations, info = start(self.env, seed)
         views = {seat: self._view(seat, observations, info) for seat in range(len(self.seats))}
-        return self._bench.without_waiting(Step(views))
+        return self._without_waiting(Step(views))
 
     def step(self, actions: dict[int, Any]) -> Step:
-        actions = self._bench.with_waiting(actions)
+        actions = self._with_waiting(actions)
         joint = tuple(actions.get(seat, idle) for seat, idle in enumerate(self._idle))
-        observations, *results, info = self.env.step(joint)
-        if len(results) != 3:
-            raise ValueError(f"not enough values to unpack (expected 5, got {len(results) + 2})")
+        observations, rewards, terminated, truncated, info = self.env.step(joint)
+        results = rewards, terminated, truncated
         self.answers_each = self.answers_each or any(map(np.ndim, results))
         rewards, terminated, truncated = map(self._for_each_seat, results)
         # One reward for all is no news to an agent that has left.
@@ -83,7 +73,7 @@ class Tuples(_Gym):
                 step.truncated[seat] = observations[seat]
             else:
                 step.views[seat] = self._view(seat, observations, info)
-        return self._bench.without_waiting(step)
+        return self._without_waiting(step)
 
     def _for_each_seat(self, result: Any) -> Sequence[Any]:
         entries = result if np.ndim(result) else [result] * len(self.seats)
@@ -96,10 +86,10 @@ class Tuples(_Gym):
 
     def _view(self, seat: int, observations: Any, info: Any) -> tuple[Any, Any]:
         observation, space = observations[seat], self.action_spaces[seat]
-        return observation, self._masks.find(seat, space, observation, self._info_of(seat, info), seat)
+        return observation, self._mask(seat, space, observation, self._info_of(seat, info), seat)
 
 
-class Keyed(_Gym):
+class Keyed(MaskedAdapter):
     """Everything is a dict by agent. Whoever gets an observation acts next, and "__all__" ends the episode.
 
     Such games need not list their agents, nor say that they take turns. Without `seats`, a little play finds out.
@@ -124,7 +114,7 @@ class Keyed(_Gym):
         return self._find_movers(Step(), observations, infos)
 
     def step(self, actions: dict[int, Any]) -> Step:
-        actions = self._bench.with_waiting(actions)
+        actions = self._with_waiting(actions)
         named = {self._agents[self.seats[seat]]: action for seat, action in actions.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(named)
         step = Step(rewards={self._seat(agent): reward for agent, reward in rewards.items() if pays(reward)})
@@ -157,10 +147,10 @@ class Keyed(_Gym):
         for agent, observation in observations.items():
             if (seat := self._seat(agent)) not in self._finished:
                 space = self._space("action", str(agent)) if self._scouting else self.action_spaces[seat]
-                step.views[seat] = observation, self._masks.find(agent, space, observation, (infos or {}).get(agent))
+                step.views[seat] = observation, self._mask(agent, space, observation, (infos or {}).get(agent))
                 self._last_seen[seat] = observation
         step.views = dict(sorted(step.views.items()))
-        return step if self._scouting else self._bench.without_waiting(step)
+        return step if self._scouting else self._without_waiting(step)
 
     def _seat(self, agent: Any) -> int:
         self._agents[name := str(agent)] = agent
@@ -193,13 +183,6 @@ class Keyed(_Gym):
             if callable(ask := getattr(env, f"get_{kind}_space", None)):
                 return ask(self._agents.get(name, name))
         raise UserError(f"{name} has no {kind} space. Set `{kind}_spaces` to a dict by agent, or one `{kind}_space`.")
-
-
-def start(env: Any, seed: int) -> tuple[Any, Any]:
-    result = env.reset(seed=seed)
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | list | tuple | None)):
-        raise ValueError("`reset` must return (observation, info)")
-    return result
 
 
 def listed_agents(env: Any) -> list[Any]:

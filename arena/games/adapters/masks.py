@@ -71,48 +71,30 @@ def flags_in(space: spaces.Space) -> int:
     return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0))))
 
 
-class Bench:
-    """Where all seats are asked at once, one whose mask allows nothing sits the step out, if another can act."""
+class MaskedAdapter(Adapter):
+    """For the APIs that leave it to each game where it keeps its masks."""
 
-    def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
-        self._idle: dict[int, Any] = {}  # for each seat that waits, an action that the game will ignore
-
-    def without_waiting(self, step: Step) -> Step:
-        self._idle = {}
-        waiting = [seat for seat, (_, mask) in step.views.items() if mask is not None and allows_nothing(mask)]
-        for seat in waiting if len(waiting) < len(step.views) else ():
-            space = self._adapter.action_spaces[seat]
-            if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-                self._idle[seat] = np.zeros(space.shape or (), space.dtype) + getattr(space, "start", 0)
-                self._adapter.seats_wait = True
-                del step.views[seat]
-        return step
-
-    def with_waiting(self, actions: dict[int, Any]) -> dict[int, Any]:
-        return dict(sorted((self._idle | actions).items())) if self._idle else actions
-
-
-class MaskFinder:
-    """Looks in the observation, then in `info`, then for sb3-contrib's method. It tells the adapter what it found."""
-
-    def __init__(self, adapter: Adapter) -> None:
-        self._adapter, self._in_observation = adapter, ""
-        methods = [getattr(layer, "action_masks", None) for layer in layers(adapter.env)]
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._mask_key = ""  # in the observation, once a mask has been found there
+        methods = [getattr(layer, "action_masks", None) for layer in layers(env)]
         self._method: Any = next(filter(callable, methods), None)
         parameters = inspect.signature(self._method).parameters.values() if self._method else ()
         self._takes_agent = any(
             one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters
         )
+        self._waiting: dict[int, Any] = {}  # for each seat that waits, an action that the game will ignore
 
-    def find(self, agent: Any, space: spaces.Space, observation: Any, info: Any, row: int | None = None) -> Any:
-        """The mask of an agent that must act, or None. `row` is its place where one answer covers all agents."""
-        adapter, mask = self._adapter, None
-        if self._in_observation and type(observation) is dict and self._in_observation in observation:
-            return observation[self._in_observation]  # the usual case, at a fifth of the cost
+    def _mask(self, agent: Any, space: spaces.Space, observation: Any, info: Any, row: int | None = None) -> Any:
+        """The mask of an agent that must act, or None. `row` is its place where one answer covers all agents.
+
+        It looks in the observation, then in `info`, then for sb3-contrib's method, and last for a list of moves.
+        """
+        if self._mask_key and type(observation) is dict and self._mask_key in observation:
+            return observation[self._mask_key]  # the usual case, at a fifth of the cost
+        mask = None
         if key := held_by(observation, MASK_KEYS):
-            mask, source = observation[key], f"observation[{key!r}]"
-            self._in_observation = key
+            mask, source, self._mask_key = observation[key], f"observation[{key!r}]", key
         elif info and (key := held_by(info, MASK_KEYS)):
             mask, source = info[key], f"info[{key!r}]"
         elif self._method:
@@ -120,17 +102,32 @@ class MaskFinder:
             if isinstance(mask, Mapping):
                 mask = mask[agent]
             elif row is not None and not self._takes_agent:
-                mask = share_of(mask, row, len(adapter.seats), flags_in(space))
-        elif info and adapter.reads_lists and (key := held_by(info, LIST_KEYS)):
+                mask = share_of(mask, row, len(self.seats), flags_in(space))
+        elif info and self.reads_lists and (key := held_by(info, LIST_KEYS)):
             source = f"info[{key!r}]"
             if isinstance(space, spaces.Discrete):
                 mask = mask_from_list(info[key], int(space.n), int(space.start))
             if mask is None:
-                adapter.reads_lists, adapter.mask_source = False, ""
-                adapter.notes.add(
+                self.reads_lists, self.mask_source = False, ""
+                self.notes.add(
                     f"{source} is not a list of Discrete actions' numbers, so it is not used. "
                     "List the numbers, or put 0 or 1 for each action in info['action_mask']."
                 )
         if mask is not None:
-            adapter.mask_source = source
+            self.mask_source = source
         return mask
+
+    def _without_waiting(self, step: Step) -> Step:
+        """Where all seats are asked at once, one whose mask allows nothing sits the step out, if another can act."""
+        self._waiting = {}
+        stuck = [seat for seat, (_, mask) in step.views.items() if mask is not None and allows_nothing(mask)]
+        for seat in stuck if len(stuck) < len(step.views) else ():
+            space = self.action_spaces[seat]
+            if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+                self._waiting[seat] = np.zeros(space.shape or (), space.dtype) + getattr(space, "start", 0)
+                self.seats_wait = True
+                del step.views[seat]
+        return step
+
+    def _with_waiting(self, actions: dict[int, Any]) -> dict[int, Any]:
+        return dict(sorted((self._waiting | actions).items())) if self._waiting else actions

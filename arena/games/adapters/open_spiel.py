@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import itertools
 import random
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,11 @@ _SEED_PARAMETERS = ("rng_seed", "seed")
 
 
 class OpenSpiel(Adapter):
-    api = "OpenSpiel"
+    api, mask_source = "OpenSpiel", "the state's legal_actions_mask()"
 
     def __init__(self, game: Any) -> None:
-        super().__init__()
-        self.mask_source = "the state's legal_actions_mask()"
-        self.env, self._rng, self._actions = game, random.Random(), game.num_distinct_actions()
+        super().__init__(game)
+        self._rng, self._actions = random.Random(), game.num_distinct_actions()
         kind = game.get_type()
         if kind.dynamics.name == "MEAN_FIELD":
             raise UserError("Mean-field games are not supported. Choose a sequential or simultaneous game.")
@@ -80,10 +81,30 @@ class OpenSpiel(Adapter):
             self.state.apply_action(*actions.values())
         return self._find_movers()
 
-    def estimated_histories(self) -> float:
-        """Knuth's estimate of the size of the game's tree; infinite where it cannot be walked."""
-        if not self.turn_based or self.samples_chance:
-            return np.inf
+    def walk(self) -> Iterator[tuple[Any, int, int, float]]:
+        """Every state of a game of turns, breadth first.
+
+        Each comes with its parent's number, the action that leads to it, and that action's chance in random play.
+        """
+        waiting = deque([self.env.new_initial_state()])
+        yield waiting[0], -1, 0, 1.0
+        parent = 0
+        while waiting:
+            legal = (state := waiting.popleft()).legal_actions()
+            outcomes = state.chance_outcomes() if state.is_chance_node() else [(one, 1 / len(legal)) for one in legal]
+            for action, chance in outcomes:
+                waiting.append(state.child(action))
+                yield waiting[-1], parent, action, chance
+            parent += 1
+
+    def is_smaller_than(self, most: int) -> bool:
+        """Whether the game's tree can be walked, and has no more than so many histories."""
+        if not self.turn_based or self.samples_chance or self._estimated_histories() > 2 * most:
+            return False
+        return not any(itertools.islice(self.walk(), most, None))  # the estimate can miss a rare, deep branch
+
+    def _estimated_histories(self) -> float:
+        """Knuth's estimate, from random games."""
         rng, total, walks = random.Random(0), 0.0, 200
         for _ in range(walks):
             state, width = self.new_state(), 1.0
@@ -95,17 +116,11 @@ class OpenSpiel(Adapter):
                 state.apply_action(rng.choice(actions))
         return total / walks
 
-    def is_smaller_than(self, most: int) -> bool:
-        """Whether the game's tree has no more than so many histories."""
-        if self.estimated_histories() > 2 * most:
-            return False
-        stack = [self.env.new_initial_state()]
-        for _ in range(most):  # the estimate can miss a rare, deep branch
-            state = stack.pop()
-            stack += [state.child(action) for action in state.legal_actions()]
-            if not stack:
-                return True
-        return False
+    def views(self, state: Any) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """Those of the seats that must move in this state."""
+        if state.is_simultaneous_node():
+            return {seat: self.look(state, seat) for seat in range(len(self.seats)) if state.legal_actions(seat)}
+        return {state.current_player(): self.look(state, state.current_player())}
 
     def look(self, state: Any, seat: int) -> tuple[np.ndarray, np.ndarray]:
         """The observation and mask of a seat in any state of this game."""
@@ -136,13 +151,11 @@ class OpenSpiel(Adapter):
         step = Step(rewards={seat: now - before[seat] for seat, now in enumerate(self._returns) if now != before[seat]})
         if state.is_terminal():
             step.terminated = list(range(len(self.seats)))
-        elif state.is_simultaneous_node():
-            step.views = {seat: self.look(state, seat) for seat in range(len(self.seats)) if state.legal_actions(seat)}
         else:
-            step.views = {state.current_player(): self.look(state, state.current_player())}
+            step.views = self.views(state)
         return step
 
-    def own_view(self, seat: int) -> Any:
+    def own_view(self, seat: int) -> dict[Any, Any] | str:
         kind = self.env.get_type()
         if self.traits["perfect_information"]:
             return str(self.state).rstrip()

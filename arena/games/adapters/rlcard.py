@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from arena.games.adapters.base import Adapter, Step, read_traits
+from arena.games.adapters.base import Adapter, Step
 
 
 class RLCard(Adapter):
@@ -16,9 +16,9 @@ class RLCard(Adapter):
     api, mask_source = "RLCard", "observation['legal_actions']"
 
     def __init__(self, env: Any, under_way: bool = False) -> None:
-        super().__init__()
-        self.env, self.turn_based = env, env.num_players > 1
-        self.traits = read_traits(env) | {"flat": True}  # its planes are tables of cards, not boards
+        super().__init__(env)
+        self.turn_based = env.num_players > 1
+        self.traits["flat"] = True  # its planes are tables of cards, not boards
         self.seats = [f"player_{seat}" for seat in range(env.num_players)]
         # Hold'em carries these from one hand into the next: a dealer that is drawn only once, and the raises.
         self._fresh = {"dealer_id": env.game.dealer_id} if hasattr(env.game, "dealer_id") else {}

@@ -75,7 +75,8 @@ def make_adapter(
     """One instance of a Python game, from its id or its factory."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # pygame would swallow SIGTERM
-    bridge_old_selector()
+    if not (like and like.evidence) or like.old_selector:  # once a game is examined, we know whether it needs that
+        bridge_old_selector()
     factory = _find_factory(env_id) if isinstance(env_id, str) else env_id
     env_id = env_id if isinstance(env_id, str) else f"{factory.__module__}:{getattr(factory, '__name__', 'factory')}"
     try:

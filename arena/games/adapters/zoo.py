@@ -6,22 +6,19 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.errors import UserError
-from arena.games.adapters.base import Adapter, Step, layers, pays, read_traits
-from arena.games.adapters.masks import Bench, MaskFinder
+from arena.games.adapters.base import Step, layers, pays, start
+from arena.games.adapters.masks import MaskedAdapter
 
 
-class _PettingZoo(Adapter):
+class _PettingZoo(MaskedAdapter):
     def __init__(self, env: Any) -> None:
-        super().__init__()
-        self.env = env
+        super().__init__(env)
         self.agents = list(getattr(env, "possible_agents", None) or ())
         if not self.agents:
             raise UserError("The game has no `possible_agents`. List there every agent that can ever take part.")
         self.seats = [str(agent) for agent in self.agents]
         self.observation_spaces, self.action_spaces = self._spaces("observation"), self._spaces("action")
-        self.traits = read_traits(env)
         self._seat_of = {agent: seat for seat, agent in enumerate(self.agents)}
-        self._masks, self._bench = MaskFinder(self), Bench(self)
         self._last_seen: dict[int, Any] = {}  # stands in for a last observation that the game does not give
 
     def _spaces(self, kind: str) -> list[spaces.Space]:
@@ -49,8 +46,8 @@ class _PettingZoo(Adapter):
 
     def _show(self, step: Step, agent: Any, observation: Any, info: Any) -> None:
         seat = self.seat(agent)
-        row = seat if isinstance(self, Simultaneous) else None
-        step.views[seat] = observation, self._masks.find(agent, self.action_spaces[seat], observation, info, row)
+        row = None if self.turn_based else seat
+        step.views[seat] = observation, self._mask(agent, self.action_spaces[seat], observation, info, row)
         self._last_seen[seat] = observation
 
 
@@ -195,7 +192,7 @@ class TurnBased(_PettingZoo):
 
 
 class Simultaneous(_PettingZoo):
-    api, turn_based = "PettingZoo Parallel", False
+    api = "PettingZoo Parallel"
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -205,17 +202,14 @@ class Simultaneous(_PettingZoo):
         self._finished: set[Any] = set()
         views = {seat: view for seat, view in super().join(given).items() if self.agents[seat] in self.env.agents}
         self._last_seen = {seat: view and view[0] for seat, view in views.items()}
-        return self._bench.without_waiting(Step(views)).views if all(views.values()) else views
+        return self._without_waiting(Step(views)).views if all(views.values()) else views
 
     def reset(self, seed: int) -> Step:
-        result = self.env.reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise ValueError("`reset` must return (observations, infos)")
         self._finished = set()
-        return self._find_movers(Step(), *result)
+        return self._find_movers(Step(), *start(self.env, seed))
 
     def step(self, actions: dict[int, Any]) -> Step:
-        actions = self._bench.with_waiting(actions)
+        actions = self._with_waiting(actions)
         named = {self.agents[seat]: action for seat, action in actions.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(named)
         step = Step(rewards={self.seat(agent): reward for agent, reward in rewards.items() if pays(reward)})
@@ -239,7 +233,7 @@ class Simultaneous(_PettingZoo):
                 if agent not in observations:
                     raise ValueError(f"{agent} is in `agents` but got no observation")
                 self._show(step, agent, observations[agent], (infos or {}).get(agent))
-        return self._bench.without_waiting(step)
+        return self._without_waiting(step)
 
 
 def _amount(reward: Any) -> float:

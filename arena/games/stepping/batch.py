@@ -11,6 +11,8 @@ from arena.games.layout import Layout, as_seen
 from arena.games.spec import GameSpec
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.memories import Memories
+from arena.games.text import name_moves, observation_text
+from arena.games.views import fields_text
 from arena.games.worlds.base import Past
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
@@ -66,7 +68,7 @@ class Games(ABC):
         self.global_state: GlobalState | None = None
         self.shows_all = spec.may_show_all  # in `text` and `own_text`
         self.watcher: Callable[[np.ndarray], None] | None = None  # told after each step who acted in it
-        self._everything = np.ones(size, bool)
+        self._everything, self._opening = np.ones(size, bool), (0, 0)
         self._pasts: list[dict[int, Past]] = []  # by game and seat, once they have been asked for
 
     def past(self, game: int, seat: int) -> Past:
@@ -87,7 +89,8 @@ class Games(ABC):
         """Start afresh. Every episode opens with between `opening[0]` and `opening[1]` random moves."""
         for array in (self.rewards, self.terminated, self.truncated, self.done, self.returns, self.lengths):
             array[:] = 0
-        self._reset(np.asarray(seeds, np.uint64), opening)
+        self._opening = int(opening[0]), int(opening[1])
+        self._reset(np.asarray(seeds, np.uint64))
         self.episodes[: len(seeds)] = seeds
         self.memories.end(self._everything)
         self._pasts = [{} for _ in self._pasts]
@@ -123,11 +126,11 @@ class Games(ABC):
         """Call `work` for slices that cover the batch: side by side, where the games have threads."""
         work(slice(None))
 
-    def _fill_global_states(self) -> None:
-        raise NotImplementedError(f"{type(self).__name__} gives no global state")
+    @abstractmethod
+    def _fill_global_states(self) -> None: ...
 
     @abstractmethod
-    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None: ...
+    def _reset(self, seeds: np.ndarray) -> None: ...
 
     @abstractmethod
     def _step(self, live: np.ndarray) -> None: ...
@@ -139,34 +142,49 @@ class Games(ABC):
     def views(self, where: Where) -> list[tuple[Any, Any]]:
         return [self.view(game, seat) for game, seat in zip(*where, strict=True)]
 
+    def _ask(self, game: int, method: str, *arguments: Any) -> Any:
+        """Call a method of this game's adapter. Compiled rules have none, and answer None."""
+        return None
+
     def as_logged(self, game: int) -> dict[str, Any]:
         """What a log's record needs of this episode beside the seats' moves: a `seed`, or OpenSpiel's own `actions`."""
-        return {"seed": 0}
+        return self._ask(game, "as_logged") or {"seed": 0}
 
-    @abstractmethod
     def text(self, game: int, seat: int) -> str:
         """What a person in this seat may see."""
+        if own := self.own_text(game, seat):
+            return own
+        observation = self._ask(game, "observe", int(seat))
+        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
 
     def own_text(self, game: int, seat: int) -> str | None:
         """That, if it is the game's own work and not just an observation."""
-        return self.text(game, seat)
+        view = self._ask(game, "own_view", int(seat))
+        return fields_text(view) if isinstance(view, dict) else view
 
     def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
         """The same as labelled fields, if the game gives it so."""
-        return None
+        view = self._ask(game, "own_view", int(seat))
+        return view if isinstance(view, dict) else None
 
     def look(self, game: int, seat: int) -> np.ndarray | None:
         """The seat's observation as a row, whether or not it acts; None where the game gives none."""
-        return self.obs[game, seat].copy() if self.acting[game, seat] else None
+        if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
+            return self.obs[game, seat].copy() if self.acting[game, seat] else None
+        self.spec.layout.write_observation(seat, observation, row := np.zeros_like(self.obs[game, seat]))
+        return row
 
-    @abstractmethod
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         """The name of each legal action of an acting seat."""
+        legal = np.flatnonzero(self.mask[game, seat]).tolist()
+        names = self._ask(game, "move_names", int(seat), legal)
+        return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
 
-    @abstractmethod
     def positions(self, games: np.ndarray) -> Any:
         """These games' states, for search. They hold until the games are stepped."""
+        return [self._ask(game, "position") for game in games]
 
-    @abstractmethod
     def render(self, game: int) -> np.ndarray | None:
         """A picture of the game, if it can draw one."""
+        picture = self._ask(game, "render")
+        return picture if isinstance(picture, np.ndarray) else None

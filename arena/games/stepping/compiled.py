@@ -1,15 +1,12 @@
 """A batch of games whose rules are compiled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from arena.common.user_code import failure
-from arena.errors import UserError
 from arena.games.rules import (
     Rules,
     State,
@@ -24,17 +21,7 @@ from arena.games.rules import (
 )
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games
-
-
-@contextmanager
-def blame(env_id: str) -> Iterator[None]:
-    """Held around compiled code that calls a game's rules, so that what they raise is the game's failure."""
-    try:
-        yield
-    except (MemoryError, UserError):
-        raise
-    except Exception as error:
-        raise failure(f"The game {env_id} failed", error) from None
+from arena.games.stepping.watchdog import blame
 
 
 class CompiledGames(Games):
@@ -46,13 +33,10 @@ class CompiledGames(Games):
         self._threads, self._shares = threads, min(shares, size)
         self.game = game
         self.states = np.repeat(game.blank, size)
-        self._teams = game.sides
-        self._opening = (0, 0)
 
-    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
+    def _reset(self, seeds: np.ndarray) -> None:
         self.states[:] = self.game.blank
         self.states["rng"] = seeds
-        self._opening = int(opening[0]), int(opening[1])
         self._advance(self._everything, fresh=True)
 
     def _step(self, live: np.ndarray) -> None:
@@ -63,7 +47,7 @@ class CompiledGames(Games):
 
         def advance_share(rows: slice) -> None:
             arrays = Arrays(*(array[rows] for array in self.arrays))
-            advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self._teams, arrays)
+            advance(self.states[rows], live[rows], fresh, self.restarts, self._opening, self.game.sides, arrays)
 
         self.in_shares(advance_share)
 
@@ -96,10 +80,10 @@ class CompiledGames(Games):
         return self.game.show(self.states[game]) if self.game.show and self.shows_all else None
 
     def look(self, game: int, seat: int) -> np.ndarray:
-        row = np.zeros_like(self.obs[game, seat])
+        rows = np.zeros_like(self.obs[[game]])
         with blame(self.spec.env_id):
-            _observe(self.states, game, seat, row)
-        return row
+            _observe_all(self.states[[game]], rows)
+        return rows[0, seat]
 
     def move_names(self, game: int, seat: int) -> dict[int, str]:
         names = self.game.action_names or range(self.game.num_actions)
@@ -110,11 +94,6 @@ class CompiledGames(Games):
 
     def render(self, game: int) -> np.ndarray | None:
         return self.game.draw(self.states[game]) if self.game.draw else None
-
-
-@njit(cache=True)
-def _observe(states: np.ndarray, game: int, seat: int, out: np.ndarray) -> None:
-    observe(states[game], seat, out)
 
 
 @njit(cache=True)

@@ -12,7 +12,7 @@ from arena.errors import UserError
 from arena.games.adapters.sources import make_adapter, make_built_in
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Games
-from arena.games.stepping.workers import Crew, PythonGames
+from arena.games.stepping.workers import PythonGames, Shards
 
 WORTH_SHARING = 3e-3  # seconds for a batch's step at the probe's pace, below which waking workers costs more
 GAMES_FOR_A_THREAD = 2048  # compiled ones, whose step takes about a quarter of a millisecond
@@ -31,7 +31,7 @@ class Host:
         self.num_workers = 0 if spec.fast else min(num_workers, capacity)
         self._num_threads = num_workers if spec.compiled else 0
         self._threads = ThreadPoolExecutor(num_workers) if self._num_threads > 1 else None
-        self._crew = None if spec.fast else Crew(spec, capacity, self.num_workers, timeout)
+        self._shards = None if spec.fast else Shards(spec, capacity, self.num_workers, timeout)
         self._spare: Games | None = None
 
     def open(self, size: int, render: bool | str = False, info_keys: Sequence[str] = ()) -> Games:
@@ -42,18 +42,17 @@ class Host:
         if info_keys and (self.spec.compiled or self.spec.open_spiel):
             raise UserError(f"{self.spec.env_id} has no info to read {info_keys[0]!r} from. Use a game that has.")
         if self.spec.small_tree:
-            from arena.games.stepping.tree import TreeGames, tree_of
+            from arena.games.stepping.tree import TreeGames
 
-            game: Any = make_adapter(self.spec.env_id, self.spec.env_kwargs)
-            return TreeGames(self.spec, game, *tree_of(self.spec), size)
-        if not self._crew:
+            return TreeGames(self.spec, size)
+        if not self._shards:
             from arena.games.stepping.compiled import CompiledGames
 
             rules = make_built_in(self.spec.env_id, self.spec.env_kwargs)
             threads = self._threads if size >= self.capacity else None
             return CompiledGames(self.spec, rules, size, threads, self._num_threads)
         drawing = {"render_mode": "rgb_array" if render is True else render} if render else {}
-        return PythonGames(self._crew, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
+        return PythonGames(self._shards, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
 
     def can_draw(self) -> bool:
         return self.drawing_mode() == "rgb_array"
@@ -61,7 +60,7 @@ class Host:
     def drawing_mode(self) -> str | None:
         """The best way in which the game can be asked to render itself: as pictures, or else as text."""
         spec = self.spec
-        if not self._crew:
+        if not self._shards:
             return "rgb_array" if spec.compiled and make_built_in(spec.env_id, spec.env_kwargs).draw else None
         with closing(make_adapter(spec.env_id, spec.env_kwargs, spec)) as game:
             modes = getattr(game.env, "metadata", {}).get("render_modes", ())
@@ -73,14 +72,14 @@ class Host:
 
     def spare(self, size: int) -> Games:
         """A batch of up to `size` games to play matches in. Python games are slow to make, so they are reused."""
-        if not self._crew:
+        if not self._shards:
             return self.open(size)
         self._spare = self._spare or self.open(self.capacity)
         return self._spare
 
     def close(self) -> None:
-        if self._crew:
-            self._crew.close()
+        if self._shards:
+            self._shards.close()
         if self._threads:
             self._threads.shutdown()
 

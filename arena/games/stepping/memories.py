@@ -1,5 +1,6 @@
 """What recurrent players remember in a batch of games."""
 
+import itertools
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ class Memories:
         self._owners = np.full((games, seats), NOBODY)
         self._owners_until_now = self._owners.copy()  # before the last step's endings
         self._numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-        self._last_number = NOBODY
+        self._new_numbers = itertools.count(NOBODY + 1)
 
     def read(self, owner: Any, where: tuple[np.ndarray, np.ndarray], size: int, final: bool = False) -> np.ndarray:
         """`final` asks about the episodes that the last step was played in, even if it ended them."""
@@ -41,6 +42,5 @@ class Memories:
 
     def _number(self, owner: Any) -> int:
         if owner not in self._numbers:
-            self._last_number += 1
-            self._numbers[owner] = self._last_number
+            self._numbers[owner] = next(self._new_numbers)
         return self._numbers[owner]

@@ -30,5 +30,4 @@ class Moments:
         if isinstance(root := roots[0], Position):
             return root
         self._game = game = self._game or OpenSpiel(root.get_game())
-        movers = range(root.num_players()) if root.is_simultaneous_node() else [root.current_player()]
-        return Position(game.at(root), {seat: game.look(root, seat) for seat in movers if root.legal_actions(seat)})
+        return Position(game.at(root), game.views(root))

@@ -18,22 +18,13 @@ from arena.games.stepping.global_state import GlobalState, state_of
 
 class Slot:
     def __init__(
-        self,
-        name: str,
-        game: Adapter,
-        layout: Layout,
-        arrays: Arrays,
-        row: int,
-        *,
-        global_random: bool = False,
-        reward_gain: float = 1.0,
-        pays_late: bool | None = False,
+        self, name: str, game: Adapter, layout: Layout, arrays: Arrays, row: int, pays_late: bool | None
     ) -> None:
         self.name, self.game, self.layout, self.arrays, self.row = name, game, layout, arrays, row
         self.views: dict[int, tuple[Any, Any]] = {}
         self.pulse: Any = [0]  # counts the calls of the game, for a watchdog
         self.infos: dict[int, Any] = {}  # of the last step's movers
-        self.global_random, self._reward_gain = global_random, reward_gain
+        self.global_random, self.reward_gain = False, 1.0  # as in the game's description, once it has one
         self.pays_late = pays_late  # None until it is seen to, while a game is examined
         self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
         self.info_keys: Sequence[str] = ()
@@ -49,8 +40,8 @@ class Slot:
         self.rng, self.opening = random.Random(seed), opening
         self._culprit = None
         with self.blame():
+            self.global_states = []
             self._begin()
-            self.global_states = [self._read_global_state(self.global_state)] if self.global_state else []
 
     def step(self, restart: bool = True) -> None:
         """Play this row's actions. The row's rewards and end flags must have been cleared."""
@@ -64,15 +55,12 @@ class Slot:
             self.arrays.done[self.row] = True
             for seat in self._playing:  # seats that the game dropped without a word, or might still have paid
                 self.arrays.terminated[self.row, seat] = True
-            if self.global_state:
-                self.global_states = self.global_states[-1:]
-                if self.arrays.truncated[self.row].any():
-                    with suppress(KeyError, ValueError, IndexError):  # some games forget their agents at the end
-                        self.global_states = [self._read_global_state(self.global_state)]
+            self.global_states = self.global_states[-1:]
+            if self.global_state and self.arrays.truncated[self.row].any():
+                with suppress(KeyError, ValueError, IndexError):  # some games forget their agents at the end
+                    self.global_states = [self._read_global_state(self.global_state)]
             if restart:
                 self._begin()
-                if self.global_state:
-                    self.global_states.append(self._read_global_state(self.global_state))
         except (Exception, SystemExit):
             with self.blame():  # entered only on failure: a context manager costs as much as a small game's move
                 raise
@@ -132,6 +120,8 @@ class Slot:
         self._playing: set[int] = set()
         self._left: set[int] = set()
         self._show()
+        if self.global_state:
+            self.global_states.append(self._read_global_state(self.global_state))
 
     def _random_action(self, seat: int) -> Any:
         self.layout.write_mask(seat, self.views[seat][1], self._mask[seat])
@@ -158,7 +148,7 @@ class Slot:
                 if np.size(reward) != 1:
                     raise ValueError(f"the reward has shape {np.shape(reward)}; it must be one number")
                 reward = np.ravel(reward)[0]
-            scaled = float(reward) * self._reward_gain
+            scaled = float(reward) * self.reward_gain
             if not abs(scaled) < self._largest_reward:
                 raise ValueError(f"the reward is {reward}: NaN, infinite, or too large beside the others to learn from")
             if seat in self._left and seat not in step.views and seat not in self._playing:

@@ -11,11 +11,9 @@ from numba import njit
 
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.sources import make_adapter
-from arena.games.layout import Layout
 from arena.games.rules import random_unit
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games
-from arena.games.text import name_moves
 
 CHANCE, OVER = -1, -4  # OpenSpiel's numbers for these movers
 _WALKER = np.dtype([("rng", np.uint64), ("node", np.int64)])
@@ -33,44 +31,40 @@ class Tree(NamedTuple):
     mask: np.ndarray
 
 
-def walk(game: OpenSpiel, layout: Layout) -> tuple[Tree, list[Any]]:
-    states, first, edges = [game.env.new_initial_state()], [], [(0, 1.0)]
-    for state in states:  # the list grows as it is read
-        first.append(len(states))
-        legal = state.legal_actions()
-        outcomes = state.chance_outcomes() if state.is_chance_node() else [(action, 1 / len(legal)) for action in legal]
-        states += [state.child(action) for action, _ in outcomes]
-        edges += outcomes
+_last_walked: dict[str, tuple[Tree, tuple[Any, ...]]] = {}
+
+
+def tree_of(spec: GameSpec) -> tuple[Tree, tuple[Any, ...]]:
+    """With each node's state. A walk can take seconds, and a run's hosts, members and judges all ask for the same."""
+    if (key := repr((spec.env_id, spec.env_kwargs, spec.layout))) not in _last_walked:
+        _last_walked.clear()
+        _last_walked[key] = _walked(spec)
+    return _last_walked[key]
+
+
+def _walked(spec: GameSpec) -> tuple[Tree, tuple[Any, ...]]:
+    game, layout = cast(OpenSpiel, make_adapter(spec.env_id, spec.env_kwargs)), spec.layout
+    states, parents, actions, chances = zip(*game.walk(), strict=True)
+    first = np.searchsorted(parents, np.arange(len(states) + 1))
     movers = np.array([int(state.current_player()) for state in states])
+    returns = np.array([state.returns() for state in states])
     obs = np.zeros((len(states), layout.observation_size), layout.dtype)
     mask = np.zeros((len(states), layout.mask_size), bool)
     for node in np.flatnonzero(movers >= 0):
         observation, mask[node] = game.look(states[node], int(movers[node]))
         layout.write_observation(movers[node], observation, obs[node])
-    actions, chances = map(np.array, zip(*edges, strict=True))
-    returns = np.array([state.returns() for state in states])
-    return Tree(movers, np.array([*first, len(states)]), actions, chances, returns, obs, mask), states
-
-
-_last_walked: dict[str, tuple[Tree, list[Any]]] = {}
-
-
-def tree_of(spec: GameSpec) -> tuple[Tree, list[Any]]:
-    """A walk can take seconds, and a run's hosts and members all ask for the same one."""
-    if (key := repr((spec.env_id, spec.env_kwargs, spec.layout))) not in _last_walked:
-        _last_walked.clear()
-        _last_walked[key] = walk(cast(OpenSpiel, make_adapter(spec.env_id, spec.env_kwargs)), spec.layout)
-    return _last_walked[key]
+    return Tree(movers, first, np.array(actions), np.array(chances), returns, obs, mask), states
 
 
 class TreeGames(Games):
-    def __init__(self, spec: GameSpec, game: OpenSpiel, tree: Tree, states: list[Any], size: int) -> None:
+    def __init__(self, spec: GameSpec, size: int) -> None:
         super().__init__(spec, size)
-        self.game, self.tree, self.states = game, tree, states
+        self.game = cast(OpenSpiel, make_adapter(spec.env_id, spec.env_kwargs))
+        self.tree, self.states = tree_of(spec)
         self.walkers = np.zeros(size, _WALKER)
 
-    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
-        self.walkers["rng"], self._opening = seeds, (int(opening[0]), int(opening[1]))
+    def _reset(self, seeds: np.ndarray) -> None:
+        self.walkers["rng"] = seeds
         _advance(self.tree, self.walkers, self._everything, True, True, self._opening, self.arrays)
 
     def _step(self, live: np.ndarray) -> None:
@@ -88,36 +82,17 @@ class TreeGames(Games):
                 self.spec.layout.write_observation(seat, self.game.at(self.states[node]).observe(seat), row)
         return rows.reshape(len(rows), -1)
 
-    def _at(self, game: int) -> OpenSpiel:
-        self.game.state = self.states[self.walkers["node"][game]]
-        return self.game
+    def _ask(self, game: int, method: str, *arguments: Any) -> Any:
+        return getattr(self.game.at(self._state(game)), method)(*arguments)
+
+    def _state(self, game: int) -> Any:
+        return self.states[self.walkers["node"][game]]
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
-        return self.game.look(self._at(game).state, int(seat))
+        return self.game.look(self._state(game), int(seat))
 
     def as_logged(self, game: int) -> dict[str, Any]:
-        return {"actions": self._at(game).state.history()}
-
-    def text(self, game: int, seat: int) -> str:
-        return self._at(game).text(int(seat)) or ""
-
-    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
-        return self._at(game).fields(int(seat))
-
-    def look(self, game: int, seat: int) -> np.ndarray:
-        row = np.zeros_like(self.obs[game, seat])
-        self.spec.layout.write_observation(seat, self._at(game).observe(int(seat)), row)
-        return row
-
-    def move_names(self, game: int, seat: int) -> dict[int, str]:
-        legal = np.flatnonzero(self.mask[game, seat]).tolist()
-        return name_moves(legal, self._at(game).move_names(int(seat), legal), 0)
-
-    def positions(self, games: np.ndarray) -> list[Any]:
-        return [self._at(game).position() for game in games]
-
-    def render(self, game: int) -> None:
-        return None
+        return {"actions": self._state(game).history()}
 
 
 @njit(cache=True)

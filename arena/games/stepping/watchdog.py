@@ -1,4 +1,4 @@
-"""Interrupting a game that hangs, or that is still at work when the run must stop."""
+"""Guards around a game's code, which may raise, hang, or still be at work when the run must stop."""
 
 import signal
 import threading
@@ -7,8 +7,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from arena import stops
+from arena.common.user_code import failure
+from arena.errors import GameError, UserError
 
 CHECKS = 4  # on a game's pulse, in each span of its timeout
+
+
+@contextmanager
+def blame(env_id: str, in_search: bool = False) -> Iterator[None]:
+    """Report what is raised inside as the game's failure."""
+    try:
+        yield
+    except (MemoryError, GameError, UserError):
+        raise
+    except (Exception, SystemExit) as error:
+        what = f"A copy of {env_id} failed in search" if in_search else f"The game {env_id} failed"
+        raise failure(what, error) from None
 
 
 @contextmanager

@@ -26,7 +26,6 @@ from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
-from arena.games.text import name_moves, observation_text
 from arena.games.worlds.base import Moment, NoWorlds, Past
 
 # Of a plain search: the game, the seat, its past, the opening, the returns so far and a seed.
@@ -36,35 +35,27 @@ MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, sinc
 
 
 class Shard:
-    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float, pulse: Any = None) -> None:
-        self.spec, self.arrays, self.rows, self.timeout = spec, arrays, rows, timeout
-        self.pulse = [0] if pulse is None else pulse
+    def __init__(self, spec: GameSpec, arrays: Arrays, rows: range, timeout: float, pulse: Any) -> None:
+        self.spec, self.arrays, self.rows, self.timeout, self.pulse = spec, arrays, rows, timeout, pulse
         self.batches: dict[int, dict[int, Slot]] = {}
         self._search = PlainSearch(spec, self.pulse)
 
     def reset(
-        self,
-        batch: int,
-        seeds: list[int],
-        opening: tuple[int, int],
-        kwargs: dict[str, Any],
-        global_state: GlobalState | None = None,
+        self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict, global_state: GlobalState | None
     ) -> None:
         slots, spec = self.batches.setdefault(batch, {}), self.spec
-        for row in self.rows:
-            if row < len(seeds):
-                stops.check()
-                if row not in slots:
-                    with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
-                        game = make_adapter(spec.env_id, kwargs, spec)
-                    quirks = {name: getattr(spec, name) for name in ("global_random", "reward_gain", "pays_late")}
-                    slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, **quirks)
-                    slots[row].pulse = self.pulse
-                slots[row].global_state = global_state
-                with watchdog(self.timeout, self.pulse):
-                    slots[row].reset(seeds[row], opening)
+        for row in range(self.rows.start, len(seeds), self.rows.step):
+            stops.check()
+            if row not in slots:
+                with watchdog(self.timeout + MAKING_SECONDS), seeded_globals(seeds[row]):
+                    game = make_adapter(spec.env_id, kwargs, spec)
+                slot = slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, spec.pays_late)
+                slot.pulse, slot.global_random, slot.reward_gain = self.pulse, spec.global_random, spec.reward_gain
+            slots[row].global_state = global_state
+            with watchdog(self.timeout, self.pulse):
+                slots[row].reset(seeds[row], opening)
 
-    def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str] = ()) -> list[tuple]:
+    def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str]) -> list[tuple]:
         """Returns (key, row, seat, number) for each of these keys that a mover's `info` holds."""
         found: list[Any] = []
         with watchdog(self.timeout, self.pulse):
@@ -91,12 +82,12 @@ class Shard:
     def views(self, batch: int, places: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
         return {(row, seat): self.batches[batch][row].views[seat] for row, seat in places if row in self.rows}
 
-    def ask(self, batch: int, row: int, question: str, *arguments: Any) -> Any:
+    def ask(self, batch: int, row: int, method: str, *arguments: Any) -> Any:
         if row not in self.rows:
             return None
         slot = self.batches[batch][row]
         with watchdog(self.timeout), slot.blame():
-            return getattr(slot if question == "as_logged" else slot.game, question)(*arguments)
+            return getattr(slot if method == "as_logged" else slot.game, method)(*arguments)
 
     def close(self) -> None:
         """A game that has failed may hang in `close` too."""
@@ -108,8 +99,8 @@ class Shard:
                         slot.game.close()
 
 
-class Crew:
-    """The shards of one game. With no workers there is one, in this process."""
+class Shards:
+    """One for each worker. With no workers there is one, in this process."""
 
     def __init__(self, spec: GameSpec, capacity: int, num_workers: int, timeout: float) -> None:
         self.spec, self.timeout = spec, timeout
@@ -120,7 +111,7 @@ class Crew:
         self.batches = 0
         if not num_workers:
             self.arrays = new_arrays(spec.layout, capacity, spec.num_seats)
-            self.local = Shard(spec, self.arrays, range(capacity), timeout)
+            self.local = Shard(spec, self.arrays, range(capacity), timeout, [0])
             return
         shapes = array_shapes(spec.layout, capacity, spec.num_seats)
         memory = [processes.CONTEXT.RawArray("b", max(1, int(np.prod(s)) * np.dtype(t).itemsize)) for s, t in shapes]
@@ -173,16 +164,16 @@ class Crew:
 
 
 class PythonGames(Games):
-    def __init__(self, crew: Crew, size: int, kwargs: dict[str, Any], info_keys: Sequence[str] = ()) -> None:
-        super().__init__(crew.spec, size)
-        self.crew, self.batch, self.kwargs = crew, crew.batches, kwargs
-        crew.batches += 1
+    def __init__(self, shards: Shards, size: int, kwargs: dict[str, Any], info_keys: Sequence[str] = ()) -> None:
+        super().__init__(shards.spec, size)
+        self.shards, self.batch, self.kwargs = shards, shards.batches, kwargs
+        shards.batches += 1
         self.info = {key: np.zeros_like(self.rewards) for key in info_keys}
         self._unseen_keys, self._steps = set(info_keys), 0
-        self._shared = Arrays(*(array[:size] for array in crew.arrays))
+        self._shared = Arrays(*(array[:size] for array in shards.arrays))
 
-    def _reset(self, seeds: np.ndarray, opening: tuple[int, int]) -> None:
-        self.crew.call("reset", self.batch, seeds.tolist(), opening, self.kwargs, self.global_state)
+    def _reset(self, seeds: np.ndarray) -> None:
+        self.shards.call("reset", self.batch, seeds.tolist(), self._opening, self.kwargs, self.global_state)
         self._collect(slice(None))
 
     def _step(self, live: np.ndarray) -> None:
@@ -190,7 +181,7 @@ class PythonGames(Games):
         shared.actions[:] = self.actions
         for array in (shared.rewards, shared.terminated, shared.truncated, shared.done, *self.info.values()):
             array.fill(0)
-        for found in self.crew.call("step", self.batch, live.tolist(), self.restarts, list(self.info)):
+        for found in self.shards.call("step", self.batch, live.tolist(), self.restarts, list(self.info)):
             for key, game, seat, number in found:
                 self.info[key][game, seat] += number
                 self._unseen_keys.discard(key)
@@ -213,11 +204,11 @@ class PythonGames(Games):
         self.obs[movers] = shared.obs[movers]
 
     def _fill_global_states(self) -> None:
-        for game, rows in ChainMap(*self.crew.call("global_states", self.batch)).items():
+        for game, rows in ChainMap(*self.shards.call("global_states", self.batch)).items():
             self.final_global_states[game], self.global_states[game] = rows[0], rows[-1]
 
-    def _ask(self, game: int, question: str, *arguments: Any) -> Any:
-        answers = self.crew.call("ask", self.batch, int(game), question, *arguments)
+    def _ask(self, game: int, method: str, *arguments: Any) -> Any:
+        answers = self.shards.call("ask", self.batch, int(game), method, *arguments)
         return answers[game % len(answers)]
 
     def view(self, game: int, seat: int) -> tuple[Any, Any]:
@@ -226,54 +217,27 @@ class PythonGames(Games):
     def views(self, where: Where) -> list[tuple[Any, Any]]:
         """One message to each worker serves them all."""
         places = list(zip(where[0].tolist(), where[1].tolist(), strict=True))
-        found = ChainMap(*self.crew.call("views", self.batch, places))
+        found = ChainMap(*self.shards.call("views", self.batch, places))
         return [found[place] for place in places]
 
-    def as_logged(self, game: int) -> dict[str, Any]:
-        return self._ask(game, "as_logged")
-
-    def text(self, game: int, seat: int) -> str:
-        if own := self.own_text(game, seat):
-            return own
-        observation = self._ask(game, "observe", int(seat))
-        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
-
     def own_text(self, game: int, seat: int) -> str | None:
-        own = self._ask(game, "text", int(seat))
+        own = super().own_text(game, seat)
         if not own and self.shows_all and self.kwargs.get("render_mode") == "ansi":
             own = self._ask(game, "render")
         return own if isinstance(own, str) else None
 
-    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
-        return self._ask(game, "fields", int(seat))
-
-    def look(self, game: int, seat: int) -> np.ndarray | None:
-        if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
-            return super().look(game, seat)
-        self.spec.layout.write_observation(seat, observation, row := np.zeros_like(self.obs[game, seat]))
-        return row
-
-    def move_names(self, game: int, seat: int) -> dict[int, str]:
-        legal = np.flatnonzero(self.mask[game, seat]).tolist()
-        names = self._ask(game, "move_names", int(seat), legal)
-        return name_moves(legal, names, self.spec.layout.actions[seat]["starts"][0])
-
     def positions(self, games: np.ndarray) -> list[Any]:
         if self.spec.open_spiel:
-            return [self._ask(game, "position") for game in games]
-        if not self.crew.local:
+            return super().positions(games)
+        if not self.shards.local:
             raise UserError("Search copies Python games in its own process. Pass --num-workers 0.")
-        slots = [self.crew.local.batches[self.batch][game] for game in games]
+        slots = [self.shards.local.batches[self.batch][game] for game in games]
         return [Position(slot.game, slot.views) for slot in slots]
 
     def search(self, starts: list[Start], simulations: int, exploration: float) -> list[int]:
         """The move that plain UCT finds from each of these. Workers search side by side."""
-        moves = ChainMap(*self.crew.call("search", self.batch, starts, simulations, exploration))
+        moves = ChainMap(*self.shards.call("search", self.batch, starts, simulations, exploration))
         return [moves[start[:2]] for start in starts]
-
-    def render(self, game: int) -> np.ndarray | None:
-        picture = self._ask(game, "render")
-        return picture if isinstance(picture, np.ndarray) else None
 
 
 def _as_arrays(memory: list[Any], shapes: list[tuple[tuple[int, ...], Any]]) -> Arrays:
