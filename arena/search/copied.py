@@ -8,28 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from arena.common.user_code import failure
 from arena.games import GameSpec
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Mould
 from arena.games.adapters.generators import Generators
 from arena.games.adapters.open_spiel import OpenSpiel
-from arena.games.stepping.watchdog import watchdog
+from arena.games.stepping.moments import Moments
+from arena.games.stepping.watchdog import blame, watchdog
 from arena.search.positions import Leaves, Positions, is_a_plain_duel
 
-MOST_REPLAYED = 8  # moves, to reach a node that has no mould
+MOST_REPLAYED = 8  # moves, to reach a node that has no copier
 
 
 @dataclass(slots=True)
 class _Node:
-    """Its first child may play on in its `game`. Others then start from the nearest mould above, `distance` away."""
+    """Its first child may play on in its `game`. Others then start from the nearest copier above, `distance` away."""
 
     parent: "_Node | None"
     action: int
     mover: int
     game: Adapter | None
     distance: int
-    mould: Mould | None = None
+    copier: Mould | None = None
 
 
 @dataclass(slots=True)
@@ -43,25 +43,24 @@ class Copied(Positions):
     """A root is a `Position`, or a state of an OpenSpiel game."""
 
     most_states = 20_000
-    timeout = 60.0
 
-    def __init__(self, spec: GameSpec) -> None:
+    def __init__(self, spec: GameSpec, timeout: float = 60) -> None:
         super().__init__(spec)
+        self.timeout, self._moments = timeout, Moments(spec)
         self._starts = [space["starts"][0] for space in spec.layout.actions]
         self._rival = int((self.teams != self.teams[0]).argmax())
-        self._open_spiel: OpenSpiel | None = None
         self._generators: list[Generators] = []
         self._pulse = [0]  # counts moves, for the watchdog
-        self._mould_seconds = self._move_seconds = np.inf  # the least seen, since noise only adds
+        self._copier_seconds = self._move_seconds = np.inf  # the least seen, since noise only adds
 
     @contextmanager
     def borrowing(self, roots: Any, rng: np.random.Generator) -> Iterator[None]:
-        positions = list(map(self._position, roots))
+        games = [self._moments.position([root]).game for root in roots]
         with ExitStack() as stack:
-            if self._open_spiel:
-                self._open_spiel._rng.seed(int(rng.integers(2**63)))
+            if isinstance(games[0], OpenSpiel):  # all of them share one generator
+                games[0]._rng.seed(int(rng.integers(2**63)))
             elif self.spec.chance_in_play or len(roots) == 1:  # somebody's live game may use chance that we never saw
-                self._generators = [stack.enter_context(Generators(position.game)) for position in positions]
+                self._generators = [stack.enter_context(Generators(game)) for game in games]
             for generators in self._generators:
                 generators.reseed(int(rng.integers(2**31)))
             try:
@@ -71,17 +70,18 @@ class Copied(Positions):
 
     def plant(self, roots: Any, nodes: int) -> Leaves:
         leaves, self.trees = self._blank(len(roots)), []
-        moulds: dict[Adapter, Mould] = {}  # a world may be the root of several trees
+        copiers: dict[Adapter, Mould] = {}  # a world may be the root of several trees
         with self._blame():
-            for row, (game, views) in enumerate(map(self._position, roots)):
-                mover, moulds[game] = self._describe(views, leaves, row), moulds.get(game) or self._mould(game)
-                self.trees.append({0: _Node(None, -1, mover, None, 0, moulds[game])})
+            for row, root in enumerate(roots):
+                game, views = self._moments.position([root])
+                mover, copiers[game] = self._describe(views, leaves, row), copiers.get(game) or self._copier(game)
+                self.trees.append({0: _Node(None, -1, mover, None, 0, copiers[game])})
         return leaves
 
     def graft(self, earlier: dict[int, _Node], kept: list[int]) -> None:
         """The first tree takes these nodes of an earlier one. The first of them is the same position as its root."""
         root, earlier[kept[0]].parent = self.trees[0][0], None
-        earlier[kept[0]].mould, earlier[kept[0]].game = root.mould, None
+        earlier[kept[0]].copier, earlier[kept[0]].game = root.copier, None
         self.trees[0] = {new: earlier[old] for new, old in enumerate(kept)}
 
     def grow(self, moves: np.ndarray) -> Leaves:
@@ -92,7 +92,7 @@ class Copied(Positions):
                 parent = self.trees[tree][number]
                 walker = _Walker(self._copy(parent), parent.mover, self.earned[row])
                 self._move(walker, action, leaves, row)
-                distance = 1 if parent.mould else parent.distance + 1
+                distance = 1 if parent.copier else parent.distance + 1
                 self.trees[tree][node] = _Node(parent, action, walker.mover, walker.game, distance)
         return leaves
 
@@ -101,7 +101,7 @@ class Copied(Positions):
         with self._blame():
             for tree in trees:
                 root = self.trees[tree][0]
-                if self._generators and root.mould and root.mould.clones:  # a clone may take its generators along
+                if self._generators and root.copier and root.copier.clones:  # a clone may take its generators along
                     self._generators[tree].reseed(int(rng.integers(2**31)))
                 self._walkers.append(_Walker(self._copy(root), root.mover, np.zeros(len(self.teams))))
 
@@ -113,31 +113,25 @@ class Copied(Positions):
                 self.earned[row] = self._walkers[number].earned
         return leaves
 
-    def _position(self, root: Any) -> Position:
-        if isinstance(root, Position):
-            return root
-        self._open_spiel = game = self._open_spiel or OpenSpiel(root.get_game())
-        return Position(game.at(root), {root.current_player(): game.look(root, root.current_player())})
-
     def _copy(self, node: _Node) -> Adapter:
         """A game at this node that may be played on."""
         if node.game:
             game, node.game = node.game, None
-            if node.distance < min(self._mould_seconds / self._move_seconds, MOST_REPLAYED):
+            if node.distance < min(self._copier_seconds / self._move_seconds, MOST_REPLAYED):
                 return game
-            node.mould = self._mould(game)
-        if node.mould:
-            return node.mould.cast()
+            node.copier = self._copier(game)
+        if node.copier:
+            return node.copier.copy()
         assert node.parent
         game = self._copy(node.parent)
         game.step({node.parent.mover: node.action + self._starts[node.parent.mover]})
         return game
 
-    def _mould(self, game: Adapter) -> Mould:
+    def _copier(self, game: Adapter) -> Mould:
         began = time.perf_counter()
-        mould = Mould(game)
-        self._mould_seconds = min(self._mould_seconds, time.perf_counter() - began)
-        return mould
+        copier = Mould(game)
+        self._copier_seconds = min(self._copier_seconds, time.perf_counter() - began)
+        return copier
 
     def _move(self, walker: _Walker, action: int, leaves: Leaves, row: int) -> None:
         began = time.perf_counter()
@@ -160,8 +154,5 @@ class Copied(Positions):
 
     @contextmanager
     def _blame(self) -> Iterator[None]:
-        try:
-            with watchdog(self.timeout, self._pulse):
-                yield
-        except (Exception, SystemExit) as error:
-            raise failure(f"A copy of {self.spec.env_id} failed in search", error) from None
+        with blame(self.spec.env_id, in_search=True), watchdog(self.timeout, self._pulse):
+            yield

@@ -12,9 +12,9 @@ from numba import njit
 
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.games.adapters.copies import obstacle_to_a_tree
+from arena.games.adapters.copies import obstacle_to_a_tree, obstacle_to_search
 from arena.games.rules import _check_mover, _earned, allow, observe, play
-from arena.games.stepping.compiled import blame
+from arena.games.stepping.watchdog import blame
 
 UNKNOWN = 2  # beside the exact results -1, 0 and 1
 MOST_ACTIONS_TO_GLANCE_AT = 24
@@ -31,6 +31,11 @@ class Leaves(NamedTuple):
 def check_searchable(spec: GameSpec, advice: str = "") -> None:
     if obstacle := obstacle_to_a_tree(spec):
         raise UserError(f"Search cannot play {spec.env_id}: {obstacle}. {advice}".rstrip())
+
+
+def check_copyable(spec: GameSpec, purpose: str) -> None:
+    if obstacle := obstacle_to_search(spec):
+        raise UserError(f"{purpose} cannot play {spec.env_id}: {obstacle}.")
 
 
 def is_a_plain_duel(spec: GameSpec) -> bool:

@@ -87,9 +87,8 @@ class Search:
             room = min(LARGEST_FOREST // spec.layout.choices, np.inf if spec.compiled else MOST_COPIES)
             simulations = int(min(1000 + FASTEST * seconds, room))
         self.budget = Budget(simulations, seconds)
-        self._timeout = timeout
         self.spec, self.simulations, self.c_puct, self.rng = spec, simulations, c_puct, np.random.default_rng(seed)
-        self.positions: Positions = Compiled(spec) if spec.compiled else Copied(spec)
+        self._compiled, self._copied = Compiled(spec), Copied(spec, timeout)
         self._last: tuple[tree.Forest, dict[int, Any]] | None = None
 
     def run(
@@ -117,45 +116,41 @@ class Search:
         self, roots: Any, evaluate: Evaluate, search: Callable[["Trees"], tuple], labels: np.ndarray | None = None
     ) -> list[np.ndarray]:
         """Let `search` spend the simulations on as many trees at a time as fit, and join the arrays that it returns."""
-        self._suit(roots)
+        positions = self.positions_for(roots)
         labels = np.zeros(len(roots), np.int64) if labels is None else labels
-        states = min(LARGEST_FOREST // self.spec.layout.choices, self.positions.most_states)
+        states = min(LARGEST_FOREST // self.spec.layout.choices, positions.most_states)
         most, parts = max(int(states) // (self.simulations + 1), 1), []
         for share in (slice(at, at + most) for at in range(0, len(roots), most)):
-            with self.positions.borrowing(roots[share], self.rng):
+            with positions.borrowing(roots[share], self.rng):
                 parts.append(search(Trees(self, roots[share], evaluate, labels[share], self.simulations + 1)))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     def follow(self, roots: Any, evaluate: Evaluate, began: float | None = None) -> Found:
         """`run` for one game, move after move. Where positions are dear, it adds to what the last call found."""
-        self._suit(roots)
-        keeps = isinstance(self.positions, Copied) and is_a_plain_duel(self.spec) and not self.spec.views_recur
+        positions = self.positions_for(roots)
+        keeps = positions is self._copied and is_a_plain_duel(self.spec) and not self.spec.views_recur
         allowance, last, self._last = Allowance(self.budget, began), self._last, None
-        with uninterrupted(self.budget), self.positions.borrowing(roots, self.rng):
+        with uninterrupted(self.budget), positions.borrowing(roots, self.rng):
             trees = Trees(self, roots, evaluate, np.zeros(1, np.int64), (1 + keeps) * self.simulations + 1, keyed=keeps)
             if last and keeps and (top := tree.next_turn(last[0], trees.forest.nodes[0, 0])):
                 kept = tree.subtree(last[0], top, self.simulations)
                 tree.graft(trees.forest, last[0], kept)
-                self.positions.graft(last[1], kept)  # type: ignore[attr-defined]
+                self._copied.graft(last[1], kept)
             del last  # freeing its games takes time too
             for portion in allowance.portions(least=4):
                 trees.simulate(portion, by_the_clock=allowance.is_timed)
                 if allowance.is_timed and trees.is_settled():
                     break
         if keeps:
-            self._last = trees.forest, self.positions.trees[0]  # type: ignore[attr-defined]
+            self._last = trees.forest, self._copied.trees[0]
         return trees.found()
 
     def forget(self) -> None:
         self._last = None
 
-    def _suit(self, roots: Any) -> None:
+    def positions_for(self, roots: Any) -> Positions:
         """A network that learnt on compiled rules may meet their Python version."""
-        kind = Compiled if isinstance(roots, np.ndarray) else Copied
-        if not isinstance(self.positions, kind):
-            self.positions = kind(self.spec)
-        if isinstance(self.positions, Copied):
-            self.positions.timeout = self._timeout
+        return self._compiled if isinstance(roots, np.ndarray) else self._copied
 
 
 class Trees:
@@ -165,7 +160,7 @@ class Trees:
         self, search: Search, roots: Any, evaluate: Evaluate, labels: np.ndarray, size: int, keyed: bool = False
     ) -> None:
         self._search, self._evaluate, self._labels, self._keyed = search, evaluate, labels, keyed
-        self._spec, self._positions, count = search.spec, search.positions, len(roots)
+        self._spec, self._positions, count = search.spec, search.positions_for(roots), len(roots)
         self._walking = not is_a_plain_duel(self._spec)
         self._proves = not (self._walking or self._spec.stakes_vary)
         teams = self._positions.teams

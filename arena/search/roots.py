@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from arena.common.user_code import failure
 from arena.games import Games, GameSpec, Where
 from arena.games.adapters.copies import Position
 from arena.games.pettingzoo_api import CompiledGame
 from arena.games.stepping.moments import Moments
+from arena.games.stepping.watchdog import blame
 from arena.games.traits import is_open_by_guess
-from arena.games.worlds.base import Moment, borrowed
-from arena.games.worlds.sources import Imagination
+from arena.games.worlds.base import Moment, fresh_chance
+from arena.games.worlds.sources import Determinizer
 
 
 class FairRoots:
@@ -20,7 +20,7 @@ class FairRoots:
 
     def __init__(self, spec: GameSpec, instead: str, rng: np.random.Generator) -> None:
         self.spec, self._rng = spec, rng
-        self._imagination, self._moments = Imagination(spec, instead), Moments(spec)
+        self._determinizer, self._moments = Determinizer(spec, instead), Moments(spec)
 
     def in_games(self, games: Games, where: Where) -> tuple[Any, np.ndarray]:
         """Roots as `Games.positions` gives them, and which of these seats have one."""
@@ -36,8 +36,5 @@ class FairRoots:
         return roots, has_one
 
     def _draw(self, moment: Moment) -> list[Position]:
-        try:
-            with borrowed(moment.position.game, self._rng):
-                return self._imagination.draw(moment, 1, self._rng)
-        except (Exception, SystemExit) as error:
-            raise failure(f"A copy of {self.spec.env_id} failed in search", error) from None
+        with blame(self.spec.env_id, in_search=True), fresh_chance(moment.position.game, self._rng):
+            return self._determinizer.draw(moment, 1, self._rng)

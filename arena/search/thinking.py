@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from arena.common.user_code import failure
-from arena.errors import GameError, UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.adapters.copies import obstacle_to_search
+from arena.games.adapters.copies import Position
 from arena.games.stepping.moments import Moments
-from arena.games.worlds.base import Moment, borrowed
-from arena.games.worlds.sources import Imagination
+from arena.games.stepping.watchdog import blame
+from arena.games.worlds.base import Moment, fresh_chance
+from arena.games.worlds.sources import Determinizer
 from arena.nn import Agent
 from arena.search.budget import Allowance, Budget, uninterrupted
 from arena.search.joint import Joint
 from arena.search.networks import Networks
 from arena.search.playouts import Playouts, Root
+from arena.search.positions import check_copyable
 
 SEEKING = 0.5  # the share of a move's time that may go on finding worlds
 
@@ -25,10 +25,9 @@ class Thinker:
     """`by_seat` has each seat's network."""
 
     def __init__(self, spec: GameSpec, by_seat: Sequence[Agent], budget: Budget, seed: int | None) -> None:
-        if obstacle := obstacle_to_search(spec):
-            raise UserError(f"Search cannot play {spec.env_id}: {obstacle}.")
+        check_copyable(spec, "Search")
         self.spec, self.budget, self.networks, self.rng = spec, budget, Networks(by_seat), np.random.default_rng(seed)
-        self.imagination = Imagination(spec, "the bare network moves", self.networks.chances)
+        self.imagination = Determinizer(spec, "the bare network moves", self.networks.chances)
         self._search = (Playouts if spec.turn_based else Joint)(spec, self.networks, self.rng)
         # Elsewhere the best move is played, and the worlds that were drawn vary it.
         self._mixes = spec.bluffs or (not spec.turn_based and (spec.competitive or self.networks.samples))
@@ -38,19 +37,14 @@ class Thinker:
         allowance, seat = Allowance(self.budget, began), moment.seat
         obs, masks, seats = self.spec.layout.rows([(seat, moment.position.views[seat])])
         logits, values, memories = self.networks(obs, masks, seats, memory[None])
-        root, thought = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0]), None
-        try:
-            with uninterrupted(self.budget), borrowed(moment.position.game, self.rng):
-                if root.legal.sum() > 1:
-                    thought = self._search.think(
-                        root,
-                        lambda count: self.imagination.draw(moment, count, self.rng, allowance.part_way(SEEKING)),
-                        allowance,
-                    )
-        except (GameError, UserError):
-            raise
-        except (Exception, SystemExit) as error:
-            raise failure(f"A copy of {self.spec.env_id} failed in search", error) from None
+        root = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0])
+
+        def draw(count: int) -> list[Position]:
+            return self.imagination.draw(moment, count, self.rng, allowance.part_way(SEEKING))
+
+        game = moment.position.game
+        with blame(self.spec.env_id, in_search=True), uninterrupted(self.budget), fresh_chance(game, self.rng):
+            thought = self._search.think(root, draw, allowance) if root.legal.sum() > 1 else None
         logits, value = thought or (root.logits, root.value)
         probs = np.exp(logits - logits.max()) * root.legal
         return probs / probs.sum(), value, self._mixes if thought else self.networks.samples

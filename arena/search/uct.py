@@ -11,7 +11,7 @@ from arena.common.processes import usable_cores
 from arena.common.values import coerce
 from arena.errors import UserError
 from arena.games import Games, GameSpec, Where
-from arena.games.adapters.copies import is_open, obstacle_to_a_tree, obstacle_to_search
+from arena.games.adapters.copies import is_open, obstacle_to_a_tree
 from arena.games.rules import (
     _check_mover,
     _earned,
@@ -23,22 +23,18 @@ from arena.games.rules import (
     random_below,
     random_bit,
 )
-from arena.games.stepping.compiled import blame
 from arena.games.stepping.moments import Moments
 from arena.games.stepping.rollouts import LONGEST_ROLLOUT, PlainSearch
+from arena.games.stepping.watchdog import blame
 from arena.games.stepping.workers import PythonGames
 from arena.games.traits import is_open_by_guess
+from arena.search.positions import check_copyable
 from arena.search.roots import FairRoots
 
 EXPLORATION = 2.0  # for results from -1 to 1
 MAX_SIMULATIONS = 10_000_000
 # A node stands for a line of moves, whatever chance did along it. `full` is set once it can have no further child.
 _NODE = np.dtype([(name, np.int32) for name in "visits total child sibling action mover ends full".split()])
-
-
-def check_copyable(spec: GameSpec, purpose: str) -> None:
-    if obstacle := obstacle_to_search(spec):
-        raise UserError(f"{purpose} cannot play {spec.env_id}: {obstacle}.")
 
 
 def uct_player(name: str, spec: GameSpec, seed: int) -> "UctPlayer":

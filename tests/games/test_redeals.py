@@ -12,7 +12,7 @@ from arena.games import describe
 from arena.games.adapters.copies import Position
 from arena.games.adapters.sources import make_adapter
 from arena.games.worlds.base import Moment, NoWorlds, pick, play
-from arena.games.worlds.sources import Imagination, source_for
+from arena.games.worlds.sources import Determinizer, source_for
 
 GAMES = f"{ROOT}/tests/hidden_games.py"
 UNLOCKING = [3, 0, 1, 0, 4, 0, 1, 0]
@@ -53,7 +53,7 @@ def test_a_card_that_only_skill_hides_leaves_search_without_worlds_if_it_is_forg
     env_id, kwargs = f"{GAMES}:Tucked", {"by": "skill", "kept_as": kept_as, "forgets": forgets}
     spec, rng = spec_with(env_id, kwargs), np.random.default_rng(0)
     for card in range(8, 12):  # look-alikes, which differ only in the card that lies face down
-        moment, player = moment_after(env_id, kwargs, UNLOCKING), Imagination(spec, "the bare network moves")
+        moment, player = moment_after(env_id, kwargs, UNLOCKING), Determinizer(spec, "the bare network moves")
         stock = [other for other in range(8, 20) if other != card]
         moment.position.game.redealer.__self__.lay_out([0, 1, 2, 3], [4, 5, 6, 7], stock, [card])
         moment.position.views[0] = moment.position.game.view_of(0)

@@ -25,7 +25,7 @@ from arena.games.adapters.sources import make_adapter
 from arena.games.stepping.moments import Moments
 from arena.games.worlds.base import Moment, Open
 from arena.games.worlds.cards import Dealt
-from arena.games.worlds.open_spiel import Unfolded, thinned
+from arena.games.worlds.open_spiel import Unfolded, resampled
 from arena.games.worlds.redeal_checks import fault_in_redeal
 from arena.judge.records import meet
 from arena.judge.tables import read_csv
@@ -115,10 +115,10 @@ def test_dealt_worlds_have_the_odds_that_the_others_moves_give():
 
 @given(st.lists(st.floats(0.01, 10), min_size=1, max_size=12), st.integers(1, 12))
 @settings(max_examples=10)
-def test_thinning_a_crowd_repeats_no_world_and_keeps_each_weight_on_average(weights, most):
+def test_resampling_particles_repeats_no_world_and_keeps_each_weight_on_average(weights, most):
     rng, totals = np.random.default_rng(0), np.zeros(len(weights))
     for _ in range(400):
-        kept, new = thinned(list(enumerate(weights)), most, rng)
+        kept, new = resampled(list(enumerate(weights)), most, rng)
         assert len(set(kept)) == len(kept) == min(most, len(weights)) and new.sum() == pytest.approx(sum(weights))
         totals[kept] += new / 400
     assert totals == pytest.approx(weights, abs=0.12 * sum(weights) / most)

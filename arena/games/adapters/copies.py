@@ -14,7 +14,7 @@ from gymnasium.utils import EzPickle
 
 from arena.errors import UserError
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.generators import GENERATORS, module_of
+from arena.games.adapters.generators import GENERATORS, Generators, module_of
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 
@@ -87,17 +87,21 @@ class Mould:
             return object()
         return self._pieces, *(thing.tobytes() for thing in self._shared if isinstance(thing, np.ndarray))
 
-    def cast(self) -> Adapter:
+    def copy(self, rng: np.random.Generator | None = None) -> Adapter:
+        """A game's own `clone` may take its generators along. Those are reseeded from `rng`, if it is given."""
         if isinstance(self._game, OpenSpiel):
             return self._game.at(self._game.state.clone())
         unpickler = _Unpickler(io.BytesIO(self._pieces))  # only ever bytes that this process has just made
         unpickler.shared = self._shared
-        return unpickler.load()
+        game = unpickler.load()
+        if rng and self.clones:
+            Generators(game).reseed(int(rng.integers(2**31)))
+        return game
 
 
 def copy_of(game: Adapter) -> Adapter:
     """A copy with its own generators, which stand where the game's do."""
-    twin = Mould(game, share_generators=False).cast()
+    twin = Mould(game, share_generators=False).copy()
     if isinstance(twin, OpenSpiel):
         twin._rng = copy.copy(twin._rng)
     return twin
@@ -109,7 +113,7 @@ class _Shared:
 
 
 def _fetch(index: int) -> Any:
-    raise UserError("Only the mould that took a game apart can build it again.")
+    raise UserError("Only the copier that took a game apart can build it again.")
 
 
 def _set_fields(thing: Any, fields: dict[str, Any]) -> None:

@@ -11,8 +11,8 @@ from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Mould, is_open
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
-from arena.games.worlds.base import Moment, borrowed, fresh_copy, play
-from arena.games.worlds.sources import Imagination
+from arena.games.worlds.base import Moment, fresh_chance, play
+from arena.games.worlds.sources import Determinizer
 
 LONGEST_ROLLOUT = 10  # in typical episodes
 MOST_WORLDS = 64
@@ -34,7 +34,7 @@ class PlainSearch:
 
     def __init__(self, spec: GameSpec, pulse: Any = None) -> None:
         self.spec, self._pulse = spec, [0] if pulse is None else pulse
-        self._imagination = Imagination(spec, "mcts:N moves at random", insists=True)
+        self._determinizer = Determinizer(spec, "mcts:N moves at random", insists=True)
         self._rivals = np.not_equal.outer(spec.teams, spec.teams)
         self._is_certain = is_open(spec) and spec.turn_based and not spec.chance
 
@@ -42,13 +42,13 @@ class PlainSearch:
         """The seat's best action, counted from 0. `earned` is each seat's return so far. The game is not changed."""
         rng, draws, root, seat = random.Random(seed), np.random.default_rng(seed), _Node(-1), moment.seat
         legal = _legal(self.spec, seat, moment.position.views[seat])
-        with borrowed(moment.position.game, draws):
-            worlds = self._imagination.draw(moment, min(simulations, MOST_WORLDS), draws) if legal[1:] else []
-            moulds = {game: Mould(game) for game in {world.game for world in worlds}}
+        with fresh_chance(moment.position.game, draws):
+            worlds = self._determinizer.draw(moment, min(simulations, MOST_WORLDS), draws) if legal[1:] else []
+            copiers = {game: Mould(game) for game in {world.game for world in worlds}}
             for number in range(simulations if worlds else 0):
                 self._pulse[0] += 1
                 game, views = worlds[number % len(worlds)]
-                game = fresh_copy(moulds[game], draws) if self.spec.chance else moulds[game].cast()
+                game = copiers[game].copy(draws if self.spec.chance else None)
                 path, returns = self._simulate(game, views, root, exploration, rng)
                 results = self._results(returns + earned)
                 for node in path:

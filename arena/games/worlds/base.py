@@ -1,4 +1,7 @@
-"""What every source of worlds is asked, and the simplest source: the game itself, where it hides nothing."""
+"""What every source of worlds is asked, and the simplest source: the game itself, where it hides nothing.
+
+A world, or determinization, is a position that agrees with all that a seat has seen.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +19,7 @@ Past = tuple[tuple[bytes, int], ...]  # a seat's earlier decisions in this episo
 Likely = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # from observations, masks and seats to chances
 # The share of the others' moves that are taken to be random. Rivals need not play as we would. In a team, a move is a
 # signal that the network trusts, and a search that doubted it would be too timid to act on it.
-STRAY, STRAY_IN_A_TEAM = 0.2, 0.005
+RANDOM_SHARE, RANDOM_SHARE_IN_A_TEAM = 0.2, 0.005
 
 
 class NoWorlds(UserError):
@@ -41,7 +44,7 @@ class Worlds:
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
         """So many equally likely worlds, or none. One may come several times, so play only in copies of them.
 
-        The caller holds `borrowed`. Another seat's view is None where the game cannot be asked for it.
+        The caller holds `fresh_chance`. Another seat's view is None where the game cannot be asked for it.
         """
         raise NotImplementedError
 
@@ -50,9 +53,9 @@ class Worlds:
         obs, masks, seats = self.layout.rows(views)
         chances = masks / masks.sum(1, keepdims=True)
         if self.likely and len(open_rows := np.flatnonzero(masks.sum(1) > 1)):
-            stray = STRAY if self.spec.competitive else STRAY_IN_A_TEAM
-            chances[open_rows] *= stray
-            chances[open_rows] += (1 - stray) * self.likely(obs[open_rows], masks[open_rows], seats[open_rows])
+            share = RANDOM_SHARE if self.spec.competitive else RANDOM_SHARE_IN_A_TEAM
+            chances[open_rows] *= share
+            chances[open_rows] += (1 - share) * self.likely(obs[open_rows], masks[open_rows], seats[open_rows])
         return chances
 
 
@@ -60,29 +63,37 @@ class Open(Worlds):
     """A world differs from the true game only by the chance that is yet to come."""
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        if self.spec.chance and (mould := Mould(moment.position.game)).clones:
-            return [Position(fresh_copy(mould, rng), moment.position.views) for _ in range(count)]
+        if self.spec.chance and (copier := Mould(moment.position.game)).clones:
+            return [Position(copier.copy(rng), moment.position.views) for _ in range(count)]
         return [moment.position] * count
 
 
 @contextmanager
-def borrowed(game: Adapter, rng: np.random.Generator) -> Iterator[None]:
+def fresh_chance(game: Adapter, rng: np.random.Generator) -> Iterator[None]:
     """Copies draw fresh chance from the game's generators, which are afterwards as they were."""
     with Generators(game) as generators:
         generators.reseed(int(rng.integers(2**31)))
         yield
 
 
-def fresh_copy(mould: Mould, rng: np.random.Generator) -> Adapter:
-    game = mould.cast()
-    if mould.clones:  # a clone may take its generators along
-        Generators(game).reseed(int(rng.integers(2**31)))
-    return game
+def new_game(copier: Mould, seed: int) -> Position:
+    game = copier.copy()
+    return Position(game, game.reset(seed).views)
 
 
 def play(spec: GameSpec, game: Adapter, moves: dict[int, int]) -> Step:
     """A step, by actions that are counted from 0."""
     return game.step({seat: move + spec.layout.actions[seat]["starts"][0] for seat, move in moves.items()})
+
+
+def after_move(spec: GameSpec, world: Position, move: int) -> Position:
+    """In a game of turns. The world's game is played on, not copied."""
+    return Position(world.game, play(spec, world.game, dict.fromkeys(world.views, move)).views)
+
+
+def legal_moves(spec: GameSpec, world: Position) -> list[int]:
+    """In a game of turns."""
+    return np.flatnonzero(spec.layout.rows(list(world.views.items()))[1]).tolist()
 
 
 def pick(chances: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -92,6 +103,6 @@ def pick(chances: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 
 def evenly(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """So many indices in a random order, each as often as its weight calls for, to within one."""
+    """Systematic sampling: so many indices in a random order, each as often as its weight calls for, to within one."""
     totals = np.cumsum(weights, dtype=float)
     return rng.permutation(totals.searchsorted((np.arange(count) + rng.random()) / count * totals[-1], "right"))

@@ -14,54 +14,54 @@ import numpy as np
 from arena.games.adapters.copies import Position
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.worlds.base import Moment, evenly
-from arena.games.worlds.replays import LONGEST_WAIT, Crowd, Filtered, Sign
+from arena.games.worlds.replays import LONGEST_WAIT, Observed, ParticleFilter, Particles
 
-MOST_WORLDS = 128  # in a crowd
+MOST_PARTICLES = 128
 Branch = tuple[tuple[int, ...], float]  # an action for each mover, and its chance
 
 
-class Unfolded(Filtered):
-    """The seat's signs are its observations along the true history. A step that it did not notice leaves none."""
+class Unfolded(ParticleFilter):
+    """The seat's observations are read along the true game. A step that it did not notice leaves none."""
 
-    def signs(self, moment: Moment) -> list[Sign]:
+    def history(self, moment: Moment) -> list[Observed]:
         game: Any = moment.position.game
-        seat, state, history = moment.seat, game.new_state(), game.state.history()
+        seat, state, left = moment.seat, game.new_state(), game.state.history()
         with _quietly():
-            signs = [Sign(None, _look(game, state, seat))]
-            while history:
+            history = [Observed(None, _look(game, state, seat))]
+            while left:
                 count = state.num_players() if state.is_simultaneous_node() else 1
-                moves, history = history[:count], history[count:]
+                moves, left = left[:count], left[count:]
                 own = moves[seat % count] if _acts(state, seat) else None
                 seen = _look(game, state := _after(state, moves), seat)
-                if own is not None or seen != signs[-1].seen:
-                    signs.append(Sign(own, seen))
-        return signs
+                if own is not None or seen != history[-1].seen:
+                    history.append(Observed(own, seen))
+        return history
 
     def position(self, world: Any, moment: Moment) -> Position:
         game: Any = moment.position.game
-        movers = [seat for seat in range(world.num_players()) if _acts(world, seat)]
-        return Position(game.at(world), {seat: game.look(world, seat) for seat in movers})
+        return Position(game.at(world), game.views(world))
 
     def follow(
-        self, crowd: Crowd | None, moment: Moment, signs: Sequence[Sign], effort: int, rng: np.random.Generator
-    ) -> Crowd:
+        self, parents: Particles | None, moment: Moment, history: list[Observed], effort: int, rng: np.random.Generator
+    ) -> Particles:
         game: Any = moment.position.game
-        if not crowd:
-            return Crowd([game.new_state()], np.ones(1))
-        seat, sign, most = moment.seat, signs[-1], effort * MOST_WORLDS
-        wanted = [sign.seen] if sign.action is not None else [sign.seen, signs[-2].seen]  # it may notice nothing
+        if not parents:
+            return Particles([game.new_state()], np.ones(1))
+        seat, latest, most = moment.seat, history[-1], effort * MOST_PARTICLES
+        # A step in which the seat does not move may show it nothing new.
+        wanted = [latest.seen] if latest.action is not None else [latest.seen, history[-2].seen]
         arrived: list[tuple[Any, float]] = []
         with _quietly():
             for _ in range(LONGEST_WAIT):
-                branches = self._branches(game, crowd.worlds, seat, sign.action)
-                children = _agreeing(game, crowd, branches, seat, wanted, most, rng)
-                arrived += [(state, weight) for state, weight, seen in children if seen == sign.seen]
-                waiting = [(state, weight) for state, weight, seen in children if seen != sign.seen]
+                branches = self._branches(game, parents.worlds, seat, latest.action)
+                children = _agreeing(game, parents, branches, seat, wanted, most, rng)
+                arrived += [(state, weight) for state, weight, seen in children if seen == latest.seen]
+                waiting = [(state, weight) for state, weight, seen in children if seen != latest.seen]
                 if not waiting:
                     break
-                crowd = Crowd(*thinned(waiting, most, rng))
-        worlds, weights = thinned(arrived, most, rng)
-        return Crowd(worlds, weights / max(weights.sum(), 1e-300))
+                parents = Particles(*resampled(waiting, most, rng))
+        worlds, weights = resampled(arrived, most, rng)
+        return Particles(worlds, weights / max(weights.sum(), 1e-300))
 
     def _branches(self, game: OpenSpiel, states: list[Any], seat: int, own: int | None) -> list[list[Branch]]:
         others = [
@@ -88,7 +88,7 @@ class Unfolded(Filtered):
         return branches
 
 
-def thinned(weighted: list[tuple[Any, float]], most: int, rng: np.random.Generator) -> tuple[list[Any], np.ndarray]:
+def resampled(weighted: list[tuple[Any, float]], most: int, rng: np.random.Generator) -> tuple[list[Any], np.ndarray]:
     """At most so many, none of them twice, with weights that are right on average (Fearnhead and Clifford, 2003)."""
     things, weights = [thing for thing, _ in weighted], np.array([weight for _, weight in weighted], float)
     if len(things) <= most:
@@ -103,17 +103,17 @@ def thinned(weighted: list[tuple[Any, float]], most: int, rng: np.random.Generat
 
 def _agreeing(
     game: OpenSpiel,
-    crowd: Crowd,
+    particles: Particles,
     branches: list[list[Branch]],
     seat: int,
     wanted: list[Hashable],
     most: int,
     rng: np.random.Generator,
 ) -> list[tuple[Any, float, Hashable]]:
-    """The crowd's children that show the seat what is wanted, each with its weight and what it shows."""
+    """The particles' children that show the seat what is wanted, each with its weight and what it shows."""
 
     def tried(parent: int, moves: tuple[int, ...], weight: float) -> list[tuple[Any, float, Hashable]]:
-        child = _after(crowd.worlds[parent], moves)
+        child = _after(particles.worlds[parent], moves)
         seen = None if child.is_terminal() else _look(game, child, seat)
         return [(child, weight, seen)] if seen in wanted else []
 
@@ -125,12 +125,12 @@ def _agreeing(
         return []
     is_public = len(fitting) == 1 < len(own)  # then it is the same move in every world, and no other need be tried
     pairs = [
-        ((parent, moves), crowd.weights[parent] * chance)
+        ((parent, moves), particles.weights[parent] * chance)
         for parent in range(first, len(branches))
         for moves, chance in branches[parent]
         if moves in fitting or not (is_public or parent == first)
     ]
-    chosen, weights = thinned(pairs, most * (1 if len(fitting) == len(own) else 4), rng)
+    chosen, weights = resampled(pairs, most * (1 if len(fitting) == len(own) else 4), rng)
     return [child for pair, weight in zip(chosen, weights, strict=True) for child in tried(pair[0], pair[1], weight)]
 
 

@@ -68,6 +68,10 @@ def kind_of(path: tuple) -> tuple:
     return tuple([key for key in path if key is WHERE or isinstance(key, str)])
 
 
+def is_unchanged(path: tuple, before: Parts, after: Parts) -> bool:
+    return path in before and path in after and before[path].value == after[path].value
+
+
 def differences(ours: Parts, theirs: Parts) -> dict[str, list[tuple]]:
     """By field, the paths at which both have a part, but not the same."""
     fields: dict[str, list[tuple]] = {}

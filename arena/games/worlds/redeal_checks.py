@@ -5,20 +5,21 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from operator import eq, setitem
+from typing import NamedTuple
 
 import numpy as np
 
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
-from arena.games.worlds.base import Moment, NoWorlds, borrowed, pick, play
-from arena.games.worlds.parts import WHERE, Edit, Parts, cards_in, differences, kind_of, parts_of
-from arena.games.worlds.redeals import CHANGES_THE_VIEW, Redealt
+from arena.games.worlds.base import Moment, Worlds, fresh_chance, new_game, pick, play
+from arena.games.worlds.parts import WHERE, Edit, Parts, cards_in, differences, is_unchanged, kind_of, parts_of
 
 STARTS, MOST_STARTS, LATER_MOVES, REDEALS, MOST_REDEALS = 40, 3000, 300, 3, 400
 STRIDE = 5  # one in so many later positions is examined, and the first few at which a field changes
 FEWEST_PAIRS, MOST_PAIRS = 4, 16  # of starts, between which a part of the state is moved
 NEXT_MOVES, ALL_MOVES = 8, 200
+CHANGES_THE_VIEW = "`redeal` changes what its own seat sees, or whose turn it is. Redraw only what is hidden."
 CHANGES_NOTHING = (
     "`redeal` changes nothing. Redraw all that the seat cannot know; if nothing is hidden, declare "
     "metadata['perfect_information'] instead."
@@ -28,76 +29,87 @@ KEEPS_THE_TRUTH = (
     "deal it afresh from `rng`."
 )
 STAYS = "`{}` has a part that this seat has not been shown, and that stays"
-_experiments: dict[Hashable, "_Experiment"] = {}  # by `redeal` method and arguments
+Episode = list[tuple[Position, dict[int, int]]]  # each position, and the moves made there
+
+
+class _Doubt(NamedTuple):
+    """A step that looked alike to a seat in the game and in a redeal, though some parts came out otherwise."""
+
+    world: Position  # at the seat's next turn
+    seat: int
+    paths: list[tuple]  # of those parts, if they last until then
+    ours: Parts
+    theirs: Parts
+    is_other_move: bool
+
+
+def redealt(game: Adapter, moment: Moment, rng: np.random.Generator) -> Position:
+    """Make a world of this copy of the moment's game."""
+    seat, views = moment.seat, moment.position.views
+    game.redeal(seat, rng)
+    return Position(game, {mover: views[seat] if mover == seat else game.view_of(mover) for mover in views})
+
+
+def keeps_the_view(spec: GameSpec, world: Position, moment: Moment) -> bool:
+    seat, truth = moment.seat, moment.position
+    if getattr(world.game.env, "agent_selection", None) != getattr(truth.game.env, "agent_selection", None):
+        return False
+    view = world.game.view_of(seat)
+    return not view or spec.layout.seen(seat, view) == spec.layout.seen(seat, truth.views[seat])
 
 
 def fault_in_redeal(spec: GameSpec, game: Adapter) -> str:
-    """What play finds wrong with it, or nothing. Only copies of the game are played."""
-    return _tested(spec, game).fault
+    return RedealTest(spec, game).fault
 
 
-def checked_redeals(spec: GameSpec, game: Adapter) -> Redealt:
-    """Raises `NoWorlds` if it is at fault. Each is tested once, and then on every position that it is asked about."""
-    name = getattr(game.redealer, "__func__", game.redealer), repr(spec.env_kwargs)
-    if name not in _experiments:
-        _experiments[name] = _tested(spec, game)
-    if fault := _experiments[name].fault:
-        raise NoWorlds(f"Search cannot play {spec.env_id}: {fault}")
-    return Redealt(spec, _experiments[name].fault_at)
+class RedealTest:
+    """`fault` is what random play finds wrong with it, or nothing. Only copies of the game are played."""
 
-
-def _tested(spec: GameSpec, game: Adapter) -> "_Experiment":
-    with borrowed(game, rng := np.random.default_rng(0)):
-        experiment = _Experiment(Redealt(spec), Mould(game), rng)
-        experiment.fault = experiment.run()
-    return experiment
-
-
-class _Experiment:
-    def __init__(self, source: Redealt, mould: Mould, rng: np.random.Generator) -> None:
-        self.source, self.spec, self.mould, self.rng = source, source.spec, mould, rng
+    def __init__(self, spec: GameSpec, game: Adapter) -> None:
+        self.spec, self.rng = spec, np.random.default_rng(0)
         self.values: dict[tuple, set[Hashable]] = defaultdict(set)  # that random play has given each kind of part
-        self.paths: set[tuple] = set()
-        self.fault = ""
+        self.paths: set[tuple] = set()  # that it has met
         self.dealt: set[tuple] = set()  # the kinds that `redeal` changes
+        with fresh_chance(game, self.rng):
+            self.copier = Mould(game)
+            self.fault = self._run()
 
-    def run(self) -> str:
+    def _run(self) -> str:
         starts = [self._start(seed) for seed in range(STARTS)]
         games, secrets, changes = list(self._games()), [], False
         later = [Moment(world, max(world.views)) for game in games for world, _ in game[1:]]
         for moment in starts + later[::STRIDE]:
             worlds = list(self._redeals(moment, REDEALS))
-            if not all(self.source.keeps_the_view(world, moment) for world in worlds):
+            if not all(keeps_the_view(self.spec, world, moment) for world in worlds):
                 return CHANGES_THE_VIEW
             secrets.append([self._others_views(world.game, moment.seat) for world in (moment.position, *worlds)])
             changes = changes or len({self._future(world) for world in worlds}) > 1
         table = np.array(secrets)  # [moment, the truth and then each redeal, other seat, entry]
         if self.spec.turn_based and not (changes or np.ptp(table, axis=1).any()):
             return CHANGES_NOTHING
-        sign = _resemblance(table) or self._untouched(starts, table[:STARTS]) or self._at_starts(starts)
-        sign = sign or self._in_play(games)
-        return sign and KEEPS_THE_TRUTH.format(sign)
+        leak = _resemblance(table) or self._untouched(starts, table[:STARTS]) or self._at_starts(starts)
+        leak = leak or self._in_play(games)
+        return KEEPS_THE_TRUTH.format(leak) if leak else ""
 
     def _start(self, seed: int) -> Moment:
-        views = (game := self.mould.cast()).reset(seed).views
-        return Moment(Position(game, views), min(views))
+        position = new_game(self.copier, seed)
+        return Moment(position, min(position.views))
 
-    def _games(self) -> Iterator[list[tuple[Position, dict[int, int]]]]:
-        """Of random play: each position, and the moves made there."""
+    def _games(self) -> Iterator[Episode]:
         left = LATER_MOVES
         while left:
             world, game = self._start(STARTS + left).position, []
             while world.views and left:
                 game.append((world, moves := self._moves(world, self.rng)))
-                world, left = self._after(Mould(world.game).cast(), moves)[0], left - 1
+                world, left = self._after(Mould(world.game).copy(), moves)[0], left - 1
             yield game
 
     def _redeals(self, moment: Moment, count: int) -> Iterator[Position]:
-        mould = Mould(moment.position.game)
-        return (self.source.redealt(mould.cast(), moment, self.rng) for _ in range(count))
+        copier = Mould(moment.position.game)
+        return (redealt(copier.copy(), moment, self.rng) for _ in range(count))
 
     def _moves(self, world: Position, rng: np.random.Generator) -> dict[int, int]:
-        moves = pick(self.source.chances(list(world.views.items())), rng.random(len(world.views))).tolist()
+        moves = pick(Worlds(self.spec).chances(list(world.views.items())), rng.random(len(world.views))).tolist()
         return dict(zip(world.views, moves, strict=True))
 
     def _after(self, game: Adapter, moves: dict[int, int]) -> tuple[Position, str]:
@@ -108,8 +120,8 @@ class _Experiment:
         """What the movers see and all are paid in the next steps. Chance and moves are drawn alike in every world."""
         rng = np.random.default_rng(seed)
         seen: list[tuple[bytes, str]] = []
-        world = Position(Mould(world.game).cast(), world.views)
-        with borrowed(world.game, rng):
+        world = Position(Mould(world.game).copy(), world.views)
+        with fresh_chance(world.game, rng):
             while world.views and len(seen) < moves:
                 world, paid = self._after(world.game, self._moves(world, rng))
                 seen.append((self.spec.layout.rows(list(world.views.items()))[0].tobytes(), paid))
@@ -152,7 +164,7 @@ class _Experiment:
                 if first.setdefault(public, moment) is not moment:
                     yield first[public], moment
 
-        def sign(pairs: Iterable[tuple[Moment, Moment]], ahead: int = 0) -> str:
+        def leak_between(pairs: Iterable[tuple[Moment, Moment]], ahead: int = 0) -> str:
             for seed, (one, other) in enumerate(itertools.islice(pairs, MOST_PAIRS)):
                 kept = {path: part for path, part in _parts(one.position).items() if path not in changed}
                 # A public part may seem unseen: views may be stored until all have moved, and cards kept twice.
@@ -167,18 +179,33 @@ class _Experiment:
             return ""
 
         if len(pairs := list(alike(starts))) >= FEWEST_PAIRS:
-            return sign(pairs)
+            return leak_between(pairs)
         unlike = itertools.pairwise(sorted(starts, key=lambda start: start.seat))
-        if not (doubt := sign([*(pair for pair in unlike if pair[0].seat == pair[1].seat)], self.spec.num_seats)):
-            return sign(pairs)
+        if not (doubt := leak_between([pair for pair in unlike if pair[0].seat == pair[1].seat], self.spec.num_seats)):
+            return leak_between(pairs)
         pairs = list(itertools.islice(alike(map(self._start, range(MOST_STARTS))), MOST_PAIRS))
-        return sign(pairs) or doubt * (len(pairs) < FEWEST_PAIRS)
+        return leak_between(pairs) or (doubt if len(pairs) < FEWEST_PAIRS else "")
 
-    def _in_play(self, games: list[list[tuple[Position, dict[int, int]]]]) -> str:
+    def _in_play(self, games: list[Episode]) -> str:
         """A step is made again in a redeal. If the seat sees no difference, `redeal` must reach whatever differs.
 
         A public history, score or counter is the same in both, so it is never in doubt.
         """
+        doubts, told = self._doubts(games)
+        for seed, (world, seat, paths, ours, theirs, is_other_move) in enumerate(doubts):
+            kept = self._kept(world, seat, [path for path in paths if not (is_other_move and kind_of(path) in told)])
+            for field, paths in differences(kept, theirs).items():
+                # Even if it is never read again, a card that is left out of the deal shows what no rival holds.
+                kinds, cards = self.dealt | set(map(kind_of, paths)), [path for path in paths if WHERE not in path]
+                our_cards, their_cards = (Counter(parts[path].value for path in cards) for parts in (ours, theirs))
+                is_left_out = our_cards != their_cards and cards_in(ours, kinds) == cards_in(theirs, kinds)
+                edits = (kept[path].edit_to_match(theirs[path]) for path in paths)
+                if is_left_out or self._is_a_secret(world, edits, seat, seed):
+                    return STAYS.format(field)
+        return ""
+
+    def _doubts(self, games: list[Episode]) -> tuple[list[_Doubt], set[tuple]]:
+        """With the kinds of part that record moves which are shown. Those are public, even if a view skips some."""
         times: Counter[tuple] = Counter()
         doubts, told = [], set()
         for game in games:
@@ -187,9 +214,7 @@ class _Experiment:
                 self.values[kind_of(path)].add(part.value)
                 self.paths.add(path)
             for step, ((world, moves), was, ours) in enumerate(zip(game, parts, parts[1:], strict=False)):
-                times.update(
-                    kinds := {kind_of(p) for p, part in ours.items() if p not in was or was[p].value != part.value}
-                )
+                times.update(kinds := {kind_of(path) for path in ours if not is_unchanged(path, was, ours)})
                 if step % STRIDE and all(times[kind] > MOST_PAIRS for kind in kinds):
                     continue
                 for seat in range(self.spec.num_seats):
@@ -198,43 +223,26 @@ class _Experiment:
                         twin, is_alike, is_other_move = self._twin(world, moves, game[step + 1][0], seat)
                         theirs = _parts(twin) if is_alike or is_other_move else ours
                         paths = [path for field in differences(ours, theirs).values() for path in field]
-                        if is_alike:
-                            lasting = [p for p in paths if p in parts[turn] and parts[turn][p].value == ours[p].value]
-                            if turn > step + 1:  # the moves in between may have shown who holds what
-                                lasting = [path for path in lasting if kind_of(path) not in self.dealt]
-                            doubts.append((game[turn][0], seat, lasting, ours, theirs, is_other_move))
-                        else:  # a record of moves that are shown is public, even if a view skips some of them
+                        if not is_alike:
                             told |= set(map(kind_of, paths))
-        for seed, (world, seat, paths, ours, theirs, is_other_move) in enumerate(doubts):
-            paths = [path for path in paths if not (is_other_move and kind_of(path) in told)]
-            kept = self._kept(world, seat, paths)
-            for field, paths in differences(kept, theirs).items():
-                # Even if it is never read again, a card that is left out of the deal shows what no rival holds.
-                kinds, cards = self.dealt | set(map(kind_of, paths)), [path for path in paths if WHERE not in path]
-                is_left_out = cards_in(ours, kinds) == cards_in(theirs, kinds)
-                is_left_out &= not eq(*(Counter(one[path].value for path in cards) for one in (ours, theirs)))
-                edits = (kept[path].edit_to_match(theirs[path]) for path in paths)
-                if is_left_out or self._is_a_secret(world, edits, seat, seed):
-                    return STAYS.format(field)
-        return ""
+                            continue
+                        lasting = [path for path in paths if is_unchanged(path, ours, parts[turn])]
+                        if turn > step + 1:  # the moves in between may have shown who holds what
+                            lasting = [path for path in lasting if kind_of(path) not in self.dealt]
+                        doubts.append(_Doubt(game[turn][0], seat, lasting, ours, theirs, is_other_move))
+        return doubts, told
 
     def _twin(self, world: Position, moves: dict[int, int], after: Position, seat: int) -> tuple[Position, bool, bool]:
         """The step from a redeal, whether it looks alike to the seat, and whether a rival had to move otherwise."""
         twin = next(self._redeals(Moment(world, seat), 1))
         legal = self.spec.layout.rows([(mover, twin.views[mover]) for mover in moves])[1]
         others = self._moves(twin, self.rng)
-        made = {
-            mover: move if mask[move] else others[mover]
-            for (mover, move), mask in zip(moves.items(), legal, strict=True)
-        }
+        made = {mover: moves[mover] if legal[row, moves[mover]] else others[mover] for row, mover in enumerate(moves)}
         twin, paid = self._after(twin.game, made)
-        is_alike = list(twin.views) == list(after.views) and paid == self._after(Mould(world.game).cast(), moves)[1]
+        is_alike = list(twin.views) == list(after.views) and paid == self._after(Mould(world.game).copy(), moves)[1]
         is_alike = is_alike and bool(seat in twin.views or twin.game.view_of(seat))
-        return (
-            twin,
-            is_alike and np.array_equal(self._all_views(twin)[seat], self._all_views(after)[seat]),
-            made != moves,
-        )
+        is_alike = is_alike and np.array_equal(self._all_views(twin)[seat], self._all_views(after)[seat])
+        return twin, is_alike, made != moves
 
     def fault_at(self, moment: Moment) -> str:
         """Where random play never came, a card may lie in a new place: under a new holder, or in a field that never
@@ -249,15 +257,14 @@ class _Experiment:
                 new.append(path)
         if not new:
             return ""
-        world = Position(Mould(moment.position.game).cast(), moment.position.views)
-        with borrowed(world.game, self.rng):
+        world = Position(Mould(moment.position.game).copy(), moment.position.views)
+        with fresh_chance(world.game, self.rng):
             parts, changed = _parts(world), self._reach(world, [seat] * MOST_PAIRS)[0]
+            hidden = [path for path in parts if path in changed and WHERE not in path]
             for path in (path for path in new if path not in changed):
                 is_holder = kind_of(path) in self.dealt and path in self.paths  # which fits only among holders
-                hidden = [
-                    p for p in parts if p in changed and WHERE not in p and (not is_holder or p[:-1] == path[:-1])
-                ]
-                for seed, other in enumerate(hidden[:FEWEST_PAIRS]):
+                fitting = [other for other in hidden if not is_holder or other[:-1] == path[:-1]]
+                for seed, other in enumerate(fitting[:FEWEST_PAIRS]):
                     swap = parts[path].edit_to_match(parts[other]) + parts[other].edit_to_match(parts[path])
                     if self._is_a_secret(world, [swap], seat, seed):
                         return KEEPS_THE_TRUTH.format(STAYS.format(path[0]))
@@ -268,18 +275,18 @@ class _Experiment:
         parts, twins = _parts(world) if paths else {}, self._redeals(Moment(world, seat), MOST_REDEALS)
         while paths and (twin := next(twins, None)):
             new = _parts(twin)
-            paths = [path for path in paths if path in new and new[path].value == parts[path].value]
+            paths = [path for path in paths if is_unchanged(path, parts, new)]
         return {path: parts[path] for path in paths}
 
     def _reach(self, world: Position, seats: list[int]) -> tuple[set[tuple], list[Position]]:
         """The parts that a redeal for any of these seats changes, and those redeals."""
-        own, mould, changed, worlds = _parts(world), Mould(world.game), set(), []
+        own, copier, changed, worlds = _parts(world), Mould(world.game), set(), []
         for seat in seats:
             with suppress(Exception):  # it need not serve a seat that is not to move
-                (game := mould.cast()).redeal(seat, self.rng)
+                (game := copier.copy()).redeal(seat, self.rng)
                 worlds.append(Position(game, world.views))
                 new = _parts(worlds[-1])
-                changed |= {path for path in own if path not in new or new[path].value != own[path].value}
+                changed |= {path for path in own if not is_unchanged(path, own, new)}
         self.dealt |= set(map(kind_of, changed))
         return changed, worlds
 
@@ -329,4 +336,4 @@ def _resemblance(table: np.ndarray) -> str:
     between = (table[:, 1:] != np.roll(table[:, 1:], 1, 1)).sum((2, 3)).mean(1)
     gaps = between - to_truth
     is_nearer = gaps.mean() > max(4 * gaps.std() / len(gaps) ** 0.5, 0.1 * between.mean())
-    return "a redealt game is more like the true one than like another redeal" * bool(is_nearer)
+    return "a redealt game is more like the true one than like another redeal" if is_nearer else ""

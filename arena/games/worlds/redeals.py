@@ -1,6 +1,6 @@
 """Worlds from a game's own `redeal(agent, rng)`."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -8,35 +8,27 @@ from arena.errors import UserError
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
-from arena.games.worlds.base import Moment, NoWorlds, Worlds, fresh_copy
+from arena.games.worlds.base import Moment, NoWorlds, Worlds
+from arena.games.worlds.redeal_checks import CHANGES_THE_VIEW, RedealTest, keeps_the_view, redealt
 
-CHANGES_THE_VIEW = "`redeal` changes what its own seat sees, or whose turn it is. Redraw only what is hidden."
+_tests: dict[Hashable, RedealTest] = {}  # by `redeal` method and arguments
 
 
 class Redealt(Worlds):
-    """`fault_at` says what a redeal would leave of the truth in one position, if anything."""
+    """Raises `NoWorlds` if `redeal` is at fault. Each is tested once, and then in every position that is searched."""
 
-    def __init__(self, spec: GameSpec, fault_at: Callable[[Moment], str] = lambda moment: "") -> None:
+    def __init__(self, spec: GameSpec, game: Adapter) -> None:
         super().__init__(spec)
-        self._fault_at = fault_at
+        name = getattr(game.redealer, "__func__", game.redealer), repr(spec.env_kwargs)
+        self._test = _tests[name] = _tests.get(name) or RedealTest(spec, game)
+        if self._test.fault:
+            raise NoWorlds(f"Search cannot play {spec.env_id}: {self._test.fault}")
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        mould = Mould(moment.position.game)
-        worlds = [self.redealt(fresh_copy(mould, rng), moment, rng) for _ in range(count)]
-        if not self.keeps_the_view(worlds[0], moment):
+        copier = Mould(moment.position.game)
+        worlds = [redealt(copier.copy(rng), moment, rng) for _ in range(count)]
+        if not keeps_the_view(self.spec, worlds[0], moment):
             raise UserError(f"Search cannot play {self.spec.env_id}: {CHANGES_THE_VIEW}")
-        if fault := self._fault_at(moment):
+        if fault := self._test.fault_at(moment):
             raise NoWorlds(f"Search cannot play this position of {self.spec.env_id}: {fault}")
         return worlds
-
-    def redealt(self, game: Adapter, moment: Moment, rng: np.random.Generator) -> Position:
-        seat, views = moment.seat, moment.position.views
-        game.redeal(seat, rng)
-        return Position(game, {mover: views[seat] if mover == seat else game.view_of(mover) for mover in views})
-
-    def keeps_the_view(self, world: Position, moment: Moment) -> bool:
-        seat, env = moment.seat, moment.position.game.env
-        if getattr(world.game.env, "agent_selection", None) != getattr(env, "agent_selection", None):
-            return False
-        view = world.game.view_of(seat)
-        return not view or self.layout.seen(seat, view) == self.layout.seen(seat, moment.position.views[seat])

@@ -8,17 +8,18 @@ import heapq
 import itertools
 import time
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from arena.games.adapters.copies import Mould, Position
 from arena.games.spec import GameSpec
-from arena.games.worlds.base import Moment, Worlds, fresh_copy, play
+from arena.games.worlds.base import Moment, Worlds, after_move, legal_moves, new_game
+from arena.games.worlds.replays import history_of
 
 MOST_TRIES, TRIES_WHEN_LOST = 6000, 300  # moves, to get to one of the seat's turns; where the last was not found
-MOST_KEPT, TELLING_SIGNS = 4096, 32  # worlds for later turns, and how many of the signs before one name it
+MOST_KEPT, TELLING_SIGNS = 4096, 32  # worlds for later turns, and how many of the observations before one name it
 
 
 class Retraced(Worlds):
@@ -27,42 +28,41 @@ class Retraced(Worlds):
         self._kept: OrderedDict[int, tuple[Position | None, bool]] = OrderedDict()  # the latest, and if it fitted
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        seat, mould = moment.seat, Mould(moment.position.game)
-        past = [*self._past_in_the_opening(moment, mould, rng), *moment.past]
-        views = [*(seen for seen, _ in past), self.layout.seen(seat, moment.position.views[seat])]
-        signs = list(zip([-1, *(action for _, action in past)], views, strict=True))  # each with the move before it
+        seat, copier = moment.seat, Mould(moment.position.game)
+        past = *self._past_in_the_opening(moment, copier, rng), *moment.past
+        history = history_of(self.spec, moment._replace(past=past))
 
         def key(number: int) -> int:
-            return hash((seat, *signs[max(number - TELLING_SIGNS, 0) : number + 1]))
+            return hash((seat, *history[max(number - TELLING_SIGNS, 0) : number + 1]))
 
         # The present turn is always sought afresh, or a made-up secret would be the same in every game.
         known = next((number for number in reversed(range(len(past))) if key(number) in self._kept), -1)
         latest, fitted = self._kept[key(known)] if known >= 0 else (None, True)
-        for number in range(known + 1, len(signs)):
-            action, seen = signs[number]
+        for number in range(known + 1, len(history)):
+            action, seen = history[number]
             seek = partial(self._seek, seat, seen, rng, MOST_TRIES if fitted else TRIES_WHEN_LOST, deadline)
             found = None
             if not latest:
-                found = seek([_start(mould, rng)], moves_itself=False)
-            elif action in self._legal(latest):
-                found = seek([self._after(latest, Mould(latest.game), action, rng)], moves_itself=False)
+                found = seek([_start(copier, rng)], moves_itself=False)
+            elif action in legal_moves(self.spec, latest):
+                found = seek(self._after(latest, Mould(latest.game), [action], rng), moves_itself=False)
             # A program may have played other moves than the policy's, or another game.
-            found = found or seek([*filter(None, [latest]), _start(mould, rng)], moves_itself=True)
+            found = found or seek([*filter(None, [latest]), _start(copier, rng)], moves_itself=True)
             self._kept[key(number)] = latest, fitted = found or latest, bool(found)
             self._kept.move_to_end(key(number))
             if len(self._kept) > MOST_KEPT:
                 self._kept.popitem(last=False)
         return [latest] * count if latest and fitted else []
 
-    def _past_in_the_opening(self, moment: Moment, mould: Mould, rng: np.random.Generator) -> list[tuple[bytes, int]]:
+    def _past_in_the_opening(self, moment: Moment, copier: Mould, rng: np.random.Generator) -> list[tuple[bytes, int]]:
         """The seat's own share of a match's random moves."""
-        past, world = [], _start(mould, rng) if moment.opening else None
+        past, world = [], _start(copier, rng) if moment.opening else None
         for move in moment.opening:
-            if not (world and move in self._legal(world)):
+            if not (world and move in legal_moves(self.spec, world)):
                 break
             if moment.seat in world.views:
                 past.append((self.layout.seen(moment.seat, world.views[moment.seat]), move))
-            world = Position(world.game, play(self.spec, world.game, dict.fromkeys(world.views, move)).views)
+            world = after_move(self.spec, world, move)
         return past
 
     def _seek(
@@ -72,7 +72,7 @@ class Retraced(Worlds):
         rng: np.random.Generator,
         most: int,
         deadline: float,
-        worlds: list[Position],
+        worlds: Iterable[Position],
         moves_itself: bool,
     ) -> Position | None:
         """A world that shows the seat this, from these.
@@ -83,10 +83,9 @@ class Retraced(Worlds):
         wanted = np.frombuffer(seen, self.layout.dtype, self.layout.observation_size).astype(float)
         nearest: list[tuple[float, float, Position]] = []
         earliest: deque[Position] = deque()
-        fresh: Iterable[Position] = worlds
         tries, met = 0, set()
         for turn in itertools.count():
-            for world in fresh:
+            for world in worlds:
                 view, tries = world.views.get(seat), tries + 1
                 if view and self.layout.seen(seat, view) == seen:
                     return world
@@ -98,20 +97,17 @@ class Retraced(Worlds):
             if not (nearest and earliest) or tries > most or time.monotonic() > deadline:
                 break
             parent = earliest.popleft() if turn % 2 else heapq.heappop(nearest)[2]
-            mould = Mould(parent.game)
-            moves = [] if mould.contents() in met else rng.permutation(self._legal(parent)).tolist()
-            met.add(mould.contents())
-            fresh = (self._after(parent, mould, move, rng) for move in moves)
+            copier = Mould(parent.game)
+            contents = copier.contents()
+            moves = [] if contents in met else rng.permutation(legal_moves(self.spec, parent)).tolist()
+            met.add(contents)
+            worlds = self._after(parent, copier, moves, rng)
         return None
 
-    def _after(self, world: Position, mould: Mould, move: int, rng: np.random.Generator) -> Position:
-        game = fresh_copy(mould, rng)
-        return Position(game, play(self.spec, game, dict.fromkeys(world.views, move)).views)
-
-    def _legal(self, world: Position) -> list[int]:
-        return np.flatnonzero(self.layout.rows(list(world.views.items()))[1]).tolist()
+    def _after(self, world: Position, copier: Mould, moves: list[int], rng: np.random.Generator) -> Iterator[Position]:
+        """Each is made only when it is asked for, since the one before may be the one that is sought."""
+        return (after_move(self.spec, Position(copier.copy(rng), world.views), move) for move in moves)
 
 
-def _start(mould: Mould, rng: np.random.Generator) -> Position:
-    game = mould.cast()
-    return Position(game, game.reset(int(rng.integers(2**31))).views)
+def _start(copier: Mould, rng: np.random.Generator) -> Position:
+    return new_game(copier, int(rng.integers(2**31)))

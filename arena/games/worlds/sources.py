@@ -13,7 +13,7 @@ from arena.games.traits import is_open_by_guess
 from arena.games.worlds.base import Likely, Moment, NoWorlds, Open, Worlds
 from arena.games.worlds.cards import Dealt, can_be_dealt
 from arena.games.worlds.open_spiel import Unfolded
-from arena.games.worlds.redeal_checks import checked_redeals
+from arena.games.worlds.redeals import Redealt
 from arena.games.worlds.replays import Replayed
 from arena.games.worlds.retraced import Retraced
 
@@ -42,13 +42,15 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if is_open(spec) and knows_legal_moves:
         return Retraced(spec) if is_open_by_guess(spec) else Open(spec)
     if game.redealer and knows_legal_moves:
-        return checked_redeals(spec, game)
+        return Redealt(spec, game)
     return Replayed(spec, likely)
 
 
-class Imagination:
-    """One player's worlds, move after move. If it `insists`, as it has no other way to play, a game that hides things
-    and has none from the first is refused."""
+class Determinizer:
+    """One player's worlds, move after move.
+
+    If it `insists`, as it has no other way to play, a game that hides things and has none from the first is refused.
+    """
 
     def __init__(self, spec: GameSpec, instead: str, likely: Likely | None = None, insists: bool = False) -> None:
         self.spec, self._instead, self._likely, self._insists = spec, instead, likely, insists
