@@ -89,6 +89,12 @@ def test_the_old_selector_trains_with_a_notice(tmp_path, capsys):
     assert "write AgentSelector instead of agent_selector" in capsys.readouterr().out
 
 
+def test_the_old_selector_works_in_a_worker_too():
+    with Host(describe(written("Ledger"), {"style": "old selector"}), 1, 1) as host:
+        (games := host.open(1)).reset(game_seeds(1, 0))
+        assert games.acting.any()
+
+
 @pytest.mark.parametrize("name", ["FourValues", "NoSeed"])
 def test_the_old_api_is_refused_with_the_new_one(tmp_path, refused, name):
     assert "return observation, reward, terminated, truncated, info" in refused(learn, tmp_path / "run", name)

@@ -202,6 +202,11 @@ def test_capture_video_puts_an_animation_in_tensorboard(tmp_path, env_id):
     assert b"GIF89a" in next(run.glob("events.*")).read_bytes()
 
 
+def test_kuhn_pokers_tree_has_58_histories():
+    game, histories = make_adapter("openspiel/kuhn_poker", {}), 1 + 3 + 6 * 9  # each of six deals is bet in nine states
+    assert game.is_smaller_than(histories) and not game.is_smaller_than(histories - 1)
+
+
 def test_a_small_tree_plays_as_open_spiel_does():
     spec, rng = describe("openspiel/leduc_poker"), np.random.default_rng(0)
     games, cards = Host(spec, 600).open(600), []

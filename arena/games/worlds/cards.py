@@ -1,6 +1,6 @@
 """Worlds of OpenSpiel's card games: the history is blanked where the seat did not see it, and dealt again.
 
-Only `Record.__init__` reads the true history, so two games that look alike get the same worlds from one seed.
+Only `Knowledge.__init__` reads the true history, so two games that look alike get the same worlds from one seed.
 """
 
 import math
@@ -25,7 +25,7 @@ def can_be_dealt(game: Adapter) -> bool:
     return isinstance(game, OpenSpiel) and game.env.get_type().short_name in TABLES
 
 
-class Record:
+class Knowledge:
     """What one seat knows of a hand of cards."""
 
     def __init__(self, game: OpenSpiel, seat: int) -> None:
@@ -139,7 +139,7 @@ class Dealt(Worlds):
         game: Any = moment.position.game
         seat, view = moment.seat, moment.position.views[moment.seat]
         weighs = self.likely is not None and self.spec.typical_length <= LONGEST_WEIGHED
-        states = Record(game, seat).states(count * (1 + weighs), rng)
+        states = Knowledge(game, seat).states(count * (1 + weighs), rng)
         if not (alike := [state for state in states if all(map(np.array_equal, game.look(state, seat), view))]):
             return []
         weights = self._likelihoods(game, alike, seat) if weighs else np.ones(len(alike))
