@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import psutil
 
+from arena.common.statistics import mean_interval
 from arena.games.examining.probe import describe
 from arena.games.stepping.host import Host
-from arena.judge.statistics import mean_interval
 from arena.play.loading import load_agents, load_player
 from arena.play.matches import duels
 from arena.play.players import player_of

@@ -13,10 +13,10 @@ import torch
 import tyro
 
 from arena.games import Host
-from arena.judge.records import self_play
 from arena.play import duels, load_player
 from arena.play.loading import load_agents
 from arena.play.players import player_that
+from arena.play.records import self_play
 from benchmarks.common import ROOT, mean_and_error, scores, train
 
 OUT, SEEDS = Path("runs/bench-memory"), (1, 2, 3)

@@ -2,5 +2,5 @@
 Plots import slowly, so they are imported where they are used."""
 
 from arena.common.nash import nash_average
-from arena.judge.statistics import share_interval
+from arena.common.statistics import share_interval
 from arena.judge.tables import write_csv

@@ -1,17 +1,17 @@
 """Which of two players is better. Curves, `evaluate`, sweeps and the dashboard all ask this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, TypeVar
 
 import numpy as np
 
+from arena.common.ratings import smoothed
+from arena.common.statistics import Estimate, share_interval, t_bound
 from arena.games import GameSpec
-from arena.judge.ratings import ELO, performance
-from arena.judge.records import Record
-from arena.judge.statistics import FEWEST_GAMES, Estimate, share_interval, t_bound
 from arena.play.matches import match_opening
+from arena.play.records import Record
 
 T = TypeVar("T")
 MATERIAL = 0.01  # of a stake: the least exact difference that counts
@@ -73,11 +73,8 @@ class Measure:
         return record.earned if self.together else record.gain if self.in_returns else record.score
 
     def cautious(self, record: Record) -> float:
-        return record.gain if self.in_returns else record.cautious_score()
-
-    def opposite(self, results: Any) -> Any:
-        """The same matches from the other side."""
-        return 2 * self.even - results
+        """A score is drawn towards a half as far as evidence is lacking."""
+        return record.gain if self.in_returns else smoothed(record.score, record.evidence)
 
     def as_score(self, results: Any) -> Any:
         """With 0.5 as even, and 1 as a usual win in every game."""
@@ -96,24 +93,19 @@ class Measure:
         error = t_bound(min(games, record.deals), level) * spread / games**0.5
         return Estimate(result, result - error, result + error)
 
-    def is_thin(self, record: Record) -> bool:
-        return not record.exact and (record.games if self.repeats_count else record.evidence) < FEWEST_GAMES
+    def grid(self, records: Mapping[tuple[int, int], Record], size: int) -> np.ndarray:
+        """[row, column, (result, low, high)], which is NaN where the two have not met."""
+        grid = np.full((size, size, 3), np.nan)
+        for pair, record in records.items():
+            grid[pair] = self.estimate(record)
+        return grid
 
-    def verdict(self, record: Record, tests: int = 1) -> int:
+    def counted(self, record: Record) -> float:
+        """The games that tell something."""
+        return record.games if self.repeats_count and not record.exact else record.evidence
+
+    def side(self, record: Record, tests: int = 1) -> int:
         """1 for a clear lead, -1 for a clear loss, else 0. One of so many `tests` needs that much more evidence."""
         if record.exact and abs(self.as_score(self.result(record)) - 0.5) < MATERIAL / 2:
             return 0
-        return self.estimate(record, record.games if self.repeats_count else None, 1 - 0.025 / tests).side_of(self.even)
-
-    def rating(self, rivals: np.ndarray, results: np.ndarray, games: np.ndarray) -> float:
-        """The rating that explains these results against rivals of those ratings."""
-        if not self.in_returns:
-            return performance(rivals, results, games)
-        return float((rivals + results).min() if self.worst_case else np.average(rivals + results, weights=games))
-
-    def rating_error(self, rivals: np.ndarray, results: np.ndarray, games: np.ndarray, spread: float) -> float:
-        """That rating's standard error, where a game's return has this spread. The rivals' ratings are given."""
-        if self.in_returns:
-            return spread / (games[(rivals + results).argmin()] if self.worst_case else games.sum()) ** 0.5
-        expected = 1 / (1 + np.exp((rivals - self.rating(rivals, results, games)) / ELO))
-        return ELO / float((games + games / games.sum()) @ (expected * (1 - expected))) ** 0.5
+        return self.estimate(record, self.counted(record), 1 - 0.025 / tests).side_of(self.even)

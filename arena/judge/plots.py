@@ -60,18 +60,24 @@ def in_short(number: float) -> str:
 
 
 def heat_map(
-    names: Sequence[str], table: np.ndarray, returns: bool = False, nash: np.ndarray | None = None, axis: str = ""
+    names: Sequence[str],
+    table: np.ndarray,
+    returns: bool = False,
+    nash: np.ndarray | None = None,
+    axis: str = "",
+    card: bool = False,
 ) -> Figure:
     """Each row's score (or return) against each column, from [row, column, (value, low, high)].
 
     `nash` is [player, (weight, low, high)], and stars those who are surely in the equilibrium.
+    TensorBoard shrinks a picture to the width of a `card`, so there the print is as large as the cells allow.
     """
     labels, values, margins = shortened(names), table[..., 0], (table[..., 2] - table[..., 1]) / 2
     opposed = not returns or np.allclose(values, -values.T, equal_nan=True)  # one's gain is the other's loss
     even, exact = 0.0 if returns else 0.5, not np.nan_to_num(margins, nan=0).any() and not np.isnan(margins).all()
     title = f"Row's {'return' if returns else 'score'} {'against' if opposed else 'with'} column"
     title += ", exactly" if exact else " (± 95%)" + "\nwhite: no clear difference" * opposed
-    side, border = min(1.6 + 0.5 * max(len(names), 5), 14), 0.075 * max(map(len, labels))
+    side, border = 3.5 if card else min(1.6 + 0.5 * max(len(names), 5), 14), 0.075 * max(map(len, labels))
     figure, axes = _axes(side + border - 0.3, side + 0.8 * border - 0.3, title=title, xlabel=axis)
     reach = np.abs(np.nan_to_num(values)).max() or 1 if returns else 0.5
     style = {"cmap": "RdBu", "vmin": even - reach, "vmax": even + reach} if opposed else {"cmap": "viridis"}
@@ -186,9 +192,10 @@ def panels(charts: Mapping[str, Mapping[str, Sequence[np.ndarray]]], xlabel: str
     return figure
 
 
-def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str) -> Figure:
+def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str, best: str) -> Figure:
     """The leading members' (value, low, high) by timestep, in print that can be read on a small card."""
-    figure, axes = _axes(4.4, 3.3, xlabel="timesteps", ylabel=f"{unit}, with 95% band")
+    title = f"{best.removeprefix('policy_0/')} is rated best" if len(ratings) > 1 else ""
+    figure, axes = _axes(3.8, 3, xlabel="timesteps", ylabel=f"{unit}, with 95% band", title=title)
     for name in sorted(ratings, key=lambda name: -ratings[name][max(ratings[name])][0])[:6]:
         steps, (value, low, high) = list(ratings[name]), np.array(list(ratings[name].values())).T
         (line,) = axes.plot(steps, value, marker=".", label=name.removeprefix("policy_0/"), color=colour_of(name))

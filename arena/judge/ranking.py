@@ -1,33 +1,57 @@
 """Putting a tournament's players in order, by what their game pays."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from arena import stops
 from arena.common.nash import nash_average
+from arena.common.ratings import Ratings, Score, log_odds, smoothed
+from arena.common.statistics import Estimate
 from arena.games import Host
 from arena.judge.anchors import simple_players
 from arena.judge.measure import Measure
-from arena.judge.records import Record, meet
-from arena.judge.statistics import Estimate
-from arena.judge.tournament import Tournament, chance_of_leading, rate, with_bounds
+from arena.judge.tournament import Tournament
 from arena.play.players import has_probabilities
+from arena.play.records import Record, meet
 
-RESAMPLES, NASH_RESAMPLES = 1000, 80
+RESAMPLES, FEWEST_NASH_RESAMPLES, NASH_RESAMPLES, NASH_SECONDS = 1000, 40, 200, 3
 CLEAR_LEAD = 0.975  # the share of resamples in which a player must come first to be called the best
+
+Records = Mapping[tuple[int, int], Record]
 
 
 def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Measure, list[dict[str, Any]]]:
-    """A row for each player, best first, with its Elo, the figures that are made from returns, and any exact one."""
+    """A row for each player, best first, with its Elo, the figures that are made from returns, and any exact one.
+
+    Each figure is worked out as [sample, player]: first as it was measured, and then as it might have come out.
+    """
     decisions = held.decisions if all(has_probabilities(entry.player) for entry in held.entries) else None
-    measure, columns = Measure.of(host.spec, solved=bool(decisions)), rate(held, seed, deadline - 1)
+    measure, count, rng = Measure.of(host.spec, solved=bool(decisions)), len(held.entries), np.random.default_rng(seed)
+    scores, evidence = _resampled_scores(held.records, count, rng)
+    figures = {"score": np.nanmean(scores, 2), "elo": _resampled_elo(held.records, count, rng)}
+    odds = np.nan_to_num(log_odds(smoothed(scores, evidence)))
+    figures["nash_weight"], figures["nash_average"] = _nash_figures(odds, deadline)
     if measure.in_returns:
-        extra = _against_simple_players(host, held, seed, deadline) if measure.worst_case else [[]] * len(held.entries)
-        columns |= _from_returns(held, extra, "worst_return" if measure.worst_case else "return", seed)
+        habits = _against_simple_players(host, held, seed, deadline) if measure.worst_case else {}
+        gains = _resampled_gains({**held.records, **habits}, count, rng)
+        figures |= {"return": np.nanmean(gains[..., :count], 2), "worst_return": np.nan_to_num(gains).min(2)}
+        nash = _nash_figures(np.nan_to_num(gains[..., :count]), deadline)
+        figures["return_nash_weight"], figures["return_nash_average"] = nash
+    columns = {"in_support": (figures["nash_weight"][1:] > 1e-6).mean(0)}
+    for name, samples in figures.items():
+        if not name.endswith(
+            "weight"
+        ):  # noise drags a minimum down, and smoothing shifts it, so only its spread counts
+            samples[1:] += samples[0] - np.median(samples[1:], 0)
+        columns |= _with_bounds(name, samples.clip(0, 1) if name == "score" else samples)
     if measure.exact and decisions:
-        exact = np.array([decisions.exploitability(entry.player) for entry in held.entries])
-        columns |= {measure.name: exact, "chance_best": chance_of_leading(-exact[None])}
+        columns[measure.name] = np.array([decisions.exploitability(entry.player) for entry in held.entries])
+    samples = -columns[measure.name][None] if measure.exact else figures[measure.name][1:]
+    leads = np.isclose(samples, samples.max(1, keepdims=True))
+    columns["chance_best"] = (leads / leads.sum(1, keepdims=True)).mean(0)  # a tie is shared
     rows: list[dict[str, Any]] = [
         {"order": index, "player": entry.name}
         | {name: float(column[index]) for name, column in columns.items()}
@@ -49,51 +73,84 @@ def best_in_words(ranked: Sequence[Mapping[str, Any]], sources: Mapping[str, str
     """From the rows of `rank`, as made or as read. `sources` has what to call a player."""
     first, measure = ranked[0], Measure(ranked[0].get("ranked_by", "elo"))
     name, chance = (sources or {}).get(first["player"], first["player"]), float(first.get("chance_best", 0))
-    figure = f"{estimate_in(first, measure.name):{'.0f' if measure.name == 'elo' else '.4g'}}"
-    sure = f", and it comes first in {chance:.0%} of resamples of the games" * (
-        "chance_best" in first and not measure.exact
-    )
+    figure = f"Its figure is {estimate_in(first, measure.name):{'.0f' if measure.name == 'elo' else '.4g'}}"
+    if "chance_best" in first and not measure.exact:
+        share = "over 99%" if chance > 0.99 else f"{chance:.0%}"
+        figure += f", and it comes first of these {len(ranked)} in {share} of resamples of the games"
     if chance >= CLEAR_LEAD:
-        return f"Best by {measure.words}: {name}\nIts figure is {figure}{sure}."
-    return f"No clear lead by {measure.words}. The highest placed is {name}\nIts figure is {figure}{sure}."
+        return f"Best by {measure.words}: {name}\n{figure}."
+    return f"No clear lead by {measure.words}. The highest placed is {name}\n{figure}."
 
 
-def clear_wins(measure: Measure, held: Tournament) -> np.ndarray:
-    """Whether each row clearly beats each column. The more players, the more evidence that takes."""
-    wins = np.zeros((len(held.entries),) * 2, bool)
-    for pair, record in held.both_ways().items():
-        wins[pair] = measure.verdict(record, tests=len(held.entries) - 1) > 0
+def clear_wins(measure: Measure, records: Records, count: int, tests: int) -> np.ndarray:
+    """Whether each row clearly beats each column. The more `tests` each player faces, the more evidence that takes."""
+    wins = np.zeros((count, count), bool)
+    for pair, record in records.items():
+        wins[pair] = measure.side(record, tests) > 0
     return wins
 
 
-def _against_simple_players(host: Host, held: Tournament, seed: int, deadline: float) -> list[list[Record]]:
-    """By player. A field of similar snapshots may hold nobody who punishes a habit that they share."""
-    count = len(held.entries)
-    simple = list(simple_players(host.spec, seed).values())
-    players = [entry.player for entry in held.entries] + simple
-    pairs = [(index, count + rival) for index in range(count) for rival in range(len(simple))]
-    records, _ = meet(host, players, pairs, len(held.scores), seed, deadline=deadline)
-    return [records[first : first + len(simple)] for first in range(0, len(records), len(simple))]
+def cycles(clearly_beats: np.ndarray) -> list[tuple[int, int, int]]:
+    """Triples in which each clearly beats the next."""
+    return [
+        (i, j, int(k))
+        for i, j in np.argwhere(np.triu(clearly_beats)).tolist()
+        for k in np.flatnonzero(clearly_beats[j] & clearly_beats[:, i])
+        if k > i
+    ]
 
 
-def _from_returns(held: Tournament, extra: list[list[Record]], by: str, seed: int) -> dict[str, np.ndarray]:
-    count, rng = len(held.entries), np.random.default_rng(seed)
-    # The table as it was measured, and then as it might have come out.
-    gains = np.full((1 + RESAMPLES, count, count + len(extra[0])), np.nan)
+def _resampled_elo(records: Records, count: int, rng: np.random.Generator) -> np.ndarray:
+    """With a mean of 0."""
+    ratings = Ratings(0, [Score(i, j, one.score, one.evidence) for (i, j), one in records.items() if i < j])
+    values, covariance = [ratings[index] for index in range(count)], ratings.covariance(range(count))
+    samples = np.vstack([values, rng.multivariate_normal(values, covariance, RESAMPLES, check_valid="ignore")])
+    return samples - samples.mean(1, keepdims=True)
 
-    def resampled(record: Record) -> np.ndarray:
-        noise = rng.standard_t(max(min(record.evidence, record.deals) - 1, 2), RESAMPLES) * np.nan_to_num(record.spread)
-        return record.gain + np.r_[0, noise] / max(record.evidence, 1) ** 0.5
 
-    for (i, j), record in zip(held.pairs, held.records, strict=True):
-        gains[:, i, j] = resampled(record)
-        gains[:, j, i] = -gains[:, i, j]
-    for i, records in enumerate(extra):
-        for j, record in enumerate(records, count):
-            gains[:, i, j] = resampled(record)
-    field = np.nan_to_num(gains[:, :, :count])
-    figures = {"return": np.nanmean(gains[:, :, :count], 2), "worst_return": np.nan_to_num(gains).min(2)}
-    figures = {name: np.vstack([one[0], one[0] + one[1:] - np.median(one[1:], 0)]) for name, one in figures.items()}
-    weights, averages = np.array([nash_average(table) for table in field[: 1 + NASH_RESAMPLES]]).transpose(1, 0, 2)
-    columns = with_bounds(**figures, return_nash_weight=weights, return_nash_average=averages)
-    return columns | {"chance_best": chance_of_leading(figures[by][1:])}
+def _resampled_scores(records: Records, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """[sample, row, column], and the evidence for each cell. Half a win and half a loss more let a sweep vary."""
+    scores, evidence = np.full((1 + NASH_RESAMPLES, count, count), np.nan), np.zeros((count, count))
+    for (i, j), record in records.items():
+        if i < j:
+            points = record.evidence * np.array([record.score, 1 - record.score]).clip(0) + 0.5
+            scores[:, i, j] = np.r_[record.score, rng.beta(*points, NASH_RESAMPLES)]
+            scores[:, j, i], evidence[[i, j], [j, i]] = 1 - scores[:, i, j], record.evidence
+    return scores, evidence
+
+
+def _resampled_gains(records: Records, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[sample, row, column], where columns beyond `count` are the simple players."""
+    gains = np.full((1 + RESAMPLES, count, 1 + max(j for _, j in records)), np.nan)
+    for (i, j), record in records.items():
+        if i < j:
+            noise = rng.standard_t(max(min(record.evidence, record.deals) - 1, 2), RESAMPLES)
+            gains[:, i, j] = (
+                record.gain + np.r_[0, noise] * np.nan_to_num(record.spread) / max(record.evidence, 1) ** 0.5
+            )
+        if i < j < count:
+            gains[:, j, i] = -gains[:, i, j]
+    return gains
+
+
+def _nash_figures(tables: np.ndarray, deadline: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the averages, for as many of [sample, row, column] as there is time for."""
+    deadline, found = min(deadline, time.monotonic() + NASH_SECONDS), []
+    for table in tables[: 1 + NASH_RESAMPLES]:
+        found.append(nash_average((table - table.T) / 2))
+        if len(found) > FEWEST_NASH_RESAMPLES and (time.monotonic() > deadline or stops.wanted()):
+            break
+    weights, averages = np.array(found).transpose(1, 0, 2)
+    return weights, averages
+
+
+def _with_bounds(name: str, samples: np.ndarray) -> dict[str, np.ndarray]:
+    measured, (low, high) = samples[0].round(9) + 0.0, np.percentile(samples[1:], [2.5, 97.5], axis=0).round(9) + 0.0
+    return {name: measured, f"{name}_low": np.minimum(low, measured), f"{name}_high": np.maximum(high, measured)}
+
+
+def _against_simple_players(host: Host, held: Tournament, seed: int, deadline: float) -> Records:
+    """A field of similar snapshots may hold nobody who punishes a habit that they share."""
+    players = [*(entry.player for entry in held.entries), *simple_players(host.spec, seed).values()]
+    pairs = [(i, j) for i in range(len(held.entries)) for j in range(len(held.entries), len(players))]
+    return dict(zip(pairs, meet(host, players, pairs, held.rounds, seed, deadline=deadline)[0], strict=True))

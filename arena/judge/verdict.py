@@ -2,8 +2,8 @@
 
 from arena.games import GameSpec
 from arena.judge.measure import Measure
-from arena.judge.records import Record
 from arena.play.matches import sides_of
+from arena.play.records import Record
 
 THE_RUN = "the run"
 
@@ -11,13 +11,13 @@ THE_RUN = "the run"
 def verdict_in_words(spec: GameSpec, first: str, second: str, record: Record) -> list[str]:
     """A sentence, and with more than two sides a line for each player alone among the other."""
     measure, lines = Measure.of(spec), []
-    side, sides = measure.verdict(record), int(sides_of(spec).max()) + 1
+    side, sides = measure.side(record), int(sides_of(spec).max()) + 1
     if side < 0:
         first, second, record = second, first, record.reversed()
     for (name, other), alone in zip(((first, second), (second, first)), record.alone, strict=False):
         lines.append(
-            f"  Alone against {sides - 1} of {other}, {name} comes first in {alone.firsts:.0%} of games, where par is "
-            f"{1 / sides:.0%}; its return is {alone.gain:+.3g} beside the table's mean."
+            f"  Alone against {sides - 1} of {other}, {name} comes first in {alone.firsts:.0%} of games, where an "
+            f"equal would in {1 / sides:.0%}; its return is {alone.gain:+.3g} beside the table's mean."
         )
     if record.alone and record.alone[0].gain.side_of(0) == record.alone[1].gain.side_of(0) != 0:
         fate = "gains" if record.alone[0].gain.value > 0 else "loses"

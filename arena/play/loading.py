@@ -14,7 +14,6 @@ from arena.common import trust
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
 from arena.games import GameSpec, Host
-from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import game_name, make_built_in
 from arena.games.text import listed
 from arena.nn.agent import Agent, NetworkClass
@@ -22,6 +21,7 @@ from arena.nn.building import agent_from_snapshot
 from arena.play.mixtures import Trained
 from arena.play.payoffs import Payoffs, stored_mixture
 from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
+from arena.play.table import Scheduler, Table
 from arena_utils import (
     POOL_FOLDER,
     DamagedFile,
@@ -143,9 +143,9 @@ def nash_mixture(
     if not ids:
         raise DamagedFile(f"{run} has no readable snapshots left.")
     if stored and set(ids) <= set(listed_snapshots(stored)):
-        support = stored_mixture(stored, ids)
+        support = stored_mixture(state, ids)
     elif not (support := _completed.get(key := repr((run.resolve(), state["seconds"], ids)), {})):
-        support = _completed[key] = _complete_table(run, ids, stored, network, spec or _trusted(run, saved))
+        support = _completed[key] = _complete_table(run, ids, state["parts"], network, spec or _trusted(run, saved))
     return {run / POOL_FOLDER / one.path: support[one] for one in sorted(support, key=lambda one: -support[one])}
 
 
@@ -171,16 +171,19 @@ def _trusted(run: Path, spec: GameSpec) -> GameSpec:
 
 
 def _complete_table(
-    run: Path, ids: list[SnapshotId], stored: Any, network: str | NetworkClass | None, spec: GameSpec
+    run: Path, ids: list[SnapshotId], parts: dict[str, Any], network: str | NetworkClass | None, spec: GameSpec
 ) -> dict[SnapshotId, float]:
     def load(snapshot: SnapshotId) -> Player:
-        return player_of(load_agents(run / POOL_FOLDER / snapshot.path, network))
+        return player_of(load_agents(pool / snapshot.path, network))
 
+    pool = run / POOL_FOLDER
     print(f"Playing the {len(ids)} snapshots of {run} against each other, for their mixture.", file=sys.stderr)
-    with Host(spec, 256, 0) as host, seeded_globals(0):
-        payoffs = Payoffs(host, ids.copy, load, lambda: 0)
-        if stored:
-            payoffs.load_state_dict(stored)
+    with Host(spec, 256, 0) as host:
+        scheduler = Scheduler(host, Table())
+        payoffs = Payoffs(scheduler, ids.copy, lambda one: load_file(pool / one.path, "snapshot"), load, lambda: 0)
+        if parts.get("payoffs"):
+            scheduler.table.load_state_dict(parts["results"])
+            payoffs.load_state_dict(parts["payoffs"])
         payoffs.update(passes=3)
     stops.check()
     return payoffs.support

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.statistics import FEWEST_GAMES, Estimate, share_interval
 from arena.errors import RunError, UserError, import_extra
-from arena.judge.statistics import FEWEST_GAMES, Estimate, share_interval
 
 SUFFIX = ".training"  # resuming trims these files, and must leave others alone
 GIF_COMMENT = b"Recorded by Arena self-play"
@@ -208,7 +208,8 @@ def _layout(tags: set[str]) -> dict[str, dict[str, list[Any]]]:
         for tag in sorted(tag for tag in tags if tag.startswith(starts))[:MOST_CHARTS]:
             bounds = [BOUNDS.format(tag=tag, end=end) for end in ("low", "high")]
             chart = ["Margin", [tag, *bounds]] if bounds[0] in tags else ["Multiline", [f"^{re.escape(tag)}$"]]
-            layout.setdefault(question, {})[tag + " (lower is better)" * tag.endswith("exploitability")] = chart
+            note = " (lower is better)" * tag.endswith("exploitability") + " (iterations)" * ("opponent_age" in tag)
+            layout.setdefault(question, {})[tag + note] = chart
     return layout
 
 

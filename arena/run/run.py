@@ -17,11 +17,11 @@ from arena import stops
 from arena.common import trust
 from arena.common.config import settings_of
 from arena.common.processes import PARENT
+from arena.common.statistics import Estimate
 from arena.common.user_code import is_user_code
 from arena.errors import GameError, RunError
 from arena.games import GameSpec, Host, game_seeds, traits
 from arena.games.stepping.host import useful_workers
-from arena.judge.statistics import Estimate
 from arena.nn import Agent
 from arena.play.payoffs import Payoffs
 from arena.run import folder, messages, ranks

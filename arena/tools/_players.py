@@ -155,16 +155,19 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
 
 
 def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[Entry]:
-    """About `count` snapshots, spread over the histories of the best member and as many others as fit."""
+    """About `count` snapshots, every member's newest, as far as they fit, and the rest from the best one's history."""
     state, _ = load_state(run)
     listed = listed_snapshots(state["parts"]["pool"])
-    entrants = sorted(state["members"], key=lambda entrant: entrant != state["best"])[: max(count // 4, 1)]
+    entrants = sorted(state["members"], key=lambda entrant: entrant != state["best"])
+    if left_out := len(entrants[count - 1 :]) * (len(entrants) > 1):
+        print(f"The {left_out} members that the run rated lowest are left out. Raise --snapshots to include them.")
+    entrants = entrants[: len(entrants) - left_out] or entrants[:1]
     entries = []
     for number, entrant in enumerate(entrants):
         history = [found for found in listed if found[:2] == tuple(entrant[0])]
-        wanted = len(range(number, count, len(entrants)))
+        wanted = 1 if number else count - len(entrants) + 1
         # Even steps through a history that goes round in circles can miss a phase, so more are looked at.
-        looked_at = MOST_COMPARED if can_compare(spec) and not spec.suits_openings else 0
+        looked_at = MOST_COMPARED if can_compare(spec) and not spec.suits_openings and not number else 0
         loaded = [_load_entrant(args, run, history[index]) for index in _spread(len(history), max(wanted, looked_at))]
         found = [one for one in loaded if one]
         chosen = _spread(len(found), wanted)

@@ -9,10 +9,10 @@ from typing import Any
 
 from arena.common import trust
 from arena.common.config import command_line, to_flags
+from arena.common.statistics import Estimate
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec
-from arena.judge.statistics import Estimate
 from arena.judge.tables import read_csv
 from arena.tools._files import Conditions, read_conditions
 from arena.train.evaluator import stored_curves
@@ -52,7 +52,7 @@ def is_run(folder: Path) -> bool:
 
 def read_run(folder: Path) -> RunFacts:
     state, _ = load_state(folder, lambda _: None)
-    curves = stored_curves(state["parts"].get("jury", {}))
+    curves = stored_curves(state["parts"].get("evaluator", {}))
     return RunFacts(GameSpec.from_dict(state["game"]), state["timesteps"], state["args"]["network"], curves)
 
 

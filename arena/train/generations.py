@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.statistics import Estimate
 from arena.judge import write_csv
 from arena.judge.measure import Measure
-from arena.judge.statistics import Estimate
 from arena.nn.building import agents_from
 from arena.run import ranks
 from arena.train.fitness import CrossPlay, cross_play, score_against

@@ -1,138 +1,121 @@
 """Measures that owe nothing to a run's own history: exploitability, and games against players that never change."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from arena import stops
-from arena.games import GameSpec, Host
-from arena.games.adapters.generators import seeded_globals
-from arena.judge.ladder import Ladder
-from arena.judge.records import Record, meet, self_play
-from arena.judge.statistics import FEWEST_GAMES, Estimate, mean_interval
+from arena.common.statistics import FEWEST_GAMES, Estimate
+from arena.games import game_seeds
+from arena.judge.anchors import search_cost, usual_search
+from arena.judge.ladder import Frozen, Ladder
 from arena.judge.verdict import THE_RUN, verdict_in_words
-from arena.nn.agent import Agent
-from arena.nn.building import agents_from
-from arena.play import is_trained, load_player
+from arena.play import load_player
 from arena.play.loading import NASH, path_of
-from arena.play.players import Player, RandomPlayer, player_of
-from arena.run import Mailbox
+from arena.play.players import Player, RandomPlayer
+from arena.play.records import Record
+from arena.play.table import Asking, Matches
+from arena.run import Run
 
 SHARE, SEARCH_SHARE, FINAL_SEARCH_SHARE = 0.0025, 0.015, 0.008  # of the run's timesteps
-MOST_SEARCH_TIME = 0.08  # of the run's, should search cost far more than its count of moves suggests
+MOST_SEARCH_TIME = 0.04  # of the run's, for one match, should search cost far more than its count of moves suggests
 SHORT_ROUND = 200  # timesteps, which even the shortest run can spare
+FEWEST_ROUNDS, MOST_ROUNDS = FEWEST_GAMES // 2, 1000
 VERDICT_ROUNDS, VERDICT_SHARE = 400, 0.05  # for the last match against each fixed opponent, and of the run at most
 
 
-class Request(NamedTuple):
-    steps: list[int]  # of the points that it is for
-    contenders: list[str]  # the entrants that may lead
-    budget: float  # the timesteps of training that it may spend its share of
-    seed: int
-    timesteps: int  # of the run so far
-    seconds: float
-
-
 class Outside:
-    """`figures` are those of the latest measurement, and `leader` is whose."""
+    """Measures a run's best player against plain search, random play and the run's fixed `opponents`."""
 
-    def __init__(self, args: Any, host: Host, opponents: Sequence[str]) -> None:
-        self.args, self.spec, self.ladder = args, host.spec, Ladder(host, args.seed, args.network, args.device)
-        self.figures: dict[str, Estimate] = {}
-        self.leader = ""
-        self._records: dict[str, Record] = {}
-        self._thin: dict[str, Record] = {}  # which wait to be pooled with the leader's next games
-        self._sources = {"random": "random"} if self.spec.num_seats > 1 else {}
+    def __init__(self, run: Run, ladder: Ladder, opponents: Sequence[str]) -> None:
+        self.run, self.spec, self.ladder, self._opponents = run, run.spec, ladder, opponents
+        self._simulations = usual_search(run.spec)
+        self._search, self._search_cost = f"mcts:{self._simulations}", 2 * search_cost(run.spec, self._simulations)
+        self._labels = {"random": "random"} if run.spec.num_seats > 1 else {}  # of each opponent
         for name in opponents:
             short = NASH * name.startswith(NASH) + path_of(name).name
-            self._sources[name if name in self._sources or short in self._sources else short] = name
-        self._players: dict[str, Player] = {}
-
-    def rate(self, request: Request, entrants: dict[str, list[Agent]]) -> None:
-        """All are rated. The leader is then measured from outside, and only it may become a rung."""
-        ladder, effort = self.ladder, self.ladder.share * request.budget / len(entrants)
-        for name, agents in entrants.items():
-            if not stops.requests.number:
-                ladder.rate(name, agents, effort, request.timesteps)
-        leader = max(request.contenders, key=lambda name: ladder.ratings.get(name, -np.inf))
-        searched = self._measure(request, leader, player_of(entrants[leader]), last=False)
-        ladder.lead(leader, entrants[leader], effort, searched)
+            self._labels[name] = name if short in self._labels.values() else short
+        self._usual_rounds = int(np.clip((12_000 if run.spec.fast else 1500) // run.spec.typical_length, 4, 256))
+        self._saved = defaultdict[str, float](float)  # timesteps, towards the next match against each
+        self._records: dict[str, Record] = {}  # of the latest measurement
 
     def headline(self) -> str:
         """The figure that says most."""
         if self.ladder.decisions:
             return "exploitability"
-        rival = f"mcts_{self.ladder.searches.usual}" if self.ladder.searches.usual else "random"
+        rival = f"mcts_{self._simulations}" if self._simulations else "random"
         return f"{self.ladder.measure.unit}_vs_{rival}" if self.spec.competitive else "return"
 
-    def conclude(self, request: Request, leader: str, player: Player) -> list[str]:
-        """Measure the player that a run leaves. Its lines warn if it is not clearly better than random play."""
-        spec, decisions = self.spec, self.ladder.decisions
-        self._measure(request, leader, player, last=True)
-        parts = [self._in_words(name, record) for name, record in self._records.items()]
-        if not spec.competitive:
-            return self._beside_random_return(request, parts)
+    def measure(self, player: Frozen, step: int, budget: float, last: bool) -> Asking[dict[str, Estimate]]:
+        """Spend a share of `budget` timesteps. A match waits until it can have enough games, or is the `last`."""
+        run, measure, self._records = self.run, self.ladder.measure, {}
+        seed = int(game_seeds(1, run.args.seed, step, 1)[0] >> 33)
+        for name, rounds in self._affordable(step, budget, last).items():
+            players: dict[str, Callable[[], Player]] = {player.name: player}
+            players[name] = partial(load_player, name, self.spec, run.args.network, seed=seed)
+            is_search, seconds = name not in self._labels, stops.requests.deadline - 0.5 - time.monotonic()
+            if is_search:
+                seconds = 2 + 10 * self.spec.compiled + MOST_SEARCH_TIME * run.seconds  # a first run compiles it
+            most_effort = 16 * self.spec.typical_length * max(rounds, 4)
+            (record,) = yield Matches("outside", [(player.name, name)], players, rounds, seed, most_effort, seconds)
+            if is_search and record.games < 2 * rounds:  # the games that did finish are the short ones
+                self._search_cost *= 4
+            elif record.games:
+                self._records[name] = record
+        kind = f"{measure.unit}_vs" if self.spec.competitive else "return_with"
+        figures = {
+            f"{kind}_{self._labels.get(name, name).replace(':', '_')}": measure.estimate(record)
+            for name, record in self._records.items()
+            if measure.counted(record) >= FEWEST_GAMES
+        }
+        if decisions := self.ladder.decisions:
+            figures["exploitability"] = Estimate.about(decisions.exploitability(player()), 0)
+        return figures
+
+    def summary(self, player: Frozen, figures: dict[str, Estimate]) -> Asking[list[str]]:
+        """The last measurement in words, with a warning if it is not clearly better than random play."""
+        parts = [self._in_words(self._labels.get(name, name), record) for name, record in self._records.items()]
+        if not self.spec.competitive:
+            return (yield from self._beside_random_return(figures.get("return"), parts))
         warning = self._warning(self._records.get("random"))
-        if decisions:
-            own, chance = self.figures["exploitability"].value, decisions.exploitability(RandomPlayer())
+        if decisions := self.ladder.decisions:
+            own, chance = figures["exploitability"].value, decisions.exploitability(RandomPlayer())
             parts.insert(0, f"exact exploitability {own:.4f} (random play's is {chance:.4f})")
-            if own >= chance and not spec.perfect_information:
+            if own >= chance and not self.spec.perfect_information:
                 warning = "Warning: it is no better than random play: a best response takes at least as much from it."
             elif own < chance / 2:  # an equilibrium need not beat random play
                 warning = ""
-        acting = "taking its argmax" if player.deterministic else "sampling its moves"
+        acting = "taking its argmax" if player().deterministic else "sampling its moves"
         line = f"Outside measure, {acting}: {'; '.join(parts)}." if parts else "Too short a run for an outside measure."
         return [line, warning] if warning else [line]
 
-    def verdicts(self, opponents: Sequence[str]) -> list[str]:
-        """On the last match against each of these."""
-        met = {name: self._records.get(name) for name, source in self._sources.items() if source in opponents}
-        return [
-            line
-            for name, record in met.items()
-            if record and self.spec.competitive
-            for line in verdict_in_words(self.spec, THE_RUN, name, record)
-        ]
-
-    def _measure(self, request: Request, leader: str, player: Player, last: bool) -> dict[int, Record]:
-        """Returns its records against the search anchors."""
-        ladder, self.figures = self.ladder, {}
-        if ladder.decisions:
-            self.figures["exploitability"] = Estimate.about(ladder.decisions.exploitability(player), 0)
-        elif not self.spec.competitive and (rating := ladder.shown(leader)):
-            self.figures["return"] = rating
-        effort = request.budget * (FINAL_SEARCH_SHARE if last else SEARCH_SHARE)
-        compiling = 10 * self.spec.compiled  # or a first run would drop the match that later ones play
-        seconds = 2 + compiling + MOST_SEARCH_TIME * request.seconds / (2 if last else 8)
-        searched, usual = ladder.searches.play(player, effort, request.seed, seconds, last), ladder.searches.usual
-        self._records = {f"mcts:{usual}": searched[usual]} if usual in searched else {}
-        self._records |= self._meet_fixed(request, player, last)
-        self._thin, self.leader = {} if last else self._thin, leader  # the last point is of the player that is left
+    def verdicts(self) -> list[str]:
+        """On the last match against each fixed opponent."""
+        lines = []
         for name, record in self._records.items():
-            record = self._thin.pop(name).pooled(record) if name in self._thin else record
-            if ladder.measure.is_thin(record):
-                self._thin[name] = record
-            else:
-                kind = f"{ladder.measure.unit}_vs" if self.spec.competitive else "return_with"
-                self.figures[f"{kind}_{name.replace(':', '_')}"] = ladder.measure.estimate(record)
-        return searched
+            if name in self._opponents and self.spec.competitive:
+                lines += verdict_in_words(self.spec, THE_RUN, self._labels[name], record)
+        return lines
 
-    def _meet_fixed(self, request: Request, player: Player, last: bool) -> dict[str, Record]:
-        args, ladder, seed, per_round = self.args, self.ladder, request.seed, 2 * self.spec.typical_length
-        if not self._sources or per_round > max(request.timesteps / 10, SHORT_ROUND):
-            return {}
-        for name, source in self._sources.items():  # apart from training's own copies, whose streams are not ours
-            if name not in self._players or not is_trained(source):
-                self._players[name] = load_player(source, self.spec, args.network, seed=seed, device=args.device)
-        records, count = {}, len(self._players)
-        for name, rival in self._players.items():
-            wanted = max(ladder.rounds, FEWEST_GAMES // 2) if name == "random" else VERDICT_ROUNDS / count
-            floor = min(wanted, max(VERDICT_SHARE * request.timesteps, 3 * SHORT_ROUND) / per_round) if last else 1
-            rounds = int(np.clip(request.budget * SHARE / per_round / count, max(floor, 1), 2000))
-            limits = {"max_effort": 8 * per_round * max(rounds, 4), "deadline": stops.requests.deadline - 0.5}
-            (records[name],), _ = meet(ladder.host, [player, rival], [(0, 1)], rounds, seed, ladder.decisions, **limits)
-        return {name: record for name, record in records.items() if record.games}
+    def _affordable(self, step: int, budget: float, last: bool) -> dict[str, int]:
+        """The rounds to play against each."""
+        spec, rounds = self.spec, {}
+        if self._simulations:
+            self._saved[self._search] += budget * (FINAL_SEARCH_SHARE if last else SEARCH_SHARE)
+            rounds[self._search] = max(self._saved[self._search] / self._search_cost, last)
+        cost, count = 2 * spec.typical_length, len(self._labels)
+        for name in self._labels if cost <= max(step / 10, SHORT_ROUND) else ():
+            self._saved[name] += max(budget * SHARE / count, cost)
+            wanted = max(self._usual_rounds, FEWEST_ROUNDS) if name == "random" else VERDICT_ROUNDS / count
+            closing = min(wanted, max(VERDICT_SHARE * step, 3 * SHORT_ROUND) / cost)
+            rounds[name] = max(self._saved[name] / cost, closing * last)
+        fewest = 1 if last or self.ladder.measure.exact else FEWEST_ROUNDS
+        due = {name: int(min(own, MOST_ROUNDS)) for name, own in rounds.items() if own >= fewest}
+        self._saved |= dict.fromkeys(due, 0.0)
+        return due
 
     def _in_words(self, name: str, record: Record) -> str:
         measure, estimate = self.ladder.measure, self.ladder.measure.estimate(record)
@@ -143,36 +126,20 @@ class Outside:
         return f"{measure.unit} {estimate:{'.3g' if measure.in_returns else '.2f'}} against {name} {games}"
 
     def _warning(self, record: Record | None) -> str:
-        if not record or (verdict := self.ladder.measure.verdict(record)) > 0:
+        if not record or (side := self.ladder.measure.side(record)) > 0:
             return ""
-        doubt = "" if verdict or record.exact else f", as far as {record.games} games can tell"
+        doubt = "" if side or record.exact else f", as far as {record.games} games can tell"
         return f"Warning: it is no better than random play{doubt}."
 
-    def _beside_random_return(self, request: Request, parts: list[str]) -> list[str]:
-        ladder = self.ladder
-        if not (rated := ladder.pooled.get(self.leader)):
+    def _beside_random_return(self, own: Estimate | None, parts: list[str]) -> Asking[list[str]]:
+        if not own:
             return ["Too short a run for an outside measure."]
-        effort = 4 * SHARE * request.timesteps + ladder.cost
-        chance = mean_interval(self_play(ladder.host, [RandomPlayer()], 2 * ladder.rounds, self.args.seed, effort)[0])
-        own = f"return {rated.estimate:.4g}" + (
-            "" if np.isnan(chance.value) else f", and random play's is {chance:.4g}"
-        )
-        line = f"Outside measure: {'; '.join([own, *parts])}."
-        if np.isnan(chance.margin) or rated.estimate.leads(chance):
+        rounds, seed = self._usual_rounds, self.run.args.seed
+        (record,) = yield Matches("outside", [("random", "random")], {"random": RandomPlayer}, rounds, seed)
+        chance = self.ladder.measure.estimate(record)
+        beside = f", and random play's is {chance:.4g}" if record.games else ""
+        line = f"Outside measure: {'; '.join([f'return {own:.4g}{beside}', *parts])}."
+        if np.isnan(chance.margin) or own.leads(chance):
             return [line]
-        doubt = "" if chance.leads(rated.estimate) else ", as far as these games can tell"
+        doubt = "" if chance.leads(own) else ", as far as these games can tell"
         return [line, f"Warning: it is no better than random play{doubt}."]
-
-
-def serve(args: Any, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
-    """In a process beside the run's, answer each request with the ladder's next state and the outside figures."""
-    capacity, opponents = mailbox.next()
-    with Host(spec, capacity, 0, args.game_timeout) as host:
-        outside = Outside(args, host, opponents)
-        while True:
-            request, snapshots, ladder = mailbox.next()
-            outside.ladder.load_state_dict(ladder)
-            entrants = {name: agents_from(own, args.network, args.device) for name, own in snapshots.items()}
-            with seeded_globals(request.seed):
-                outside.rate(request, entrants)
-            mailbox.send((outside.ladder.state_dict(), outside.figures, outside.leader))

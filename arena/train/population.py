@@ -45,15 +45,14 @@ class Population:
         self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
         self.schedule = Schedule(run, len(policies), size)
         self._seated: dict[int, SeatedGames] = {}  # for each member of the first policy; they pause while it rests
-        if run.setup.edited and run.setup.state:  # what was played under other rules says nothing now
-            run.setup.state["parts"]["payoffs"] = None
-        payoffs = Payoffs(self.host, self._rivals, self._player_of, lambda: run.timesteps, args.seed)
+        self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents)
+        scheduler = self.evaluator.scheduler
+        payoffs = Payoffs(scheduler, self._rivals, run.pool.get, self._player_of, lambda: run.timesteps, args.seed)
         run.payoffs, run.pool.in_use = run.keep("payoffs", payoffs), self._in_use
         run.keep("population", self)
         run.before_stopping.append(self._save_everyone)
         self.fill_pool()
         self.log, self.auditor = TrainingLog(run), Auditor(run, self.host)
-        self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents)
         self._fixed = load_fixed_opponents(args, run.spec, run.new_seed, args.device) if make_opponent else {}
 
     @property
@@ -146,10 +145,10 @@ class Population:
         """An exploiter is nobody's opponent until it has done its work."""
         return [one for one in self.run.pool.ids() if one.member < self.run.args.size_population or one.iteration]
 
-    def _player_of(self, snapshot_id: SnapshotId) -> Player | None:
+    def _player_of(self, snapshot_id: SnapshotId) -> Player:
         snapshot = self.run.pool.get(snapshot_id)
-        agent = self.members[snapshot_id.policy][0].agent
-        return NetworkPlayer(agent.frozen_copy(snapshot["weights"])) if snapshot else None
+        assert snapshot
+        return NetworkPlayer(self.members[snapshot_id.policy][0].agent.frozen_copy(snapshot["weights"]))
 
     def _has_changed(self, member: Member) -> bool:
         history = self.run.pool.history(member.policy, member.index)

@@ -12,6 +12,8 @@ from arena.run import Run
 from arena.train.member import Member
 from arena_utils import Snapshot, SnapshotId
 
+AGE_AT_A_GLANCE = "at_a_glance/3_age_of_opponents_in_iterations"
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -78,7 +80,7 @@ class TrainingLog:
             self.kinds[draw.kind] = self.kinds.get(draw.kind, 0) + 1
             if isinstance(source := draw.source, SnapshotId):
                 self._members[f"policy_{source.policy}/member_{source.member}"] += 1
-                for tag in (f"opponent_age/{draw.kind}", "opponent_age/all", "at_a_glance/3_age_of_opponents"):
+                for tag in (f"opponent_age/{draw.kind}", "opponent_age/all", AGE_AT_A_GLANCE):
                     run.log(tag, run.iteration - source.iteration)
         for counts in (self.kinds, self._members):
             for name in filter(counts.get, counts):

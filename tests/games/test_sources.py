@@ -51,7 +51,7 @@ FAMILIES = {  # id: (arguments, kind of observation, competitive, number of team
 def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypatch, env_id):
     kwargs, *traits = FAMILIES[env_id]
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr("arena.judge.ladder.LEAST_FINAL_EFFORT", 0)
+    monkeypatch.setattr("arena.train.evaluator.LEAST_FINAL_EFFORT", 0)
     monkeypatch.setattr("arena.games.examining.probe.ATARI_FRAMES", 300)
     run = train(
         tmp_path / "run",

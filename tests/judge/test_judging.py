@@ -9,15 +9,15 @@ from conftest import arena, scalars, toy, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arena.common.statistics import interquartile_mean
 from arena.games import Host, describe
 from arena.judge.anchors import Habit
 from arena.judge.measure import Measure
-from arena.judge.records import meet
-from arena.judge.statistics import interquartile_mean
 from arena.judge.tables import read_csv
 from arena.play.decisions import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.players import RandomPlayer
+from arena.play.records import meet
 from arena.tools.sweep.comparison import summarise
 from arena_utils import load_file, save_file
 from benchmarks.ranking import safety

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from arena.common.ratings import ELO, Gap, Ratings, Score, log_odds
+from arena.common.statistics import equality, wilson
 from arena.games.examining.probe import describe
 from arena.judge import nash_average
-from arena.judge.ratings import bradley_terry, log_odds
-from arena.judge.statistics import equality, wilson
-from arena.judge.tournament import cycles
+from arena.judge.ranking import cycles
 from arena.play.matches import duel_scores
 from arena.tools.evaluate.probes import least_budget
 
@@ -73,10 +73,31 @@ def test_a_table_that_is_not_antisymmetric_is_refused(table):
 
 
 def test_elo_recovers_true_ratings_and_stays_finite():
-    true, games = np.array([-250.0, 50, 200]), 1e6 * (1 - np.eye(3))
-    assert bradley_terry(games / (1 + 10 ** ((true - true[:, None]) / 400)), games) == pytest.approx(true, abs=0.01)
-    sweep = bradley_terry(np.array([[0, 100], [0, 0]]), 100 * (1 - np.eye(2)))
-    assert sweep[0] - sweep[1] == pytest.approx(400 * np.log10(100.5 / 0.5))
+    true = [0, 300, 450]
+    scores = [Score(i, j, 1 / (1 + 10 ** ((true[j] - true[i]) / 400)), 1e6) for i, j in ((0, 1), (0, 2), (1, 2))]
+    assert [Ratings(0, scores)[player] for player in range(3)] == pytest.approx(true, abs=0.01)
+    assert Ratings("b", [Score("a", "b", 1, 100)])["a"] == pytest.approx(400 * np.log10(100.5 / 0.5), abs=0.1)
+
+
+def test_an_interval_includes_the_error_of_those_it_was_measured_against():
+    chain = Ratings("zero", gaps=[Gap("a", "zero", 1, 0.3), Gap("b", "a", 2, 0.4)], unit=1)
+    assert chain.estimate("b") == pytest.approx([3, 3 - 1.96 * 0.5, 3 + 1.96 * 0.5], abs=1e-4)
+    assert chain.estimate("b", against="a").margin == pytest.approx(1.96 * 0.4, abs=1e-4)
+    even = Ratings("zero", [Score("a", "zero", 0.5, 400), Score("b", "a", 0.5, 400)])
+    assert even.estimate("b").margin == pytest.approx(1.96 * ELO * (2 / 100) ** 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e25])
+def test_two_measurements_are_weighed_by_their_errors_at_any_scale(unit):
+    gaps = [Gap("a", "zero", unit, unit), Gap("zero", "a", -6 * unit, 2 * unit)]
+    assert Ratings("zero", gaps=gaps, unit=unit)["a"] / unit == pytest.approx((1 + 6 / 4) / (1 + 1 / 4), rel=1e-5)
+
+
+def test_a_few_games_against_a_misplaced_player_move_a_rating_little_and_a_collapse_shows_at_once():
+    known = [Gap("a", "zero", 1350, 30)]
+    assert Ratings("zero", gaps=[*known, Gap("a", "search", -350, 60), Gap("search", "zero", 1350, 200)])["a"] > 1340
+    collapsed = [*known, Gap("later", "a", 0, 50, may_jump=True), Gap("later", "zero", 500, 60)]
+    assert Ratings("zero", gaps=collapsed)["later"] == pytest.approx(500, abs=20)
 
 
 def test_intervals_gini_and_cycles():

@@ -11,17 +11,17 @@ from conftest import BRIEFLY, JUDGED_GAMES, ROOT, One, arena, resume, scalars, s
 
 import alphazero
 from arena import load_policy
+from arena.common.statistics import interquartile_mean
 from arena.games import Host, describe
 from arena.games.frames import Frames
 from arena.judge.measure import Measure
-from arena.judge.pooling import Pooled
-from arena.judge.records import meet
-from arena.judge.statistics import interquartile_mean
 from arena.judge.tables import read_csv
 from arena.nn import Agent, Design
 from arena.play import NetworkPlayer, duels, load_player
-from arena.play.decisions import exact_exploitability, small_tree_of
+from arena.play.decisions import exact_exploitability
 from arena.play.players import RandomPlayer
+from arena.play.records import meet
+from arena.play.table import Matches, Scheduler, Table
 from arena.search import Search
 from arena.tools.sweep.comparison import best_in_words, summarise
 from arena.tools.sweep.curves import across_seeds
@@ -96,9 +96,10 @@ def test_an_edited_game_is_noticed_but_an_edited_comment_is_not(tmp_path, edit, 
     edit("LAST_LOSES = False", "LAST_LOSES = True")
     arena("evaluate", run, "--games 2 --snapshots 2")
     assert "was trained with other source code" in capsys.readouterr().out and len(list(run.glob("evaluation*"))) == 2
-    matches = state_of(run)["parts"]["ladder"]["matches"]
+    rows = set(state_of(run)["parts"]["results"]["keys"])
     resume(run, "--total-iterations 31")
-    assert "has been edited" in capsys.readouterr().out and state_of(run)["parts"]["ladder"]["matches"] < matches
+    assert "has been edited" in capsys.readouterr().out and len(rows) > 5
+    assert len(state_of(run)["parts"]["results"]["keys"]) < len(rows)
     resume(run, "--total-iterations 32")
     assert "has been edited" not in capsys.readouterr().out
 
@@ -125,7 +126,12 @@ def test_one_against_the_rest_is_told_each_way(tmp_path, capsys):
     )
     verdict, ours, theirs = capsys.readouterr().out.strip().splitlines()[-5:-2]
     assert verdict.startswith(f"{JUDGED_GAMES}:one is ahead of {JUDGED_GAMES}:zero")
-    assert "first in 100%" in ours and "par is 25%" in ours and "first in 0%" in theirs and "return is -1 " in theirs
+    assert (
+        "first in 100%" in ours
+        and "an equal would in 25%" in ours
+        and "first in 0%" in theirs
+        and "return is -1 " in theirs
+    )
     arena(
         f"evaluate {JUDGED_GAMES}:zero {JUDGED_GAMES}:one --env-id {JUDGED_GAMES}:Odd",
         "--competitive true --teams 0 1 2 3 --out",
@@ -168,31 +174,13 @@ def test_matches_in_a_small_tree_are_exact():
     with torch.no_grad():
         agent.network.head.bias[1] = 100  # it always bets
     players = [NetworkPlayer(agent), RandomPlayer()]
-    (record,), effort = meet(Host(spec, 1), players, [(0, 1)], 4, 0, small_tree_of(spec))
+    makers = {"bets": lambda: players[0], "random": lambda: players[1]}
+    (record,), effort = Scheduler(Host(spec, 1), Table()).results_of(Matches("rating", [(*makers,)], makers, 4, 0))
     assert effort == 0 and Measure.of(spec).estimate(record) == pytest.approx([(1 / 2 + 1 / 4) / 2] * 3)
 
 
 def test_a_best_response_remembers_what_the_games_states_forget():
     assert exact_exploitability(describe("openspiel/dark_hex_ir(board_size=2)"), None) == pytest.approx(0.625)
-
-
-def test_pooled_ratings_are_steadier_and_still_cover_a_rising_truth():
-    rng, steps = np.random.default_rng(0), 1.15 ** np.arange(30)
-    truth, errors, covered = 0.2 * np.log(steps), [], []
-    for _ in range(200):
-        pooled = Pooled(rng.normal(0, 0.3), 0.3, 10, 1)
-        for step, true in zip(steps[1:], truth[1:], strict=True):
-            pooled = pooled.then(Pooled(rng.normal(true, 0.3), 0.3, 10, step), 0.25)
-        errors.append(pooled.value - truth[-1])
-        covered.append(pooled.estimate.side_of(truth[-1]) == 0)
-    assert np.sqrt(np.mean(np.square(errors))) < 0.2 and np.mean(covered) > 0.92
-    assert pooled.then(Pooled(9, 0.3, 10, steps[-1] + 1), 0.25).value == 9
-
-
-def test_a_few_games_against_a_misplaced_anchor_do_not_replace_a_rating():
-    by_rungs = Pooled(1350, 30, 200, 1e6)
-    assert by_rungs.then(Pooled(1000, 60, 40, 1e6), 250) == by_rungs
-    assert by_rungs.then(collapsed := Pooled(1000, 60, 40, 1.05e6), 250) == collapsed
 
 
 def test_every_score_in_tensorboard_has_an_interval_that_rests_on_enough_games(small_run):
@@ -305,4 +293,4 @@ def test_a_game_that_always_repeats_counts_once_for_each_seat():
         (record,), _ = meet(
             host, [load_player(f"{JUDGED_GAMES}:{name}", spec) for name in ("zero", "one")], [(0, 1)], 20, 0
         )
-    assert (record.score, record.distinct, Measure.of(spec).verdict(record)) == (0.5, 2, 0)
+    assert (record.score, record.distinct, Measure.of(spec).side(record)) == (0.5, 2, 0)

@@ -12,9 +12,9 @@ from pettingzoo import ParallelEnv
 from arena.__main__ import main
 from arena.games import Host, describe, game_seeds
 from arena.judge.anchors import Habit
-from arena.judge.records import meet
 from arena.judge.tables import read_csv
 from arena.play import find, load_player, matches
+from arena.play.records import meet
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 GAME = f"{__file__}:Standoff"

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pyspiel
 import pytest
+import torch
 from conftest import ROOT, resume, state_of, train, words
 from open_spiel.python import policy as spiel_policy
 from open_spiel.python.algorithms import expected_game_score, exploitability, policy_aggregator
@@ -20,7 +21,8 @@ from arena.judge.tables import read_csv
 from arena.play import find
 from arena.play.loading import nash_mixture
 from arena.play.mixtures import Trained
-from arena.play.payoffs import Payoffs
+from arena.play.payoffs import Payoffs, gains_among
+from arena.play.table import Scheduler, Table
 from arena_utils import SnapshotId, listed_snapshots
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -40,20 +42,31 @@ def tabular(path, game):
     return table
 
 
+def stored_gains(run):
+    (table := Table()).load_state_dict((parts := state_of(run)["parts"])["results"])
+    return gains_among(listed_snapshots(parts["payoffs"]), table, load_policy(run).spec)[1]
+
+
 def test_the_mixture_of_habits_is_the_games_equilibrium_and_follows_the_pool():
     """Rock beats scissors by 2, and the rest win 1: so a quarter, a half and a quarter."""
     spec = describe(f"{ROOT}/tests/hidden_games.py:Matrix", {"tables": [[[0, -1, 2], [1, 0, -1], [-2, 1, 0]]]})
     ids = [SnapshotId(0, 0, action) for action in range(3)]
     with Host(spec, 32, 0) as host:
-        payoffs = Payoffs(host, lambda: list(ids), lambda one: Habit(one.iteration), lambda: 50_000)
+        snapshots = {one: {"weights": {"action": torch.tensor(one.iteration)}} for one in ids}
+        pool = ids.copy, snapshots.get, lambda one: Habit(one.iteration)
+        payoffs = Payoffs(Scheduler(host, Table()), *pool, lambda: 50_000)
         assert payoffs.nash() == pytest.approx(dict(zip(ids, [0.25, 0.5, 0.25], strict=True)), abs=0.01)
         del ids[0]
         assert payoffs.nash() == {ids[1]: 1} and payoffs.table()[1][1, 0] == pytest.approx(1, abs=0.02)
+        ids.append(twin := SnapshotId(0, 1, 1))
+        snapshots[twin], effort = snapshots[ids[0]], payoffs._results.effort["nash"]
+        payoffs._timesteps = lambda: 0
+        assert payoffs.nash() == pytest.approx({ids[0]: 0.5, twin: 0.5}) and payoffs._results.effort["nash"] == effort
 
 
 def test_the_stored_table_is_openspiels_and_no_snapshot_beats_its_mixture(kuhn):
     game, state = pyspiel.load_game("kuhn_poker"), state_of(kuhn)["parts"]
-    ids, table = listed_snapshots(state["payoffs"]), state["payoffs"]["means"].numpy()
+    ids, table = listed_snapshots(state["payoffs"]), stored_gains(kuhn)
     assert ids == listed_snapshots(state["pool"]) and len(ids) > 10
     policies = [tabular(kuhn / "pool" / one.path, game) for one in ids]
     first = np.array(
@@ -69,7 +82,7 @@ def test_a_damaged_snapshot_is_named_once_and_the_rest_are_mixed_anew(kuhn, tmp_
     policy, mixture = load_policy(f"nash:{run}"), nash_mixture(run)
     stored = state_of(run)["parts"]["payoffs"]
     paths = [run / "pool" / one.path for one in listed_snapshots(stored)]
-    gains = stored["means"].numpy() @ [mixture.get(path, 0) for path in paths]
+    gains = stored_gains(run) @ [mixture.get(path, 0) for path in paths]
     assert damaged not in mixture and sum(policy.weights) == pytest.approx(1)
     assert np.delete(gains, paths.index(damaged)).max() < 1e-6 and capsys.readouterr().err.count(str(damaged)) == 1
 

@@ -125,7 +125,7 @@ def test_snapshots_that_were_named_outlast_thinning(tmp_path):
     resume(run, "--total-iterations 40")
     named = [row["source"] for row in read_csv(run / "evaluation/ratings.csv")]
     entries = torch.load(run / "state.pt")["parts"]["history"]["entries"]
-    named += [run / f"pool/policy_0/member_0/iteration_{int(one['name'].split('_')[1]):06}.pt" for one in entries]
+    named += [run / f"pool/policy_0/member_0/iteration_{one['id'][2]:06}.pt" for one in entries]
     assert len(entries) > 2 and all(map(load_policy, named))
 
 

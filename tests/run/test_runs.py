@@ -4,7 +4,7 @@ import re
 import shutil
 import signal
 import time
-from types import SimpleNamespace
+from itertools import combinations
 
 import numpy as np
 import pettingzoo
@@ -16,12 +16,8 @@ from conftest import ROOT, TINY, One, launch, resume, scalars, state_of, toy, tr
 import ppo_selfplay
 from arena import load_policy
 from arena.errors import UserError
-from arena.games.stepping.host import Host
-from arena.judge.ladder import Ladder
-from arena.judge.measure import Measure
 from arena.play.loading import load_agents
 from arena.run.logger import QUESTIONS
-from arena.train.history import History
 
 NETWORK = f"{ROOT}/examples/network.py:Convolutional"
 
@@ -44,7 +40,8 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, mo
     steps = [step for step, _ in found["at_a_glance/2_members"]]
     assert steps[0] < steps[-1] == found["at_a_glance/5_snapshots_against_each_other"][-1][0] == 24 * 4096
     entries = state_of(run)["parts"]["history"]["entries"]
-    assert [len(entry["results"]) for entry in entries] == list(range(len(entries))) and len(entries) > 2
+    names, keys = [entry["name"] for entry in entries], state_of(run)["parts"]["results"]["keys"]
+    assert len(names) > 2 and all(("history", later, earlier) in keys for earlier, later in combinations(names, 2))
 
     assert {"custom_scalars__config__", "summary/text_summary"} <= set(found)
     assert all(any(tag.startswith(start) for tag in found) for starts in QUESTIONS.values() for start in starts)
@@ -61,16 +58,6 @@ def test_a_run_says_when_it_is_no_better_than_random_play(tmp_path, monkeypatch,
     monkeypatch.setattr(ppo_selfplay, "estimate_advantages", upside_down if warned else estimate)
     train(tmp_path / "run", "--env-id", toy(game), "--num-workers 0 --total-iterations 16 --ent-coef 0")
     assert ("no better than random play" in capsys.readouterr().out) == warned
-
-
-@pytest.mark.parametrize(("verdict", "warned"), [(-1, True), (0, False)])
-def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(tmp_path, verdict, warned):
-    history = History(SimpleNamespace(path=tmp_path, spec=SimpleNamespace(competitive=True, stakes_vary=False)), None)
-    first, second, third = (f"p0/m0/iteration_{number}" for number in (1, 2, 3))
-    met = {"results": {first: 0.9, second: 0.3}, "verdicts": {first: 1, second: verdict}}
-    history.entries = [{"name": first}, {"name": second}, {"name": third, **met}]
-    history._entry = lambda _: [{"name": third}]
-    assert ["000002.pt, clearly beats" in line for line in history.warnings(Measure("elo"))] == [True] * warned
 
 
 def test_a_run_starts_in_four_lines_and_its_folder_has_the_evidence(tmp_path, capsys, no_figures):
@@ -119,7 +106,8 @@ def test_resume_continues_everything_after_a_move(tmp_path, no_figures, small_ru
     resume(run, "--total-iterations 48")
     after = state_of(run)
     assert (after["iteration"], after["timesteps"]) == (48, 48 * 256)
-    assert after["parts"]["ladder"]["effort"] > before["parts"]["ladder"]["effort"]
+    assert after["parts"]["results"]["effort"]["rating"] > before["parts"]["results"]["effort"]["rating"]
+    assert set(after["parts"]["results"]["keys"]) > set(before["parts"]["results"]["keys"])
     assert set(map(tuple, before["parts"]["pool"]["ids"].tolist())) < set(
         map(tuple, after["parts"]["pool"]["ids"].tolist())
     )
@@ -189,21 +177,6 @@ def test_opponents_added_on_resuming_are_drawn(tmp_path, no_figures, small_run):
 def test_max_seconds_alone_lifts_the_step_limit(tmp_path):
     run = train(tmp_path / "run", "--max-seconds 0.2")
     assert yaml.safe_load((run / "args.yaml").read_text())["total_timesteps"] is None
-
-
-def test_the_ladder_rises_beyond_beating_random_play(small_run, monkeypatch):
-    from arena.search.uct import UctPlayer
-
-    agents = load_agents(small_run)
-    ladder, ratings, budgets = Ladder(Host(agents[0].spec, 1), 0, None, "cpu"), [], (40, 200, 1000)
-    monkeypatch.setattr(ladder, "_rung", lambda index: UctPlayer(budgets[index - 1]))
-    for budget in budgets:
-        monkeypatch.setattr("arena.judge.ladder.player_of", lambda _, budget=budget: UctPlayer(budget))
-        ladder.rate("a", agents, ladder.cost, 10 * budget**2)
-        ladder.lead("a", agents, ladder.cost, {})
-        ratings.append(ladder.ratings["a"])
-    assert ratings[0] > 350 and np.diff(ratings).min() > 100
-    assert [rung["rating"] for rung in ladder.rungs[:3]] == [0, *ratings[:2]]
 
 
 def test_init_from_starts_from_those_weights(tmp_path, no_figures, small_run, refused):

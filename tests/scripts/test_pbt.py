@@ -10,8 +10,8 @@ from conftest import resume, scalars, state_of, toy, train
 import ppo_pbt
 import ppo_selfplay
 from arena import load_policy
+from arena.common.statistics import Estimate
 from arena.games.examining.probe import describe
-from arena.judge.statistics import Estimate
 from arena.judge.tables import read_csv
 from arena.nn.agent import Agent, Design
 from arena.nn.optimizer import make_optimizer

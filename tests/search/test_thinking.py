@@ -27,10 +27,10 @@ from arena.games.worlds.base import Moment, Open
 from arena.games.worlds.cards import Dealt
 from arena.games.worlds.open_spiel import Unfolded, resampled
 from arena.games.worlds.redeal_checks import fault_in_redeal
-from arena.judge.records import meet
 from arena.judge.tables import read_csv
 from arena.play import load_player
 from arena.play.levels import level_of
+from arena.play.records import meet
 from arena.search import budget
 from arena.search.joint import solve
 

@@ -12,16 +12,16 @@ from conftest import ROOT, One, arena, scalars, toy, train, written
 from PIL import Image
 
 from arena import load_policy
+from arena.common.statistics import wilson
 from arena.games import Host, game_seeds
 from arena.games.examining.probe import describe
-from arena.judge.records import count_evidence
-from arena.judge.statistics import wilson
 from arena.judge.tables import read_csv
 from arena.judge.tournament import upsets
 from arena.play import load_player
 from arena.play.decisions import exact_exploitability
 from arena.play.matches import play
 from arena.play.players import RandomPlayer
+from arena.play.records import count_evidence
 from arena.search.uct import UctPlayer
 from arena.tools._players import Entry
 from benchmarks.common import score_against_open_spiel

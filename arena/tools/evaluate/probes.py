@@ -10,10 +10,10 @@ import numpy as np
 
 from arena import stops
 from arena.common.config import to_flags
+from arena.common.statistics import equality, mean_interval, share_interval, wilson
 from arena.errors import RunError
 from arena.games import Host, game_seeds
 from arena.games.traits import OPENNESS, flagged, traits_of
-from arena.judge.statistics import equality, mean_interval, share_interval, wilson
 from arena.play import Player, load_player
 from arena.play.decisions import walk_decisions
 from arena.play.matches import duel_seats, duels, play

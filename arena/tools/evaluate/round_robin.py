@@ -28,10 +28,10 @@ def round_robin(args: Any, host: Host, entries: list[Entry], report: Report, dea
     for name in (entry.name for entry in entries if not any(entry is kept for kept in held.entries)):
         print(f"{name} finished no game in the time allowed, and is left out. Raise --max-seconds.")
     entries = list(held.entries)
-    for (i, j), record in zip(held.pairs, held.records, strict=True):
-        if record.cut and spec.ends:
+    for (i, j), record in held.records.items():
+        if i <= j and record.cut and spec.ends:
             print(f"{entries[i].name} and {entries[j].name}: {record.cut} of {record.games} games were {CUT_OFF}.")
-    if any(record.evidence < record.games / 4 for record in held.records if not record.exact):
+    if any(record.evidence < record.games / 4 for record in held.records.values() if not record.exact):
         print("Most games repeat, and a repeat counts once, so intervals are wide.")
     by_role = tournament.returns_by_role(held, spec.roles)
     if spec.competitive:
@@ -45,7 +45,7 @@ def round_robin(args: Any, host: Host, entries: list[Entry], report: Report, dea
     if spec.competitive and (len(entries) == 2 or not entries[0].line):
         print()
         for other in range(1, min(len(entries), 1 + MOST_VERDICTS)):
-            if met := held.both_ways().get((0, other)):
+            if met := held.records.get((0, other)):
                 print(*verdict_in_words(spec, entries[0].name, entries[other].name, met), sep="\n")
 
 
@@ -63,9 +63,7 @@ def _report_cross_play(held: Tournament, report: Report) -> None:
 def _report_ranking(args: Any, host: Host, held: Tournament, report: Report, deadline: float) -> None:
     measure, ranked = ranking.rank(host, held, args.seed, deadline - 2)
     names, by, cells = [entry.name for entry in held.entries], measure.name, []
-    table = np.full((len(names), len(names), 3), np.nan)
-    for (i, j), record in held.both_ways().items():
-        table[i, j] = measure.estimate(record)
+    for (i, j), record in held.records.items():
         cell: dict[str, Any] = {"player": names[i], "opponent": names[j]}
         cell |= dict(zip(("score", "low", "high"), Measure("score").estimate(record), strict=True))
         cell |= {"distinct_games": record.distinct, "exact": record.exact, "cut_off": record.cut}
@@ -87,25 +85,30 @@ def _report_ranking(args: Any, host: Host, held: Tournament, report: Report, dea
 
     in_order = sorted(ranked, key=lambda row: row["order"])
     nash = np.array([ranking.estimate_in(row, weight) for row in in_order])
-    report.figure("win_rates", plots.heat_map(names, table, measure.in_returns, nash))
+    report.figure("win_rates", plots.heat_map(names, measure.grid(held.records, len(names)), measure.in_returns, nash))
     bars = {row["player"]: ranking.estimate_in(row, by) for row in ranked}
     report.figure(by, plots.intervals({measure.words + " (95% interval)" * (not measure.exact): bars}))
-    clearly_beats, figures = ranking.clear_wins(measure, held), np.array([row[by] for row in in_order])
+    clearly_beats = ranking.clear_wins(measure, held.records, len(names), len(names) - 1)
+    figures = np.array([row[by] for row in in_order])
     better = measure.clearly_better(figures[:, None], figures) if measure.exact else clearly_beats
     _tell_trend(held.entries, clearly_beats, report, better)
 
 
 def _tell_trend(entries: Sequence[Entry], clearly_beats: np.ndarray, report: Report, better: np.ndarray) -> None:
     """Progress is judged by `better`, which may be known more surely than by who beats whom."""
-    upsets, cycles = tournament.upsets(entries, better), tournament.cycles(clearly_beats)
+    upsets, cycles = tournament.upsets(entries, better), ranking.cycles(clearly_beats)
     pairs = itertools.product(enumerate(entries), repeat=2)
     if steps := [(i, j) for (i, a), (j, b) in pairs if a.line == b.line and a.timesteps > b.timesteps]:
         gains = sum(bool(better[pair]) for pair in steps)
-        verdict = "improved steadily" if 2 * gains > len(steps) else "shows little clear gain"
+        last, first = max(steps, key=lambda pair: entries[pair[0]].timesteps - entries[pair[1]].timesteps)
         if upsets:
-            verdict = "did not improve steadily"
+            trend = "improved, but not steadily" if better[last, first] else "did not improve steadily"
+        elif better[last, first]:
+            trend = "improved steadily" if 2 * gains > len(steps) else "improved, and then changed little"
+        else:
+            trend = "shows little clear gain"
         counts = f"the later is clearly better in {gains} and worse in {len(upsets)}"
-        print(f"Training {verdict}: of {len(steps)} pairs, {counts}.")
+        print(f"Training {trend}: of {len(steps)} pairs, {counts}.")
     circles = [("cycle", (*cycle, cycle[0])) for cycle in cycles]
     findings = [*(("beats a later snapshot", pair) for pair in upsets), *circles]
     rows = [{"finding": kind, "players": " > ".join(entries[index].name for index in who)} for kind, who in findings]

@@ -16,8 +16,8 @@ from arena.common.user_code import anchored
 from arena.errors import RunError, UserError
 from arena.games import GameSpec, Host, describe
 from arena.judge.measure import Measure
-from arena.judge.records import meet, self_play
-from arena.judge.statistics import mean_interval
+from arena.play.records import meet, self_play
+from arena.common.statistics import mean_interval
 from arena.nn import Agent
 from arena.play.loading import NASH, check_same_game, is_trained, load_agents, load_snapshots
 from arena.play.players import RandomPlayer, player_of

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.common.statistics import FEWEST_SEEDS, Estimate, interquartile_mean, mean_interval
 from arena.errors import UserError
 from arena.games import GameSpec, Host
 from arena.games.adapters.fingerprint import fingerprint
@@ -19,12 +20,11 @@ from arena.judge import plots
 from arena.judge.anchors import search_cost, simple_players, usual_search
 from arena.judge.measure import Measure
 from arena.judge.ranking import estimate_in
-from arena.judge.records import meet, self_play
-from arena.judge.statistics import FEWEST_SEEDS, Estimate, interquartile_mean, mean_interval
 from arena.judge.tables import aligned, as_csv
 from arena.play.decisions import Decisions, small_tree_of
 from arena.play.loading import NASH, load_members, load_player
 from arena.play.players import Player, player_of, way_of
+from arena.play.records import meet, self_play
 from arena.search.uct import UctPlayer
 from arena.tools._files import Shelf
 from arena.tools._results import Row, grouped

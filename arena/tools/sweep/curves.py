@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from arena.common.statistics import FEWEST_SEEDS, interquartile_mean
 from arena.judge import plots
-from arena.judge.statistics import FEWEST_SEEDS, interquartile_mean
 from arena.tools._results import Row, grouped, read_scalars
 from arena.train.evaluator import stored_curves
 
@@ -30,7 +30,7 @@ def rows_of(run: Path, state: dict[str, Any], about: Row) -> list[Row]:
     """One row for each measure and step."""
     rows = [
         about | {"measure": measure, "timesteps": step} | estimate.columns("value")
-        for measure, curve in stored_curves(state["parts"].get("jury", {})).items()
+        for measure, curve in stored_curves(state["parts"].get("evaluator", {})).items()
         for step, estimate in sorted(curve.items())
     ]
     for tag, curve in read_scalars(run).items():

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena import stops
+from arena.common.statistics import Estimate, mean_interval, share_interval
 from arena.games import GameSpec, Host, game_seeds
-from arena.judge.ratings import smoothed
-from arena.judge.statistics import Estimate, mean_interval, share_interval
 from arena.play.decisions import Decisions
 from arena.play.matches import (
     Played,
@@ -47,8 +46,8 @@ class Record:
     earned: float = np.nan  # its mean return itself
     earned_spread: float = np.nan
     deals: int = 0  # from which the spreads were told
-    alone: tuple[Alone, ...] = ()  # with more than two sides: the first player's, and the second's
     cut: int = 0  # games that would not end, and were scored by their returns so far
+    alone: tuple[Alone, ...] = ()  # with more than two sides: the first player's, and the second's
 
     @property
     def exact(self) -> bool:
@@ -58,12 +57,10 @@ class Record:
         """From the second player's side. What that one earned is not known."""
         return replace(self, score=1 - self.score, gain=-self.gain, earned=np.nan, alone=self.alone[::-1])
 
-    def cautious_score(self) -> float:
-        """The score, drawn towards a half as far as evidence is lacking."""
-        return float(smoothed(self.score * self.evidence, self.evidence))
-
     def pooled(self, other: "Record") -> "Record":
         """As one match. Each mean keeps its weight, and the gap between the two adds to the spread."""
+        if other.exact:
+            return other
         games, deals = np.array([self.games, other.games]), np.array([self.deals, other.deals])
 
         def joined(mean: str, spread: str) -> dict[str, Any]:
@@ -104,7 +101,7 @@ def records_of(spec: GameSpec, scores: np.ndarray, played: Played) -> list[Recor
         earned = _mean_and_spread((returns[own] * ours).sum((1, 2)) / ours.sum((1, 2)), deal)
         alone = _each_alone(spec, returns[own], rounds, deal) if sides_of(spec).max() > 1 else ()
         score, cut = float(scores[own].mean()), int(played.cut.reshape(scores.shape)[own].sum())
-        records.append(Record(games, distinct, evidence, score, *gain, *earned, int(deal.max()) + 1, alone, cut))
+        records.append(Record(games, distinct, evidence, score, *gain, *earned, int(deal.max()) + 1, cut, alone))
     return records
 
 
@@ -128,42 +125,21 @@ def _each_alone(spec: GameSpec, returns: np.ndarray, rounds: np.ndarray, deal: n
     )
 
 
-def exact_records(
-    decisions: Decisions | None, players: Sequence[Player], pairs: Sequence[tuple[int, int]]
-) -> dict[tuple[int, int], Record]:
-    """For the pairs whose match can be summed over every way in which the game can end."""
-    if not decisions or match_opening(decisions.spec)[1]:
-        return {}
-    known = [pair for pair in pairs if all(decisions.knows(players[index]) for index in pair)]
-    allowed = {index: decisions.allowed(players[index]) for index in set().union(*known)}
+def exact_record(decisions: Decisions, first: np.ndarray, second: np.ndarray) -> Record:
+    """A match summed over every way in which the game can end, from what each player has `allowed`."""
     count = len(decisions.returns)
-    return {
-        (i, j): Record(count, count, CERTAIN, *decisions.duel(allowed[i], allowed[j]), 0.0, deals=count)
-        for i, j in known
-    }
+    return Record(count, count, CERTAIN, *decisions.duel(first, second), 0.0, deals=count)
 
 
 def meet(
-    host: Host,
-    players: Sequence[Player],
-    pairs: Sequence[tuple[int, int]],
-    rounds: int,
-    seed: int,
-    decisions: Decisions | None = None,
-    **limits: Any,
+    host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: int, seed: int, **limits: Any
 ) -> tuple[list[Record], int]:
-    """Play about so many rounds of two games for each pair. Returns their records, and the effort spent.
-
-    With the game's `decisions`, pairs whose result can be had exactly do not play.
-    """
-    records, effort = exact_records(decisions, players, pairs), 0
-    if playing := [pair for pair in pairs if pair not in records]:
-        whole_deals = -(-rounds // rounds_in_a_deal(host.spec)) * rounds_in_a_deal(host.spec)
-        scores, played = duels(host, players, playing, range(whole_deals), seed, **limits)
-        effort = played.effort
-        if not stops.wanted() or played.finished.all():  # or those that did finish are the short ones
-            records |= dict(zip(playing, records_of(host.spec, scores, played), strict=True))
-    return [records.get(pair, Record()) for pair in pairs], effort
+    """Play about so many rounds of two games for each pair. Returns their records, and the effort spent."""
+    whole_deals = -(-rounds // rounds_in_a_deal(host.spec)) * rounds_in_a_deal(host.spec)
+    scores, played = duels(host, players, pairs, range(whole_deals), seed, **limits)
+    if stops.wanted() and not played.finished.all():  # those that did finish are the short ones
+        return [Record()] * len(pairs), played.effort
+    return records_of(host.spec, scores, played), played.effort
 
 
 def self_play(
@@ -174,3 +150,18 @@ def self_play(
     played = play(host, players, seated, game_seeds(episodes, seed).repeat(len(players)), max_effort=max_effort)
     complete = played.finished.reshape(episodes, -1).all(1)
     return played.returns.mean(1).reshape(episodes, -1)[complete].T, played.effort
+
+
+def self_play_records(
+    host: Host, players: Sequence[Player], episodes: int, seed: int, max_effort: float
+) -> tuple[list[Record], int]:
+    returns, effort = self_play(host, players, episodes, seed, max_effort)
+    return list(map(record_of_returns, returns)), effort
+
+
+def record_of_returns(returns: np.ndarray) -> Record:
+    """Where a player has no one opponent, only what it earned is known."""
+    if not (games := len(returns)):
+        return Record()
+    spread = float(returns.std(ddof=1)) if games > 1 else np.nan
+    return Record(games, games, games, earned=float(returns.mean()), earned_spread=spread, deals=games)
