@@ -1,4 +1,4 @@
-"""The experiments' verdicts beside what games say of themselves.
+"""The experiments' readings beside what games say of themselves.
 
 python -m benchmarks.traits open-spiel     every game, seen only through PettingZoo's API, against its get_type()
 python -m benchmarks.traits teams          PettingZoo's, MPE's and MAgent2's games, against their docs
@@ -100,7 +100,7 @@ class AtOnce(Disguise, pettingzoo.ParallelEnv):  # type: ignore[misc]
 
 
 def disagreements(name: str) -> list[str]:
-    """How the experiments' verdicts on a disguised game differ from its own. Raises UserError if it is refused."""
+    """How the experiments' readings on a disguised game differ from its own. Raises UserError if it is refused."""
     env_id = f"openspiel/{name}"
     own = examine(env_id, {}).spec
     kind = make_adapter(env_id, {}).env.get_type()
@@ -126,14 +126,14 @@ def open_spiel(names: tuple[str, ...] = (), /) -> None:
     for name in names or sorted(kind.short_name for kind in pyspiel.registered_games() if kind.default_loadable):
         try:
             with contextlib.redirect_stderr(io.StringIO()):
-                verdicts = disagreements(name) or ["agree"]
+                readings = disagreements(name) or ["agree"]
         except UserError:
-            verdicts = ["not accepted"]
-        print(name, *verdicts, flush=True)
-        for verdict in verdicts:
-            results[verdict].append(name)
-    for verdict, games in results.items():
-        print(f"\n{verdict}: {len(games)}\n  {' '.join(games)}")
+            readings = ["not accepted"]
+        print(name, *readings, flush=True)
+        for reading in readings:
+            results[reading].append(name)
+    for reading, games in results.items():
+        print(f"\n{reading}: {len(games)}\n  {' '.join(games)}")
 
 
 def teams(env_ids: tuple[str, ...] = (), /) -> None:

@@ -73,7 +73,7 @@ class TraitArgs:
     """true for a Gymnasium game that only looks like several players, by its turns or its Tuple spaces"""
 
 
-class Verdict(NamedTuple):
+class Reading(NamedTuple):
     value: Any
     why: str
     sure: bool = True  # if not, it is the safer guess, and a run says so
@@ -105,33 +105,33 @@ def is_open_by_guess(spec: GameSpec) -> bool:
     return spec.may_show_all and not spec.open_spiel and is_guessed(spec, "perfect_information")
 
 
-def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Verdict]:
+def declared(given: Mapping[str, Any], seats: list[str], why: str) -> dict[str, Reading]:
     """What one source (the flags, or `metadata`) says, and what follows from that."""
-    verdicts = {}
+    readings = {}
     for name in given.keys() & OVERRIDES:
         value = _read_teams(given[name], seats) if name == "teams" else read_truth(name, given[name])
-        verdicts[name] = Verdict(value, why)
-    values = {name: verdict.value for name, verdict in verdicts.items()}
+        readings[name] = Reading(value, why)
+    values = {name: reading.value for name, reading in readings.items()}
     if "teams" in values:
         several = any(values["teams"])
         if values.get("competitive") and not several:
             raise UserError("--competitive needs at least two teams, but all seats are on one.")
-        verdicts.setdefault("competitive", Verdict(several, "teams were named" if several else "there is one team"))
+        readings.setdefault("competitive", Reading(several, "teams were named" if several else "there is one team"))
     if values.get("perfect_information"):
         if values.get("moves_seen") is False:
             raise UserError("Perfect information needs moves that are seen. Drop one of those two declarations.")
-        verdicts.setdefault("moves_seen", Verdict(True, "that follows from perfect information"))
+        readings.setdefault("moves_seen", Reading(True, "that follows from perfect information"))
     if values.get("moves_seen") is False:
-        verdicts.setdefault("perfect_information", Verdict(False, UNSEEN))
-    return verdicts
+        readings.setdefault("perfect_information", Reading(False, UNSEEN))
+    return readings
 
 
-def with_verdicts(spec: GameSpec, verdicts: Mapping[str, Verdict]) -> GameSpec:
-    values = {name: verdict.value for name, verdict in verdicts.items()}
-    spec = replace(spec, **values, evidence=spec.evidence | {name: verdict.why for name, verdict in verdicts.items()})
-    spec.disproved = sorted({*spec.disproved, *(name for name, verdict in verdicts.items() if verdict.disproves)})
-    spec.unsure = sorted({*spec.unsure} - verdicts.keys() | {name for name, one in verdicts.items() if not one.sure})
-    symmetric = verdicts.get("symmetric")
+def with_readings(spec: GameSpec, readings: Mapping[str, Reading]) -> GameSpec:
+    values = {name: reading.value for name, reading in readings.items()}
+    spec = replace(spec, **values, evidence=spec.evidence | {name: reading.why for name, reading in readings.items()})
+    spec.disproved = sorted({*spec.disproved, *(name for name, reading in readings.items() if reading.disproves)})
+    spec.unsure = sorted({*spec.unsure} - readings.keys() | {name for name, one in readings.items() if not one.sure})
+    symmetric = readings.get("symmetric")
     if symmetric and not symmetric.value and (symmetric.disproves or symmetric.why in (BY_FLAG, BY_METADATA)):
         spec.mirrored, spec.symmetries = False, []
     if spec.competitive and not any(spec.teams):

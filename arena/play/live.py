@@ -15,14 +15,14 @@ from arena.errors import GameError, UserError
 from arena.games import GameSpec, Host, describe, game_seeds
 from arena.games.adapters.base import layers
 from arena.games.adapters.conventions import adapt
-from arena.games.adapters.copies import Mould, Position, copy_of, obstacle_to_search
+from arena.games.adapters.copies import Copier, Position, copy_of, obstacle_to_search
 from arena.games.adapters.masks import is_a_list
 from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
 from arena.games.examining.probe import examine
 from arena.games.stepping.moments import Moments
-from arena.games.traits import BY_METADATA, OPENNESS, declared, flagged, with_verdicts
+from arena.games.traits import BY_METADATA, OPENNESS, declared, flagged, with_readings
 from arena.games.worlds.base import Moment, Past
-from arena.games.worlds.retraced import TELLING_SIGNS
+from arena.games.worlds.retraced import TELLING_VIEWS
 from arena.nn import Agent
 from arena.play.levels import Level, fits_a_tree, player_at
 from arena.play.players import by_seat, find
@@ -69,7 +69,7 @@ class LiveSearch:
         position = self._moments.position(roots)
         seen = self.spec.layout.seen(seat, position.views[seat])
         if not self.spec.open_spiel:  # replays follow the seat's past
-            contents, earlier = Mould(position.game).contents(), self._asked.get(seat)
+            contents, earlier = Copier(position.game).contents(), self._asked.get(seat)
             past = earlier[1] if earlier and earlier[0] == contents else past  # it is asked again, before any move
             self._asked[seat] = contents, past
         moment = Moment(position, seat, past)
@@ -81,7 +81,7 @@ class LiveSearch:
         else:
             rows, masks, seats = self.spec.layout.rows([(seat, position.views[seat])])
             probs, values = evaluate(rows, masks, seats, np.zeros_like(seats))
-        return self._answer(probs, values, seen, past[-2 * TELLING_SIGNS :])  # a program need not call `reset`
+        return self._answer(probs, values, seen, past[-2 * TELLING_VIEWS :])  # a program need not call `reset`
 
     def _answer(self, probs: np.ndarray, values: np.ndarray, seen: bytes = b"", past: Past = ()) -> Answer:
         return Answer(probs[0], float(values[0]) / self.spec.reward_gain, False, seen, past)
@@ -154,7 +154,7 @@ class LiveSearch:
         own = declared(root.game.traits, spec.seats, BY_METADATA) if isinstance(root, Position) else {}
         # It may close what was open, or confirm a guess, but not open what was closed.
         heeded = [name for name in own.keys() & OPENNESS if not own[name].value or getattr(spec, name)]
-        return with_verdicts(spec, {name: own[name] for name in heeded})
+        return with_readings(spec, {name: own[name] for name in heeded})
 
 
 def _built_in_twin(spec: GameSpec) -> GameSpec | None:

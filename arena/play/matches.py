@@ -108,7 +108,7 @@ def play(
                 affordable = (deadline - time.monotonic()) / (time.monotonic() - began) * first
                 size = max(int(min(4 * size, games.size, affordable / 2)) // 2 * 2, 2)
 
-    with _own_random_streams(int(seeds[0])):
+    with own_random_streams(int(seeds[0])):
         for first, stop in waves():
             rows = np.minimum(np.arange(first, first + games.size), count - 1)
             live = np.arange(first, first + games.size) < stop
@@ -158,7 +158,7 @@ def _all_have_met(seated: np.ndarray, played: int) -> bool:
 
 
 @contextmanager
-def _own_random_streams(seed: int) -> Iterator[None]:
+def own_random_streams(seed: int) -> Iterator[None]:
     """On the CPU, and on the GPUs if they are in use, since judging must not disturb training's."""
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with torch.random.fork_rng(devices=gpus):

@@ -10,7 +10,7 @@ from arena import stops
 from arena.common.config import parse_flags
 from arena.common.local_ranks import LocalRanks
 from arena.errors import UserError, exits_cleanly
-from arena.run import ranks, verdicts
+from arena.run import preview, ranks
 from arena.run.resume import gather_settings
 from arena.run.run import Corrected, Run
 from arena.run.script import Script
@@ -39,7 +39,7 @@ def configure(script: Script, argv: Sequence[str] | None, resume: Path | None = 
     from_command_line = argv is None and stops.is_the_program(script.name)  # an importer may have changed its functions
     argv = sys.argv[1:] if argv is None else argv
     if list(argv) == ["--check-settings"]:
-        verdicts.check_settings(script)
+        preview.check_settings(script)
     flags = {"resume": str(resume)} if resume else parse_flags(script.settings, argv, script.help)
     ranks.join(apart=not script.shares_members)
     state = None

@@ -148,7 +148,7 @@ def _examine(script: Script, args: Any, saved: GameSpec | None) -> Examination:
         sides = {name: kept[name] for name in ("teams", "competitive", "single_player", "symmetric")}
         spec = examine(*asked[:3], saved=sides, claims=traits.flagged(saved)).spec
     secrets = [name for name in traits.OPENNESS if getattr(spec, name) is False and getattr(saved, name) is not False]
-    saved = traits.with_verdicts(saved, {name: traits.Verdict(False, spec.evidence[name]) for name in secrets})
+    saved = traits.with_readings(saved, {name: traits.Reading(False, spec.evidence[name]) for name in secrets})
     return Examination(replace(saved, **{name: getattr(spec, name) for name in taken}))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from arena.games import GameSpec
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould
+from arena.games.adapters.copies import Copier
 from arena.games.adapters.generators import Generators
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.stepping.moments import Moments
@@ -29,7 +29,7 @@ class _Node:
     mover: int
     game: Adapter | None
     distance: int
-    copier: Mould | None = None
+    copier: Copier | None = None
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Copied(Positions):
 
     def plant(self, roots: Any, nodes: int) -> Leaves:
         leaves, self.trees = self._blank(len(roots)), []
-        copiers: dict[Adapter, Mould] = {}  # a world may be the root of several trees
+        copiers: dict[Adapter, Copier] = {}  # a world may be the root of several trees
         with self._blame():
             for row, root in enumerate(roots):
                 game, views = self._moments.position([root])
@@ -127,9 +127,9 @@ class Copied(Positions):
         game.step({node.parent.mover: node.action + self._starts[node.parent.mover]})
         return game
 
-    def _copier(self, game: Adapter) -> Mould:
+    def _copier(self, game: Adapter) -> Copier:
         began = time.perf_counter()
-        copier = Mould(game)
+        copier = Copier(game)
         self._copier_seconds = min(self._copier_seconds, time.perf_counter() - began)
         return copier
 

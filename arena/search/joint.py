@@ -11,7 +11,7 @@ from numba import njit
 
 from arena.games import GameSpec
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.worlds.base import play
 from arena.nn import ILLEGAL
 from arena.search.budget import Allowance
@@ -68,7 +68,7 @@ class Joint:
         """Whether they are all one world, in which a step seems to hold no chance."""
         if any(world is not worlds[0] for world in worlds):
             return False
-        copier, views, outcomes = Mould(worlds[0].game), worlds[0].views, set()
+        copier, views, outcomes = Copier(worlds[0].game), worlds[0].views, set()
         moves = dict(zip(views, self._rows(list(views.items()))[1].argmax(1).tolist(), strict=True))
         for _ in range(4 if self.spec.chance else 1):
             step = play(self.spec, copier.copy(self.rng), moves)
@@ -119,7 +119,7 @@ class Joint:
             counts[max(counts, key=lambda mover: (counts[mover] - 1) / (2 if mover == seat else 1))] -= 1
         node.moves = {mover: np.argsort(-node.logits[mover], kind="stable")[:count] for mover, count in counts.items()}
         node.joint = np.array(list(itertools.product(*map(range, counts.values()))))
-        copier, views = Mould(node.game), []
+        copier, views = Copier(node.game), []
         for places in node.joint:
             moves = {mover: int(own[place]) for (mover, own), place in zip(node.moves.items(), places, strict=True)}
             step = play(self.spec, game := copier.copy(self.rng), moves)

@@ -27,7 +27,7 @@ class Thinker:
     def __init__(self, spec: GameSpec, by_seat: Sequence[Agent], budget: Budget, seed: int | None) -> None:
         check_copyable(spec, "Search")
         self.spec, self.budget, self.networks, self.rng = spec, budget, Networks(by_seat), np.random.default_rng(seed)
-        self.imagination = Determinizer(spec, "the bare network moves", self.networks.chances)
+        self.determinizer = Determinizer(spec, "the bare network moves", self.networks.chances)
         self._search = (Playouts if spec.turn_based else Joint)(spec, self.networks, self.rng)
         # Elsewhere the best move is played, and the worlds that were drawn vary it.
         self._mixes = spec.bluffs or (not spec.turn_based and (spec.competitive or self.networks.samples))
@@ -40,7 +40,7 @@ class Thinker:
         root = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0])
 
         def draw(count: int) -> list[Position]:
-            return self.imagination.draw(moment, count, self.rng, allowance.part_way(SEEKING))
+            return self.determinizer.draw(moment, count, self.rng, allowance.part_way(SEEKING))
 
         game = moment.position.game
         with blame(self.spec.env_id, in_search=True), uninterrupted(self.budget), fresh_chance(game, self.rng):

@@ -52,7 +52,7 @@ def read_conditions(folder: Path) -> dict[str, Conditions]:
     raise DamagedFile(f"{path} is damaged, or is not an Arena self-play file. Move it, or choose another folder.")
 
 
-class Shelf:
+class ResultFolder:
     """A folder with one result for each question. A result of other conditions moves to `earlier/N`."""
 
     def __init__(self, folder: Path, questions: list[str], flag: str) -> None:

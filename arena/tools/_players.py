@@ -13,7 +13,7 @@ from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
 from arena.games.examining.probe import AS_SAVED, examine
-from arena.games.traits import OPENNESS, UNDECLARED, TraitArgs, Verdict, flagged, overrides_in, traits_of, with_verdicts
+from arena.games.traits import OPENNESS, UNDECLARED, TraitArgs, Reading, flagged, overrides_in, traits_of, with_readings
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot
@@ -108,7 +108,7 @@ def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> G
         if spec.evidence.get(trait) == AS_SAVED:
             spec.evidence[trait] = f"{AS_SAVED}: {why}"
     if saved.independent and not saved.other_rules(spec):  # which only a run's own games can show
-        spec = with_verdicts(spec, {"independent": Verdict(True, saved.evidence["independent"])})
+        spec = with_readings(spec, {"independent": Reading(True, saved.evidence["independent"])})
     check_same_game(first, saved, spec := spec.encoded_like(saved))
     return spec
 

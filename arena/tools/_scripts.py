@@ -13,7 +13,7 @@ from arena import stops
 from arena.common.config import packed, unpacked
 from arena.common.processes import HOME, PARENT
 from arena.errors import RunError, UserError
-from arena.run.verdicts import ANSWER
+from arena.run.preview import ANSWER
 
 
 def script_command(script: str) -> list[str]:

@@ -19,7 +19,7 @@ from arena.games.examining import recall
 from arena.games.examining.audit import Audit, guesses_in
 from arena.games.examining.trial import Trial
 from arena.games.stepping.recorder import Recordings
-from arena.games.traits import with_verdicts
+from arena.games.traits import with_readings
 from arena.nn import Agent
 from arena.play.players import player_of
 from arena.run import Run, ranks
@@ -120,8 +120,8 @@ class Auditor:
             return self.spec
         self.known["recalled_at"] = run.timesteps
         played = recall.play(self._recalled_games, player_of(agents, sample=True).act, moves, seed)
-        verdict = recall.judge_forgetting(self.spec, played, "moves of the learner")
-        return with_verdicts(self.spec, {"forgets": verdict}) if verdict.value and verdict.sure else self.spec
+        reading = recall.judge_forgetting(self.spec, played, "moves of the learner")
+        return with_readings(self.spec, {"forgets": reading}) if reading.value and reading.sure else self.spec
 
     @cached_property
     def _recalled_games(self) -> Games:

@@ -146,27 +146,27 @@ def test_game_that_shows_nothing_forgets_nothing():
 
 
 def test_single_decision_needs_no_memory():
-    verdict = find_forgetting(described("Corridor", length=0))
-    assert verdict.value is False and "twice" in verdict.why
+    reading = find_forgetting(described("Corridor", length=0))
+    assert reading.value is False and "twice" in reading.why
 
 
 def test_perfect_information_is_taken_at_its_word():
-    verdict = find_forgetting(replace(described("Cards"), perfect_information=True))
-    assert verdict[:3] == (False, "nothing is hidden", True)
+    reading = find_forgetting(replace(described("Cards"), perfect_information=True))
+    assert reading[:3] == (False, "nothing is hidden", True)
 
 
 def test_information_state_has_perfect_recall():
     pytest.importorskip("pyspiel")
-    verdict = find_forgetting(describe("openspiel/kuhn_poker"))
-    assert verdict.value is False and "information state" in verdict.why
+    reading = find_forgetting(describe("openspiel/kuhn_poker"))
+    assert reading.value is False and "information state" in reading.why
 
 
-def test_verdict_neither_follows_nor_moves_the_global_streams():
-    spec, verdicts = described("Corridor", noise=1), []
+def test_reading_neither_follows_nor_moves_the_global_streams():
+    spec, readings = described("Corridor", noise=1), []
     for seed in (1, 2):
         random.seed(seed)
         np.random.seed(seed)
-        verdicts.append(find_forgetting(spec))
+        readings.append(find_forgetting(spec))
         assert random.random() == random.Random(seed).random()
         assert np.random.random() == np.random.RandomState(seed).random()
-    assert verdicts[0] == verdicts[1]
+    assert readings[0] == readings[1]

@@ -52,7 +52,7 @@ def test_every_family_trains_resumes_and_plays_as_it_trained(tmp_path, monkeypat
     kwargs, *traits = FAMILIES[env_id]
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr("arena.train.evaluator.LEAST_FINAL_EFFORT", 0)
-    monkeypatch.setattr("arena.games.examining.probe.ATARI_FRAMES", 300)
+    monkeypatch.setattr("arena.games.examining.survey.ATARI_FRAMES", 300)
     run = train(
         tmp_path / "run",
         "--env-id",
@@ -91,7 +91,7 @@ def test_atari_frames_are_supersuits(monkeypatch):
     import ale_py
     import supersuit
 
-    monkeypatch.setattr("arena.games.examining.probe.ATARI_FRAMES", 300)
+    monkeypatch.setattr("arena.games.examining.survey.ATARI_FRAMES", 300)
     theirs = pettingzoo.make("parallel", "atari/pong", auto_rom_install_path=ale_py.__path__[0])
     theirs = supersuit.frame_skip_v0(supersuit.max_observation_v0(theirs, 2), 4)
     theirs = supersuit.frame_stack_v1(supersuit.resize_v1(supersuit.color_reduction_v0(theirs, "full"), 84, 84), 4)

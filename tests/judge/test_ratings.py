@@ -117,7 +117,7 @@ def test_the_least_budget_is_found_by_doubling_then_bisecting():
     def measure(budget):
         return budget / (budget + 75), 2000  # 0.8 at 300
 
-    verdict, log = least_budget(measure, 0.8, 10_000)
-    assert verdict["low"] < 300 <= verdict["simulations"] <= min(300 * 9 / 8, verdict["high"]) and len(log) < 16
-    verdict, log = least_budget(measure, 0.8, 100)
-    assert verdict["simulations"] is None and log[-1]["simulations"] == 100
+    answer, log = least_budget(measure, 0.8, 10_000)
+    assert answer["low"] < 300 <= answer["simulations"] <= min(300 * 9 / 8, answer["high"]) and len(log) < 16
+    answer, log = least_budget(measure, 0.8, 100)
+    assert answer["simulations"] is None and log[-1]["simulations"] == 100

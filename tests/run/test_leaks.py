@@ -31,7 +31,7 @@ def search_sees_the_true_game(run, name):
     game, policy = load_object(name)(), load_policy(run, simulations=4)
     game.reset(seed=0)
     policy.act(game.observe("seat_0"), "seat_0", game=game)
-    return isinstance(search := policy._search._search, Search) or isinstance(search.imagination.source, Open)
+    return isinstance(search := policy._search._search, Search) or isinstance(search.determinizer.source, Open)
 
 
 def tools_see_the_true_game(run):

@@ -78,7 +78,7 @@ def test_matches_seed_the_gpus_and_give_their_streams_back(monkeypatch):
     }
     for name, value in stand_in.items():
         monkeypatch.setattr(torch.cuda, name, value)
-    with matches._own_random_streams(7):
+    with matches.own_random_streams(7):
         assert generator.initial_seed() == 7
     assert generator.initial_seed() == 1
 

@@ -129,8 +129,8 @@ def test_brexit_survives_a_generation_in_which_it_never_moves(tmp_path):
 
 def test_what_a_game_prints_is_not_taken_for_the_scripts_answer(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    (verdict,) = check_settings("ppo_selfplay", [{"env_id": f"{GAMES}:Duel", "env_kwargs": {"then": "print"}}])
-    assert verdict["resolved"]["env_kwargs"] == {"then": "print"}
+    (preview,) = check_settings("ppo_selfplay", [{"env_id": f"{GAMES}:Duel", "env_kwargs": {"then": "print"}}])
+    assert preview["resolved"]["env_kwargs"] == {"then": "print"}
 
 
 def test_a_full_disk_at_launch_is_a_failure_and_not_bad_input(tmp_path, monkeypatch, refused):

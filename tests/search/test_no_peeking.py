@@ -23,7 +23,7 @@ from arena.play.levels import Level, player_at
 from arena.play.loading import load_agents
 from arena.play.matches import play
 from arena.play.players import RandomPlayer
-from arena.tools.play._sitting import Sitting
+from arena.tools.play._human_game import HumanGame
 
 CUPS, COMPILED = f"{ROOT}/tests/audited_games.py:Cups", f"{ROOT}/tests/cups_rules.py:make"
 SOWING = f"{ROOT}/examples/sowing.py:Sowing"
@@ -138,7 +138,7 @@ def test_a_position_that_no_moves_lead_to_is_left_to_the_bare_network():
 def shown_to_the_seeker(spec, depth, ball, seed):
     """All that the page is sent, up to the seeker's last turn."""
     with Host(spec, 1, 0) as host:
-        sitting = Sitting(host, {"any": Script([*answers(depth), ball])}, None, 1, "any", seed)
+        sitting = HumanGame(host, {"any": Script([*answers(depth), ball])}, None, 1, "any", seed)
         shown = [sitting.shown()]
         for move in answers(depth)[1::2] + [None]:
             sitting.reply()

@@ -21,7 +21,7 @@ from arena.play.mixtures import Trained
 from arena.play.players import RandomPlayer
 from arena.play.transcripts import Log
 from arena.tools.play._server import make_app
-from arena.tools.play._sitting import Sitting
+from arena.tools.play._human_game import HumanGame
 
 OTHELLO = f"{ROOT}/examples/small_othello.py:Othello"
 TRICKS, CLIMBING = f"{ROOT}/examples/tricks.py:make", f"{ROOT}/examples/climbing.py:Climbing"
@@ -29,7 +29,7 @@ HIDDEN = f"{ROOT}/tests/hidden_games.py"
 
 
 def against_random(env_id, seat=0, agents=(), **kwargs):
-    return Sitting(
+    return HumanGame(
         Host(describe(env_id, kwargs), 1, 0),
         {"any": RandomPlayer()},
         Trained([agents]) if agents else None,

@@ -68,7 +68,7 @@ def _why(spec: GameSpec, trait: str) -> str:
     return spec.evidence.get(trait, "as it was saved")
 
 
-class Mould:
+class Copier:
     """Makes copies of a game, which must not be played on while it does.
 
     Copies share the game's random generators, so that whoever reseeds those gives all of them fresh chance.
@@ -101,7 +101,7 @@ class Mould:
 
 def copy_of(game: Adapter) -> Adapter:
     """A copy with its own generators, which stand where the game's do."""
-    twin = Mould(game, share_generators=False).copy()
+    twin = Copier(game, share_generators=False).copy()
     if isinstance(twin, OpenSpiel):
         twin._rng = copy.copy(twin._rng)
     return twin

@@ -15,7 +15,7 @@ from arena.games.examining.trial import Episode, Trial, Turn
 from arena.games.spec import GameSpec
 from arena.games.stepping.recorder import Recorded
 from arena.games.symmetries import symmetries_of
-from arena.games.traits import Verdict, is_guessed, is_open_by_guess, with_verdicts
+from arena.games.traits import Reading, is_guessed, is_open_by_guess, with_readings
 
 ENOUGH_REPLAYS = 100  # in which the others' moves changed nothing for a seat
 
@@ -45,21 +45,21 @@ class Audit:
         """The description, changed where these episodes contradict it. Replays take a few times so many steps."""
         spec, played, sample = self.spec, list(map(_as_played, rare + usual)), list(map(_as_played, usual))
         if "teams" in guesses and (sides := self._sides(played)):
-            spec = with_stakes(with_verdicts(spec, sides), played, not is_guessed(spec, "stakes_vary"))
+            spec = with_stakes(with_readings(spec, sides), played, not is_guessed(spec, "stakes_vary"))
         if not guesses - {"teams", "forgets"}:
             return spec
         episodes = list(self._replayed(rare + usual, steps))
         if "perfect_information" in guesses and (secrets := self._secrets(episodes, steps)):
-            spec = replace(with_verdicts(spec, secrets), chance_in_play=spec.chance_in_play or "chance" in secrets)
+            spec = replace(with_readings(spec, secrets), chance_in_play=spec.chance_in_play or "chance" in secrets)
             if spec.forgets is not None and is_guessed(spec, "forgets"):  # which that guess had left untested
-                spec = with_verdicts(spec, {"forgets": find_forgetting(spec)})
+                spec = with_readings(spec, {"forgets": find_forgetting(spec)})
         if "symmetric" in guesses and (why := symmetries.find_departure(self.trial, episodes, symmetries_of(spec))):
-            spec = with_verdicts(spec, {"symmetric": Verdict(False, why, disproves=True)})
+            spec = with_readings(spec, {"symmetric": Reading(False, why, disproves=True)})
         if "independent" in guesses and (independent := self._independence(episodes, sample)):
-            spec = with_verdicts(spec, {"independent": independent})
+            spec = with_readings(spec, {"independent": independent})
         return spec
 
-    def _sides(self, episodes: list[Episode]) -> dict[str, Verdict]:
+    def _sides(self, episodes: list[Episode]) -> dict[str, Reading]:
         """Partners are parted by one win that they did not share. Rivals are joined only where they were unsure, and
         never if a win has paid them apart, since equal players may tie in every later game."""
         spec, paid = self.spec, Payments(episodes, self.spec.num_seats)
@@ -69,15 +69,15 @@ class Audit:
         paid_apart |= np.array(self.known.get("paid_apart", False))
         self.known["paid_apart"] = paid_apart.tolist()
         found = judge_sides(episodes, self.trial.slot.game)
-        verdicts = {name: getattr(found, name) for name in ("teams", "competitive") if is_guessed(spec, name)}
-        if found.competitive.value != spec.competitive and "competitive" not in verdicts:
+        readings = {name: getattr(found, name) for name in ("teams", "competitive") if is_guessed(spec, name)}
+        if found.competitive.value != spec.competitive and "competitive" not in readings:
             return {}
         before, now = (np.equal.outer(teams, teams) for teams in (spec.teams, found.teams.value))
         is_refuted = (before & ~now & one_won).any()
         is_clear = found.teams.sure and found.competitive.sure and (found.firm or len(episodes) >= ENOUGH_GAMES)
-        was_weak = verdicts.keys() & spec.unsure or not spec.competitive
+        was_weak = readings.keys() & spec.unsure or not spec.competitive
         is_settled = is_clear and was_weak and not (now & ~before & paid_apart).any()
-        return verdicts if is_refuted or (is_settled and (before != now).any()) else {}
+        return readings if is_refuted or (is_settled and (before != now).any()) else {}
 
     def _replayed(self, recorded: Sequence[Recorded], steps: int) -> Iterator[Episode]:
         """The same moves in the trial, for as long as its own chance allows them."""
@@ -91,26 +91,26 @@ class Audit:
             if (steps := steps - len(episode.turns)) <= 0:
                 return
 
-    def _secrets(self, episodes: list[Episode], steps: int) -> dict[str, Verdict]:
+    def _secrets(self, episodes: list[Episode], steps: int) -> dict[str, Reading]:
         spec, trial = self.spec, self.trial
         if is_guessed(spec, "chance") and (chance := information.find_chance(trial, episodes, steps)).value:
             return {"chance": chance, "perfect_information": chance._replace(value=False)}
         if is_guessed(spec, "moves_seen"):
             hidden = information.find_hidden_moves(trial, episodes, 4 * steps, spec.copyable)
-            return {"moves_seen": hidden, "perfect_information": Verdict(False, hidden.why)} if hidden.disproves else {}
+            return {"moves_seen": hidden, "perfect_information": Reading(False, hidden.why)} if hidden.disproves else {}
         return {}
 
-    def _independence(self, episodes: list[Episode], sample: list[Episode]) -> Verdict | None:
+    def _independence(self, episodes: list[Episode], sample: list[Episode]) -> Reading | None:
         """Mixing is needless where the others' moves never change what a seat is paid."""
         returns = np.reshape([episode.returns for episode in sample], (-1, self.spec.num_seats))
         links = correlations(returns)[np.triu_indices(self.spec.num_seats, 1)]  # which a replay's own chance may miss
         are_linked = ((links < 0) | (links > 0.5)) & (np.abs(links) * len(sample) ** 0.5 > 4)
         if are_linked.any() or information.others_matter(self.trial, episodes):
-            return Verdict(False, "one seat's pay went with the others' moves", disproves=True)
+            return Reading(False, "one seat's pay went with the others' moves", disproves=True)
         if np.ptp([episode.returns for episode in episodes], axis=0).all():
             self.known["replays"] = self.known.get("replays", 0) + len(episodes)
         if self.known.get("replays", 0) >= ENOUGH_REPLAYS:
-            return Verdict(True, f"in {self.known['replays']} games, a seat was paid the same whatever the others did")
+            return Reading(True, f"in {self.known['replays']} games, a seat was paid the same whatever the others did")
         return None
 
 

@@ -1,4 +1,4 @@
-"""A game's `GameSpec`, from a survey and its verdicts, or from the rules of a built-in game."""
+"""A game's `GameSpec`, from a survey and its readings, or from the rules of a built-in game."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from arena.games.examining.survey import Survey
 from arena.games.examining.trial import Episode
 from arena.games.layout import make_layout
 from arena.games.spec import GameSpec, numbered, role_of
-from arena.games.traits import BUILT_INTO_IT, Verdict, with_verdicts
+from arena.games.traits import BUILT_INTO_IT, Reading, with_readings
 
 MOST_SEATS_TOLD_APART = 8
 OFTEN_MET = 0.25  # the share of a survey's views that repeat another, where a table can hold the game's positions
@@ -23,7 +23,7 @@ MOST_TREE_NODES, MOST_TREE_NUMBERS = 50_000, 20_000_000
 MOST_HIDDEN_NODES = 400_000  # a mixed strategy needs so many samples that a longer walk is repaid
 
 
-def of_survey(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[str, Any], starts_alike: bool) -> GameSpec:
+def of_survey(survey: Survey, readings: dict[str, Reading], kwargs: dict[str, Any], starts_alike: bool) -> GameSpec:
     game, slot, traits, finished = survey.game, survey.trial.slot, survey.game.traits, survey.finished
     compiled = game.api == "compiled"  # whose rules write rows and rewards directly
     layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, traits | {"raw": compiled})
@@ -36,7 +36,7 @@ def of_survey(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[str, An
     kinds = [(role_of(name), str(layout.parts[n]), str(layout.actions[n])) for n, name in enumerate(game.seats)]
     views = [view for turn in survey.turns for view in turn.views.items()]
     steps = survey.steps / layout.frames.get("skip", 1)
-    most_nodes = MOST_TREE_NODES if verdicts["perfect_information"].value else MOST_HIDDEN_NODES
+    most_nodes = MOST_TREE_NODES if readings["perfect_information"].value else MOST_HIDDEN_NODES
     most_nodes = min(most_nodes, MOST_TREE_NUMBERS // (layout.observation_size + layout.mask_size))
     may_be_prescaled = compiled or isinstance(game, OpenSpiel | RLCard)
     spec = GameSpec(
@@ -44,7 +44,7 @@ def of_survey(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[str, An
         env_kwargs=kwargs,
         seats=game.seats,
         layout=layout,
-        teams=verdicts["teams"].value,
+        teams=readings["teams"].value,
         identities=list(range(len(game.seats))) if apart else numbered(kinds),
         turn_based=game.turn_based,
         compiled=compiled,
@@ -62,15 +62,15 @@ def of_survey(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[str, An
         global_random=slot.global_random,
         atari=survey.ale is not None,
         counts=scales.find_counts(layout, survey) if game.turn_based else [],
-        chance_in_play=bool(verdicts["chance"].value),
+        chance_in_play=bool(readings["chance"].value),
         ends=bool(finished),
         pays_late=bool(slot.pays_late),
         few_positions=1 - len(set(views)) / len(views) > OFTEN_MET,
         views_recur=not finished or any(map(_recurs, survey.episodes)),
     )
-    spec = with_verdicts(spec, verdicts)
+    spec = with_readings(spec, readings)
     most = game.env.max_utility() if isinstance(game, OpenSpiel) and spec.competitive else 1
-    return with_stakes(spec, survey.episodes, "stakes_vary" in verdicts, most)
+    return with_stakes(spec, survey.episodes, "stakes_vary" in readings, most)
 
 
 def of_built_in(env_id: str, kwargs: dict[str, Any], rules: Any) -> GameSpec:
@@ -96,7 +96,7 @@ def of_built_in(env_id: str, kwargs: dict[str, Any], rules: Any) -> GameSpec:
     )
     known = {"teams": rules.teams, "competitive": True, "stakes_vary": False, "chance": not starts_alike}
     known |= {"moves_seen": True, "perfect_information": True, "copyable": True}
-    return with_verdicts(spec, {name: Verdict(value, BUILT_INTO_IT) for name, value in known.items()})
+    return with_readings(spec, {name: Reading(value, BUILT_INTO_IT) for name, value in known.items()})
 
 
 def _recurs(episode: Episode) -> bool:

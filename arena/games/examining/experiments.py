@@ -1,4 +1,4 @@
-"""The order of the experiments. Each adds its verdicts to those that are known, and is skipped if it has none to add.
+"""The order of the experiments. Each adds its readings to those that are known, and is skipped if it has none to add.
 
 They are counted in moves, never in seconds, so that every machine judges a game alike.
 """
@@ -20,23 +20,23 @@ from arena.games.examining.symmetries import find_symmetries
 from arena.games.frames import atari_traits
 from arena.games.spec import GameSpec
 from arena.games.symmetries import with_symmetries
-from arena.games.traits import AS_SAVED, BY_METADATA, ONE_REWARD, Verdict, read_truth
+from arena.games.traits import AS_SAVED, BY_METADATA, ONE_REWARD, Reading, read_truth
 
-AT_ONCE = Verdict(False, "seats choose at the same time")
+AT_ONCE = Reading(False, "seats choose at the same time")
 SLOW_TO_FIND = "teams", "chance", "moves_seen", "perfect_information", "copyable"
 
 
-def announced(survey: Survey, verdicts: dict[str, Verdict]) -> AbstractContextManager[None]:
+def announced(survey: Survey, readings: dict[str, Reading]) -> AbstractContextManager[None]:
     """Inside it, a user who must wait is told why."""
-    unknown, seats = [name for name in SLOW_TO_FIND if name not in verdicts], len(survey.game.seats)
+    unknown, seats = [name for name in SLOW_TO_FIND if name not in readings], len(survey.game.seats)
     expected = openness.ALL_MOVES if "moves_seen" in unknown else LONG_SURVEY if seats > 1 else USUAL_SURVEY
     expected = 2 * PICTURE_STEPS * seats if survey.pictures else expected
     return survey.trial.meter.shown(survey.trial.slot.name, expected, unknown)
 
 
-def run_experiments(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[str, Any]) -> GameSpec | None:
+def run_experiments(survey: Survey, readings: dict[str, Reading], kwargs: dict[str, Any]) -> GameSpec | None:
     """None if the game's pictures never change."""
-    trial, game, given = survey.trial, survey.game, verdicts.get("symmetric")
+    trial, game, given = survey.trial, survey.game, readings.get("symmetric")
     may_be_symmetric = not given or (given.value and given.why != AS_SAVED)  # saved ones are not sought again
     with trial.watched():
         game.traits |= atari_traits(survey.ale, survey.step) if survey.ale else {}
@@ -46,17 +46,17 @@ def run_experiments(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[s
         if survey.pictures and not survey.ever_changes and len(survey.finished) < survey.steps:
             return None
         survey.extend(USUAL_SURVEY, until=lambda: survey.episodes[0].finished)
-        _find_movers(survey, verdicts)
-    if "teams" not in verdicts:
-        find_sides(survey, verdicts)
+        _find_movers(survey, readings)
+    if "teams" not in readings:
+        find_sides(survey, readings)
     with trial.watched():
-        openness.find_openness(survey, verdicts)
+        openness.find_openness(survey, readings)
         starts_alike = survey.starts_alike()
-        symmetries = find_symmetries(survey, verdicts) if may_be_symmetric else []
-        verdicts |= judge_lines(trial)
+        symmetries = find_symmetries(survey, readings) if may_be_symmetric else []
+        readings |= judge_lines(trial)
     if "forgets" in game.traits:
-        verdicts["forgets"] = Verdict(read_truth("forgets", game.traits["forgets"]), BY_METADATA)
-    spec = with_symmetries(description.of_survey(survey, verdicts, kwargs, starts_alike), symmetries)
+        readings["forgets"] = Reading(read_truth("forgets", game.traits["forgets"]), BY_METADATA)
+    spec = with_symmetries(description.of_survey(survey, readings, kwargs, starts_alike), symmetries)
     spec.step_seconds = step_seconds * game.traits.get("atari_frame_skip", 1)
     spec = as_a_card_game(spec, game, may_be_symmetric)
     if not (spec.mirrored or (spec.symmetries and spec.turn_based)):  # they are better built into the network
@@ -64,30 +64,30 @@ def run_experiments(survey: Survey, verdicts: dict[str, Verdict], kwargs: dict[s
     return spec
 
 
-def settle_the_obvious(game: Adapter, verdicts: dict[str, Verdict]) -> None:
+def settle_the_obvious(game: Adapter, readings: dict[str, Reading]) -> None:
     if len(game.seats) == 1:
         for name, value in {"teams": [0], "competitive": False, "moves_seen": True}.items():
-            verdicts.setdefault(name, Verdict(value, "there is one seat"))
+            readings.setdefault(name, Reading(value, "there is one seat"))
     elif not game.turn_based:
-        verdicts.setdefault("moves_seen", AT_ONCE)
+        readings.setdefault("moves_seen", AT_ONCE)
     if game.api == "compiled":
-        verdicts.setdefault("copyable", Verdict(True, "its state is one record"))
-    if len(game.seats) == 2 and "competitive" in verdicts and verdicts["competitive"].value:
-        verdicts.setdefault("teams", Verdict([0, 1], "two seats that compete are two teams"))
-    if "perfect_information" in verdicts:
-        verdicts.setdefault("moves_seen", Verdict(None, "perfect information is already settled"))
+        readings.setdefault("copyable", Reading(True, "its state is one record"))
+    if len(game.seats) == 2 and "competitive" in readings and readings["competitive"].value:
+        readings.setdefault("teams", Reading([0, 1], "two seats that compete are two teams"))
+    if "perfect_information" in readings:
+        readings.setdefault("moves_seen", Reading(None, "perfect information is already settled"))
 
 
-def _find_movers(survey: Survey, verdicts: dict[str, Verdict]) -> None:
+def _find_movers(survey: Survey, readings: dict[str, Reading]) -> None:
     """An API may ask all seats at once in a game of turns, or hide how many players there are."""
     game = survey.game
     if game.seats_wait and not game.turn_based:
         survey.extend(USUAL_SURVEY)
         game.turn_based = all(len(turn.views) == 1 for turn in survey.turns)
-        if game.turn_based and verdicts["moves_seen"] is AT_ONCE:
-            del verdicts["moves_seen"]
+        if game.turn_based and readings["moves_seen"] is AT_ONCE:
+            del readings["moves_seen"]
     if isinstance(game, Tuples) and len(game.seats) > 1 and not game.answers_each:
-        verdicts.setdefault("single_player", Verdict(False, ONE_REWARD, sure=False))
-    is_one_player = "single_player" in verdicts and verdicts["single_player"].value
+        readings.setdefault("single_player", Reading(False, ONE_REWARD, sure=False))
+    is_one_player = "single_player" in readings and readings["single_player"].value
     if not is_one_player and (sign := checks.sign_of_both_sides(survey)):
         raise UserError(checks.BOTH_SIDES.format(name=survey.trial.slot.name, sign=sign))

@@ -12,29 +12,29 @@ import numpy as np
 
 from arena.games.adapters.generators import Generators
 from arena.games.examining.trial import Trial
-from arena.games.traits import Verdict
+from arena.games.traits import Reading
 
 STARTS, START_PAIRS, MOVES_AFTER_START = 400, 12, 100
 MOVES_LATER, TRIES = 300, 6
 
 
-def find_hidden_start(trial: Trial) -> Verdict | None:
+def find_hidden_start(trial: Trial) -> Reading | None:
     """The quick half of `judge_copies`, for a game that has not claimed to be open."""
     return _hidden_start(list(_alike_at_the_start(trial))) if _can_be_reseeded(trial) else None
 
 
-def judge_copies(trial: Trial) -> Verdict:
+def judge_copies(trial: Trial) -> Reading:
     if not _can_be_reseeded(trial):
-        return Verdict(False, "some of its chance comes from no generator that could be found and reseeded")
+        return Reading(False, "some of its chance comes from no generator that could be found and reseeded")
     starts = list(_alike_at_the_start(trial))
     if not starts:
-        return Verdict(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
+        return Reading(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
     if hidden := _hidden_start(starts):
         return hidden
     if not _keep_in_step(starts):
-        return Verdict(False, "it draws something that is shown only later, such as a shuffled deck", disproves=True)
+        return Reading(False, "it draws something that is shown only later, such as a shuffled deck", disproves=True)
     why = f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
-    return Verdict(True, why)
+    return Reading(True, why)
 
 
 def _can_be_reseeded(trial: Trial) -> bool:
@@ -42,10 +42,10 @@ def _can_be_reseeded(trial: Trial) -> bool:
     return all(_go_alike(trial, trial, seed) for seed in range(3))
 
 
-def _hidden_start(starts: list[tuple[Trial, Trial]]) -> Verdict | None:
+def _hidden_start(starts: list[tuple[Trial, Trial]]) -> Reading | None:
     if all(_go_alike(one, other, seed) for seed, (one, other) in enumerate(starts)):
         return None
-    return Verdict(False, "its start hides something, such as a shuffled deck", disproves=True)
+    return Reading(False, "its start hides something, such as a shuffled deck", disproves=True)
 
 
 def _go_alike(one: Trial, other: Trial, seed: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from arena.errors import GameError
 from arena.games.adapters.generators import Generators
 from arena.games.examining.trial import MOST_OBJECTS, Episode, Trial, Turn
-from arena.games.traits import Verdict
+from arena.games.traits import Reading
 
 FEWEST_TELLING_MOVES = 3
 OBJECTS_PER_MOVE = 32  # copying so many is counted as one move
@@ -61,21 +61,21 @@ def is_disturbed(trial: Trial, other: Trial, episodes: Sequence[Episode], steps:
     return False
 
 
-def find_chance(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict:
+def find_chance(trial: Trial, episodes: Sequence[Episode], steps: int) -> Reading:
     """Play the same moves under other seeds."""
     played = games = 0
     for episode in itertools.islice(itertools.cycle(episodes), MOST_REPLAYS):
         games += 1
         if (move := departs(trial, episode, 10**6 + games, steps - played)) is not None:
             where = f"after move {move}" if move else "from the start"
-            return Verdict(True, f"under another seed, the same moves gave another game {where}")
+            return Reading(True, f"under another seed, the same moves gave another game {where}")
         played += min(len(episode.turns), steps - played)
         if played + games >= steps:
             break
-    return Verdict(False, f"{played:,} moves in {games} games went the same under other seeds")
+    return Reading(False, f"{played:,} moves in {games} games went the same under other seeds")
 
 
-def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict:
+def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> Reading:
     """Play on from a copy, and then the same moves in the original."""
     for episode in (episodes[0], episodes[-1]):
         trial.reset(episode.seed)
@@ -84,23 +84,23 @@ def try_copies(trial: Trial, episodes: Sequence[Episode], steps: int) -> Verdict
             trial.reset(episode.seed)
         objects = trial.objects()
         if len(objects) > MOST_OBJECTS:
-            return Verdict(False, f"it holds over {MOST_OBJECTS:,} objects")
+            return Reading(False, f"it holds over {MOST_OBJECTS:,} objects")
         # Such an object may own a pointer or a process, which a copy would release a second time.
         if owner := next((one for one in objects if hasattr(type(one), "__del__")), None):
-            return Verdict(False, f"its {type(owner).__name__} owns something outside Python")
+            return Reading(False, f"its {type(owner).__name__} owns something outside Python")
         try:
             twin = trial.twin()
             with Generators(trial.slot.game):  # the two may share some
                 turns = list(twin.random_turns(steps // 4))
             if _first_difference(trial, turns) is not None or trial.views != twin.views:
-                return Verdict(False, "a copy and the original went differently on the same moves")
+                return Reading(False, "a copy and the original went differently on the same moves")
         except Exception as error:
             cause = str(error).strip().splitlines()[0][:80] if str(error) else "no reason"
-            return Verdict(False, f"a copy failed ({cause})")
-    return Verdict(True, "copies played on as the original did, and left it undisturbed")
+            return Reading(False, f"a copy failed ({cause})")
+    return Reading(True, "copies played on as the original did, and left it undisturbed")
 
 
-def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, may_copy: bool | None) -> Verdict:
+def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, may_copy: bool | None) -> Reading:
     """All along several games, play another move from the same position, and see whether the others can tell.
 
     A move may be half open, as when a piece is placed face down, and then few others look like it. So many are tried
@@ -118,7 +118,7 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, may
         trial.reset(episode.seed)
         for number, turn in enumerate(turns):
             if trial.views != turn.views:
-                return Verdict(False, "it cannot be tested, since a game did not repeat under its own seed")
+                return Reading(False, "it cannot be tested, since a game did not repeat under its own seed")
             mover = next(iter(turn.views))
             is_wide, met[mover] = (trial.masks[0] & ~met[mover]).sum() > 3, met[mover] | trial.masks[0]
             most = WIDEST_SEARCH if is_wide and trial.moves < began + steps / 4 else int(number in chosen)
@@ -127,7 +127,7 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, may
                 if blind is not None:
                     seats = trial.slot.game.seats
                     why = f"{seats[blind]} cannot tell two of {seats[mover]}'s choices at move {number + 1} apart"
-                    return Verdict(False, why, disproves=True)
+                    return Reading(False, why, disproves=True)
                 told += seen
                 if copies:
                     trial.moves += copy_cost
@@ -135,8 +135,8 @@ def find_hidden_moves(trial: Trial, episodes: Sequence[Episode], steps: int, may
                     departs(trial, episode, episode.seed, number)  # which brings it back here
             trial.step(turn.actions)
     if told < FEWEST_TELLING_MOVES:
-        return Verdict(False, "play gave too little evidence, and hidden is the safer guess")
-    return Verdict(True, f"{told} times in {games} games, another move looked different to the other seats")
+        return Reading(False, "play gave too little evidence, and hidden is the safer guess")
+    return Reading(True, f"{told} times in {games} games, another move looked different to the other seats")
 
 
 def others_matter(trial: Trial, episodes: Sequence[Episode]) -> bool:

@@ -4,20 +4,20 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games.examining.trial import Trial
-from arena.games.traits import BY_METADATA, Verdict, read_truth
+from arena.games.traits import BY_METADATA, Reading, read_truth
 
 SIDES = range(6, 11)  # a window sees most of a shorter line, and longer ones are too many
 GAMES, FEWEST_WINS, LONG_ROW = 10, 6, 5
 STEPS = (0, 1), (1, 0), (1, 1), (1, -1)
 
 
-def judge_lines(trial: Trial) -> dict[str, Verdict]:
+def judge_lines(trial: Trial) -> dict[str, Reading]:
     """What the game declares, or else what play shows. Nothing, unless each move names a cell of a middling board."""
     layout, game = trial.layout, trial.slot.game
     if "lines" in game.traits:
         if (declared := read_truth("lines", game.traits["lines"])) and layout.kind != "board":
             raise UserError("metadata['lines'] is true, but the observation is not a board. Drop it.")
-        return {"lines": Verdict(declared, BY_METADATA)}
+        return {"lines": Reading(declared, BY_METADATA)}
     if not (layout.kind == "board" and layout.discrete and game.turn_based):
         return {}
     height, width, _ = layout.grid_shape
@@ -26,7 +26,7 @@ def judge_lines(trial: Trial) -> dict[str, Verdict]:
     return {"lines": _by_play(trial, height, width)}
 
 
-def _by_play(trial: Trial, height: int, width: int) -> Verdict:
+def _by_play(trial: Trial, height: int, width: int) -> Reading:
     offsets, rows, moves = [np.zeros((0, 2), int)], [], 0
     for seed in range(GAMES):
         trial.reset(seed)
@@ -41,10 +41,10 @@ def _by_play(trial: Trial, height: int, width: int) -> Verdict:
     near, far = np.sort(np.concatenate(offsets), 1).T
     on_lines = (near == 0) | (near == far)
     if (far > 1).sum() > moves / 10 and on_lines[far > 1].mean() > 0.85:
-        return Verdict(True, "moves change cells far along their rows, columns and diagonals")
+        return Reading(True, "moves change cells far along their rows, columns and diagonals")
     if len(rows) >= FEWEST_WINS and min(rows) >= LONG_ROW:
-        return Verdict(True, f"each of {len(rows)} wins completed a row of {LONG_ROW} or more")
-    return Verdict(False, f"in {GAMES} games, moves did not reach far along lines, and wins needed no long row")
+        return Reading(True, f"each of {len(rows)} wins completed a row of {LONG_ROW} or more")
+    return Reading(False, f"in {GAMES} games, moves did not reach far along lines, and wins needed no long row")
 
 
 def _kinds(trial: Trial) -> np.ndarray:

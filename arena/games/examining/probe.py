@@ -25,7 +25,7 @@ from arena.games.examining.trial import Trial
 from arena.games.spec import GameSpec
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
-from arena.games.traits import AS_SAVED, BY_FLAG, BY_METADATA, BY_OPEN_SPIEL, Verdict, declared, with_verdicts
+from arena.games.traits import AS_SAVED, BY_FLAG, BY_METADATA, BY_OPEN_SPIEL, Reading, declared, with_readings
 
 
 @dataclass
@@ -70,17 +70,17 @@ def examine(
     `claims` are flags of an earlier run, and yield to the game.
     """
 
-    def known(seats: list[str], own: dict[str, Verdict]) -> dict[str, Verdict]:
+    def known(seats: list[str], own: dict[str, Reading]) -> dict[str, Reading]:
         fits = saved and len(saved.get("teams", seats)) == len(seats)
         kept = declared(saved, seats, AS_SAVED) if saved and fits else {}
-        verdicts = kept | declared(claims or {}, seats, BY_FLAG) | own | declared(flags or {}, seats, BY_FLAG)
+        readings = kept | declared(claims or {}, seats, BY_FLAG) | own | declared(flags or {}, seats, BY_FLAG)
         hides = own.get("perfect_information") and not own["perfect_information"].value
-        if hides and verdicts["perfect_information"].value:
-            verdicts["fair_copies"] = openness.overruled("the game declares that it hides things")
-        return verdicts
+        if hides and readings["perfect_information"].value:
+            readings["fair_copies"] = openness.overruled("the game declares that it hides things")
+        return readings
 
     if isinstance(source, str) and source in BUILT_IN and (rules := make_built_in(source, kwargs)).typical_length:
-        built_in = with_verdicts(description.of_built_in(source, kwargs, rules), known(rules.seats, {}))
+        built_in = with_readings(description.of_built_in(source, kwargs, rules), known(rules.seats, {}))
         return Examination(built_in, [], [(rules.observation_space, Discrete(rules.num_actions))] * len(rules.seats))
     name = with_factory(source) if isinstance(source, str) else getattr(source, "__name__", "the game")
     selector_calls = bridge_old_selector()
@@ -89,10 +89,10 @@ def examine(
         make = partial(make_adapter, source, kwargs | extra, single_player=single_player)
         with _opened(name, make, timeout) as game:
             says = BY_OPEN_SPIEL if isinstance(game, OpenSpiel) else BY_METADATA
-            verdicts = known(game.seats, declared(game.traits, game.seats, says))
-            settle_the_obvious(game, verdicts)
-            with announced(survey := Survey(Trial(name, game, timeout)), verdicts):
-                spec = run_experiments(survey, verdicts, kwargs)
+            readings = known(game.seats, declared(game.traits, game.seats, says))
+            settle_the_obvious(game, readings)
+            with announced(survey := Survey(Trial(name, game, timeout)), readings):
+                spec = run_experiments(survey, readings, kwargs)
                 findings = checks.check(survey, spec, partial(make, spec)) if spec else []
             if spec:
                 spec.frame_ready_kwargs, spec.fingerprint = extra, fingerprint(name, game)
@@ -124,4 +124,4 @@ def with_forgetting(found: Examination, timeout: float) -> Examination:
     """The experiment on a memory, which only training needs, unless the game has declared its result."""
     if found.spec.forgets is not None:
         return found
-    return replace(found, spec=with_verdicts(found.spec, {"forgets": find_forgetting(found.spec, timeout)}))
+    return replace(found, spec=with_readings(found.spec, {"forgets": find_forgetting(found.spec, timeout)}))

@@ -17,7 +17,7 @@ from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Games, Where
 from arena.games.stepping.host import Host, game_seeds
-from arena.games.traits import BY_OPEN_SPIEL, Verdict
+from arena.games.traits import BY_OPEN_SPIEL, Reading
 
 MOVES, MOST_NUMBERS = 5000, 3_000_000  # wide observations get fewer moves
 FOLDS, FEWEST_CHANGES, MOST_ENTRIES, MOST_ACTIONS = 3, 30, 16, 8
@@ -40,26 +40,26 @@ class Trajectories(NamedTuple):
     reward: np.ndarray  # paid until the seat's next decision
 
 
-def find_forgetting(spec: GameSpec, timeout: float = 60) -> Verdict:
+def find_forgetting(spec: GameSpec, timeout: float = 60) -> Reading:
     """Whether a seat's past says something about what it sees or is paid next that its present does not."""
     if spec.perfect_information:
-        return Verdict(False, "nothing is hidden")
+        return Reading(False, "nothing is hidden")
     if spec.layout.kind == "picture":
-        return Verdict(False, "pictures are not tested" + ("; frames are stacked" if not spec.turn_based else ""))
+        return Reading(False, "pictures are not tested" + ("; frames are stacked" if not spec.turn_based else ""))
     with seeded_globals(0):
         if spec.open_spiel:
             with closing(make_adapter(spec.env_id, spec.env_kwargs, spec)) as game:
                 if game.env.get_type().provides_information_state_tensor:
-                    return Verdict(False, f"its information state holds all that a seat has seen, as {BY_OPEN_SPIEL}")
+                    return Reading(False, f"its information state holds all that a seat has seen, as {BY_OPEN_SPIEL}")
         with Host(spec, FOLDS, 0, timeout) as host:  # a game for each fold, in case no episode ends
             games, rng = host.open(FOLDS), np.random.default_rng(0)
             played = play(games, lambda games, where: spec.layout.random_actions(games.mask[where], rng), MOVES, 0)
     return judge_forgetting(spec, played, "random moves")
 
 
-def judge_forgetting(spec: GameSpec, played: Trajectories, moves: str) -> Verdict:
+def judge_forgetting(spec: GameSpec, played: Trajectories, moves: str) -> Reading:
     if not played.number.any():
-        return Verdict(False, "no seat was seen to decide twice in an episode", sure=spec.ends)
+        return Reading(False, "no seat was seen to decide twice in an episode", sure=spec.ends)
     with threadpool_limits(1):  # on a busy machine, threads make these small products ten times as slow
         gains = _measure(spec, played)
     what = max(gains, key=lambda name: max(gains[name], 0) / ENOUGH[name])
@@ -67,7 +67,7 @@ def judge_forgetting(spec: GameSpec, played: Trajectories, moves: str) -> Verdic
         f"in {len(played.obs):,} {moves}, a seat's past foretold {max(gains[what], 0):.0%} of the variance in "
         f"{what}, beyond what its present did; {ENOUGH[what]:.0%} calls for a memory"
     )
-    return Verdict(gains[what] >= ENOUGH[what], why, sure=not 0.5 < gains[what] / ENOUGH[what] < 1.5)
+    return Reading(gains[what] >= ENOUGH[what], why, sure=not 0.5 < gains[what] / ENOUGH[what] < 1.5)
 
 
 def play(games: Games, act: Callable[[Games, Where], np.ndarray], moves: int, seed: int) -> Trajectories:

@@ -11,15 +11,15 @@ from arena.games.adapters.base import Adapter
 from arena.games.examining.survey import LONG_SURVEY, USUAL_SURVEY, Survey
 from arena.games.examining.trial import Episode
 from arena.games.spec import numbered
-from arena.games.traits import MIXED_MOTIVES, Verdict
+from arena.games.traits import MIXED_MOTIVES, Reading
 
 ENOUGH_GAMES, MOST_GAMES = 30, 200
 FEWEST_SWEEPS = 6  # fewer may all have fallen to one seat by luck
 
 
 class Sides(NamedTuple):
-    teams: Verdict
-    competitive: Verdict
+    teams: Reading
+    competitive: Reading
     firm: bool = False  # more play would not change it
 
 
@@ -63,7 +63,7 @@ class Payments:
         return bool(np.square(self.endings - usual).mean() > 4 * np.square(self.along_the_way - usual).mean())
 
 
-def find_sides(survey: Survey, verdicts: dict[str, Verdict]) -> None:
+def find_sides(survey: Survey, readings: dict[str, Reading]) -> None:
     """Adds `teams` and `competitive`. The survey goes on if they are unsure."""
     count = len(survey.game.seats)
     for moves in (USUAL_SURVEY, LONG_SURVEY):
@@ -71,9 +71,9 @@ def find_sides(survey: Survey, verdicts: dict[str, Verdict]) -> None:
             survey.extend(moves, until=lambda: len(survey.episodes) > MOST_GAMES)
         if (sides := judge_sides(survey.episodes, survey.game)).firm:
             break
-    verdicts["teams"] = sides.teams
-    if not verdicts.setdefault("competitive", sides.competitive).value and len(set(sides.teams.value)) == count:
-        verdicts["teams"] = Verdict([0] * count, "the game is not competitive")
+    readings["teams"] = sides.teams
+    if not readings.setdefault("competitive", sides.competitive).value and len(set(sides.teams.value)) == count:
+        readings["teams"] = Reading([0] * count, "the game is not competitive")
 
 
 def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
@@ -111,8 +111,8 @@ def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     mostly_clash = 2 * clashes > results.any(1).sum()
     opposed = mostly_clash or _opposed(correlation, apart, len(table))
     if simultaneous and _is_a_dilemma(paid.rounds, paid.choices):
-        mixed = Verdict(False, "some outcomes are far better for everyone than others, so the motives are mixed")
-        return Sides(Verdict([0] * count, MIXED_MOTIVES), mixed, enough)
+        mixed = Reading(False, "some outcomes are far better for everyone than others, so the motives are mixed")
+        return Sides(Reading([0] * count, MIXED_MOTIVES), mixed, enough)
     wins = paid.endings[(paid.endings > paid.tip).any(1)]
     is_shared = len(wins) and wins.min() > paid.tip and np.ptp(wins, axis=1).max() <= paid.tip + 1e-6 * wins.max()
     if finale and is_shared and paid.endings.min() < -paid.tip:
@@ -154,13 +154,13 @@ def judge_sides(episodes: Sequence[Episode], game: Adapter) -> Sides:
     else:
         rivalry = "the evidence is thin, and rivals are the safer guess"
     firm = enough or (count == 2 and opposed and clashes > 1)
-    competitive = Verdict(True, rivalry, opposed and not only_fines)
-    return Sides(Verdict(teams, why, sure), competitive, firm)
+    competitive = Reading(True, rivalry, opposed and not only_fines)
+    return Sides(Reading(teams, why, sure), competitive, firm)
 
 
 def _one_team(count: int, why: str, firm: bool = False, sure: bool = True) -> Sides:
-    rivalry = Verdict(False, "no seat was seen to gain by another's loss", sure)
-    return Sides(Verdict([0] * count, why, sure), rivalry, firm)
+    rivalry = Reading(False, "no seat was seen to gain by another's loss", sure)
+    return Sides(Reading([0] * count, why, sure), rivalry, firm)
 
 
 def _without_windfalls(table: np.ndarray, teams: list[int], rounds: np.ndarray) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from arena.games.examining.trial import Episode
 from arena.games.spec import GameSpec
-from arena.games.traits import Verdict, with_verdicts
+from arena.games.traits import Reading, with_readings
 
 ALIKE = 0.2  # wins whose sizes differ by less than this share count as equal
 FEWEST_WINS = 3
@@ -27,22 +27,22 @@ def with_stakes(spec: GameSpec, episodes: list[Episode], is_declared: bool, most
     if not spec.competitive:
         return spec
     stakes, spec.stake = _judge_stakes(np.ptp(by_team, axis=1), pays_early, most)
-    return spec if is_declared else with_verdicts(spec, {"stakes_vary": stakes})
+    return spec if is_declared else with_readings(spec, {"stakes_vary": stakes})
 
 
-def _judge_stakes(gaps: np.ndarray, pays_early: bool, most: float) -> tuple[Verdict, float]:
-    """The verdict, and a usual stake: half the gap between the winners and the losers."""
+def _judge_stakes(gaps: np.ndarray, pays_early: bool, most: float) -> tuple[Reading, float]:
+    """The reading, and a usual stake: half the gap between the winners and the losers."""
     gaps = gaps[gaps > 1e-9 * gaps.max()]
     if not len(gaps) and most > 1:
-        return Verdict(True, f"no side was seen to get ahead, and the game pays up to {most:g}"), most / 10
+        return Reading(True, f"no side was seen to get ahead, and the game pays up to {most:g}"), most / 10
     if not len(gaps):
-        return Verdict(False, "no side was seen to get ahead"), 1.0
+        return Reading(False, "no side was seen to get ahead"), 1.0
     stake = float(gaps.mean() / 2)
     if gaps.min() < (1 - ALIKE) * gaps.max():
-        return Verdict(True, f"winners led by {gaps.min():.3g} to {gaps.max():.3g}"), stake
+        return Reading(True, f"winners led by {gaps.min():.3g} to {gaps.max():.3g}"), stake
     if len(gaps) < FEWEST_WINS and pays_early:
-        return Verdict(True, "few games were seen to end, and points are paid along the way"), stake
-    return Verdict(False, f"winners always led by about {2 * stake:.3g}"), stake
+        return Reading(True, "few games were seen to end, and points are paid along the way"), stake
+    return Reading(False, f"winners always led by about {2 * stake:.3g}"), stake
 
 
 def _constant_sum(returns: np.ndarray, teams: list[int], spread: float) -> float | None:

@@ -16,7 +16,7 @@ from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 from arena.games.stepping.host import game_seeds
 from arena.games.symmetries import Symmetry, combinations_of, key_of, with_symmetries
-from arena.games.traits import Verdict, with_verdicts
+from arena.games.traits import Reading, with_readings
 
 MOVES, MOST_NUMBERS, FEWEST_GAMES, MOST_GAMES, FEWEST_SIGHTINGS = 13_000, 20_000_000, 48, 800, 3
 MOST_ODD = 0.02  # the share of entries that may have no image
@@ -66,7 +66,7 @@ def with_suits(spec: GameSpec, game: OpenSpiel) -> GameSpec:
     """With its `symmetries` and `odd_entries`, or else with its `deck` and `card_planes`, if it has suits."""
 
     def judged(spec: GameSpec, symmetric: bool, why: str) -> GameSpec:
-        return with_verdicts(spec, {"symmetric": Verdict(symmetric, why)})
+        return with_readings(spec, {"symmetric": Reading(symmetric, why)})
 
     size = int(np.prod(game.observation_spaces[0].shape or 0)) + game.env.num_distinct_actions()
     count = min(min(MOVES, MOST_NUMBERS // size) // spec.typical_length, MOST_GAMES)

@@ -12,7 +12,7 @@ from arena.games.examining.survey import Survey
 from arena.games.examining.trial import Episode, Trial
 from arena.games.layout import Layout
 from arena.games.symmetries import Symmetry, combinations_of, key_of
-from arena.games.traits import BY_METADATA, Verdict
+from arena.games.traits import BY_METADATA, Reading
 
 ENOUGH_MOVES = 250
 MOST_STARTS, FEWEST_IMAGES = 200, 3
@@ -44,25 +44,25 @@ class _Seen(NamedTuple):
 _Games = list[tuple[Episode, list[_Seen]]]
 
 
-def find_symmetries(survey: Survey, verdicts: dict[str, Verdict]) -> list[Symmetry]:
+def find_symmetries(survey: Survey, readings: dict[str, Reading]) -> list[Symmetry]:
     """Those that the game declares, or else those of a board's turns and flips that hold. It adds `symmetric`."""
     layout, declared = survey.trial.layout, survey.game.traits.get("symmetries")
     alike = all(parts == layout.parts[0] for parts in layout.parts) and not survey.pictures
     if not survey.repeats:
         why = "a game that does not repeat cannot be checked"
     elif alike and layout.discrete and (survey.game.turn_based or (declared and _main_array(layout) is not None)):
-        verdicts["symmetric"], found = _confirmed(survey.trial, survey.settled_episodes, declared)
+        readings["symmetric"], found = _confirmed(survey.trial, survey.settled_episodes, declared)
         return found
     elif declared:
         why = "those that it declares are not used, as that needs Discrete actions and seats that see a Box alike"
     else:
         why = "it is no turn-based board game"
-    if declared or "symmetric" in verdicts:
-        verdicts["symmetric"] = Verdict(False, why)
+    if declared or "symmetric" in readings:
+        readings["symmetric"] = Reading(False, why)
     return []
 
 
-def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Verdict, list[Symmetry]]:
+def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Reading, list[Symmetry]]:
     layout, turn_based = trial.layout, trial.slot.game.turn_based
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes, ENOUGH_MOVES) if candidates else []
@@ -86,10 +86,10 @@ def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tupl
     left_out = f"; left out, as play cannot check what changes the start: {', '.join(unchecked)}" * bool(unchecked)
     if not kept:
         why = "no turn or flip of its board plays the same" if candidates else "it declares none, and shows no board"
-        return Verdict(False, left_out[2:] or why), []
+        return Reading(False, left_out[2:] or why), []
     count = len(combinations_of(list(kept.values())))
     why = f"{count} forms of each position, since games went alike through {' and '.join(kept)}{left_out}"
-    return Verdict(True, why + f"; {BY_METADATA}" * bool(declared)), list(kept.values())
+    return Reading(True, why + f"; {BY_METADATA}" * bool(declared)), list(kept.values())
 
 
 def find_departure(trial: Trial, episodes: Sequence[Episode], symmetries: Sequence[Symmetry]) -> str:

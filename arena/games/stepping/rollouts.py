@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, is_open
+from arena.games.adapters.copies import Copier, is_open
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, fresh_chance, play
@@ -44,7 +44,7 @@ class PlainSearch:
         legal = _legal(self.spec, seat, moment.position.views[seat])
         with fresh_chance(moment.position.game, draws):
             worlds = self._determinizer.draw(moment, min(simulations, MOST_WORLDS), draws) if legal[1:] else []
-            copiers = {game: Mould(game) for game in {world.game for world in worlds}}
+            copiers = {game: Copier(game) for game in {world.game for world in worlds}}
             for number in range(simulations if worlds else 0):
                 self._pulse[0] += 1
                 game, views = worlds[number % len(worlds)]

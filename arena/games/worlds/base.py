@@ -11,7 +11,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games.adapters.base import Adapter, Step
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.adapters.generators import Generators
 from arena.games.spec import GameSpec
 
@@ -63,7 +63,7 @@ class Open(Worlds):
     """A world differs from the true game only by the chance that is yet to come."""
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        if self.spec.chance and (copier := Mould(moment.position.game)).clones:
+        if self.spec.chance and (copier := Copier(moment.position.game)).clones:
             return [Position(copier.copy(rng), moment.position.views) for _ in range(count)]
         return [moment.position] * count
 
@@ -76,7 +76,7 @@ def fresh_chance(game: Adapter, rng: np.random.Generator) -> Iterator[None]:
         yield
 
 
-def new_game(copier: Mould, seed: int) -> Position:
+def new_game(copier: Copier, seed: int) -> Position:
     game = copier.copy()
     return Position(game, game.reset(seed).views)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, Worlds, fresh_chance, new_game, pick, play
 from arena.games.worlds.parts import WHERE, Edit, Parts, cards_in, differences, is_unchanged, kind_of, parts_of
@@ -71,7 +71,7 @@ class RedealTest:
         self.paths: set[tuple] = set()  # that it has met
         self.dealt: set[tuple] = set()  # the kinds that `redeal` changes
         with fresh_chance(game, self.rng):
-            self.copier = Mould(game)
+            self.copier = Copier(game)
             self.fault = self._run()
 
     def _run(self) -> str:
@@ -101,11 +101,11 @@ class RedealTest:
             world, game = self._start(STARTS + left).position, []
             while world.views and left:
                 game.append((world, moves := self._moves(world, self.rng)))
-                world, left = self._after(Mould(world.game).copy(), moves)[0], left - 1
+                world, left = self._after(Copier(world.game).copy(), moves)[0], left - 1
             yield game
 
     def _redeals(self, moment: Moment, count: int) -> Iterator[Position]:
-        copier = Mould(moment.position.game)
+        copier = Copier(moment.position.game)
         return (redealt(copier.copy(), moment, self.rng) for _ in range(count))
 
     def _moves(self, world: Position, rng: np.random.Generator) -> dict[int, int]:
@@ -120,7 +120,7 @@ class RedealTest:
         """What the movers see and all are paid in the next steps. Chance and moves are drawn alike in every world."""
         rng = np.random.default_rng(seed)
         seen: list[tuple[bytes, str]] = []
-        world = Position(Mould(world.game).copy(), world.views)
+        world = Position(Copier(world.game).copy(), world.views)
         with fresh_chance(world.game, rng):
             while world.views and len(seen) < moves:
                 world, paid = self._after(world.game, self._moves(world, rng))
@@ -239,7 +239,7 @@ class RedealTest:
         others = self._moves(twin, self.rng)
         made = {mover: moves[mover] if legal[row, moves[mover]] else others[mover] for row, mover in enumerate(moves)}
         twin, paid = self._after(twin.game, made)
-        is_alike = list(twin.views) == list(after.views) and paid == self._after(Mould(world.game).copy(), moves)[1]
+        is_alike = list(twin.views) == list(after.views) and paid == self._after(Copier(world.game).copy(), moves)[1]
         is_alike = is_alike and bool(seat in twin.views or twin.game.view_of(seat))
         is_alike = is_alike and np.array_equal(self._all_views(twin)[seat], self._all_views(after)[seat])
         return twin, is_alike, made != moves
@@ -257,7 +257,7 @@ class RedealTest:
                 new.append(path)
         if not new:
             return ""
-        world = Position(Mould(moment.position.game).copy(), moment.position.views)
+        world = Position(Copier(moment.position.game).copy(), moment.position.views)
         with fresh_chance(world.game, self.rng):
             parts, changed = _parts(world), self._reach(world, [seat] * MOST_PAIRS)[0]
             hidden = [path for path in parts if path in changed and WHERE not in path]
@@ -280,7 +280,7 @@ class RedealTest:
 
     def _reach(self, world: Position, seats: list[int]) -> tuple[set[tuple], list[Position]]:
         """The parts that a redeal for any of these seats changes, and those redeals."""
-        own, copier, changed, worlds = _parts(world), Mould(world.game), set(), []
+        own, copier, changed, worlds = _parts(world), Copier(world.game), set(), []
         for seat in seats:
             with suppress(Exception):  # it need not serve a seat that is not to move
                 (game := copier.copy()).redeal(seat, self.rng)

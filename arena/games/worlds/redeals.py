@@ -6,7 +6,7 @@ import numpy as np
 
 from arena.errors import UserError
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, NoWorlds, Worlds
 from arena.games.worlds.redeal_checks import CHANGES_THE_VIEW, RedealTest, keeps_the_view, redealt
@@ -25,7 +25,7 @@ class Redealt(Worlds):
             raise NoWorlds(f"Search cannot play {spec.env_id}: {self._test.fault}")
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        copier = Mould(moment.position.game)
+        copier = Copier(moment.position.game)
         worlds = [redealt(copier.copy(rng), moment, rng) for _ in range(count)]
         if not keeps_the_view(self.spec, worlds[0], moment):
             raise UserError(f"Search cannot play {self.spec.env_id}: {CHANGES_THE_VIEW}")

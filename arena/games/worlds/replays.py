@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Likely, Moment, Worlds, evenly, pick, play
 
@@ -94,7 +94,7 @@ class Replayed(ParticleFilter):
     ) -> Particles:
         seat, latest = moment.seat, history[-1]
         spares: list[Adapter] = []  # games that disagreed, to be reset again
-        copiers = [Mould(world.game) for world in (parents.worlds if parents else [moment.position])]
+        copiers = [Copier(world.game) for world in (parents.worlds if parents else [moment.position])]
         found: dict[Hashable, list[Position]] = {}  # by what they hold
         for tried in range(0, effort * MOST_TRIES, TRIES_AT_ONCE):
             if parents:
@@ -106,7 +106,7 @@ class Replayed(ParticleFilter):
             spares = []
             for world in self._to_its_next_turn(tries, seat, latest.action, rng):
                 if seat in world.views and self.layout.seen(seat, world.views[seat]) == latest.seen:
-                    found.setdefault(Mould(world.game).contents(), []).append(world)
+                    found.setdefault(Copier(world.game).contents(), []).append(world)
                 else:
                     spares.append(world.game)
             matches = sum(map(len, found.values()))

@@ -13,13 +13,13 @@ from functools import partial
 
 import numpy as np
 
-from arena.games.adapters.copies import Mould, Position
+from arena.games.adapters.copies import Copier, Position
 from arena.games.spec import GameSpec
 from arena.games.worlds.base import Moment, Worlds, after_move, legal_moves, new_game
 from arena.games.worlds.replays import history_of
 
 MOST_TRIES, TRIES_WHEN_LOST = 6000, 300  # moves, to get to one of the seat's turns; where the last was not found
-MOST_KEPT, TELLING_SIGNS = 4096, 32  # worlds for later turns, and how many of the observations before one name it
+MOST_KEPT, TELLING_VIEWS = 4096, 32  # worlds for later turns, and how many of the observations before one name it
 
 
 class Retraced(Worlds):
@@ -28,12 +28,12 @@ class Retraced(Worlds):
         self._kept: OrderedDict[int, tuple[Position | None, bool]] = OrderedDict()  # the latest, and if it fitted
 
     def draw(self, moment: Moment, count: int, rng: np.random.Generator, deadline: float = np.inf) -> list[Position]:
-        seat, copier = moment.seat, Mould(moment.position.game)
+        seat, copier = moment.seat, Copier(moment.position.game)
         past = *self._past_in_the_opening(moment, copier, rng), *moment.past
         history = history_of(self.spec, moment._replace(past=past))
 
         def key(number: int) -> int:
-            return hash((seat, *history[max(number - TELLING_SIGNS, 0) : number + 1]))
+            return hash((seat, *history[max(number - TELLING_VIEWS, 0) : number + 1]))
 
         # The present turn is always sought afresh, or a made-up secret would be the same in every game.
         known = next((number for number in reversed(range(len(past))) if key(number) in self._kept), -1)
@@ -45,7 +45,7 @@ class Retraced(Worlds):
             if not latest:
                 found = seek([_start(copier, rng)], moves_itself=False)
             elif action in legal_moves(self.spec, latest):
-                found = seek(self._after(latest, Mould(latest.game), [action], rng), moves_itself=False)
+                found = seek(self._after(latest, Copier(latest.game), [action], rng), moves_itself=False)
             # A program may have played other moves than the policy's, or another game.
             found = found or seek([*filter(None, [latest]), _start(copier, rng)], moves_itself=True)
             self._kept[key(number)] = latest, fitted = found or latest, bool(found)
@@ -54,7 +54,7 @@ class Retraced(Worlds):
                 self._kept.popitem(last=False)
         return [latest] * count if latest and fitted else []
 
-    def _past_in_the_opening(self, moment: Moment, copier: Mould, rng: np.random.Generator) -> list[tuple[bytes, int]]:
+    def _past_in_the_opening(self, moment: Moment, copier: Copier, rng: np.random.Generator) -> list[tuple[bytes, int]]:
         """The seat's own share of a match's random moves."""
         past, world = [], _start(copier, rng) if moment.opening else None
         for move in moment.opening:
@@ -97,17 +97,17 @@ class Retraced(Worlds):
             if not (nearest and earliest) or tries > most or time.monotonic() > deadline:
                 break
             parent = earliest.popleft() if turn % 2 else heapq.heappop(nearest)[2]
-            copier = Mould(parent.game)
+            copier = Copier(parent.game)
             contents = copier.contents()
             moves = [] if contents in met else rng.permutation(legal_moves(self.spec, parent)).tolist()
             met.add(contents)
             worlds = self._after(parent, copier, moves, rng)
         return None
 
-    def _after(self, world: Position, copier: Mould, moves: list[int], rng: np.random.Generator) -> Iterator[Position]:
+    def _after(self, world: Position, copier: Copier, moves: list[int], rng: np.random.Generator) -> Iterator[Position]:
         """Each is made only when it is asked for, since the one before may be the one that is sought."""
         return (after_move(self.spec, Position(copier.copy(rng), world.views), move) for move in moves)
 
 
-def _start(copier: Mould, rng: np.random.Generator) -> Position:
+def _start(copier: Copier, rng: np.random.Generator) -> Position:
     return new_game(copier, int(rng.integers(2**31)))

@@ -24,7 +24,7 @@ from arena.play.loading import anchored_player, spec_of
 from arena.run import setting
 from arena.run.machine import tune_process
 from arena.search.uct import MAX_SIMULATIONS, check_copyable
-from arena.tools._files import Shelf
+from arena.tools._files import ResultFolder
 from arena.tools._players import Entry, GameArgs, find_game, load_entries, load_history, readable
 from arena.tools._results import is_run
 from arena.tools.evaluate import probes
@@ -82,7 +82,7 @@ def exploit(args: Args, host: Host, entries: list[Entry], report: Report, deadli
         report.finished = False
     settings = {"max_seconds": seconds, "seed": args.seed} | ({"network": args.network} if args.network else {})
     rows = [
-        probes.exploitability(host, entry, probes.fresh_folder(report.shelf.folder, "response"), settings, args.games)
+        probes.exploitability(host, entry, probes.fresh_folder(report.results.path, "response"), settings, args.games)
         for entry in entries
     ]
     shown = {
@@ -94,20 +94,20 @@ def exploit(args: Args, host: Host, entries: list[Entry], report: Report, deadli
 
 
 def search_strength(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
-    verdicts, log = [], []
+    answers, log = [], []
     for index, entry in enumerate(entries):
         own_deadline = time.monotonic() + (deadline - time.monotonic()) / (len(entries) - index)
         measure = probes.uct_measure(host, entry, args.games, args.seed, own_deadline)
-        verdict, rows = probes.least_budget(measure, args.threshold, args.mcts_cap)
-        limit = "the cap" if verdict["largest_tried"] == args.mcts_cap else "out of time"
-        found = verdict["simulations"] or f"more than {verdict['largest_tried']} ({limit})"
-        interval = f"{verdict['low']} to {verdict['high']}" if verdict["high"] else f"above {verdict['low']}"
+        answer, rows = probes.least_budget(measure, args.threshold, args.mcts_cap)
+        limit = "the cap" if answer["largest_tried"] == args.mcts_cap else "out of time"
+        found = answer["simulations"] or f"more than {answer['largest_tried']} ({limit})"
+        interval = f"{answer['low']} to {answer['high']}" if answer["high"] else f"above {answer['low']}"
         about = {"player": entry.name, "threshold": args.threshold}
-        verdicts.append(about | verdict | {"result": f"{found}; {interval}"})
-        report.finished &= bool(verdict["simulations"]) or limit == "the cap"
+        answers.append(about | answer | {"result": f"{found}; {interval}"})
+        report.finished &= bool(answer["simulations"]) or limit == "the cap"
         log += [about | row for row in rows]
     print(f"\nThe simulations with which UCT scores {args.threshold}, and their interval:", end="")
-    report.table("mcts_strength", verdicts, {"player": "{player}", "result": "{result}"})
+    report.table("mcts_strength", answers, {"player": "{player}", "result": "{result}"})
     report.table("mcts_budgets", log)
     if log:
         report.figure("mcts_strength", plots.search_curves(log))
@@ -174,10 +174,10 @@ def main(argv: Sequence[str]) -> None:
     folder = probes.fresh_folder(Path("runs"), "evaluation")
     if lone_run:
         folder = usual_folder(first, spec_of(first), spec)
-    shelf = Shelf(Path(args.out or folder), probing or ["round_robin"], "--out")
+    results = ResultFolder(Path(args.out or folder), probing or ["round_robin"], "--out")
     settings = {name: getattr(args, name) for name in ("games", "seed", "simulations", "think_seconds", "sample")}
     report = Report(
-        shelf, spec, entries, list(map(anchored_player, args.players)), settings | {"traits": overrides_in(args)}
+        results, spec, entries, list(map(anchored_player, args.players)), settings | {"traits": overrides_in(args)}
     )
 
     tune_process(usable_cores() if spec.compiled else 1, args.seed)
@@ -197,4 +197,4 @@ def main(argv: Sequence[str]) -> None:
         if args.mcts_strength:
             with report.question("mcts_strength", threshold=args.threshold, cap=args.mcts_cap):
                 search_strength(args, host, entries, report, deadline - min(2, args.max_seconds / 4))
-    print(f"\nThe results are in {shelf.folder}")
+    print(f"\nThe results are in {results.path}")

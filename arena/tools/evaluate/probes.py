@@ -25,7 +25,7 @@ Measure = Callable[[int], tuple[float, int] | None]  # a budget to (UCT's score,
 
 
 def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Double the budget until it scores `threshold`, then bisect. Returns the verdict and every budget's result.
+    """Double the budget until it scores `threshold`, then bisect. Returns the answer and every budget's result.
 
     The interval runs from the largest budget that clearly falls short to the smallest that clearly suffices.
     """
@@ -40,9 +40,9 @@ def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str
         return log[budget]["score"] >= threshold
 
     short, enough = 0, 1
-    while (verdict := suffices(enough)) is False and enough < cap:
+    while (answer := suffices(enough)) is False and enough < cap:
         short, enough = enough, min(2 * enough, cap)
-    if verdict:
+    if answer:
         first = enough
         while enough - short > max(1, short // 8) and (middle := suffices(budget := (short + enough) // 2)) is not None:
             short, enough = (short, budget) if middle else (budget, enough)
@@ -50,7 +50,7 @@ def least_budget(measure: Measure, threshold: float, cap: int) -> tuple[dict[str
             if all(row["low"] < threshold for row in log.values()):
                 suffices(budget)
     rows = [log[budget] for budget in sorted(log)]
-    found = enough if verdict else None
+    found = enough if answer else None
     low = max([0] + [budget for budget in log if log[budget]["high"] < threshold and budget < (found or np.inf)])
     high = min(
         [budget for budget in log if log[budget]["low"] >= threshold and found and budget >= found], default=None

@@ -15,7 +15,7 @@ from arena.judge.tables import aligned, as_csv
 from arena.judge.tournament import Entry
 from arena.play.players import way_of
 from arena.run.logger import add_figure
-from arena.tools._files import Shelf, rules_of
+from arena.tools._files import ResultFolder, rules_of
 
 
 def usual_folder(run: Path, trained_on: GameSpec, spec: GameSpec) -> Path:
@@ -29,9 +29,9 @@ class Report:
     """`settings` are those that shape every answer, and `asked` are the players as they were named."""
 
     def __init__(
-        self, shelf: Shelf, spec: GameSpec, entries: list[Entry], asked: list[str], settings: dict[str, Any]
+        self, results: ResultFolder, spec: GameSpec, entries: list[Entry], asked: list[str], settings: dict[str, Any]
     ) -> None:
-        self.shelf, self.finished = shelf, True
+        self.results, self.finished = results, True
         self._acting = {one.name: way_of(one.player) for one in entries if one.agents}
         if settings["simulations"] or settings["think_seconds"]:
             self._acting = dict.fromkeys(self._acting, "search")
@@ -57,7 +57,7 @@ class Report:
         yield
         if not (finished := self.finished and not stops.requests.number):
             print("This result is incomplete: it was stopped, or cut short to fit --max-seconds.")
-        self.shelf.put(name, self._conditions | settings | {"finished": finished}, self._files | self._event_file(name))
+        self.results.put(name, self._conditions | settings | {"finished": finished}, self._files | self._event_file(name))
 
     def table(
         self, name: str, rows: list[dict[str, Any]], shown: dict[str, str] | None = None, columns: tuple[str, ...] = ()

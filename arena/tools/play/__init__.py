@@ -24,7 +24,7 @@ from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
 from arena.tools._files import require_ours
 from arena.tools._players import Entry, GameArgs, find_game, load_entries
-from arena.tools.play._sitting import Sitting
+from arena.tools.play._human_game import HumanGame
 from arena.tools.play._terminal import play_person
 from arena_utils import write_whole
 
@@ -111,7 +111,7 @@ def _host_person(args: Args, host: Host, entry: Entry, seat: int, seed: int, log
     players, level = {entry.name: entry.player}, entry.name
     if entry.agents and args.browser:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    with closing(Sitting(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as human:
+    with closing(HumanGame(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as human:
         if not args.browser:
             return play_person(human)
         from arena.tools.play._server import serve

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena.games import Games
-from arena.games.adapters.copies import Mould, Position, copy_of, obstacle_to_search
+from arena.games.adapters.copies import Copier, Position, copy_of, obstacle_to_search
 from arena.games.adapters.generators import seeded_globals
 from arena.games.stepping.moments import Moments
 from arena.games.traits import is_open_by_guess
@@ -61,20 +61,20 @@ class SecretCheck:
         if mover != self.seat:
             seed, legal = int(self._rng.integers(2**31)), np.flatnonzero(self._games.mask[0, mover]).tolist()
             worlds = {move: self._played(Position(copy_of(truth.game), truth.views), move, seed) for move in legal}
-            look, contents = self._look(worlds[action]), Mould(worlds[action].game).contents()
+            look, contents = self._look(worlds[action]), Copier(worlds[action].game).contents()
             alike = [world for move, world in worlds.items() if move != action and self._look(world) == look]
-            self._others += [_Other(one, self._turn) for one in alike if Mould(one.game).contents() != contents]
+            self._others += [_Other(one, self._turn) for one in alike if Copier(one.game).contents() != contents]
 
     def after(self) -> None:
         if self._games.done[0]:  # all that was open at the person's last turn may be shown
             self._others = []
         if self._others:
             truth = self._truth()
-            look, contents = self._look(truth), Mould(copy_of(truth.game)).contents()
+            look, contents = self._look(truth), Copier(copy_of(truth.game)).contents()
             self._others = [one for one in self._others if one.turn is None or self._look(one.world) == look]
             reseeded = (world for world, turn in self._others if turn is None)
             self.has_secret = self.has_secret or any(
-                self._look(world) != look or (Mould(world.game).contents() != contents and self._shows_otherwise(world))
+                self._look(world) != look or (Copier(world.game).contents() != contents and self._shows_otherwise(world))
                 for world in reseeded
             )
             if self.is_in_doubt and self.seat in truth.views:

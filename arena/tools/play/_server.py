@@ -12,7 +12,7 @@ from flask import Flask, Response, abort, request
 from werkzeug.serving import make_server
 
 from arena.errors import RunError, UserError
-from arena.tools.play._sitting import Sitting
+from arena.tools.play._human_game import HumanGame
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -22,7 +22,7 @@ HEADERS = {
 }
 
 
-def make_app(human: Sitting) -> Flask:
+def make_app(human: HumanGame) -> Flask:
     app = Flask(__name__, static_folder="page", static_url_path="")
     # Checking the host keeps out sites that have pointed their own name at this machine.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=4096)
@@ -82,7 +82,7 @@ def _given(name: str, kind: type) -> Any:
     return value
 
 
-def serve(human: Sitting, port: int) -> None:
+def serve(human: HumanGame, port: int) -> None:
     """Until Ctrl-C. Port 0 is any that is free."""
     try:
         listener = socket.create_server(("127.0.0.1", port))

@@ -3,10 +3,10 @@
 from typing import Any
 
 from arena.errors import did_you_mean
-from arena.tools.play._sitting import Sitting
+from arena.tools.play._human_game import HumanGame
 
 
-def play_person(human: Sitting) -> None:
+def play_person(human: HumanGame) -> None:
     players = human.shown()["players"]
     partners = [one["name"] for one in players if one["relation"] == "your partner"]
     print(f"You are {players[human.seat]['name']}.")
@@ -30,7 +30,7 @@ def play_person(human: Sitting) -> None:
         human.move(move)
 
 
-def _ask(human: Sitting, legal: list[dict[str, Any]]) -> int | None:
+def _ask(human: HumanGame, legal: list[dict[str, Any]]) -> int | None:
     """The person's move, or None if they leave."""
     names = {move["action"]: move["name"] for move in legal}
     print("Moves: " + ", ".join(names.values()) + " (you have no other)" * (len(names) == 1))

@@ -26,7 +26,7 @@ from arena.play.loading import NASH, load_members, load_player
 from arena.play.players import Player, player_of, way_of
 from arena.play.records import meet, self_play
 from arena.search.uct import UctPlayer
-from arena.tools._files import Shelf
+from arena.tools._files import ResultFolder
 from arena.tools._results import Row, grouped
 from arena.tools.sweep import curves
 from arena.tools.sweep.experiments import Point
@@ -42,7 +42,7 @@ def report(points: Sequence[Point], folder: Path, games: int, nash: bool | None 
         by_game.setdefault(game_of(point), []).append(point)
     if not any((folder / point.name).is_dir() for point in points):
         raise UserError(f"There are no runs to report on in {folder}. Run the sweep first, or give its --run-dir.")
-    shelf = Shelf(folder, ["sweep"], "--run-dir")
+    results = ResultFolder(folder, ["sweep"], "--run-dir")
     scored = [_score_runs(own, folder, games, nash) for own in by_game.values()]
     rows, learning = ([row for pair in scored for row in pair[kind]] for kind in (0, 1))
     if not rows:
@@ -56,7 +56,7 @@ def report(points: Sequence[Point], folder: Path, games: int, nash: bool | None 
     finished = len(runs) == len(points) and all(row["finished"] for row in rows)
     rules = sorted({(row["game"], row["fingerprint"]) for row in rows})
     conditions = {"rules": rules, "asked": [point.name for point in points], "runs": runs, "games": games}
-    shelf.put("sweep", conditions | {"finished": finished} | ({} if nash is None else {"nash": nash}), files)
+    results.put("sweep", conditions | {"finished": finished} | ({} if nash is None else {"nash": nash}), files)
 
     for game, lines in grouped(summary, "game").items():
         print(f"\n{game}, by {Measure(lines[0]['ranked_by']).words}:")

@@ -12,18 +12,18 @@ from arena.run.resume import Sources
 from arena.run.script import Script
 from arena.run.setup import resolve
 
-ANSWER = "Verdicts: "
+ANSWER = "Previews: "
 
 
 def check_settings(script: Script) -> None:
-    """Answer a JSON list of settings on standard input with the verdict on each, and exit."""
+    """Answer a JSON list of settings on standard input with a preview of each, and exit."""
     points = [unpacked(point) for point in json.load(sys.stdin)]
-    verdicts = [_verdict(script, point, timed=len(points) == 1) for point in points]
-    print(f"\n{ANSWER}{json.dumps(verdicts)}", flush=True)  # marked, since a game may print too, and later
+    previews = [_preview(script, point, timed=len(points) == 1) for point in points]
+    print(f"\n{ANSWER}{json.dumps(previews)}", flush=True)  # marked, since a game may print too, and later
     sys.exit(0)
 
 
-def _verdict(script: Script, point: dict[str, Any], timed: bool) -> dict[str, Any]:
+def _preview(script: Script, point: dict[str, Any], timed: bool) -> dict[str, Any]:
     """Each problem is listed under its setting, or under "" if it concerns the whole."""
     problems = problems_in(script.settings, point)
     try:
@@ -33,10 +33,10 @@ def _verdict(script: Script, point: dict[str, Any], timed: bool) -> dict[str, An
         problems[""] = str(error)
     if problems:
         return {"error": next(iter(problems.values())), "problems": problems, "known": list(vars(script.settings()))}
-    verdict: dict[str, Any] = {
+    preview: dict[str, Any] = {
         "given": packed(settings),
         "resolved": packed(settings_of(setup.args)),
         "unused": setup.unused,
     }
-    verdict["notices"] = [notice for notice in setup.notices if notice.startswith(UNUSED)]
-    return verdict | ({"row_seconds": machine.time_network(setup.spec, setup.args)} if timed else {})
+    preview["notices"] = [notice for notice in setup.notices if notice.startswith(UNUSED)]
+    return preview | ({"row_seconds": machine.time_network(setup.spec, setup.args)} if timed else {})

@@ -61,7 +61,7 @@ def update_memories(trained: Trained | None, games: Games) -> None:
         agents[agent_of_seat(agents)[seat]].decide(games, _place(seat))
 
 
-class Sitting:
+class HumanGame:
     """`players` are the bot's levels, from the weakest. A request that cannot be met raises a UserError."""
 
     def __init__(
