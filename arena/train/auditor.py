@@ -78,7 +78,6 @@ class Auditor:
                 self.spec = self._replay(guesses, agents, seed)
             if "forgets" in guesses:
                 self.spec = self._recall(agents, seed)
-        self._recordings.is_wanted = bool(self.guesses - {"forgets"})
         run.reconsider(self.spec)
         self._seconds += (now := time.monotonic()) - began
         run.log("charts/audit_time_share", (self._seconds + self._recordings.seconds) / (now - self._began))

@@ -104,15 +104,6 @@ def test_the_rarest_episode_is_replayed_with_its_random_opening():
     assert len(group_of(spec).cells) == 8 and group_of(corrected) is None
 
 
-def test_a_batch_is_let_go_once_its_episodes_are_not_wanted():
-    games, recordings = Host(describe(f"{GAMES}:Race"), 2, 0).open(2), Recordings(1)
-    games.reset(game_seeds(2, 0))
-    recordings.watch(games)
-    recordings.is_wanted = False
-    games.step()
-    assert games.watcher is None and recordings.take() == ([], [])
-
-
 @pytest.mark.parametrize(("tax", "mixes"), [(0, False), (0.5, True)])
 def test_mixing_is_dropped_only_if_no_seat_can_touch_anothers_pay(tax, mixes):
     spec = describe(f"{GAMES}:OwnCues", {"tax": tax})

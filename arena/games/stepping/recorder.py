@@ -26,7 +26,6 @@ class Recordings:
         self._usual: deque[Recorded] = deque(maxlen=MOST_USUAL)
         self._by_kind: dict[int, Recorded] = {}
         self._times_met: Counter[int] = Counter()
-        self.is_wanted = True  # once it is not, the batches are let go
         self.has_news = False  # an episode has ended in a new way since they were last taken
 
     def take(self) -> tuple[list[Recorded], list[Recorded]]:
@@ -47,9 +46,6 @@ class Recordings:
             return Recorded([move for move in openings[game].tolist() if move >= 0], own[::-1])
 
         def note(acted: np.ndarray) -> None:
-            if not self.is_wanted:
-                games.watcher = None
-                return
             began = time.perf_counter()
             ended = games.terminated[rows] | games.truncated[rows]
             rewards = games.rewards[rows].astype(float) / games.spec.reward_gain
