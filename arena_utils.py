@@ -15,9 +15,10 @@ import numpy as np
 import torch
 
 from arena.errors import RunError, UserError
+from arena.migrations import migrate
 
 FORMAT = "arena-selfplay"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARGS_FILE, STATE_FILE, PREVIOUS_STATE_FILE, POOL_FOLDER = "args.yaml", "state.pt", "state.previous.pt", "pool"
 
 SET_ASIDE = "set_aside"  # a folder beside the pool
@@ -105,38 +106,8 @@ def load_file(path: Path, kind: str, device: str = "cpu") -> dict[str, Any]:
         )
     if contents.get("kind") != kind:
         raise DamagedFile(f"{path} holds a {contents.get('kind')}, not a {kind}.")
-    _migrate(contents)
+    migrate(contents)
     return contents
-
-
-def _migrate(contents: dict[str, Any]) -> None:
-    """Add what earlier releases did not store."""
-    if isinstance(design := contents.get("design"), dict):
-        contents["design"] = {"memory": 0, "options": 0, "imitates": False} | design
-    if contents["kind"] == "state":
-        contents.setdefault("script_file", None)
-        contents.setdefault("corrected", None)
-        contents["upgrades"] = _upgrades(contents.get("args", {}))
-
-
-def _upgrades(args: dict[str, Any]) -> dict[str, Any]:
-    """The values that keep a run's scheme, for the settings that its release lacked or read otherwise.
-
-    They lie beside its `args`, which stay as its args.yaml has them. Only flags tell which script a copy came from.
-    """
-    is_ppo, is_impala = "update_epochs" in args, "rho_clip" in args
-    lacked: dict[str, Any] = dict(proof_nodes=0, par_return=0) if is_ppo or is_impala else {}
-    changed: dict[str, Any] = {}
-    if is_ppo and "average" not in args:
-        lacked |= dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
-        changed["learn_from_opponents"] = bool(args.get("learn_from_opponents"))
-        if args.get("hidden_information"):  # its snapshots sampled whatever the flag said, and taught nothing
-            changed = dict(average="weights", opponent_actions="sample", learn_from_opponents=False)
-    if is_impala and "central_critic" not in args:
-        lacked |= dict(central_critic=False, learn_from_opponents=False)
-        if args.get("mixed_strategy"):  # likewise
-            changed["opponent_actions"] = "sample"
-    return {name: value for name, value in lacked.items() if name not in args} | changed
 
 
 def load_state(run: Path, notify: Callable[[str], None] = print) -> tuple[dict[str, Any], bool]:
@@ -244,8 +215,8 @@ class SnapshotPool:
         return {"ids": ids, "forgotten": forgotten, "has_thinned": self._has_thinned, "ratings": self.ratings}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._histories, self._has_thinned, self.ratings = {}, state["has_thinned"], state.get("ratings", {})
-        self._forgotten_before = {SnapshotId(*row) for row in state.get("forgotten", ())}
+        self._histories, self._has_thinned, self.ratings = {}, state["has_thinned"], state["ratings"]
+        self._forgotten_before = {SnapshotId(*row) for row in state["forgotten"]}
         for snapshot_id in listed_snapshots(state):
             self._histories.setdefault(snapshot_id[:2], []).append(snapshot_id)
 

@@ -9,7 +9,50 @@ import torch
 EXACT = 1e6  # the evidence of a result that was worked out, and not played
 
 
-def results_into_one_table(state: dict[str, Any]) -> None:
+def migrate(contents: dict[str, Any]) -> None:
+    if contents["version"] == 1 and isinstance(design := contents.get("design"), dict):
+        contents["design"] = {"memory": 0, "options": 0, "imitates": False} | design
+    if contents["version"] == 1 and contents["kind"] == "state":
+        _add_what_early_states_lack(contents)
+        _results_into_one_table(contents)
+
+
+def _add_what_early_states_lack(state: dict[str, Any]) -> None:
+    parts, args = state["parts"], state["args"]
+    state |= {"script_file": None, "corrected": None} | state | {"upgrades": _upgrades(args)}
+    parts["pool"] = {"ratings": {}, "forgotten": []} | parts["pool"]
+    if not (population := parts.get("population")):
+        return
+    population["members"] = [{"parts": {}} | member for member in population["members"]]
+    under_way = population.get("line_ups") or ([population["current"]] if population.get("current") else [])
+    counted = state["iteration"] // max(len(under_way), 1) % args["iterations_per_reload"]
+    population |= {"line_ups": under_way, "done": population.get("done", counted or None) if under_way else None}
+    if trained := parts.get("generations", {}).get("trained"):  # PBT's own schedule; a turn under way starts again
+        waiting = [index for index, done in enumerate(trained) if done < args["iterations_per_reload"]]
+        population["turns"] = [waiting[::-1] for _ in population["turns"]]
+
+
+def _upgrades(args: dict[str, Any]) -> dict[str, Any]:
+    """The values that keep a run's scheme, for the settings that its release lacked or read otherwise.
+
+    They lie beside its `args`, which stay as its args.yaml has them. Only flags tell which script a copy came from.
+    """
+    is_ppo, is_impala = "update_epochs" in args, "rho_clip" in args
+    lacked: dict[str, Any] = dict(proof_nodes=0, par_return=0) if is_ppo or is_impala else {}
+    changed: dict[str, Any] = {}
+    if is_ppo and "average" not in args:
+        lacked |= dict(memory=False, central_critic=False, average="none", floor_coef=0.0)
+        changed["learn_from_opponents"] = bool(args.get("learn_from_opponents"))
+        if args.get("hidden_information"):  # its snapshots sampled whatever the flag said, and taught nothing
+            changed = dict(average="weights", opponent_actions="sample", learn_from_opponents=False)
+    if is_impala and "central_critic" not in args:
+        lacked |= dict(central_critic=False, learn_from_opponents=False)
+        if args.get("mixed_strategy"):  # likewise
+            changed["opponent_actions"] = "sample"
+    return {name: value for name, value in lacked.items() if name not in args} | changed
+
+
+def _results_into_one_table(state: dict[str, Any]) -> None:
     """Version 1 kept the ladder's, the heat map's and the Nash curriculum's results apart, each in its own form."""
     parts, game = state["parts"], state["game"]
     ladder, history, jury, payoffs = (parts.pop(name, None) or {} for name in ("ladder", "history", "jury", "payoffs"))

@@ -62,10 +62,3 @@ def unused_notices(unused: Mapping[str, str], given: Container[str]) -> list[str
     for name in filter(given.__contains__, unused):
         by_reason.setdefault(unused[name], []).append(flag(name))
     return [f"{UNUSED} {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
-
-
-def fill(args: Any, values: Mapping[str, Any]) -> None:
-    """Give these values to the settings that are still automatic."""
-    for name, value in values.items():
-        if getattr(args, name) is AUTO:
-            setattr(args, name, value)

@@ -30,9 +30,7 @@ class GameSpec:
     mirrored: bool  # the board plays the same flipped left to right, and the actions are its columns
     typical_length: int  # steps in an episode of random play
     time_limited: bool = False  # such episodes are mostly cut short, not ended
-    frame_ready_kwargs: dict[str, Any] = field(
-        default_factory=dict
-    )  # arguments without which the game draws no picture
+    frame_ready_kwargs: dict[str, Any] = field(default_factory=dict)  # without which the game draws no picture
     # Descriptions stored by version 0.1 lack the rest.
     api: str = ""  # the convention that it follows
     chance: bool | None = None  # None where it was not tested

@@ -170,28 +170,6 @@ def curves(
     return figure
 
 
-def panels(charts: Mapping[str, Mapping[str, Sequence[np.ndarray]]], xlabel: str, title: str) -> Figure:
-    """A chart for each measure. A name has one colour in all, and lines of [point, (x, y, low, high)]: the first is
-    drawn with its band, and any others faintly."""
-    names = list(dict.fromkeys(name for lines in charts.values() for name in lines))
-    figure = Figure(figsize=(9, 0.8 + 3.2 * len(charts) + 0.2 * len(names)), layout="constrained")
-    figure.suptitle(title, fontsize=10)
-    drawn = {}
-    for axes, (measure, lines) in zip(figure.subplots(len(charts), squeeze=False)[:, 0], charts.items(), strict=True):
-        axes.set(xlabel=xlabel, ylabel=measure.replace("_", " "))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.3)
-        for name, (main, *others) in lines.items():
-            colour, dashes = f"C{names.index(name) % 10}", ("-", "--", ":")[names.index(name) // 10 % 3]
-            (drawn[name],) = axes.plot(*main.T[:2], dashes, color=colour, marker="o", markersize=3)
-            axes.fill_between(*main.T[[0, 2, 3]], color=colour, alpha=0.15, linewidth=0)
-            for other in others:
-                axes.plot(*other.T[:2], dashes, color=colour, alpha=0.45, linewidth=0.7)
-    labels = [f" {label}" for label in shortened(names, 100)]
-    figure.legend([drawn[name] for name in names], labels, loc="outside lower center", fontsize=8)
-    return figure
-
-
 def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str, best: str) -> Figure:
     """The leading members' (value, low, high) by timestep, in print that can be read on a small card."""
     title = f"{best.removeprefix('policy_0/')} is rated best" if len(ratings) > 1 else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from arena.common.settings import AUTO, fill, setting
+from arena.common.settings import AUTO, setting
 from arena.games import GameSpec
 from arena.games.traits import TraitArgs
 from arena.nn import Design
@@ -72,7 +72,9 @@ class CommonArgs(TraitArgs):
 
     def fill(self, values: dict[str, Any]) -> None:
         """Give these values to the settings that are still AUTO."""
-        fill(self, values)
+        for name, value in values.items():
+            if getattr(self, name) is AUTO:
+                setattr(self, name, value)
 
     def limit_by_default(self, timesteps: int) -> float:
         """Stop after `timesteps` unless a limit was given. Returns the run's length, in such runs of about 200 s."""

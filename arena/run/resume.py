@@ -81,7 +81,7 @@ def _repeated(script: Script, in_file: dict[str, Any], file: Path) -> tuple[dict
     try:
         state = load_state(file.parent, lambda _: None)[0]
     except UserError:
-        state = {"args": in_file, "given": _given_in(file, in_file), "upgrades": {}}
+        state = {"args": in_file, "given": _given_in(file, in_file)}
     edited = {name: value for name, value in in_file.items() if value != state["args"].get(name)}
     given = in_file.keys() & state["given"] | {name for name, value in edited.items() if value is not None}
     if automatic := [name for name in MACHINE_ONLY if name in in_file.keys() - given - edited.keys()]:
@@ -92,7 +92,7 @@ def _repeated(script: Script, in_file: dict[str, Any], file: Path) -> tuple[dict
 
 def _upgrades(script: Script, state: dict[str, Any]) -> dict[str, Any]:
     """A copy of a script may have dropped a flag."""
-    return {name: value for name, value in state["upgrades"].items() if name in vars(script.settings())}
+    return {name: value for name, value in state.get("upgrades", {}).items() if name in vars(script.settings())}
 
 
 def _has_a_state(folder: Path) -> bool:

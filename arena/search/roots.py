@@ -7,7 +7,7 @@ import numpy as np
 
 from arena.games import Games, GameSpec, Where
 from arena.games.adapters.copies import Position
-from arena.games.pettingzoo_api import CompiledGame
+from arena.games.compiled_game import CompiledGame
 from arena.games.stepping.moments import Moments
 from arena.games.stepping.watchdog import blame
 from arena.games.traits import is_open_by_guess

@@ -56,7 +56,7 @@ class ResultFolder:
     """A folder with one result for each question. A result of other conditions moves to `earlier/N`."""
 
     def __init__(self, folder: Path, questions: list[str], flag: str) -> None:
-        self.folder = folder
+        self.path = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -79,32 +79,32 @@ class ResultFolder:
             outdated[question] = replaced
         elif replaced:
             for name in set(replaced["files"]) - files.keys():
-                (self.folder / Path(name).name).unlink(missing_ok=True)
+                (self.path / Path(name).name).unlink(missing_ok=True)
         if outdated:
             self._move_away(outdated)
         # Listed first, so that files which a crash leaves behind are known as ours.
-        _write_conditions(self.folder, results | {question: conditions | {"files": list(files), "finished": False}})
+        _write_conditions(self.path, results | {question: conditions | {"files": list(files), "finished": False}})
         for name, data in files.items():
-            write_whole(self.folder / name, data)
-        _write_conditions(self.folder, results | {question: conditions | {"files": list(files)}})
+            write_whole(self.path / name, data)
+        _write_conditions(self.path, results | {question: conditions | {"files": list(files)}})
 
     def _move_away(self, results: dict[str, Conditions]) -> None:
-        place = next(path for n in itertools.count(1) if not (path := self.folder / EARLIER / str(n)).exists())
+        place = next(path for n in itertools.count(1) if not (path := self.path / EARLIER / str(n)).exists())
         _write_conditions(place, results)
         try:
             for name in (Path(name).name for result in results.values() for name in result["files"]):
-                if (self.folder / name).exists():
-                    (self.folder / name).rename(place / name)
+                if (self.path / name).exists():
+                    (self.path / name).rename(place / name)
         except OSError as error:
             raise RunError(f"Cannot move {error.filename}: {error.strerror}. Close what has it open.") from None
         print(f"Earlier results, of other conditions, were moved to {place}")
 
     def _results(self) -> dict[str, Conditions]:
         """An earlier release's are known by their tables' columns."""
-        results = read_conditions(self.folder)
+        results = read_conditions(self.path)
         for question in FILES.keys() - results.keys():
-            present = {name: column for name, column in FILES[question].items() if (self.folder / name).exists()}
-            tables = [_has_column(self.folder / name, column) for name, column in present.items() if column]
+            present = {name: column for name, column in FILES[question].items() if (self.path / name).exists()}
+            tables = [_has_column(self.path / name, column) for name, column in present.items() if column]
             if tables and all(tables):
                 results[question] = {"files": list(present)}
         return results

@@ -12,8 +12,18 @@ from arena.common.settings import setting, switch
 from arena.common.user_code import is_user_code
 from arena.errors import UserError
 from arena.games import GameSpec, Host
-from arena.games.examining.probe import AS_SAVED, examine
-from arena.games.traits import OPENNESS, UNDECLARED, TraitArgs, Reading, flagged, overrides_in, traits_of, with_readings
+from arena.games.examining.probe import examine
+from arena.games.traits import (
+    AS_SAVED,
+    OPENNESS,
+    UNDECLARED,
+    Reading,
+    TraitArgs,
+    flagged,
+    overrides_in,
+    traits_of,
+    with_readings,
+)
 from arena.judge.tournament import Entry
 from arena.judge.variety import Positions, can_compare, cover_every_phase
 from arena.nn import Agent, agent_from_snapshot

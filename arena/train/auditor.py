@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from arena import stops
 from arena.games import Games, GameSpec, Host, game_seeds
@@ -21,6 +20,7 @@ from arena.games.examining.trial import Trial
 from arena.games.stepping.recorder import Recordings
 from arena.games.traits import with_readings
 from arena.nn import Agent
+from arena.play.matches import own_random_streams
 from arena.play.players import player_of
 from arena.run import Run, ranks
 
@@ -72,8 +72,7 @@ class Auditor:
         if is_due:
             known["audited_at"], known["progress"] = run.timesteps, run.progress
         began, seed = time.monotonic(), int(game_seeds(1, run.args.seed, run.timesteps, ranks.rank(), 2)[0] >> 33)
-        with seeded_globals(seed), torch.random.fork_rng():
-            torch.manual_seed(seed)
+        with seeded_globals(seed), own_random_streams(seed):
             if guesses - {"forgets"}:
                 self.spec = self._replay(guesses, agents, seed)
             if "forgets" in guesses:

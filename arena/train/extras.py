@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from arena.common.settings import AUTO, fill, setting, switch
+from arena.common.settings import AUTO, setting, switch
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.nn import ActionDistribution, Agent
@@ -106,7 +106,7 @@ class Teacher(Extra):
         by_steps = args.total_timesteps and args.total_timesteps // (args.num_envs * args.num_steps)
         limits = args.total_iterations, by_steps
         iterations = min((limit // members for limit in limits if limit is not None), default=math.inf)
-        fill(args, dict(warmup_iterations=int(min(iterations / 8, 8))))
+        args.fill(dict(warmup_iterations=int(min(iterations / 8, 8))))
         return {}
 
     def start(self, agent: Agent) -> None:

@@ -81,9 +81,6 @@ class Generations:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.number, self.lineage = state["number"], state["lineage"]
-        if trained := state.get("trained"):  # earlier releases kept a schedule here; a turn under way starts again
-            waiting = [index for index, done in enumerate(trained) if done < self.run.args.iterations_per_reload]
-            self.population.schedule.waiting = [waiting[::-1] for _ in self.population.members]
 
     def _log(self, tag: str, value: float | Estimate) -> None:
         if self.run.leads:

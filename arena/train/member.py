@@ -132,5 +132,5 @@ class Member:
         self.curriculum.record = {SnapshotId(*map(int, row[:3])): (row[3], row[4]) for row in state["scores"].tolist()}
         self.iterations, self.timesteps = state["iterations"], state["timesteps"]
         self.notes = copy.deepcopy(state["notes"])
-        for name in self.parts.keys() & state.get("parts", {}).keys():
+        for name in self.parts.keys() & state["parts"].keys():
             self.parts[name].load_state_dict(copy.deepcopy(state["parts"][name]))

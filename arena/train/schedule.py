@@ -55,10 +55,7 @@ class Schedule:
         return {"turns": self.waiting, "line_ups": self.under_way, "done": self.done}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.waiting = state["turns"]
-        self.under_way = state.get("line_ups") or ([state["current"]] if state.get("current") else [])
-        counted = self.run.iteration // max(len(self.under_way), 1) % self.run.args.iterations_per_reload
-        self.done = state.get("done", counted or None) if self.under_way else None  # earlier releases did not store it
+        self.waiting, self.under_way, self.done = state["turns"], state["line_ups"], state["done"]
         # The rest is for a state that another number of processes saved.
         own_ranks = [{index % self.ranks for index in indices} for indices in self.under_way]
         fits = len(self.by_rank()) == len(self.under_way) and all(len(own) == 1 for own in own_ranks)

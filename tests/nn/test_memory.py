@@ -203,7 +203,10 @@ def test_hints_and_moves_taken_back_leave_the_bots_memory_as_it_was(tmp_path):
     agents = load_agents(untrained(tmp_path, spec := describe(PAIRS), memory=8))
 
     def played(dithering):
-        game, values = HumanGame(Host(spec, 1, 0), {"any": NetworkPlayer(agents[0])}, Trained([agents]), 0, "any", 0), []
+        game, values = (
+            HumanGame(Host(spec, 1, 0), {"any": NetworkPlayer(agents[0])}, Trained([agents]), 0, "any", 0),
+            [],
+        )
         for _ in range(6):
             if dithering:
                 game.ask_for_hint(), game.move(game.shown()["legal"][-1]["action"]), game.reply(), game.take_back()

@@ -138,14 +138,14 @@ def test_a_position_that_no_moves_lead_to_is_left_to_the_bare_network():
 def shown_to_the_seeker(spec, depth, ball, seed):
     """All that the page is sent, up to the seeker's last turn."""
     with Host(spec, 1, 0) as host:
-        sitting = HumanGame(host, {"any": Script([*answers(depth), ball])}, None, 1, "any", seed)
-        shown = [sitting.shown()]
+        match = HumanGame(host, {"any": Script([*answers(depth), ball])}, None, 1, "any", seed)
+        shown = [match.shown()]
         for move in answers(depth)[1::2] + [None]:
-            sitting.reply()
-            shown.append(sitting.shown())
+            match.reply()
+            shown.append(match.shown())
             if move is not None:
-                sitting.move(move)
-                shown.append(sitting.shown())
+                match.move(move)
+                shown.append(match.shown())
     assert len(shown[-1]["legal"]) == 4
     return shown
 

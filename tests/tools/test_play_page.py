@@ -20,8 +20,8 @@ from arena.play.loading import load_agents
 from arena.play.mixtures import Trained
 from arena.play.players import RandomPlayer
 from arena.play.transcripts import Log
-from arena.tools.play._server import make_app
 from arena.tools.play._human_game import HumanGame
+from arena.tools.play._server import make_app
 
 OTHELLO = f"{ROOT}/examples/small_othello.py:Othello"
 TRICKS, CLIMBING = f"{ROOT}/examples/tricks.py:make", f"{ROOT}/examples/climbing.py:Climbing"

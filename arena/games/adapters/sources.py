@@ -82,7 +82,7 @@ def make_adapter(
     try:
         made = factory(**kwargs)
         if type(made).__module__ == "arena.games.rules":  # asking by name saves importing numba for other games
-            made = importlib.import_module("arena.games.pettingzoo_api").as_game(made)
+            made = importlib.import_module("arena.games.compiled_game").as_game(made)
             game = adapt(made)
             game.api, game.traits = "compiled", made.rules.traits | game.traits
             return game

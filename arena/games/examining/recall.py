@@ -21,7 +21,7 @@ from arena.games.traits import BY_OPEN_SPIEL, Reading
 
 MOVES, MOST_NUMBERS = 5000, 3_000_000  # wide observations get fewer moves
 FOLDS, FEWEST_CHANGES, MOST_ENTRIES, MOST_ACTIONS = 3, 30, 16, 8
-MOST_LEVELS = 12  # an entry that takes more values is a reading
+MOST_LEVELS = 12  # an entry that takes more values is a quantity
 MOST_INPUTS, ENTRY_ROUNDS, REWARD_ROUNDS = 64, 10, 24  # of one forecast; each right answer takes a few rounds
 # The gains that count. Readings need the most, since the momentum of other bodies always shows a little in the past.
 ENOUGH = {"its rewards": 0.15, "the flags and counts that it sees": 0.05, "the readings that it sees": 0.25}
@@ -128,7 +128,7 @@ def _measure(spec: GameSpec, played: Trajectories) -> dict[str, float]:
     # A cue may say nothing about the reward until it is joined to an action, so that forecast starts from the actions.
     by_action = np.vstack([constant, action.T[:MOST_ACTIONS]])
     folds = played.episode % FOLDS
-    rewards, flags, readings = saved = np.zeros((3, len(folds)))  # [kind, decision]
+    rewards, flags, quantities = saved = np.zeros((3, len(folds)))  # [kind, decision]
     for fold in range(FOLDS):  # rewards may be rare, so each is held out once
         rewards += _error_saved(present, past, played.reward, folds != fold, folds == fold, by_action, REWARD_ROUNDS)
     rewards /= FOLDS
@@ -140,7 +140,7 @@ def _measure(spec: GameSpec, played: Trajectories) -> dict[str, float]:
     entries = np.random.default_rng(0).permutation(np.flatnonzero(changes >= FEWEST_CHANGES))[:MOST_ENTRIES]
     for count, entry in enumerate(entries):
         values, held = played.obs[:, entry].astype(float), folds == count % FOLDS
-        kind = flags if len(np.unique(values)) <= MOST_LEVELS else readings
+        kind = flags if len(np.unique(values)) <= MOST_LEVELS else quantities
         # An entry that lasts is best foretold by its change, and one that shows only the latest news by its value.
         target = min(np.roll(values, -1) - values, np.roll(values, -1), key=lambda news: news[goes_on].var())
         gain = _error_saved(present, past, target, goes_on & ~held, goes_on & held, constant, ENTRY_ROUNDS)

@@ -57,7 +57,9 @@ class Report:
         yield
         if not (finished := self.finished and not stops.requests.number):
             print("This result is incomplete: it was stopped, or cut short to fit --max-seconds.")
-        self.results.put(name, self._conditions | settings | {"finished": finished}, self._files | self._event_file(name))
+        self.results.put(
+            name, self._conditions | settings | {"finished": finished}, self._files | self._event_file(name)
+        )
 
     def table(
         self, name: str, rows: list[dict[str, Any]], shown: dict[str, str] | None = None, columns: tuple[str, ...] = ()

@@ -12,15 +12,15 @@ from tyro.conf import Positional
 
 from arena.common.config import parse_tool, report_unused
 from arena.common.processes import usable_cores
+from arena.common.statistics import mean_interval
 from arena.common.user_code import anchored
 from arena.errors import RunError, UserError
 from arena.games import GameSpec, Host, describe
 from arena.judge.measure import Measure
-from arena.play.records import meet, self_play
-from arena.common.statistics import mean_interval
 from arena.nn import Agent
 from arena.play.loading import NASH, check_same_game, is_trained, load_agents, load_snapshots
 from arena.play.players import RandomPlayer, player_of
+from arena.play.records import meet, self_play
 from arena.play.transcripts import as_line
 from arena.run import setting
 from arena.tools._files import require_ours

@@ -13,7 +13,7 @@ from arena.games.adapters.copies import Copier, Position, copy_of, obstacle_to_s
 from arena.games.adapters.generators import seeded_globals
 from arena.games.stepping.moments import Moments
 from arena.games.traits import is_open_by_guess
-from arena.games.worlds.base import play
+from arena.games.worlds.base import after_move, legal_moves
 
 OTHER_SEEDS = 16  # which all miss a tossed coin once in 65,000 games
 FOUND = "This game may hide something, so you see only what your seat does."
@@ -74,7 +74,8 @@ class SecretCheck:
             self._others = [one for one in self._others if one.turn is None or self._look(one.world) == look]
             reseeded = (world for world, turn in self._others if turn is None)
             self.has_secret = self.has_secret or any(
-                self._look(world) != look or (Copier(world.game).contents() != contents and self._shows_otherwise(world))
+                self._look(world) != look
+                or (Copier(world.game).contents() != contents and self._shows_otherwise(world))
                 for world in reseeded
             )
             if self.is_in_doubt and self.seat in truth.views:
@@ -88,10 +89,10 @@ class SecretCheck:
 
     def _played(self, world: Position, action: int, seed: int | None = None) -> Position:
         """By this action, or by any where it is illegal."""
-        legal = np.flatnonzero(self.spec.layout.rows(list(world.views.items()))[1])
+        legal = legal_moves(self.spec, world)
         move = action if action in legal else int(self._rng.choice(legal))
         with seeded_globals(int(self._rng.integers(2**31)) if seed is None else seed):
-            return Position(world.game, play(self.spec, world.game, dict.fromkeys(world.views, move)).views)
+            return after_move(self.spec, world, move)
 
     def _look(self, world: Position) -> tuple[list[int], bytes | None]:
         """Who moves, and what the seat is shown."""
