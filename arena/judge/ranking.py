@@ -113,8 +113,8 @@ def _resampled_scores(records: Records, count: int, rng: np.random.Generator) ->
     scores, evidence = np.full((1 + NASH_RESAMPLES, count, count), np.nan), np.zeros((count, count))
     for (i, j), record in records.items():
         if i < j:
-            points = record.evidence * np.array([record.score, 1 - record.score]).clip(0) + 0.5
-            scores[:, i, j] = np.r_[record.score, rng.beta(*points, NASH_RESAMPLES)]
+            won, lost = record.evidence * np.array([record.score, 1 - record.score]).clip(0) + 0.5
+            scores[:, i, j] = np.r_[record.score, rng.beta(won, lost, NASH_RESAMPLES)]
             scores[:, j, i], evidence[[i, j], [j, i]] = 1 - scores[:, i, j], record.evidence
     return scores, evidence
 

@@ -17,10 +17,10 @@ from arena.nn import Agent
 from arena.play import Player, duels
 from arena.play.decisions import Decisions
 from arena.play.loading import anchored_player
-from arena.play.matches import Played, match_opening, sides_of
+from arena.play.matches import Played, sides_of
 from arena.play.mixtures import Trained
 from arena.play.players import is_slow
-from arena.play.records import Record, exact_record, records_of
+from arena.play.records import Record, exact_records, records_of
 
 RANKING_SECONDS, DRAWING_SECONDS = 5, 1
 
@@ -100,12 +100,7 @@ def hold(
         raise RunError("No game finished in the time allowed. Raise --max-seconds, or give fewer players.")
     columns = {key: np.concatenate([vars(p)[key] for _, p in parts]) for key in vars(parts[0][1]) if key != "effort"}
     played, finished = Played(**columns, effort=0), ~np.isnan(scores).ravel()
-    records = dict(zip(pairs, records_of(spec, scores, played), strict=True))
-    if decisions and not match_opening(spec)[1]:
-        allowed = {index: decisions.allowed(one) for index, one in enumerate(players) if decisions.knows(one)}
-        records |= {
-            (i, j): exact_record(decisions, allowed[i], allowed[j]) for i, j in pairs if {i, j} <= allowed.keys()
-        }
+    records = dict(zip(pairs, records_of(spec, scores, played), strict=True)) | exact_records(decisions, players, pairs)
     is_whole = all(record.exact or record.games >= games for record in records.values())
     # Any figure for a player with no finished game would be made up, so the rest are numbered anew.
     kept = sorted({index for pair, record in records.items() if record.games for index in pair})

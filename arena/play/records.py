@@ -131,6 +131,16 @@ def exact_record(decisions: Decisions, first: np.ndarray, second: np.ndarray) ->
     return Record(count, count, CERTAIN, *decisions.duel(first, second), 0.0, deals=count)
 
 
+def exact_records(
+    decisions: Decisions | None, players: Sequence[Player], pairs: Sequence[tuple[int, int]]
+) -> dict[tuple[int, int], Record]:
+    """For those of the pairs that need not play."""
+    if not decisions or match_opening(decisions.spec)[1]:
+        return {}
+    allowed = {index: decisions.allowed(player) for index, player in enumerate(players) if decisions.knows(player)}
+    return {(i, j): exact_record(decisions, allowed[i], allowed[j]) for i, j in pairs if i in allowed and j in allowed}
+
+
 def meet(
     host: Host, players: Sequence[Player], pairs: Sequence[tuple[int, int]], rounds: int, seed: int, **limits: Any
 ) -> tuple[list[Record], int]:

@@ -72,8 +72,9 @@ class Table:
                 self.rows[key] = self.rows[key].pooled(record) if key in self.rows else record
         if len(self.rows) > MOST_ROWS:
             present = {*self.snapshots.values(), *matches.players}
-            for key in [key for key in self.rows if key[0] in ("fitness", "nash") and not present.issuperset(key[1:])]:
-                del self.rows[key]
+            steering = [one for one in self.rows if one[0] in ("fitness", "nash")]
+            for gone in [one for one in steering if not present.issuperset(one[1:])]:
+                del self.rows[gone]
         return records
 
     def record(self, purpose: Purpose, first: str, second: str) -> Record:

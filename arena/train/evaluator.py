@@ -61,16 +61,12 @@ class Evaluator:
         self._judged_at = self._looked_at = run.timesteps
         run.keep("evaluator", self)
         self._draw_after = time.monotonic() + FIRST_DRAWING
-        run.before_stopping.append(lambda: run.exits.callback(self._draw))  # once the state is safe
+        run.before_stopping.append(self._draw_on_leaving)
         self._contenders = [name for name, members in entrants.items() if members[0].index < ranked]
         run.members = list(map(self._numbers, self._ranking()))
         run.best = run.best if run.best in run.members else run.members[0]
         self._studio = host.open(1, render=True) if run.args.capture_video and run.leads else None
         self._fifths = int(5 * run.fraction_done())  # a film is due five times in a run
-
-    def is_due(self) -> bool:
-        """Whether `rate` will look at the members."""
-        return bool(self._marks()) or int(5 * self.run.progress) > self._fifths
 
     def rate(self) -> None:
         """Rate everyone, if the run has passed one of its marks for that. Its end is left to `conclude`."""
@@ -190,6 +186,9 @@ class Evaluator:
             else:
                 lines.append(f"No member is clearly the best. The run stands for the first{amount}.")
         return lines
+
+    def _draw_on_leaving(self) -> None:
+        self.run.exits.callback(self._draw)  # once the state is safe
 
     def _draw(self) -> None:
         run, began = self.run, time.monotonic()

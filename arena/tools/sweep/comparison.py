@@ -24,7 +24,7 @@ from arena.judge.tables import aligned, as_csv
 from arena.play.decisions import Decisions, small_tree_of
 from arena.play.loading import NASH, load_members, load_player
 from arena.play.players import Player, player_of, way_of
-from arena.play.records import meet, self_play
+from arena.play.records import exact_records, meet, self_play
 from arena.search.uct import UctPlayer
 from arena.tools._files import ResultFolder
 from arena.tools._results import Row, grouped
@@ -212,7 +212,8 @@ def _score(host: Host, player: Player, panel: dict[str, Player], games: int, dec
     for name, rival in panel.items():
         affordable = 10 * MOST_EFFORT / search_cost(spec, rival.simulations) if isinstance(rival, UctPlayer) else games
         rounds = math.ceil(min(games, affordable) / 2)
-        (record,), _ = meet(host, [player, rival], [(0, 1)], rounds, 0, decisions)
+        exact = exact_records(decisions, [player, rival], [(0, 1)])
+        record = exact[0, 1] if exact else meet(host, [player, rival], [(0, 1)], rounds, 0)[0][0]
         row = {
             "opponent": name,
             **Measure("score").estimate(record).columns("value"),
