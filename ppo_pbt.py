@@ -63,9 +63,9 @@ class Args(CommonArgs, OpponentArgs, ExtraArgs):
     opponent_actions: Literal["argmax", "sample"] = usual("argmax")
     """how opponents choose their actions; by default they sample only with --hidden-information"""
     learn_from_opponents: bool | None = switch()
-    """train on opponents' moves too, as the main job does; where they sample, by playing the newest live"""
+    """train on opponents' moves too; on in the main job. Where opponents sample, the learner plays both sides."""
     proof_nodes: int = usual(600, at_least=0, at_most=10**7)
-    """in a compiled duel, search about so many nodes from each position for moves that surely win or lose"""
+    """in a compiled game for two, search about so many nodes from each position for moves that surely win or lose"""
     proof_coef: float = setting(1.0, at_least=0)
     """the weight of a loss for preferring any move that is proven worse than another"""
 
@@ -201,10 +201,13 @@ class SnapshotPlayer:
 
 
 def with_proofs(seen: dict[str, Tensor], proofs: np.ndarray | None, where: Where) -> dict[str, Tensor]:
-    """Add the `best` moves and the `proven` value. `proofs` is [game, action]: a sure win's or loss's return, or 0."""
+    """Add the position's `proven` value, and its `best` moves: the sure wins, or else all that are not sure losses.
+
+    `proofs` is [game, action]: a sure win's or loss's return, and 0 for a draw or where nothing is proven.
+    """
     if proofs is None:
         return seen
-    results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)
+    results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)  # below any return
     proven = results.amax(1)
     best = seen["masks"] & (results.sign() == proven.sign()[:, None])
     return seen | dict(best=best, proven=proven, values=torch.where(proven == 0, seen["values"], proven))
@@ -284,20 +287,21 @@ def ppo_loss(args: Args, member: Member, mb: Batch, coefs: Coefs) -> tuple[Tenso
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     # A watched opponent made its move with certainty, so the ratio is the learner's own probability of that move.
-    # It starts far from 1 and is not clipped, and the position counts for that much.
+    # It starts far from 1 and is not clipped. In the policy's and the entropy's terms, the row counts for that much.
     clipped = torch.where(mb.watched, ratio, ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef))
     weights = torch.where(mb.watched, ratio.detach(), 1)
-    total = weights.mean().clamp_min(1e-8)
-    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / total
+    mean_weight = weights.mean().clamp_min(1e-8)
+    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / mean_weight
     returns = torch.where(mb.proven == 0, mb.returns, mb.proven) if args.proof_nodes else mb.returns
     # In units of the returns' spread, so that the size of a game's rewards does not matter.
     v_loss = 0.5 * ((values - returns) / (agent.value_scale.std + 1e-12)).square().mean()
-    entropy = (weights * distribution.entropy()).mean() / total
-    loss = coefs.policy * (pg_loss - coefs.entropy * entropy) + args.vf_coef * v_loss
+    entropy = (weights * distribution.entropy()).mean() / mean_weight
+    loss = coefs.policy * (pg_loss - coefs.entropy * entropy) + args.vf_coef * v_loss  # coefs.policy is 1 here
     for extra in member.extras:
         loss = loss + extra.loss(mb, distribution, coefs)
     if args.proof_nodes:  # -log P(a best move). The rules judge every move at once; a reward, only the one played.
-        loss = loss - args.proof_coef * distribution.logits[:, 0].masked_fill(~mb.best, -1e9).logsumexp(1).mean()
+        logprobs = distribution.logits[:, 0]  # [row, action], of the one choice that a move is
+        loss = loss - args.proof_coef * logprobs.masked_fill(~mb.best, -1e9).logsumexp(1).mean()
 
     figures = {"policy_loss": pg_loss, "value_loss": v_loss, "entropy": entropy}
     with torch.no_grad():

@@ -1,14 +1,16 @@
 """PPO against a pool of past selves.
 
-Some of a game's agents learn. The others only play: each is a frozen snapshot of a learner, and takes the argmax.
+Some of a game's agents learn. The others are opponents: each is a frozen snapshot of a learner, and takes the argmax.
 A learning policy is a population of members, each with its own weights and optimiser. They take turns to train, or
-train side by side in copies of this script.
+with cores to spare, as in the main job, they train side by side in copies of this script.
 
   Every few iterations, a reload:  save the learners to the pool, take up the next members, draw new opponents.
   Every iteration:                 play a rollout, estimate advantages along each seat's own decisions, update.
+  At the end:                      save every member, and rate them. The run stands for the best one's last weights.
 
 Beside CleanRL's ppo.py: a game has seats, so arrays are [step, game, seat] and not every seat acts at every step;
-actions are masked; games open with random moves; opponents' moves teach too; and Muon steps the hidden layers.
+actions are masked; games open with random moves; opponents' moves teach too; a shallow solver proves wins and losses,
+which are targets for the value and the policy; and Muon steps the hidden layers.
 The main job is Connect Four with --size-population 3. What only other games need is in `member.extras`.
 To try an idea, copy this file anywhere. docs/changing-the-algorithm.md explains each name that it imports.
 """
@@ -49,8 +51,10 @@ from arena_utils import DeterministicCategorical, Snapshot, SnapshotId
 @dataclass
 class Args(CommonArgs, OpponentArgs, ExtraArgs):
     # `usual` shows the main job's value. Other games get theirs from `ppo_recipe`, unless you edit the one here.
+    # `fixed` means that a resumed run cannot change it, and a `switch` is None until the recipe or a flag sets it.
     # CommonArgs has the game and the run. The main job plays 2048 games at once, for 10,000,000 steps in all. Each
     # opens with 0 to 10 random moves. Its network is 128 units wide, with 1 residual block.
+    # A step is one move by either seat, and openings do not count. The policy and the value share the network.
 
     # Self-play
     iterations_per_reload: int = usual(8, at_least=1)
@@ -66,9 +70,9 @@ class Args(CommonArgs, OpponentArgs, ExtraArgs):
     opponent_actions: Literal["argmax", "sample"] = usual("argmax")
     """how opponents choose their actions; by default they sample only with --hidden-information"""
     learn_from_opponents: bool | None = switch()
-    """train on opponents' moves too, as the main job does; where they sample, by playing the newest live"""
+    """train on opponents' moves too; on in the main job. Where opponents sample, the learner plays both sides."""
     proof_nodes: int = usual(600, at_least=0, at_most=10**7)
-    """in a compiled duel, search about so many nodes from each position for moves that surely win or lose"""
+    """in a compiled game for two, search about so many nodes from each position for moves that surely win or lose"""
     proof_coef: float = setting(1.0, at_least=0)
     """the weight of a loss for preferring any move that is proven worse than another"""
 
@@ -110,7 +114,7 @@ class Args(CommonArgs, OpponentArgs, ExtraArgs):
 def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -> Member:
     # The network is residual layers, behind shared filters if there is a board. If the game plays the same flipped, as
     # Connect Four does, each weight is tied to its mirror image, so a position teaches both of its forms.
-    design.prior_temperature = 2.5  # for later: a policy that learnt without search is too sure of itself to guide one
+    design.prior_temperature = 2.5  # unused in training; a search that is later put behind it wants a flatter policy
     agent = Agent(run.spec, design, args.network, tie_mirror_images=True)
     extras = prepare_with_extras(args, run, agent)  # what other games need, such as a critic; the main job has none
     optimizer = make_optimizer(agent, args.optimizer, args.learning_rate, args.momentum, args.weight_decay)
@@ -120,14 +124,14 @@ def make_member(args: Args, run: Run, design: Design, policy: int, index: int) -
 def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]) -> Draw:
     """The opponent rule: what one player loads, given the learning policies that it may choose from."""
     pool, rng = run.pool, run.rng
-    if rng.random() < args.fixed_opponent_prob:
+    if rng.random() < args.fixed_opponent_prob:  # 0, unless --fixed-opponents names some
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
     history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))  # oldest first
     if rng.random() < args.selfplay_recent_prob:
         # A learner that meets its own newest self, sampling, may as well play both sides, and learn from both.
         mirrors = args.opponent_actions == "sample" and bool(args.learn_from_opponents)
         return Draw("recent", history[-1], live=mirrors and history[-1][:2] == (learner.policy, learner.index))
-    if args.curriculum == "uniform":
+    if args.curriculum == "uniform":  # the default; the others choose from all members' snapshots
         return Draw("historical", history[rng.integers(len(history))])
     if args.curriculum == "nash":
         return Draw("historical", run.payoffs.sample(rng))  # its table of the pool grows as it is read
@@ -151,10 +155,13 @@ class SnapshotPlayer:
 
 
 def with_proofs(seen: dict[str, Tensor], proofs: np.ndarray | None, where: Where) -> dict[str, Tensor]:
-    """Add the `best` moves and the `proven` value. `proofs` is [game, action]: a sure win's or loss's return, or 0."""
+    """Add the position's `proven` value, and its `best` moves: the sure wins, or else all that are not sure losses.
+
+    `proofs` is [game, action]: a sure win's or loss's return, and 0 for a draw or where nothing is proven.
+    """
     if proofs is None:
         return seen
-    results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)
+    results = torch.as_tensor(proofs[where[0]]).to(seen["values"]).masked_fill(~seen["masks"], -2)  # below any return
     proven = results.amax(1)
     best = seen["masks"] & (results.sign() == proven.sign()[:, None])
     return seen | dict(best=best, proven=proven, values=torch.where(proven == 0, seen["values"], proven))
@@ -234,20 +241,21 @@ def ppo_loss(args: Args, member: Member, mb: Batch, coefs: Coefs) -> tuple[Tenso
     logratio = distribution.log_prob(mb.actions) - mb.logprobs
     ratio = logratio.exp()
     # A watched opponent made its move with certainty, so the ratio is the learner's own probability of that move.
-    # It starts far from 1 and is not clipped, and the position counts for that much.
+    # It starts far from 1 and is not clipped. In the policy's and the entropy's terms, the row counts for that much.
     clipped = torch.where(mb.watched, ratio, ratio.clamp(1 - args.clip_coef, 1 + args.clip_coef))
     weights = torch.where(mb.watched, ratio.detach(), 1)
-    total = weights.mean().clamp_min(1e-8)
-    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / total
+    mean_weight = weights.mean().clamp_min(1e-8)
+    pg_loss = -torch.min(mb.advantages * ratio, mb.advantages * clipped).mean() / mean_weight
     returns = torch.where(mb.proven == 0, mb.returns, mb.proven) if args.proof_nodes else mb.returns
     # In units of the returns' spread, so that the size of a game's rewards does not matter.
     v_loss = 0.5 * ((values - returns) / (agent.value_scale.std + 1e-12)).square().mean()
-    entropy = (weights * distribution.entropy()).mean() / total
-    loss = coefs.policy * (pg_loss - coefs.entropy * entropy) + args.vf_coef * v_loss
+    entropy = (weights * distribution.entropy()).mean() / mean_weight
+    loss = coefs.policy * (pg_loss - coefs.entropy * entropy) + args.vf_coef * v_loss  # coefs.policy is 1 here
     for extra in member.extras:
         loss = loss + extra.loss(mb, distribution, coefs)
     if args.proof_nodes:  # -log P(a best move). The rules judge every move at once; a reward, only the one played.
-        loss = loss - args.proof_coef * distribution.logits[:, 0].masked_fill(~mb.best, -1e9).logsumexp(1).mean()
+        logprobs = distribution.logits[:, 0]  # [row, action], of the one choice that a move is
+        loss = loss - args.proof_coef * logprobs.masked_fill(~mb.best, -1e9).logsumexp(1).mean()
 
     figures = {"policy_loss": pg_loss, "value_loss": v_loss, "entropy": entropy}
     with torch.no_grad():
@@ -294,7 +302,7 @@ def train_one_iteration(args: Args, run: Run, seated: SeatedGames, learners: lis
     seated.carried = rollout.hand_out(advantages, closed, returns=advantages + rollout.values)
 
     for member in learners:
-        learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # 0 to 1, by the nearest limit
+        learning_rate = args.learning_rate * (1 - run.progress if args.anneal_lr else 1)  # progress runs from 0 to 1
         ent_coef = args.ent_coef + (args.final_ent_coef - args.ent_coef) * run.progress
         batch, coefs = member.take_experience(), Coefs(learning_rate, ent_coef)
         for extra in member.extras:
@@ -313,6 +321,7 @@ def train(args: Args, run: Run) -> None:
         for member in turn.unsaved:  # `member.player` is its agent, unless an extra keeps an average
             run.pool.add(SnapshotId(member.policy, member.index, run.iteration), member.player.snapshot(**run.origin))
         # Draw `num_opponents` opponents for each of this turn's learners. Each new game picks one of them.
+        # A member's games pause while it rests, and one that is under way keeps its opponent to the end.
         for learner, policies in turn.vacancies():
             draw = draw_opponent(args, run, learner, policies)
             turn.fill(draw, run.pool.get(draw.source) if isinstance(draw.source, SnapshotId) else None)
