@@ -61,7 +61,7 @@ class SelfPlayScript(CheckedScript):
         line = f"Scheme: {seating.explain()}" + f", with {args.size_population} members" * (args.size_population > 1)
         if seating.num_players and args.fixed_opponent_prob < 1:
             samples = args.opponent_actions == "sample"
-            line += f"; opponents are snapshots that {'sample' if samples else 'take their argmax'}"
+            line += f"; opponents are snapshots that {'sample' if samples else 'take their likeliest move (argmax)'}"
             if args.learn_from_opponents:
                 line += ", or the learner itself in place of its newest" if samples else ", and their moves teach too"
         if args.fixed_opponents and seating.num_players:

@@ -1,5 +1,6 @@
 """Intervals, all at 95%."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,13 @@ def mean_interval(values: Any) -> Estimate:
     mean, count = float(values.mean()) if len(values) else np.nan, len(values)
     error = float(t_bound(count) * values.std(ddof=1) / count**0.5) if count > 1 else np.nan
     return Estimate(mean, mean - error, mean + error)
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Of figures that were measured apart. Each counts alike."""
+    values, lows, highs = np.transpose(estimates)
+    mean, below, above = values.mean(), np.linalg.norm(values - lows), np.linalg.norm(highs - values)
+    return Estimate(float(mean), float(mean - below / len(values)), float(mean + above / len(values)))
 
 
 def wilson(score: Any, games: Any, z: float = Z) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from arena import stops
 from arena.common.nash import nash_average
 from arena.common.ratings import Ratings, Score, log_odds, smoothed
-from arena.common.statistics import Estimate
+from arena.common.statistics import Estimate, mean_of
 from arena.games import Host
 from arena.judge.anchors import simple_players
 from arena.judge.measure import Measure
@@ -31,7 +31,7 @@ def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Meas
     decisions = held.decisions if all(has_probabilities(entry.player) for entry in held.entries) else None
     measure, count, rng = Measure.of(host.spec, solved=bool(decisions)), len(held.entries), np.random.default_rng(seed)
     scores, evidence = _resampled_scores(held.records, count, rng)
-    figures = {"score": np.nanmean(scores, 2), "elo": _resampled_elo(held.records, count, rng)}
+    figures = {"elo": _resampled_elo(held.records, count, rng)}
     odds = np.nan_to_num(log_odds(smoothed(scores, evidence)))
     figures["nash_weight"], figures["nash_average"] = _nash_figures(odds, deadline)
     if measure.in_returns:
@@ -46,7 +46,7 @@ def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Meas
             "weight"
         ):  # noise drags a minimum down, and smoothing shifts it, so only its spread counts
             samples[1:] += samples[0] - np.median(samples[1:], 0)
-        columns |= _with_bounds(name, samples.clip(0, 1) if name == "score" else samples)
+        columns |= _with_bounds(name, samples)
     if measure.exact and decisions:
         columns[measure.name] = np.array([decisions.exploitability(entry.player) for entry in held.entries])
     samples = -columns[measure.name][None] if measure.exact else figures[measure.name][1:]
@@ -54,6 +54,9 @@ def rank(host: Host, held: Tournament, seed: int, deadline: float) -> tuple[Meas
     columns["chance_best"] = (leads / leads.sum(1, keepdims=True)).mean(0)  # a tie is shared
     rows: list[dict[str, Any]] = [
         {"order": index, "player": entry.name}
+        | mean_of([Measure("score").estimate(one) for (i, _), one in held.records.items() if i == index]).columns(
+            "score"
+        )
         | {name: float(column[index]) for name, column in columns.items()}
         | {"timesteps": entry.timesteps if entry.line else None, "history": entry.line, "source": entry.place}
         for index, entry in enumerate(held.entries)

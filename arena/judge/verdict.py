@@ -31,4 +31,4 @@ def verdict_in_words(spec: GameSpec, first: str, second: str, record: Record) ->
     figure = f"{result}, {evidence}; {measure.even:g} is even."
     if side:
         return [f"{'The run' if first == THE_RUN else first} is ahead of {second}, with {figure}", *lines]
-    return [f"There is no clear difference between {first} and {second}: the first has {figure}", *lines]
+    return [f"There is no clear difference between {first} and {second}: {first} has {figure}", *lines]

@@ -65,7 +65,7 @@ def advice(game: GameSpec, memory: bool = False) -> list[str]:
     pieces, is_a_board = [], game.may_show_all and not (game.fast or game.open_spiel)
     can_search = not (obstacle_to_search(game) or game.bluffs) and game.num_seats > 1
     if can_search and (is_open(game) or game.redeals):
-        pieces.append("search, which needs no more training: `play --level hard`, or load_policy(simulations=200)")
+        pieces.append("search, which needs no more training: `evaluate RUN --simulations 200`; see docs/search.md")
     elif can_search and game.kind == "cards" and not (game.open_spiel or game.compiled):
         pieces.append("search, which needs a `redeal` method unless the game hides little: see docs/search.md")
     if game.turn_based and game.layout.discrete and not (game.fast or game.open_spiel or game.layout.frames):

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from arena.common.statistics import Estimate
+from arena.common.statistics import Estimate, mean_of
 from arena.games import game_seeds
 from arena.judge.anchors import simple_makers
 from arena.judge.measure import Measure
@@ -80,7 +80,7 @@ def _mean_result(measure: Measure, records: list[Record]) -> Estimate:
     if not (records := [record for record in records if record.games]):
         return Estimate(np.nan, np.nan, np.nan)
     mean = float(np.mean(list(map(measure.cautious, records))))
-    margin = float(np.linalg.norm([measure.estimate(record).margin for record in records])) / len(records)
+    margin = mean_of(list(map(measure.estimate, records))).margin
     return Estimate(mean, mean - margin, mean + margin)
 
 

@@ -45,10 +45,10 @@ class Report:
         }
         self._files: dict[str, bytes] = {}
         self._pictures: dict[str, Any] = {}
-        words = {"argmax": "take their argmax", "sample": "sample their moves", "search": "search"}
+        words = {"argmax": "take their likeliest move (argmax)", "sample": "sample their moves", "search": "search"}
         words |= {f"nash {way}": f"draw a snapshot for each game, and {doing}" for way, doing in words.items()}
         for way, count in Counter(self._acting.values()).items():
-            print(f"Trained players that {words[way]}: {count}.")
+            print(f"{'The' if count == len(self._acting) else count} trained players {words[way]}.")
 
     @contextmanager
     def question(self, name: str, **settings: Any) -> Iterator[None]:
