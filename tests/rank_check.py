@@ -44,6 +44,7 @@ if __name__ == "__main__":
         for split in (32, 5, 0):
             torch.testing.assert_close(gradient_on(torch.arange(64).tensor_split([split])[ranks.rank()]), alone)
         print("equal", alone.norm().item() > 0.1)
+        ranks.leave(None)
     else:
         conclude = Evaluator.conclude
 

@@ -46,8 +46,8 @@ class Ratings:
         pairs, count = np.array([self._places[name] for name in names], int).reshape(-1, 2), len(self._places)
         signs = np.tile([1.0, -1.0], len(pairs)), (np.arange(len(pairs)).repeat(2), pairs.ravel())
         differences = sparse.csc_array(signs, (len(pairs), count))  # [row, player]
-        # The first term holds `zero` in place. The rest is only for players who have no chain of games to it.
-        anchor = sparse.diags_array(np.r_[1e14, np.full(count - 1, 1e-6)])
+        # This keeps `zero` from moving, and gives a player who has no chain of games to it a vast interval.
+        stiffness = sparse.diags_array(np.r_[1e14, np.full(count - 1, 1e-6)])
         points, games = _with_one_draw_each(pairs[: len(scores)], np.reshape([row[2:] for row in scores], (-1, 2)))
         sizes, errors, may_jump = np.reshape([row[2:] for row in gaps], (-1, 3)).T / [[unit], [unit], [1]]
 
@@ -58,8 +58,8 @@ class Ratings:
             weights = 1 / (errors**2 + may_jump * ((sizes - fitted) / JUMP) ** 2 + 1e-8)
             slopes = np.r_[points - games * expected, weights * (sizes - fitted)]
             curvatures = sparse.diags_array(np.r_[games * expected * (1 - expected), weights])
-            self._hessian = splu(sparse.csc_array(differences.T @ curvatures @ differences + anchor))
-            step = self._hessian.solve(differences.T @ slopes - anchor @ self._values)
+            self._hessian = splu(sparse.csc_array(differences.T @ curvatures @ differences + stiffness))
+            step = self._hessian.solve(differences.T @ slopes)
             self._values += step / max(1, np.abs(step).max() if scores else 1)
             if np.abs(step).max() < 1e-6:
                 break

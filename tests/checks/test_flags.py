@@ -77,6 +77,7 @@ def escaping(module, monkeypatch, launches):
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.slow
 def test_every_setting_is_read_or_refused_or_reported(tmp_path, monkeypatch, script):
     more = {
         "ppo_selfplay": "--selfplay-recent-prob 0.3",
@@ -122,6 +123,7 @@ def test_pbt_takes_new_values_on_resume_and_fades_entropy_from_nothing(tmp_path,
     assert used == [Coefs(1e-5, 0.5 * done / 8) for done in range(4, 8)]
 
 
+@pytest.mark.slow
 def test_a_runs_settings_repeat_it_and_what_was_automatic_follows_a_change(small_run, tmp_path):
     def repeated(name, flags=""):
         ppo_selfplay.main(

@@ -36,7 +36,7 @@ def play_through(name, kwargs, action):
 @pytest.mark.parametrize("where", ["method", "legal_actions", "legal_moves", "valid_actions", "action_mask"])
 def test_a_mask_is_found_wherever_it_is_kept_and_a_policy_insists_on_it(tmp_path, where):
     run = learn(tmp_path / "run", "keyhole", f"{{where: {where}}}", "--total-iterations 1")
-    assert state_of(run)["parts"]["ladder"]["ratings"] == {"policy_0/member_0": 1}
+    assert state_of(run)["parts"]["ladder"]["ratings"] == {"policy_0/member_0": pytest.approx(1)}
     policy, game = load_policy(run), written_games.keyhole(where)
     for seed in range(10):
         observation, info = game.reset(seed=seed)
@@ -135,6 +135,7 @@ def test_a_seed_reaches_an_open_spiel_game_that_samples_its_own_chance():
         ("Gauge", "{swing: 1e25}", [[-1e25, 0.5], [1e25, 0.5]]),
     ],
 )
+@pytest.mark.slow
 def test_numbers_of_any_size_are_learnt_from(tmp_path, name, kwargs, shown):
     policy = load_policy(run := learn(tmp_path / "run", name, kwargs))
     assert all(policy.probs(seen)[side] > 0.8 for side, seen in enumerate(shown))

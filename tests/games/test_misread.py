@@ -283,6 +283,7 @@ def cards(name):
 @pytest.mark.parametrize(
     ("name", "teams"), [("blackjack", [0]), ("leduc-holdem", [0, 1]), ("uno", [0, 1]), ("bridge", [0, 1, 0, 1])]
 )
+@pytest.mark.slow
 def test_rlcards_games_train_and_are_played_with_its_own_states(tmp_path, name, teams):
     policy, game = load_policy(learn(tmp_path / "run", "cards", kwargs=f"{{name: {name}}}")), cards(name)
     assert policy.spec.teams == teams and not policy.spec.perfect_information

@@ -150,6 +150,7 @@ def test_the_number_of_workers_changes_nothing():
         ("dies", 1, "killed by SIGKILL"),
     ],
 )
+@pytest.mark.slow
 def test_a_failing_game_is_named_and_the_run_is_saved(tmp_path, monkeypatch, refused, fault, workers, cause):
     update, trigger = ppo_selfplay.update, tmp_path / "trigger"
     monkeypatch.setattr(ppo_selfplay, "update", lambda *arguments: trigger.touch() or update(*arguments))

@@ -17,6 +17,7 @@ from arena.judge.ladder import Ladder
 from arena.judge.tables import read_csv
 from arena.play.records import Record
 from arena.play.table import Matches, Scheduler, Table
+from arena.run import cores
 from arena.tools.evaluate.round_robin import _tell_trend
 from arena.train.history import Entry, History
 from arena_utils import SnapshotId, load_state
@@ -146,7 +147,8 @@ def test_fitness_games_are_in_the_table_and_rating_games_do_not_change_selection
 
 
 def test_a_rating_process_fills_the_same_table(tmp_path, small_run, monkeypatch):
-    monkeypatch.setattr("arena.run.cores.rates_aside", lambda *_: True)
+    share_out = cores.share_out
+    monkeypatch.setattr(cores, "share_out", lambda *given: share_out(*given) or True)
     run = train(tmp_path / "run", "--size-population 2 --total-iterations 24")
     ours, theirs = (state_of(one)["parts"]["results"] for one in (run, small_run))
     assert ours["keys"] == theirs["keys"] and torch.equal(weights(run), weights(small_run))
@@ -192,4 +194,4 @@ def test_a_stored_runs_results_and_curves_are_carried_into_the_table(tmp_path):
     assert table.record("nash", ids[2], ids[0]).gain == old["payoffs"]["means"][2, 0] != 0
     first, second, *_ = old["history"]["entries"]
     assert table.record("history", second["name"], first["name"]).gain == second["results"][first["name"]]
-    assert new["evaluator"]["curves"]["exploitability"][128][0] == old["evaluator"]["curves"]["exploitability"][128]
+    assert new["evaluator"]["curves"]["exploitability"][128][0] == old["jury"]["curves"]["exploitability"][128]

@@ -88,6 +88,7 @@ def test_traits_on_which_players_differ_are_not_settled_by_their_order(tmp_path,
         assert "different values of stakes_vary" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_an_edited_game_is_noticed_but_an_edited_comment_is_not(tmp_path, edit, capsys):
     run = train(tmp_path / "run", f"--env-id {tmp_path}/mine.py:Heap --total-iterations 30 --num-workers 0")
     edit('"""Take one or two of seven."""', '"""Other words."""  # and a comment')

@@ -49,6 +49,7 @@ def test_without_a_state_it_is_what_every_seat_sees_whoever_moves(game):
 
 
 @pytest.mark.parametrize(("state", "memory"), [(True, "--no-memory"), (False, "--memory")])
+@pytest.mark.slow
 def test_the_critic_learns_a_secret_that_never_reaches_the_policy(tmp_path, monkeypatch, capsys, state, memory):
     seen, update = {}, ppo_selfplay.update
 

@@ -58,10 +58,10 @@ def test_the_mixture_of_habits_is_the_games_equilibrium_and_follows_the_pool():
         assert payoffs.nash() == pytest.approx(dict(zip(ids, [0.25, 0.5, 0.25], strict=True)), abs=0.01)
         del ids[0]
         assert payoffs.nash() == {ids[1]: 1} and payoffs.table()[1][1, 0] == pytest.approx(1, abs=0.02)
-        ids.append(twin := SnapshotId(0, 1, 1))
-        snapshots[twin], effort = snapshots[ids[0]], payoffs._results.effort["nash"]
+        ids.append(twin := SnapshotId(0, 1, 2))
+        snapshots[twin], effort = snapshots[ids[1]], payoffs._results.effort["nash"]
         payoffs._timesteps = lambda: 0
-        assert payoffs.nash() == pytest.approx({ids[0]: 0.5, twin: 0.5}) and payoffs._results.effort["nash"] == effort
+        assert payoffs.nash() == pytest.approx({ids[1]: 0.5, twin: 0.5}) and payoffs._results.effort["nash"] == effort
 
 
 def test_the_stored_table_is_openspiels_and_no_snapshot_beats_its_mixture(kuhn):

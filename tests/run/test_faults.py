@@ -143,6 +143,7 @@ def test_a_run_can_be_judged_while_it_trains_and_keeps_the_results(run, monkeypa
 
 
 @pytest.mark.parametrize("script", FLAGS)
+@pytest.mark.slow
 def test_weights_that_blow_up_never_reach_the_pool(tmp_path, refused, script):
     flags = FLAGS[script], "--width 32 --num-envs 16 --total-iterations 9 --learning-rate 1e12"
     assert "NaN" in refused(train, tmp_path / "run", *flags, script=script, status=1)

@@ -99,6 +99,7 @@ def test_files_that_nobody_named_are_not_overwritten(tmp_path, small_run, monkey
     arena("play random random")
 
 
+@pytest.mark.slow
 def test_a_result_of_other_conditions_replaces_none_and_leaves_nothing_stale(tmp_path):
     def evaluate(*flags):
         arena(f"evaluate {JUDGED_GAMES}:zero random --env-id {JUDGED_GAMES}:Heap --games 4 --out", tmp_path, *flags)
@@ -119,6 +120,7 @@ def test_a_result_of_other_conditions_replaces_none_and_leaves_nothing_stale(tmp
     assert (tmp_path / "earlier/2/ratings.csv").exists()
 
 
+@pytest.mark.slow
 def test_snapshots_that_were_named_outlast_thinning(tmp_path):
     run = train(tmp_path / "run", "--max-snapshots 4 --iterations-per-reload 1 --total-iterations 8 --num-envs 512")
     arena("evaluate", run, "--games 4")

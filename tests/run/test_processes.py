@@ -104,6 +104,7 @@ def test_members_train_side_by_side_and_one_seed_gives_one_result(tmp_path):
     assert [member["iterations"] for member in members_of(first)] == [14] * 4
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_member_keep_the_same_weights(tmp_path):
     report = "    print(sum(t.double().sum().item() for t in turn.learners[0].agent.state_dict().values()))\n"
     source = (ROOT / "ppo_selfplay.py").read_text().replace(ITERATION, ITERATION + report)

@@ -48,6 +48,7 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, mo
 
 
 @pytest.mark.parametrize(("game", "warned"), [("bait", True), ("bait", False), ("tempted", True), ("tempted", False)])
+@pytest.mark.slow
 def test_a_run_says_when_it_is_no_better_than_random_play(tmp_path, monkeypatch, capsys, no_figures, game, warned):
     estimate = ppo_selfplay.estimate_advantages
 

@@ -112,6 +112,7 @@ def test_a_game_that_never_ends_is_judged_by_its_returns_so_far():
     assert scores.tolist() == [[[1, 1]]] and played.returns.tolist() == [[5, -5], [-5, 5]]
 
 
+@pytest.mark.slow
 def test_brexit_learns_from_a_game_that_never_ends(tmp_path, monkeypatch):
     monkeypatch.setattr("brexit.LONGEST_STRETCH", 10)
     flags = FLAGS["brexit"], "--width 8 --games-per-generation 2 --eval-games 2 --total-iterations 1"
@@ -119,6 +120,7 @@ def test_brexit_learns_from_a_game_that_never_ends(tmp_path, monkeypatch):
     assert 0 < state_of(run)["parts"]["buffer"]["added"] <= 20
 
 
+@pytest.mark.slow
 def test_brexit_survives_a_generation_in_which_it_never_moves(tmp_path):
     game = "--env-id upset_downset --env-kwargs", One("{n: 3}")
     flags = "--opponents random --games-per-generation 1 --simulations 2 --eval-games 2 --width 8 --total-iterations 12"

@@ -35,6 +35,7 @@ def test_its_player_answers_as_it_did(run):
     assert all(load_policy(path) for path in run.glob("pool/*/*/*.pt"))
 
 
+@pytest.mark.slow
 def test_it_resumes_with_all_that_it_had_and_trains_on(run):
     before = state_of(run)
     resume(run, "--num-processes 1", script=before["script"])  # which has reached its limit, and only saves again
@@ -57,6 +58,7 @@ def test_it_resumes_with_all_that_it_had_and_trains_on(run):
     assert state_of(run)["iteration"] == before["iteration"] + 6
 
 
+@pytest.mark.slow
 def test_its_history_is_evaluated(run):
     main(words("evaluate", run, "--games 2 --snapshots 2"))
     assert len(read_csv(run / "evaluation/ratings.csv")) == 2

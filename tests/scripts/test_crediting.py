@@ -16,6 +16,7 @@ def learn(tmp_path, game, flags="--policy-sharing all", kwargs="{}"):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.slow
 def test_a_reward_on_another_seats_move_counts_at_any_scale(tmp_path, scale):
     assert learn(tmp_path, "bait", "", f"{{scale: {scale}}}").probs(0, "player_0")[1] > 0.9
 
@@ -29,6 +30,7 @@ def test_a_reward_on_another_seats_move_counts_at_any_scale(tmp_path, scale):
         ("impala", "--total-iterations 40 --num-envs 16 --num-steps 8 --num-actors 1 --width 32"),
     ],
 )
+@pytest.mark.slow
 def test_rivals_whom_the_end_costs_do_not_put_it_off(tmp_path, script, flags, par, choice):
     common = "--gamma 0.8 --opening-moves 0 --learning-rate 5e-3 --ent-coef 0.01 --num-workers 0"
     run = train(tmp_path / "run", "--env-id", toy("costly_end"), common, flags, par, script=script)
@@ -68,6 +70,7 @@ def test_a_team_learns_each_of_its_seats(tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["--policy-sharing all", "--num-learning-policies all --no-shuffle-seats"])
+@pytest.mark.slow
 def test_partners_with_different_spaces_agree_on_a_code(tmp_path, flags):
     policy = learn(
         tmp_path,
@@ -100,6 +103,7 @@ def test_a_time_limit_bootstraps_unless_it_also_terminates(tmp_path, both_flags,
 
 
 @pytest.mark.parametrize("flags", ["", "--num-learning-policies all"])
+@pytest.mark.slow
 def test_an_episode_may_outlast_many_reloads(tmp_path, flags):
     flags += " --size-population 2 --iterations-per-reload 1 --num-steps 3 --num-envs 24 --total-iterations 190"
     assert learn(tmp_path, "long_wait", flags + " --update-epochs 1", "{length: 9}").probs(0, "player_0")[1] > 0.8

@@ -107,6 +107,7 @@ def test_the_teacher_labels_positions_that_only_the_learner_reaches(tmp_path, mo
 
 
 @pytest.mark.parametrize("year", [2600, None])
+@pytest.mark.slow
 def test_the_end_of_a_long_game_is_taught_too(tmp_path, year):
     game = "--env-id", f"{TAUGHT}:Seasons", "--env-kwargs", One(json.dumps({"winter": 2100, "year": year}))
     flags = "--num-envs 2 --total-iterations 3 --replay-ratio 1 --no-memory --teacher", f"{TAUGHT}:dresses_for_it"

@@ -32,6 +32,7 @@ def started(env_id, **kwargs):
 
 
 @pytest.mark.parametrize("kept", [*GENERATORS, "deck", "early", "arithmetic"])
+@pytest.mark.slow
 def test_a_bot_that_calls_a_coin_wins_half_the_time_and_the_coin_falls_as_it_would_have(tmp_path, kept):
     spec = describe(board_game("Call"), {"kept": kept})
     policy, game = load_policy(untrained(tmp_path, spec), simulations=16, seed=0), board_games.Call(kept)

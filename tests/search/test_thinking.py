@@ -196,6 +196,7 @@ def test_a_redeal_is_tested(name, kwargs, finding):
         ({"face_up": 4, "stores_views": True}, "down"),
     ],
 )
+@pytest.mark.slow
 def test_a_redeal_is_refused_just_when_it_forgets_a_card_that_no_seat_sees(kwargs, field):
     def fault(forgets):
         game = make_adapter(hidden_games.Parity, kwargs | {"forgets": forgets})
@@ -290,6 +291,7 @@ def test_a_declared_symmetry_is_checked_and_used_where_seats_move_at_once(biased
 @pytest.mark.parametrize(
     "game", [f"{GAMES}:Flag", f"{GAMES}:RedealtHands", "openspiel/liars_dice", "openspiel/goofspiel(num_cards=4)"]
 )
+@pytest.mark.slow
 def test_plain_search_beats_random_play_in_worlds_and_at_once(game):
     spec = describe(game)
     with Host(spec, 64, 0) as host:

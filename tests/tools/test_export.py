@@ -71,6 +71,7 @@ def scrambled(folder, env_id, **design):
         slow("mpe/simple_speaker_listener", {}, "vector_scale"),
     ],
 )
+@pytest.mark.slow
 def test_every_layer_is_followed_by_each_runtime(tmp_path, capsys, env_id, design, layer):
     path, agent = scrambled(tmp_path, env_id, **design)
     assert agent.get_submodule(layer)

@@ -194,6 +194,7 @@ def test_the_exported_player_runs_as_the_docs_show(tmp_path, small_run, monkeypa
 @pytest.mark.parametrize(
     ("game", "flags"), [("aim", "--num-learning-policies all --no-shuffle-seats"), ("branches", "")]
 )
+@pytest.mark.slow
 def test_export_covers_line_ups_bounds_branches_and_scaling(tmp_path, capsys, game, flags):
     run = train(tmp_path / "run", "--env-id", toy(game), "--total-iterations 3", flags)
     arena("export", run, "--out", tmp_path / "a.onnx")

@@ -149,6 +149,7 @@ def test_symmetric_false_unties_a_built_in_games_weights(symmetric):
     assert torch.allclose(outputs[0], outputs[1].flip(0), atol=1e-7) == (symmetric is None)
 
 
+@pytest.mark.slow
 def test_a_run_unties_its_weights_finds_the_house_rule_and_remembers_on_resuming(tmp_path, capsys):
     run = learn(tmp_path / "run", "HouseRule", "--total-iterations 40 --opening-moves 0 --num-envs 128")
     assert capsys.readouterr().out.count(f"{CORRECTED}. Symmetric: no") == 1
