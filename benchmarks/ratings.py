@@ -39,7 +39,7 @@ def rated_pairs(run: Path, flags: list[str]) -> list[dict[str, Any]]:
 
 def main(seeds: tuple[int, ...] = (1, 2, 3), /, out: Path = Path("runs/bench-ratings")) -> None:
     for seed in seeds:
-        pairs, misses = rated_pairs(out / str(seed), ["--seed", str(seed), "--num-threads", "1"]), []
+        pairs, misses = rated_pairs(out / str(seed), ["--seed", str(seed), "--num-processes", "3"]), []
         with Host(describe("connect_four"), GAMES, 0) as host:
             for number, pair in enumerate(pairs):
                 (record,), _ = meet(host, [make() for make in pair["players"]], [(0, 1)], GAMES // 2, 10**6 + number)
