@@ -70,23 +70,26 @@ def heat_map(
     """Each row's score (or return) against each column, from [row, column, (value, low, high)].
 
     `nash` is [player, (weight, low, high)], and stars those who are surely in the equilibrium.
-    TensorBoard shrinks a picture to the width of a `card`, so there the print is as large as the cells allow.
+    TensorBoard shrinks a picture to fit a low, wide `card`, so there it has that shape, and no more than it needs.
     """
     labels, values, margins = shortened(names), table[..., 0], (table[..., 2] - table[..., 1]) / 2
     opposed = not returns or np.allclose(values, -values.T, equal_nan=True)  # one's gain is the other's loss
     even, exact = 0.0 if returns else 0.5, not np.nan_to_num(margins, nan=0).any() and not np.isnan(margins).all()
     title = f"Row's {'return' if returns else 'score'} {'against' if opposed else 'with'} column"
     title += ", exactly" if exact else " (± 95%)" + "\nwhite: no clear difference" * opposed
-    side, border = 3.5 if card else min(1.6 + 0.5 * max(len(names), 5), 14), 0.075 * max(map(len, labels))
-    figure, axes = _axes(side + border - 0.3, side + 0.8 * border - 0.3, title=title, xlabel=axis)
+    side, border = min(1.6 + 0.5 * max(len(names), 5), 14), 0.075 * max(map(len, labels))
+    size = (4.6, 3) if card else (side + border - 0.3, side + 0.8 * border - 0.3)
+    figure, axes = _axes(*size, title=title.partition("\n")[0] if card else title, xlabel=axis)
     reach = np.abs(np.nan_to_num(values)).max() or 1 if returns else 0.5
     style = {"cmap": "RdBu", "vmin": even - reach, "vmax": even + reach} if opposed else {"cmap": "viridis"}
     unclear = opposed & (table[..., 1] <= even) & (table[..., 2] >= even)
-    image = axes.imshow(np.where(unclear, even, values), **style)
+    image = axes.imshow(np.where(unclear, even, values), aspect="auto" if card else "equal", **style)
     starred = np.zeros(len(names), bool) if nash is None else nash[:, 1] > 0.005
     if starred.any():
         axes.set_xlabel("★ surely in the Nash equilibrium")
-    axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        range(len(names)), labels, **({} if card else {"rotation": 45, "ha": "right", "rotation_mode": "anchor"})
+    )
     axes.set_yticks(range(len(names)), [label + " ★" * int(star) for label, star in zip(labels, starred, strict=True)])
     for cell, value in np.ndenumerate(values if len(names) <= 24 else np.zeros((0, 0))):
         if not np.isnan(value):
@@ -173,7 +176,7 @@ def curves(
 def members(ratings: Mapping[str, Mapping[int, Sequence[float]]], unit: str, best: str) -> Figure:
     """The leading members' (value, low, high) by timestep, in print that can be read on a small card."""
     title = f"{best.removeprefix('policy_0/')} is rated best" if len(ratings) > 1 else ""
-    figure, axes = _axes(3.8, 3, xlabel="timesteps", ylabel=f"{unit}, with 95% band", title=title)
+    figure, axes = _axes(4.6, 3, xlabel="timesteps", ylabel=f"{unit}, with 95% band", title=title)
     for name in sorted(ratings, key=lambda name: -ratings[name][max(ratings[name])][0])[:6]:
         steps, (value, low, high) = list(ratings[name]), np.array(list(ratings[name].values())).T
         (line,) = axes.plot(steps, value, marker=".", label=name.removeprefix("policy_0/"), color=colour_of(name))

@@ -12,7 +12,7 @@ from arena.run import Run
 from arena.train.member import Member
 from arena_utils import Snapshot, SnapshotId
 
-AGE_AT_A_GLANCE = "at_a_glance/3_age_of_opponents_in_iterations"
+AGE_AT_A_GLANCE = "at_a_glance/3_opponent_age_in_iters"
 
 
 @dataclass(frozen=True)
