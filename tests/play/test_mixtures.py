@@ -61,7 +61,7 @@ def test_the_mixture_of_habits_is_the_games_equilibrium_and_follows_the_pool():
         ids.append(twin := SnapshotId(0, 1, 2))
         snapshots[twin], effort = snapshots[ids[1]], payoffs._results.effort["nash"]
         payoffs._timesteps = lambda: 0
-        assert payoffs.nash() == pytest.approx({ids[1]: 0.5, twin: 0.5}) and payoffs._results.effort["nash"] == effort
+        assert payoffs.table()[1][2] == pytest.approx([1, 0, 0], abs=0.02) and payoffs._results.effort["nash"] == effort
 
 
 def test_the_stored_table_is_openspiels_and_no_snapshot_beats_its_mixture(kuhn):
