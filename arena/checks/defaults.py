@@ -119,7 +119,7 @@ def pbt_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
 def _for_the_game(args: Any, game: GameSpec) -> dict[str, Any]:
     length = game.typical_length  # of a random episode, in steps: 21 in Connect Four
     chosen: dict[str, Any] = dict(zip(BATCH + SCHEME, BATCHES[game.pace] + SCHEMES[game.kind], strict=True))
-    chosen |= _for_self_play(args, game) | dict(proof_nodes=0, anchor_coef=0.2)
+    chosen |= _for_self_play(args, game) | dict(proof_nodes=0, anchor_coef=0.2, points_coef=1.5 * game.keeps_score)
 
     # The scheme
     args.fill(dict(hidden_information=game.needs_mixing, memory=bool(game.forgets), central_critic=game.suits_a_critic))

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from arena.games.adapters.masks import MASK_KEYS, held_by
 from arena.games.frames import Frames, frame_settings
-from arena.games.spaces import Part, action_description, observation_parts
+from arena.games.spaces import CELL, Part, action_description, observation_parts
 
 SMALLEST_PICTURE = 36  # a side shorter than this belongs to a board
 
@@ -210,7 +210,10 @@ def make_layout(
 ) -> Layout:
     parts = [observation_parts(space) for space in observation_spaces]
     actions = [action_description(space) for space in action_spaces]
-    grids = [[] if traits.get("flat") else _take_grid(seat_parts, traits.get("planes")) for seat_parts in parts]
+    if "move" in traits and isinstance(arrays := traits.get("observation"), Mapping):
+        grids = [_take_declared_grid(seat_parts, arrays) for seat_parts in parts]
+    else:
+        grids = [[] if traits.get("flat") else _take_grid(seat_parts, traits.get("planes")) for seat_parts in parts]
     kind, dtype = "vector", "float32"
     shape: list[int] = []
     frames: dict[str, Any] = {}
@@ -252,6 +255,19 @@ def _take_grid(parts: list[Part], planes: Sequence[int] | None) -> list[int]:
         parts.remove(part)
         parts.insert(0, {**part, "view": view, "channels_first": first})
         return [*view[1:], view[0]] if first else view
+    return []
+
+
+def _take_declared_grid(parts: list[Part], arrays: Mapping[str, Any]) -> list[int]:
+    """The same, where only an array whose `cell` axis has a height and a width is a grid."""
+    for part in sorted(parts, key=lambda part: -part["size"]):
+        axes = [*arrays.values()][0] if len(parts) == len(arrays) == 1 else arrays.get([None, *part["path"]][-1], ())
+        axes = list(axes) if isinstance(axes, tuple | list) else [axes]
+        if part["type"] == "box" and CELL in axes and len(part["shape"]) == len(axes) + 1 <= 3:
+            view, first = [*part["shape"], 1][:3], axes[0] != CELL
+            parts.remove(part)
+            parts.insert(0, {**part, "view": view, "channels_first": first})
+            return [*view[1:], view[0]] if first else view
     return []
 
 

@@ -9,6 +9,7 @@ from arena.errors import UserError
 
 Part = dict[str, Any]
 MASK_KEY = "action_mask"
+CELL = "cell"  # the axis that a grid has without declaring it
 MOST_CHOICES = 2**20  # each takes an input or an output of the network
 ACTION_SPACES = "Use Discrete, MultiDiscrete, MultiBinary or a Tuple of those, or else Boxes of one dtype."
 

@@ -56,6 +56,7 @@ class GameSpec:
     played_cards: list[int] = field(default_factory=list)  # the vector's record of them: first entry, rows, cards
     deck: list[list[int]] = field(default_factory=list)  # the actions that are cards, by suit and rank
     card_planes: list[int] = field(default_factory=list)  # the entries at which a flag for each of those begins
+    axes: dict[str, Any] = field(default_factory=dict)  # the `sizes`, `move` and `arrays` of its named axes
     fair_copies: bool | None = None  # a copy with fresh chance holds nothing that a player does not know
     chance_in_play: bool = False  # there may be chance after the start; only some built-in games are known to have none
     constant_sum: float | None = None  # of two teams' returns, if it never changes and is paid at the end
@@ -67,6 +68,7 @@ class GameSpec:
     par_return: float = 0.0  # rivals' mean return in random play, if it is a loss that only the end pays
     ends: bool = True  # an episode of random play was seen to
     pays_late: bool = False  # a seat may be paid after it has finished, so its episode lasts as long as the game's
+    keeps_score: bool = False  # it has a `scores()` that works
     redeals: bool = False  # it can redraw what a seat does not know, by a method that has passed its tests
     disproved: list[str] = field(default_factory=list)  # traits against which play found a secret or a counterexample
     corrected: list[str] = field(default_factory=list)  # traits whose first guess a run's own games overturned
@@ -149,7 +151,7 @@ class GameSpec:
     @property
     def extra_inputs(self) -> dict[str, Any]:
         """What was found in it that adds to the built-in network."""
-        names = "markers", "lines", "played_cards", "odd_entries", "deck", "card_planes"
+        names = "markers", "lines", "played_cards", "odd_entries", "deck", "card_planes", "axes"
         return {name: getattr(self, name) for name in names}
 
     @property

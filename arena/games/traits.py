@@ -160,7 +160,7 @@ def in_a_line(spec: GameSpec) -> str:
     return f"Game: {sides}; they {'take turns' if spec.turn_based else 'move at once'}, and {hidden}."
 
 
-def explain(spec: GameSpec, only: Container[str] = (*_EXPLAINED, "mask")) -> list[str]:
+def explain(spec: GameSpec, only: Container[str] = (*_EXPLAINED, "mask", "axes", "scores")) -> list[str]:
     """A line for each trait, with its evidence and its override, and one for the mask."""
     is_moot = dict.fromkeys(("teams", "competitive", "moves_seen"), spec.num_seats == 1)
     is_moot["single_player"] = spec.evidence.get("single_player") != ONE_REWARD
@@ -175,6 +175,10 @@ def explain(spec: GameSpec, only: Container[str] = (*_EXPLAINED, "mask")) -> lis
         lines.append(
             f"{title}: {answer}; {spec.evidence.get(name, AS_SAVED)}.{override * (name not in spec.disproved)}"
         )
+    if spec.axes and "axes" in only:
+        lines.append(f"Named axes: a move is {spec.evidence.get('axes', AS_SAVED)}. [metadata['move']]")
+    if spec.keeps_score and "scores" in only:
+        lines.append("Points: it has `scores()`, so the PPO scripts learn from the lead at first. [--points-coef]")
     if not spec.ends:
         steps = f"{spec.typical_length:,} steps"
         lines.append(f"No episode was seen to end, so a match is judged by its returns after {steps}.")

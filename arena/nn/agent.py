@@ -14,6 +14,7 @@ from arena.common.user_code import load_object
 from arena.games import Games, GameSpec, Where, find_global_state
 from arena.games.symmetries import group_of
 from arena.nn import networks
+from arena.nn.axes import AxisLayers
 from arena.nn.cards import CardLayers
 from arena.nn.critic import Critic
 from arena.nn.distributions import ActionDistribution, Mixture
@@ -78,7 +79,7 @@ class Agent(nn.Module):
         self.compiles = False  # whether passes that keep gradients go through torch.compile
         self.core = Core(design.width, design.memory, len(marked_entries(layout))) if design.memory else None
         self.memory_size = sum(self.core.sizes) if self.core else 0
-        self.sequel = None
+        self.sequel = self.axes = None
         if design.memory and (network or layout.kind == "relations"):
             # It cannot be opened up, so it supplies features, and the memory and a built-in network come after it.
             features = design.width if network else layout.choices * -(-design.width // layout.choices)
@@ -93,7 +94,11 @@ class Agent(nn.Module):
             kind = "lines" if spec.lines else layout.kind
             self.network = networks.Network(*sizes, kind=kind, width=design.width, depth=design.depth)
             plain = not (design.memory or design.options)
-            if tie_mirror_images and plain and not spec.markers and layout.mask_size > 1 and (group := group_of(spec)):
+            if spec.axes:
+                self.axes = AxisLayers(spec.axes, layout.grid_shape[:2], design.width)
+            elif (
+                tie_mirror_images and plain and not spec.markers and layout.mask_size > 1 and (group := group_of(spec))
+            ):
                 self._tied = tie(self.network, group, layout.grid_size, self.features)
             if spec.deck and plain:
                 self.network.cards = CardLayers(spec.deck, spec.card_planes, design.width)
@@ -156,15 +161,18 @@ class Agent(nn.Module):
         parts += [self.identity[seat]] if self.spec.num_identities else []
         return grid, torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
-    def _outputs(self, obs: Tensor, seat: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Any]:
-        if not self.core:
-            table = self._modules.get("table")
+    def _outputs(
+        self, obs: Tensor, seat: Tensor, memory: Tensor | None, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Any]:
+        """With a `mask`, the outputs of illegal moves may be left out."""
+        if (table := self._modules.get("table")) or not (self.core or self.axes):
             outputs, value = table(obs, seat) if table else self._run_network(*self._inputs(obs, seat))
             return outputs, self.in_returns(value), None
-        features = self._encode(obs, seat)
-        memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
-        features, memory = self.core(features, flags_in(self.layout, obs), memory)
-        return *self._decode(features), memory
+        features, entries = self._encode(obs, seat)
+        if self.core:
+            memory = features.new_zeros(obs.shape[0], self.memory_size) if memory is None else memory
+            features, memory = self.core(features, flags_in(self.layout, obs), memory)
+        return *self._decode(features, entries, mask), memory
 
     def _run_network(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
         rounds, compiles = self.precision == "bfloat16", self.compiles and torch.is_grad_enabled()
@@ -172,18 +180,22 @@ class Agent(nn.Module):
             return self.network(grid, vector)
         return run_fast(self.network, grid, vector, rounds, compiles)
 
-    def _encode(self, obs: Tensor, seat: Tensor) -> Tensor:
-        """The layers before the memory."""
+    def _encode(self, obs: Tensor, seat: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The layers before the memory. The units of named axes pass it by."""
         body: Any = self.sequel or self.network
         grid, vector = self._inputs(obs, seat)
         if self.sequel:
             grid, vector = None, nn.functional.layer_norm(self.network(grid, vector)[0], [self.network_outputs])
-        return body.encode(grid, vector)
+        entries, summary = self.axes(obs) if self.axes else ([], None)
+        return body.encode(grid, vector, summary), entries
 
-    def _decode(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def _decode(self, features: Tensor, entries: list[Tensor], mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """The layers after it."""
         body: Any = self.sequel or self.network
+        features = body.blocks(features)
         outputs, value = body.decide(features)
+        if self.axes:
+            outputs = self.axes.added_to(outputs, self.design.options or 1, entries, features, mask)
         return outputs, self.in_returns(value)
 
     def _answers(self, outputs: Tensor, value: Tensor, mask: Tensor) -> tuple[ActionDistribution, Tensor]:
@@ -205,13 +217,13 @@ class Agent(nn.Module):
         return torch.addcmul(self.value_scale.mean, standard, self.value_scale.std)
 
     def forward(self, obs: Tensor, mask: Tensor, seat: Tensor) -> tuple[ActionDistribution, Tensor]:
-        return self._answers(*self.outputs(obs, seat), mask)
+        return self._answers(*self._outputs(obs, seat, None, mask)[:2], mask)
 
     def step(
         self, obs: Tensor, mask: Tensor, seat: Tensor, memory: Tensor | None
     ) -> tuple[ActionDistribution, Tensor, Any]:
         """As a plain call, from each row's memory to its next. An agent without one takes and gives None."""
-        outputs, value, memory = self._outputs(obs, seat, memory)
+        outputs, value, memory = self._outputs(obs, seat, memory, mask)
         return *self._answers(outputs, value, mask), memory
 
     def recall(self, games: Games, where: Where, final: bool = False) -> Any:
@@ -251,9 +263,9 @@ class Agent(nn.Module):
     def unroll(self, batch: Any) -> tuple[ActionDistribution, Tensor]:
         """Through time: each run of rows from one track starts from its first row's memory."""
         assert self.core
-        encoded, flags = self._encode(batch.obs, batch.seats), flags_in(self.layout, batch.obs)
+        (encoded, entries), flags = self._encode(batch.obs, batch.seats), flags_in(self.layout, batch.obs)
         features = self.core.unroll(encoded, flags, batch.memories, batch.tracks)
-        distribution, values = self._answers(*self._decode(features), batch.masks)
+        distribution, values = self._answers(*self._decode(features, entries, batch.masks), batch.masks)
         distribution.features = features
         return distribution, values
 
@@ -266,7 +278,8 @@ class Agent(nn.Module):
             return self(obs, mask, seat)
         chosen = torch.randint(len(self._turns[0]), (len(obs),), device=obs.device)
         cells, back = (orders.to(obs.device)[chosen] for orders in self._turns)
-        outputs, value = self.outputs(obs.gather(1, cells), seat)
+        legal = torch.zeros_like(mask).scatter_(1, back, mask) if self.axes else None
+        outputs, value, _ = self._outputs(obs.gather(1, cells), seat, None, legal)
         # Outputs by action are turned back, so that they fit the moves as they were played.
         heads = [head.gather(1, back) if head.shape == back.shape else head for head in outputs.split(mask.shape[1], 1)]
         return ActionDistribution(self.layout, torch.cat(heads, 1), mask, self.log_std), value

@@ -127,10 +127,10 @@ class Network(nn.Module):
 
     def forward(self, grid: Tensor | None, vector: Tensor) -> tuple[Tensor, Tensor]:
         if not self.cards:
-            return self.decide(self.encode(grid, vector))
+            return self.decide(self.blocks(self.encode(grid, vector)))
         units, summary = self.cards(vector)
         features = self.blocks(self.encode(grid, vector, summary))
-        (outputs, value), by_card = self._head(features), self.cards.outputs(units, features)
+        (outputs, value), by_card = self.decide(features), self.cards.outputs(units, features)
         return outputs + nn.functional.pad(by_card, (0, outputs.shape[1] - by_card.shape[1])), value
 
     def encode(self, grid: Tensor | None, vector: Tensor, more: Tensor | None = None) -> Tensor:
@@ -144,9 +144,6 @@ class Network(nn.Module):
         return x.relu()
 
     def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self._head(self.blocks(features))
-
-    def _head(self, features: Tensor) -> tuple[Tensor, Tensor]:
         kind = features.device.type
         rounds = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         # The head keeps full precision, or close moves would be rounded to a tie.

@@ -45,10 +45,12 @@ def choose_precision(args: Any, spec: GameSpec, design: Design) -> str:
     """bfloat16 doubles the speed of wide layers where the hardware has it, and is far slower where it has not."""
     if args.precision == "bfloat16" and design.memory:
         raise UserError("--precision bfloat16 does not suit a memory, which adds up rounding errors. Give float32.")
+    if args.precision == "bfloat16" and spec.axes and not design.network:
+        raise UserError("--precision bfloat16 does not speed up the small layers of named axes. Give float32.")
     if args.precision != "auto":
         return args.precision
     # A board's cells lose nothing by rounding, and its filters are wide enough to repay the conversions.
-    suits = spec.layout.kind == "board" and not (design.network or design.memory)
+    suits = spec.layout.kind == "board" and not (design.network or design.memory or spec.axes)
     suits = suits and design.width >= 64 and args.num_envs >= 256
     return "bfloat16" if suits and has_bfloat16(args.device) else "float32"
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from arena.common.config import command_line, to_flags
 from arena.common.processes import HOME
 from arena.common.settings import flag, unused_notices
@@ -14,7 +16,8 @@ from arena.games.adapters.sources import with_factory
 from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.games.logs.files import files_in, is_a_log
 from arena.nn.agent import Agent, Design
-from arena.nn.building import try_network
+from arena.nn.building import agent_from_snapshot, try_network
+from arena.nn.resizing import carry_over, differ_in_size
 from arena.play.loading import NASH, is_trained, load_snapshots, path_of
 from arena.run import automatic, cores, machine, ranks, room
 from arena.run.args import without_effect
@@ -71,6 +74,11 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
         if theirs.corrected and is_alike:  # or the same wrong guess would be made again
             found = _examine(script, args, theirs)
         spec = found.spec.encoded_like(theirs)
+        if differ_in_size(spec, theirs) and not args.network:
+            initial = [_resized(initial[0], spec)]
+            corrections.append(
+                f"--init-from had {theirs.num_seats} seats. What it learnt is carried over, axis by axis."
+            )
     if args.device != "auto":  # a recipe may follow it
         args.device = machine.choose_device(args.device, 0)
     unused = script.complete(args, spec)
@@ -163,6 +171,15 @@ def _require_weights(args: Any) -> None:
             f"--init-from takes a run or a snapshot, and {name} has no weights of its own. Imitate it first, and give "
             f"that run:\n  {command_line(['python', HOME / 'imitate.py', *to_flags(game), *source])}"
         )
+
+
+def _resized(snapshot: Snapshot, spec: GameSpec) -> Snapshot:
+    old = agent_from_snapshot(snapshot)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # so that every process gets the same
+        new = Agent(spec, replace(old.design, seats=None))
+    carry_over(new, old)
+    return snapshot | new.snapshot()
 
 
 def _check_start(snapshot: Snapshot, agent: Agent, name: str) -> None:

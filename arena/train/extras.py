@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from torch import Tensor
 
 from arena.common.settings import AUTO, setting, switch
@@ -27,6 +28,9 @@ class ExtraArgs:
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
     par_return: float = setting(AUTO)
     """what values start at and are discounted towards; at 0, rivals whom the end costs would learn to put it off"""
+
+    points_coef: float = setting(AUTO, at_least=0)
+    """what a usual final lead in the game's scores() is paid at first, beside a win's 1; it falls to 0"""
 
     # What the network is given
     memory: bool | None = switch(fixed=True)
@@ -77,6 +81,44 @@ class Rewards(Extra):
         if self.args.clip_rewards:
             rewards.clip(-1, 1, out=rewards)
         rewards += (1 - self.args.gamma) * self.args.par_return * rollout.decided[1:]
+
+
+class Points(Extra):
+    """Pays each change in a side's lead, which says far sooner than the result what a move did. That fades out, so the
+    player ends by playing to win, and not for a margin."""
+
+    FADED_AT = 0.9  # of the run
+
+    def __init__(self, args: Any) -> None:
+        super().__init__(args)
+        self._square, self._progress = 0.0, 0.0  # a running mean of the squared change in a step
+
+    @staticmethod
+    def is_wanted(args: Any) -> bool:
+        return bool(args.points_coef)
+
+    @staticmethod
+    def settle(args: Any, game: GameSpec, members: int) -> dict[str, str]:
+        if game.keeps_score:
+            return {}
+        args.points_coef = 0.0
+        return {"points_coef": "the game has no scores()"}
+
+    def after_rollout(self, rollout: Rollout) -> None:
+        spec, points, rollout.games.points_log = rollout.games.spec, rollout.games.points_log, []
+        if not points:  # they are logged from the second rollout on
+            return
+        same = np.equal.outer(spec.teams, spec.teams) | (not spec.competitive)
+        rivals = ~same / np.maximum((~same).sum(0), 1)
+        leads = np.array(points) @ (same / same.sum(0) - rivals)  # [step, game, seat]
+        square = float(np.square(leads).mean())
+        self._square += (square - self._square) * (0.5 if square > 4 * self._square else 0.05)
+        if usual_lead := (self._square * spec.typical_length) ** 0.5:
+            weight = self.args.points_coef * max(1 - self._progress / self.FADED_AT, 0)
+            rollout.rewards[1:] += weight * spec.stake * spec.reward_gain * leads / usual_lead
+
+    def before_update(self, member: Member, batch: Batch, coefs: Coefs, progress: float) -> None:
+        self._progress = progress
 
 
 class CentralCritic(Extra):
@@ -216,13 +258,25 @@ class Compiled(Extra):
 
     @staticmethod
     def settle(args: Any, game: GameSpec, members: int) -> dict[str, str]:
+        if game.axes and not args.network:
+            return {"compile": "named axes are not compiled"}
         return {"compile": "a memory is not compiled"} if args.memory else {}
 
     def extend(self, agent: Agent) -> None:
         agent.compiles = True
 
 
-EXTRAS: list[type[Extra]] = [Rewards, CentralCritic, Teacher, Floor, MeanStrategy, MeanWeights, Forecast, Compiled]
+EXTRAS: list[type[Extra]] = [
+    Rewards,
+    Points,
+    CentralCritic,
+    Teacher,
+    Floor,
+    MeanStrategy,
+    MeanWeights,
+    Forecast,
+    Compiled,
+]
 
 
 def prepare_with_extras(args: Any, run: Run, agent: Agent) -> list[Extra]:

@@ -93,6 +93,7 @@ class Rollout:
         self.rewards = np.zeros(shape, np.float32)  # paid by the step, whoever moved
         self.ended = np.zeros(shape, bool)  # the step ended the seat's episode
         self.end_values = np.zeros(shape, np.float32)  # what was still to come: 0 unless it was cut short
+        self.games = games
         self._decisions = list(carried.decisions) if carried else []
         self._names: dict[int, set[str]] = {}  # of each owner's columns
         if carried:

@@ -13,7 +13,7 @@ from arena.common.user_code import their_traceback
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
     "competitive", "perfect_information", "teams", "mirrored", "chance", "moves_seen", "copyable", "single_player",
-    "stakes_vary", "fair_copies", "symmetric", "symmetries", "forgets", "lines",
+    "stakes_vary", "fair_copies", "symmetric", "symmetries", "forgets", "lines", "axes", "move", "observation",
 )  # fmt: skip
 _NUMBERS = (int, float, np.number)
 
@@ -77,6 +77,12 @@ class Adapter(ABC):
 
     def redeal(self, seat: int, rng: np.random.Generator) -> None:
         self.redealer(getattr(self, "agents", self.seats)[seat], rng)
+
+    @property
+    def scorer(self) -> Any:
+        """The game's own `scores()`, if it has one."""
+        owners = [layer for layer in layers(self.env) if callable(getattr(type(layer), "scores", None))]
+        return owners[0].scores if owners else None
 
     def own_view(self, seat: int) -> dict[Any, Any] | str | None:
         """What a person in this seat is shown, as labelled fields or as text: the game's `view(agent)`, if any."""

@@ -1,5 +1,6 @@
 """What training relies on, checked against a survey. Each finding says what to change."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -15,6 +16,7 @@ from arena.games.examining.information import is_disturbed
 from arena.games.examining.survey import PICTURE_STEPS, Survey
 from arena.games.examining.trial import Trial
 from arena.games.spec import GameSpec
+from arena.games.stepping.slot import read_scores
 from arena.games.stepping.watchdog import watchdog
 from arena.games.stepping.workers import MAKING_SECONDS
 from arena.games.worlds.cards import can_be_dealt
@@ -40,6 +42,9 @@ def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[s
     if not (spec.compiled or spec.open_spiel):  # whose states are made apart from the game
         _refuse_shared_state(survey, make)
     findings = list(_findings(survey))
+    if game.scorer:
+        findings += (faults := _faults_in_scores(survey))
+        spec.keeps_score = not faults
     if obstacle_to_search(spec) or is_open(spec):
         return findings
     if isinstance(game, OpenSpiel):
@@ -52,6 +57,18 @@ def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[s
             fault = f"`redeal(agent, rng)` failed, or the game did after it:\n{their_traceback(error)}"
         spec.redeals = not fault
     return [*findings, fault] if fault else findings
+
+
+def _faults_in_scores(survey: Survey) -> list[str]:
+    trial, game = survey.trial, survey.game
+    with trial.watched():
+        trial.reset(0)
+        try:
+            for _ in itertools.chain([None], trial.random_turns(survey.quick_steps(1))):
+                read_scores(game.scorer(), game.seats)
+        except Exception as error:
+            return [f"`scores()` failed, so training does not learn from points:\n{their_traceback(error)}"]
+    return []
 
 
 def _refuse_shared_state(survey: Survey, make: Callable[[], Adapter]) -> None:

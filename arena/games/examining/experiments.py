@@ -13,6 +13,7 @@ from arena.games.adapters.gym import Tuples
 from arena.games.examining import checks, description, openness
 from arena.games.examining.cards import as_a_card_game
 from arena.games.examining.lines import judge_lines
+from arena.games.examining.moves import find_axes
 from arena.games.examining.scales import find_markers
 from arena.games.examining.sides import find_sides
 from arena.games.examining.survey import LONG_SURVEY, PICTURE_STEPS, SHORT_SURVEY, USUAL_SURVEY, Survey
@@ -59,7 +60,12 @@ def run_experiments(survey: Survey, readings: dict[str, Reading], kwargs: dict[s
     spec = with_symmetries(description.of_survey(survey, readings, kwargs, starts_alike), symmetries)
     spec.step_seconds = step_seconds * game.traits.get("atari_frame_skip", 1)
     spec = as_a_card_game(spec, game, may_be_symmetric)
-    if not (spec.mirrored or (spec.symmetries and spec.turn_based)):  # they are better built into the network
+    with trial.watched():
+        spec.axes, why = find_axes(survey, spec.layout)
+    spec.evidence |= {"axes": why} if why else {}
+    if not (
+        spec.axes or spec.mirrored or (spec.symmetries and spec.turn_based)
+    ):  # they are better built into the network
         spec.markers = find_markers(spec.layout, survey)
     return spec
 

@@ -161,6 +161,12 @@ def _of_a_board(layout: Layout) -> Iterator[tuple[str, Symmetry]]:
                 if turn(board).shape == board.shape and turn(actions).shape == actions.shape:
                     cells = _moved(layout.observation_size, board, turn(board))
                     yield name, Symmetry(cells, _moved(layout.choices, actions, turn(actions)))
+        numbers = np.arange(count := board[..., 0].size).reshape(board.shape[:2])
+        for name, turn in TURNS.items() if 0 <= layout.choices - count**2 <= 2 else ():  # from one cell to another
+            if turn(board).shape == board.shape:
+                moves = np.add.outer(count * turn(numbers).ravel(), turn(numbers).ravel()).ravel()
+                cells = _moved(layout.observation_size, board, turn(board))
+                yield name, Symmetry(cells, _moved(layout.choices, np.arange(count**2), moves))
 
 
 def _look(trial: Trial) -> _Seen:

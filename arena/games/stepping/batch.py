@@ -32,6 +32,7 @@ class Arrays(NamedTuple):
     done: np.ndarray  # [game]: the episode ended, and `obs`, `mask` and `acting` belong to the next one
     actions: np.ndarray  # [game, seat, action], filled by the caller where `acting`
     openings: np.ndarray  # [game, move]: the first random moves of an episode of turns and single choices, and then -1
+    points: np.ndarray  # [game, seat]: what the last step added to the game's `scores()`, if they are read
 
 
 def array_shapes(layout: Layout, games: int, seats: int) -> list[tuple[tuple[int, ...], Any]]:
@@ -42,7 +43,7 @@ def array_shapes(layout: Layout, games: int, seats: int) -> list[tuple[tuple[int
     actions = (games, seats, layout.branches + layout.dimensions), layout.action_dtype
     rewards = (games, seats), np.float32
     done, openings = ((games,), bool), ((games, NOTED_OPENING), np.int32)
-    return [observations, masks, flags, rewards, flags, flags, observations, done, actions, openings]
+    return [observations, masks, flags, rewards, flags, flags, observations, done, actions, openings, rewards]
 
 
 def new_arrays(layout: Layout, games: int, seats: int) -> Arrays:
@@ -56,7 +57,9 @@ class Games(ABC):
         self.spec, self.size = spec, size
         self.arrays = arrays = new_arrays(spec.layout, size, spec.num_seats)
         self.obs, self.mask, self.acting, self.rewards = arrays[:4]
-        self.terminated, self.truncated, self.final_obs, self.done, self.actions, self.openings = arrays[4:]
+        self.terminated, self.truncated, self.final_obs, self.done, self.actions, self.openings = arrays[4:-1]
+        self.points = arrays.points
+        self.points_log: list[np.ndarray] | None = None  # if it is a list, each step's points join it
         self.openings.fill(-1)
         self.returns = np.zeros((size, spec.num_seats))  # of the episode so far; whole where `done`
         self.lengths = np.zeros(size, np.int64)
@@ -119,6 +122,8 @@ class Games(ABC):
         gain = self.spec.reward_gain
         self.returns += self.rewards if gain == 1 else self.rewards.astype(float) / gain
         self.lengths += live
+        if self.points_log is not None:
+            self.points_log.append(self.points.copy())
         if self.watcher:
             self.watcher(acted)
 

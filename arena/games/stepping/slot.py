@@ -1,8 +1,9 @@
 """One Python game in its row of a batch: seeding, openings, skipped frames, and checks on what it returns."""
 
 import copy
+import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -27,6 +28,7 @@ class Slot:
         self.global_random, self.reward_gain = False, 1.0  # as in the game's description, once it has one
         self.pays_late = pays_late  # None until it is seen to, while a game is examined
         self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
+        self.scorer: Callable[[], Any] | None = None  # the game's `scores`, where its points are wanted
         self.info_keys: Sequence[str] = ()
         self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
         self.global_state: GlobalState | None = None
@@ -47,6 +49,9 @@ class Slot:
         """Play this row's actions. The row's rewards and end flags must have been cleared."""
         try:
             self._play({seat: self.layout.read_action(seat, self._actions[seat]) for seat in self.views})
+            if self.scorer:
+                before, self._scores = self._scores, read_scores(self.scorer(), self.game.seats)
+                self.arrays.points[self.row] = [now - then for now, then in zip(self._scores, before, strict=True)]
             if self.views:
                 self._show()
                 if self.global_state:
@@ -73,7 +78,7 @@ class Slot:
     def fork(self, game: Adapter) -> "Slot":
         """A slot that goes on from here with a copy of the game."""
         twin = copy.copy(self)
-        twin.game, twin.rng = game, copy.copy(self.rng)
+        twin.game, twin.rng, twin.scorer = game, copy.copy(self.rng), None
         twin._playing, twin._left, twin._frames = set(self._playing), set(self._left), copy.deepcopy(self._frames)
         return twin
 
@@ -116,6 +121,7 @@ class Slot:
             fewest = max(fewest - 1, 0)
         else:
             raise ValueError("nobody can act after `reset`; fill `self.agents` there")
+        self._scores: list[float] = read_scores(self.scorer(), self.game.seats) if self.scorer else []
         self._frames = [self.layout.new_frames() for _ in self.game.seats]
         self._playing: set[int] = set()
         self._left: set[int] = set()
@@ -197,3 +203,13 @@ class Slot:
             self._playing.add(seat)
             self._left.discard(seat)
         self._culprit = None
+
+
+def read_scores(scores: Any, seats: list[str]) -> list[float]:
+    """From a list by seat, or a dict by the seat's name."""
+    numbers = list(map(float, map(scores.__getitem__, seats) if isinstance(scores, Mapping) else scores))
+    if len(numbers) != len(seats) or not math.isfinite(sum(numbers)):
+        raise ValueError(
+            f"`scores()` gave {scores!r:.80}, but it must give a number for each of the {len(seats)} seats"
+        )
+    return numbers

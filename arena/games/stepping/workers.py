@@ -51,6 +51,7 @@ class Shard:
                     game = make_adapter(spec.env_id, kwargs, spec)
                 slot = slots[row] = Slot(spec.env_id, game, spec.layout, self.arrays, row, spec.pays_late)
                 slot.pulse, slot.global_random, slot.reward_gain = self.pulse, spec.global_random, spec.reward_gain
+                slot.scorer = slot.game.scorer if spec.keeps_score else None
             slots[row].global_state = global_state
             with watchdog(self.timeout, self.pulse):
                 slots[row].reset(seeds[row], opening)
@@ -189,7 +190,7 @@ class PythonGames(Games):
         if self._unseen_keys and self._steps == 2 * self.spec.typical_length:
             warnings.warn(f"No info of {self.spec.env_id} has held {self._unseen_keys}, so it reads 0.", stacklevel=1)
         self._collect(slice(None) if live.all() else live)
-        self.rewards[:], self.done[:] = shared.rewards, shared.done
+        self.rewards[:], self.done[:], self.points[:] = shared.rewards, shared.done, shared.points
         self.terminated[:], self.truncated[:] = shared.terminated, shared.truncated
         self.final_obs[self.truncated] = shared.final_obs[self.truncated]
 

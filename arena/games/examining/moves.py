@@ -1,0 +1,90 @@
+"""The axes that a network reads a game by: those that it declares, or those that a board's masks show."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from arena.games.axes import Axis, arrays_of_a_board, declared_axes, is_declared
+from arena.games.examining.survey import Survey
+from arena.games.examining.trial import Trial
+from arena.games.layout import Layout
+from arena.games.spaces import CELL
+from arena.games.traits import BY_METADATA
+
+POSITIONS, MOST_EXTRA_MOVES = 200, 2  # such as a pass, after those that name a cell
+CLEAR = 0.25  # the share of the doubt about which cells have a move, that their contents must remove
+
+
+def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
+    """They are empty if it has none. Also gives the evidence."""
+    if is_declared(survey.game.traits):
+        axes, why = declared_axes(survey.game.traits, layout), BY_METADATA
+    elif move := _move_on_a_board(survey.trial, layout):
+        axes = {"sizes": {CELL: prod(layout.grid_shape[:2])}, "move": move, "arrays": arrays_of_a_board(layout)}
+        why = "its legal moves follow what stands on those cells"
+    else:
+        return {}, ""
+    named = {axis for axis in axes["move"] if isinstance(axis, str)}
+    if not any(named.intersection(array["axes"]) for array in axes["arrays"].values()):
+        survey.game.notes.add("No array of metadata['observation'] has an axis of the move, so the axes are not used.")
+        return {}, ""
+    _, rows = _positions(survey.trial)
+    for array in axes["arrays"].values():
+        size = prod(axes["sizes"].get(axis, axis) for axis in array["axes"])
+        numbers = rows[:, array["start"] : array["start"] + size].astype(float)
+        array["largest"] = float(np.abs(numbers).max()) or 1.0
+        array["counts"] = bool(numbers.min() >= 0 and (numbers % 1 == 0).all())
+    others = layout.choices - prod(axes["sizes"].get(axis, axis) for axis in axes["move"])
+    return axes, f"({', '.join(map(str, axes['move']))}){f', or one of {others} more' * bool(others)}; {why}"
+
+
+def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
+    """A wrong reading is harmless, since each move has an output of its own beside it."""
+    if not (layout.kind == "board" and layout.discrete and trial.slot.game.turn_based):
+        return []
+    cells = prod(layout.grid_shape[:2])
+    if not (candidates := list(_ways_to_count(cells, layout.choices))):
+        return []
+    masks, rows = _positions(trial)
+    _, contents = np.unique(rows[:, : layout.grid_size].reshape(-1, layout.grid_shape[2]), axis=0, return_inverse=True)
+
+    def fit(move: list[Axis]) -> float:
+        sizes = [cells if axis == CELL else int(axis) for axis in move]
+        legal = masks[:, : prod(sizes)].reshape(-1, *sizes)
+        by_cell = [np.moveaxis(legal, 1 + at, 1) for at, axis in enumerate(move) if axis == CELL]
+        return max(_explained(own.reshape(len(contents), -1).any(1), contents.ravel()) for own in by_cell)
+
+    best = max(candidates, key=fit)
+    return best if fit(best) > CLEAR else []
+
+
+def _ways_to_count(cells: int, choices: int) -> Iterator[list[Axis]]:
+    """Moves that are only a cell keep the usual network."""
+    for named in ([CELL, CELL], [CELL]):
+        kinds, rest = divmod(choices, cells ** len(named))
+        if rest <= MOST_EXTRA_MOVES and kinds * len(named) > 1:
+            yield from [[*named, kinds], [kinds, *named]] if kinds > 1 else [[*named]]
+            return
+
+
+def _explained(flags: np.ndarray, contents: np.ndarray) -> float:
+    """The share of the flags' variance that lies between cells of different contents."""
+    means = np.bincount(contents, flags) / np.bincount(contents)
+    return float(means[contents].var() / flags.var()) if flags.var() else 0.0
+
+
+def _positions(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
+    """The masks and observations of whole games of random play."""
+    masks: list[np.ndarray] = []
+    rows: list[np.ndarray] = []
+    while len(rows) < POSITIONS:
+        trial.reset(len(rows))
+        for _ in range(2 * POSITIONS):
+            if not trial.views:
+                break
+            masks += list(trial.masks)
+            rows += list(trial.arrays.obs[0, list(trial.views)])
+            trial.step(trial.random_actions())
+    return np.array(masks), np.array(rows)
