@@ -132,7 +132,7 @@ def _advance(
     opening: tuple[int, int],
     arrays: Arrays,
 ) -> None:
-    obs, mask, acting, rewards, terminated, _, _, done, actions, openings = arrays
+    obs, mask, acting, rewards, terminated, _, _, done, actions, openings, _ = arrays
     for game in np.flatnonzero(live):
         walker = walkers[game]
         if not fresh:
