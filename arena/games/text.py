@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.games.axes import Declaration
 from arena.games.layout import Layout
 from arena.games.spaces import MASK_KEY
 
@@ -24,6 +25,23 @@ def observation_text(layout: Layout, seat: int, observation: Any) -> str:
     if isinstance(observation, Mapping):
         return "\n".join(f"{key}: {_numbers(value)}" for key, value in observation.items() if key != MASK_KEY)
     return _numbers(observation)
+
+
+def arrays_text(arrays: Mapping[str, np.ndarray], declaration: Declaration) -> str:
+    """Each array under its name and its axes' names or labels, with a line for each row."""
+    lines = []
+    for name, array in arrays.items():
+        named = " × ".join(_axis_text(axis, declaration) for axis in declaration.arrays[name] if isinstance(axis, str))
+        lines.append(f"{name} ({named}):" if named else f"{name}:")
+        cells = array.reshape(*np.atleast_2d(array).shape[:2], -1)
+        rows = [" ".join(",".join(f"{number:g}" for number in cell).rjust(2) for cell in row) for row in cells]
+        lines += [f"{lines.pop()} {rows[0].strip()}"] if array.ndim < 2 else [f"  {row}" for row in rows]
+    return "\n".join(lines)
+
+
+def _axis_text(axis: str, declaration: Declaration) -> str:
+    labels = declaration.labels[axis]
+    return axis if labels == list(range(len(labels))) else listed(list(map(str, labels)))
 
 
 def name_moves(legal: list[int], names: list[str] | None, start: int) -> dict[int, str]:

@@ -4,19 +4,21 @@ import contextlib
 import gc
 import inspect
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from arena.common import trust
-from arena.common.user_code import is_user_code
+from arena.common.user_code import is_user_code, load_object
 from arena.errors import GameError, UserError
 from arena.games import GameSpec, Host, describe, game_seeds
 from arena.games.adapters.base import layers
 from arena.games.adapters.conventions import adapt
 from arena.games.adapters.copies import Copier, Position, copy_of, obstacle_to_search
 from arena.games.adapters.masks import is_a_list
+from arena.games.adapters.plain import Plain
 from arena.games.adapters.sources import BUILT_IN, game_name, make_built_in
 from arena.games.examining.probe import examine
 from arena.games.stepping.moments import Moments
@@ -118,6 +120,13 @@ class LiveSearch:
 
     def _roots_in(self, game: Any, seat: int, view: Any, obs: np.ndarray) -> Any:
         spec = self.spec
+        if spec.api == Plain.api:
+            # A function that makes it is known only by the name in the run.
+            is_a_function = not spec.env_id.endswith(tuple(f":{kind.__name__}" for kind in type(game).__mro__))
+            is_trusted = is_a_function and trust.is_remembered(spec.env_id, spec.env_kwargs)
+            make: Any = load_object(spec.env_id) if is_trusted else type(game)
+            plain = Plain(partial(make, **spec.env_kwargs), game)
+            return [Position(plain, plain.join())]
         game = getattr(game, "game_state", game) if spec.open_spiel else game  # as Shimmy holds it
         if hasattr(game, "current_player") and hasattr(game, "get_game"):
             self._check_turn(seat, [seat] if game.is_simultaneous_node() else [game.current_player()])
@@ -148,7 +157,8 @@ class LiveSearch:
         spec, root = self.spec, roots[0]
         if not spec.compiled and (spec.copyable is None or flagged(spec).keys() & OPENNESS):
             factory = (lambda: copy_of(root.game).env) if isinstance(root, Position) else root.get_game
-            examined = examine(lambda **_: factory(), {}, flags=flagged(spec) | {"symmetric": False})
+            source = root.game.make if spec.api == Plain.api else lambda **_: factory()
+            examined = examine(source, {}, flags=flagged(spec) | {"symmetric": False})
             spec = examined.spec.encoded_like(spec)
             spec.env_id = self.spec.env_id
         own = declared(root.game.traits, spec.seats, BY_METADATA) if isinstance(root, Position) else {}

@@ -14,13 +14,15 @@ from arena.common import trust
 from arena.common.user_code import anchored, is_user_code, load_object
 from arena.errors import UserError, did_you_mean
 from arena.games import GameSpec, Host
+from arena.games.adapters.plain import Plain
 from arena.games.adapters.sources import game_name, make_built_in
+from arena.games.stepping.bots import require_worlds
 from arena.games.text import listed
 from arena.nn.agent import Agent, NetworkClass
 from arena.nn.building import agent_from_snapshot
 from arena.play.mixtures import Trained
 from arena.play.payoffs import Payoffs, stored_mixture
-from arena.play.players import BotPlayer, FunctionPlayer, Player, RandomPlayer, player_of
+from arena.play.players import BotPlayer, FunctionPlayer, GameBotPlayer, Player, RandomPlayer, player_of
 from arena.play.table import Scheduler, Table
 from arena_utils import (
     POOL_FOLDER,
@@ -225,19 +227,19 @@ def load_player(
     if name == "random":
         return RandomPlayer(seed)
     if name == "bot" or name.startswith("bot:"):
-        return _bot(name, spec)
+        return _bot(name, spec, seed)
     if name.startswith("mcts:"):
         from arena.search.uct import uct_player
 
         return uct_player(name, spec, seed)
     if not is_trained(name):
-        return _function_player(name)
+        return _function_player(name, spec, seed)
     check_same_game(name, spec_of(name), spec)
     trained = load_trained(name, network, spec, seed)
     return trained.player(lambda agents: player_of([agent.to(device) for agent in agents], sample))
 
 
-def _bot(name: str, spec: GameSpec) -> Player:
+def _bot(name: str, spec: GameSpec, seed: int) -> Player:
     bots = {}
     if spec.compiled:
         game = make_built_in(spec.env_id, spec.env_kwargs)
@@ -248,11 +250,18 @@ def _bot(name: str, spec: GameSpec) -> Player:
         raise UserError(f"{spec.env_id} has no {name}. Its scripted players are {', '.join(bots)}.")
     if name == "bot":
         raise UserError(f"{spec.env_id} has no built-in bot. {KINDS}")
-    return _function_player(name)  # of a user's module named bot
+    return _function_player(name, spec, seed)  # of a user's module named bot
 
 
-def _function_player(name: str) -> Player:
+def _function_player(name: str, spec: GameSpec, seed: int) -> Player:
     function = load_object(name)
+    if spec.api == Plain.api:
+        try:
+            inspect.signature(function).bind(None)
+        except TypeError:
+            raise UserError(f"{name} must take the game alone and return a move, as in: def bot(game).") from None
+        require_worlds(name, spec)
+        return GameBotPlayer(name, seed)
     for arity in (3, 2, 1):
         try:
             inspect.signature(function).bind(*range(arity))

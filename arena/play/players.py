@@ -9,6 +9,7 @@ import torch
 from arena.common.user_code import failure
 from arena.games import Games, Where
 from arena.games.stepping.memories import Memories
+from arena.games.stepping.workers import PythonGames
 from arena.nn import Agent
 
 
@@ -96,6 +97,23 @@ class FunctionPlayer:
             except (Exception, SystemExit) as error:
                 raise failure(f"The player {self.name} failed at seat {name}", error) from None
         return actions
+
+
+class GameBotPlayer:
+    """A user's `bot(game)`, for a plain class."""
+
+    deterministic, is_slow = False, True
+
+    def __init__(self, name: str, seed: int) -> None:
+        self.name, self.rng = name, np.random.default_rng(seed)
+
+    def act(self, games: Games, where: Where) -> np.ndarray:
+        assert isinstance(games, PythonGames)
+        starts: list[Any] = [
+            (game, seat, games.past(game, seat), games.opening(game), games.returns[game], self.rng.integers(2**63))
+            for game, seat in np.transpose(where).tolist()
+        ]
+        return np.array(games.ask_bot(starts, self.name), np.int64)[:, None]
 
 
 class BySeat:

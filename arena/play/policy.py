@@ -13,8 +13,9 @@ import torch
 from arena.games.adapters.conventions import bridge_old_selector
 from arena.games.adapters.gym import Tuples
 from arena.games.adapters.masks import LIST_KEYS, allows_nothing, held_by, is_a_list, mask_from_list, own_info
+from arena.games.adapters.plain import Plain
 from arena.games.frames import Frames
-from arena.games.layout import find_mask
+from arena.games.layout import find_mask, make_layout
 from arena.games.worlds.base import Past
 from arena.nn import ILLEGAL, ActionDistribution
 from arena.nn.agent import Agent, NetworkClass
@@ -105,6 +106,23 @@ class Policy:
         history.past = (*past, (seen, int(row[0, 0]))) if seen else ()
         return history.action
 
+    def move(self, game: Any, sample: bool | None = None) -> Any:
+        """For a plain class: one of `game.legal_moves()`, for the seat whose turn it is. The game is not changed."""
+        if self.spec.api != Plain.api:
+            raise ValueError(f"move(game) is for a plain class, and {self.spec.env_id} is none. Use act(observation).")
+        if not hasattr(game, "legal_moves") or isinstance(game, type):
+            raise ValueError(f"move(game) needs a game of {self.spec.env_id} that is under way, not {game!r:.80}.")
+        if game.result() is not None:
+            raise ValueError("The game is over, so there is no move to make.")
+        plain = Plain(type(game), game)
+        layout = make_layout(plain.observation_spaces, plain.action_spaces, True, plain.traits)
+        sizes = [(len(one.parts), one.choices, one.observation_size) for one in (layout, self.layout)]
+        if sizes[0] != sizes[1]:
+            given, known = ("{} seats, {} moves and {} numbers in an observation".format(*one) for one in sizes)
+            raise ValueError(f"This game has {given}, but the policy learnt {known}. Make it with the same arguments.")
+        ((seat, (observation, mask)),) = plain.join().items()
+        return plain.form.moves[self.act(observation, seat, mask, sample, game=game)]
+
     def probs(
         self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
     ) -> np.ndarray:
@@ -145,6 +163,8 @@ class Policy:
 
     def _find_mask(self, seat: int, observation: Any, given: Any, info: Any) -> Any:
         space, source = self.layout.actions[seat], self.spec.mask_source
+        if self.spec.api == Plain.api and given is None:
+            raise ValueError(f"{self.spec.env_id} is a plain class, so ask for policy.move(game).")
         if self.spec.api == Tuples.api and "counts" in space:
             info = own_info(info, seat, self.spec.num_seats, sum(space["counts"]))
         as_listed = is_a_list(source)

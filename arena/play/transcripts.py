@@ -11,6 +11,7 @@ import numpy as np
 
 from arena.errors import RunError, UserError
 from arena.games import Games
+from arena.games.adapters.plain import Plain
 from arena.games.logs.records import Fault, Reader
 
 
@@ -19,6 +20,7 @@ class Move(NamedTuple):
     obs: bytes  # the mover's row, by which a replay is checked
     view: tuple[Any, Any]
     earned: float  # by the seat until then
+    logged: Any  # the action as the game takes it, or a plain class's move by its name
 
 
 class Transcript:
@@ -33,7 +35,9 @@ class Transcript:
         turn = {}
         for seat in np.flatnonzero(games.acting[0]).tolist():
             view, earned = copy.deepcopy(games.view(0, seat)), float(games.returns[0, seat])
-            turn[seat] = Move(games.actions[0, seat].copy(), games.obs[0, seat].tobytes(), view, earned)
+            logged = games.spec.layout.read_action(seat, action := games.actions[0, seat].copy())
+            logged = games.move_names(0, seat)[logged] if games.spec.api == Plain.api else logged
+            turn[seat] = Move(action, games.obs[0, seat].tobytes(), view, earned, logged)
         games.step()
         self.turns.append(turn)
 
@@ -46,10 +50,7 @@ class Transcript:
         return start | {"actions": start.get("actions", actions)} | ({"returns": returns} if games.done[0] else {})
 
     def _named(self, games: Games) -> list[dict[str, Any]]:
-        seats, layout = games.spec.seats, games.spec.layout
-        return [
-            {seats[seat]: layout.read_action(seat, move.action) for seat, move in turn.items()} for turn in self.turns
-        ]
+        return [{games.spec.seats[seat]: move.logged for seat, move in turn.items()} for turn in self.turns]
 
     def replays(self, games: Games, times: int) -> bool:
         """Whether its line as a whole game gives the same observations, so many times running."""

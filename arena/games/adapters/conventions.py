@@ -13,6 +13,7 @@ from arena.errors import UserError
 from arena.games.adapters.base import Adapter, read_traits, start
 from arena.games.adapters.gym import Gymnasium, Keyed, Tuples, listed_agents
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.plain import MANUAL, TAKES_RNG, refuse_other_styles
 from arena.games.adapters.rlcard import RLCard
 from arena.games.adapters.zoo import Simultaneous, TurnBased
 from arena.games.spec import GameSpec
@@ -77,6 +78,9 @@ def adapt(
             return Keyed(env)
     if isinstance(env, gymnasium.Env):
         return Gymnasium(env)
+    refuse_other_styles(type(env))
+    if hasattr(env, "legal_moves") and hasattr(env, "play"):
+        raise UserError(f"Name the class {type(env).__name__} itself. A function that makes it {TAKES_RNG}. {MANUAL}")
     # A file that is given by its path is a module whose name ends in a checksum.
     libraries = [
         name for name in packages if name not in sys.stdlib_module_names and not re.search("_[0-9a-f]{8}$", name)
@@ -85,7 +89,7 @@ def adapt(
     raise UserError(
         f"The factory returned a {type(env).__name__}{origin}. It must return a pettingzoo.AECEnv or ParallelEnv, "
         "a gymnasium.Env, an RLlib MultiAgentEnv with Gymnasium's spaces, or a game of OpenSpiel or RLCard. "
-        "Wrap it in one of those: examples/tricks.py shows an AECEnv."
+        f"Or write it as a plain class, with legal_moves, play, result and observe: {MANUAL}"
     )
 
 

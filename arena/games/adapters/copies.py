@@ -19,7 +19,8 @@ from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.spec import GameSpec
 
 NEVER_COPIED = (type, ModuleType, FunctionType, logging.Logger, spaces.Space, np.dtype, np.number, np.bool_)
-_SHARED_PACKAGES = ("pygame", "numba", "arena.games.rule")  # windows, pictures and compiled code
+# Windows, pictures, compiled code and tables of moves.
+_SHARED_PACKAGES = ("pygame", "numba", "arena.games.rule", "arena.games.adapters.plain_form")
 
 
 class Position(NamedTuple):

@@ -17,7 +17,7 @@ from arena.games.adapters.base import Adapter
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _PLAIN = {int, float, str, bool, bytes, type(None), np.ndarray, logging.Logger}
-_COMPILED = ("numba", "arena.games.rule")  # vast, and without generators
+_COMPILED = ("numba", "arena.games.rule", "arena.games.adapters.plain_form")  # vast, and without generators
 _LIBRARIES = {*sys.stdlib_module_names, "arena", "numpy", "gymnasium", "pettingzoo", "torch", "numba", "pygame"}
 
 

@@ -18,6 +18,7 @@ from arena.games.adapters.base import Adapter
 from arena.games.adapters.conventions import adapt, bridge_old_selector
 from arena.games.adapters.masks import is_a_list
 from arena.games.adapters.open_spiel import find_open_spiel
+from arena.games.adapters.plain import plain_game, refuse_other_styles
 from arena.games.spec import GameSpec
 
 if TYPE_CHECKING:
@@ -80,6 +81,8 @@ def make_adapter(
     factory = _find_factory(env_id) if isinstance(env_id, str) else env_id
     env_id = env_id if isinstance(env_id, str) else f"{factory.__module__}:{getattr(factory, '__name__', 'factory')}"
     try:
+        if plain := plain_game(factory, kwargs):
+            return plain
         made = factory(**kwargs)
         if type(made).__module__ == "arena.games.rules":  # asking by name saves importing numba for other games
             made = importlib.import_module("arena.games.compiled_game").as_game(made)
@@ -95,6 +98,7 @@ def make_adapter(
     except SystemExit as error:
         raise failure(f"Making {env_id} failed", error) from None
     except Exception as error:
+        refuse_other_styles(factory)
         namespace = env_id.split("/")[0]
         if namespace in PACKAGES and (isinstance(error, ImportError) or type(error).__name__ == "FailedToImport"):
             cure = f"pip install {PACKAGES[namespace]}"

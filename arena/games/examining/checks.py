@@ -12,6 +12,7 @@ from arena.errors import UserError
 from arena.games.adapters.base import Adapter, layers
 from arena.games.adapters.copies import is_open, obstacle_to_search
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.plain import Plain
 from arena.games.examining.information import is_disturbed
 from arena.games.examining.survey import PICTURE_STEPS, Survey
 from arena.games.examining.trial import Trial
@@ -33,7 +34,7 @@ If it has one player, or a built-in opponent, say so: --single-player true, or m
 
 SHARED = """The games that {name} makes share their state: {sign}.
 Training plays many at once, so each must be its own. Make a new game in each call of the factory, and keep its state in
-attributes that are set anew in `reset`: not in a class attribute, a global or a default argument."""
+attributes that are set anew in `{start}`: not in a class attribute, a global or a default argument."""
 
 
 def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[str]:
@@ -54,7 +55,7 @@ def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[s
             with watchdog(survey.trial.timeout):
                 fault = fault_in_redeal(spec, game)
         except Exception as error:
-            fault = f"`redeal(agent, rng)` failed, or the game did after it:\n{their_traceback(error)}"
+            fault = f"`redeal` failed, or the game did after it:\n{their_traceback(error)}"
         spec.redeals = not fault
     return [*findings, fault] if fault else findings
 
@@ -73,17 +74,18 @@ def _faults_in_scores(survey: Survey) -> list[str]:
 
 def _refuse_shared_state(survey: Survey, make: Callable[[], Adapter]) -> None:
     trial, game, name = survey.trial, survey.game, survey.trial.slot.name
+    start = "__init__" if isinstance(game, Plain) else "reset"
     with watchdog(trial.timeout + MAKING_SECONDS):
         second = make()
-    if [*layers(second.env)][-1] is [*layers(game.env)][-1]:
-        raise UserError(SHARED.format(name=name, sign="it returns the same object each time"))
+    if [second.env, *layers(second.env)][-1] is [game.env, *layers(game.env)][-1]:
+        raise UserError(SHARED.format(name=name, start=start, sign="it returns the same object each time"))
     with closing(second), trial.watched():
         other = Trial(name, second)
         other.slot.pulse, other.slot.global_random = trial.slot.pulse, trial.slot.global_random
         steps = PICTURE_STEPS // 8 if survey.pictures else survey.quick_steps(len(game.seats))
         if survey.repeats and is_disturbed(trial, other, survey.settled_episodes, steps):
             sign = "the same seed and moves went otherwise while a second game was played"
-            raise UserError(SHARED.format(name=name, sign=sign))
+            raise UserError(SHARED.format(name=name, start=start, sign=sign))
     game.notes |= second.notes  # which by now say whether `close` fails
 
 
@@ -126,7 +128,12 @@ def _marks_alternate(games: list[np.ndarray]) -> bool:
 
 def _findings(survey: Survey) -> Iterator[str]:
     game, seats = survey.game, survey.game.seats
-    if not survey.repeats:
+    if isinstance(game, Plain) and (survey.trial.slot.global_random or not survey.repeats):
+        yield (
+            "One `rng` and the same moves need not give the same game, so logs and runs may not repeat. Draw all "
+            "chance from the `rng` that `__init__` is given, and set all of the game's state there."
+        )
+    elif not survey.repeats:
         yield (
             "The seed does not reach the game: the same seed and moves gave another game, so runs will not repeat. "
             "In `reset`, make a generator from `seed`, draw all chance from it, and clear all that is left over."
@@ -149,7 +156,7 @@ def _findings(survey: Survey) -> Iterator[str]:
     if not survey.finished:
         yield (
             f"No episode ended in {survey.steps:,} steps of random play, and players are judged by whole episodes. "
-            "Unless they are simply long, truncate them at a move limit."
+            "Unless they are simply long, cut them short at a move limit."
         )
     paid = np.any([turn.rewards for turn in survey.turns], axis=0)
     if not paid.all():

@@ -16,6 +16,7 @@ import numpy as np
 from arena.errors import GameError, _GameExited
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import copy_of, is_shared
+from arena.games.adapters.plain import Plain
 from arena.games.examining.meter import Meter
 from arena.games.layout import make_layout
 from arena.games.stepping.batch import new_arrays
@@ -138,7 +139,9 @@ class Trial:
         if len(views) > 1 or not (self.layout.discrete and game_raised):
             return ""
         action = self.layout.read_action(next(iter(views)), actions[0])
-        if source := self.slot.game.mask_source:
+        if isinstance(game := self.slot.game, Plain):
+            return f"\nThe move was {game.form.moves[action]!r}, which is among `legal_moves()`."
+        if source := game.mask_source:
             return f"\nThe move was {action}, which {source} allows. If it is illegal, leave it out of the mask."
         return f"\nThe move was {action}. If it is illegal, give a mask: 0 or 1 for each action in info['action_mask']."
 

@@ -14,6 +14,7 @@ from arena.games.adapters.base import Adapter, Step
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.masks import mask_from_list
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.plain import Plain
 from arena.games.adapters.sources import make_adapter
 from arena.games.layout import find_mask
 from arena.games.spec import GameSpec
@@ -146,6 +147,11 @@ class Reader:
 
     def _named(self, seat: int, given: Any, mask: np.ndarray) -> Any:
         """The action that a move stands for. A string is first a name, even if it is a number."""
+        if self.spec.api == Plain.api and isinstance(self._game, Plain):
+            try:
+                return self._game.form.read(given)
+            except ValueError as error:
+                raise Fault(f"{given!r:.60} is no move. {error}") from None
         if self.layout.discrete and isinstance(given, str):
             legal = np.flatnonzero(mask).tolist()
             names = [str(name).strip().lower() for name in self._game.move_names(seat, legal) or ()]
@@ -189,6 +195,8 @@ class Reader:
         mask = record.get("mask", find_mask(record, observation))
         for seat in seats:
             try:
+                if spec.api == Plain.api and isinstance(self._game, Plain) and isinstance(observation, dict):
+                    observation = self._game.form.observation(observation)
                 space, choices = self.layout.actions[seat], record.get("legal_actions", ()) if mask is None else ()
                 if spec.open_spiel and any(isinstance(move, str) for move in (record["action"], *choices)):
                     raise Fault("OpenSpiel names a move only within its game, so write actions as numbers, unquoted")

@@ -12,6 +12,7 @@ import numpy as np
 from arena.common.user_code import failure
 from arena.games.adapters.base import Adapter, Step
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.plain import Plain
 from arena.games.layout import Layout
 from arena.games.stepping.batch import Arrays
 from arena.games.stepping.global_state import GlobalState, state_of
@@ -29,6 +30,7 @@ class Slot:
         self.pays_late = pays_late  # None until it is seen to, while a game is examined
         self._largest_reward = float(np.finfo(arrays.rewards.dtype).max) ** 0.5 / 10  # its square must fit
         self.scorer: Callable[[], Any] | None = None  # the game's `scores`, where its points are wanted
+        self._scores: list[float] = []
         self.info_keys: Sequence[str] = ()
         self.info: list[tuple[str, int, int, float]] = []  # (key, row, seat, number), until they are taken
         self.global_state: GlobalState | None = None
@@ -37,6 +39,8 @@ class Slot:
         self._rewards, self._actions, self._opening = arrays.rewards[row], arrays.actions[row], arrays.openings[row]
         self._repeats = layout.frames.get("skip", 1)
         self._culprit: int | None = None
+        # A plain class's rows are checked as they are made, and its actions count from 0.
+        self._gives_rows = isinstance(game, Plain) and not game.form.has_board and "gain" not in layout.parts[0][0]
 
     def reset(self, seed: int, opening: tuple[int, int] = (0, 0)) -> None:
         self.rng, self.opening = random.Random(seed), opening
@@ -48,7 +52,11 @@ class Slot:
     def step(self, restart: bool = True) -> None:
         """Play this row's actions. The row's rewards and end flags must have been cleared."""
         try:
-            self._play({seat: self.layout.read_action(seat, self._actions[seat]) for seat in self.views})
+            if self._gives_rows:
+                (seat,) = self.views
+                self._record(self._call(self.game.step, {seat: self._actions.item(seat)}))
+            else:
+                self._play({seat: self.layout.read_action(seat, self._actions[seat]) for seat in self.views})
             if self.scorer:
                 before, self._scores = self._scores, read_scores(self.scorer(), self.game.seats)
                 self.arrays.points[self.row] = [now - then for now, then in zip(self._scores, before, strict=True)]
@@ -121,7 +129,7 @@ class Slot:
             fewest = max(fewest - 1, 0)
         else:
             raise ValueError("nobody can act after `reset`; fill `self.agents` there")
-        self._scores: list[float] = read_scores(self.scorer(), self.game.seats) if self.scorer else []
+        self._scores = read_scores(self.scorer(), self.game.seats) if self.scorer else []
         self._frames = [self.layout.new_frames() for _ in self.game.seats]
         self._playing: set[int] = set()
         self._left: set[int] = set()
@@ -198,8 +206,11 @@ class Slot:
         for seat, (observation, mask) in self.views.items():
             self._culprit = seat
             self._acting[seat] = True
-            self.layout.write_observation(seat, observation, self._obs[seat], self._frames[seat])
-            self.layout.write_mask(seat, mask, self._mask[seat])
+            if self._gives_rows:
+                self._obs[seat], self._mask[seat] = observation, mask
+            else:
+                self.layout.write_observation(seat, observation, self._obs[seat], self._frames[seat])
+                self.layout.write_mask(seat, mask, self._mask[seat])
             self._playing.add(seat)
             self._left.discard(seat)
         self._culprit = None

@@ -22,6 +22,7 @@ from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games, Where, array_shapes, new_arrays
+from arena.games.stepping.bots import Bot
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
@@ -39,6 +40,7 @@ class Shard:
         self.spec, self.arrays, self.rows, self.timeout, self.pulse = spec, arrays, rows, timeout, pulse
         self.batches: dict[int, dict[int, Slot]] = {}
         self._search = PlainSearch(spec, self.pulse)
+        self._bots: dict[str, Bot] = {}
 
     def reset(
         self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict, global_state: GlobalState | None
@@ -78,6 +80,18 @@ class Shard:
                 with watchdog(self.timeout, self.pulse), slot.blame(unless=NoWorlds):
                     moment = Moment(Position(slot.game, slot.views), seat, past, opening)
                     moves[row, seat] = self._search.move(moment, earned, simulations, c, seed)
+        return moves
+
+    def ask_bot(self, batch: int, starts: list[Start], name: str) -> dict[tuple[int, int], int]:
+        """The same, by a user's `bot(game)`."""
+        bot = self._bots[name] = self._bots.get(name) or Bot(name, self.spec)
+        moves = {}
+        for row, seat, past, opening, _, seed in starts:
+            if row in self.rows:
+                slot = self.batches[batch][row]
+                self.pulse[0] += 1
+                with watchdog(self.timeout, self.pulse), slot.blame(unless=(UserError, GameError)):
+                    moves[row, seat] = bot.move(Moment(Position(slot.game, slot.views), seat, past, opening), seed)
         return moves
 
     def views(self, batch: int, places: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
@@ -238,6 +252,11 @@ class PythonGames(Games):
     def search(self, starts: list[Start], simulations: int, exploration: float) -> list[int]:
         """The move that plain UCT finds from each of these. Workers search side by side."""
         moves = ChainMap(*self.shards.call("search", self.batch, starts, simulations, exploration))
+        return [moves[start[:2]] for start in starts]
+
+    def ask_bot(self, starts: list[Start], name: str) -> list[int]:
+        """A bot runs beside its games, so it too has every worker."""
+        moves = ChainMap(*self.shards.call("ask_bot", self.batch, starts, name))
         return [moves[start[:2]] for start in starts]
 
 

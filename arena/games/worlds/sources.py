@@ -8,6 +8,7 @@ import numpy as np
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import Position, is_open
 from arena.games.adapters.open_spiel import OpenSpiel
+from arena.games.adapters.plain import Plain
 from arena.games.spec import GameSpec
 from arena.games.traits import is_open_by_guess
 from arena.games.worlds.base import Likely, Moment, NoWorlds, Open, Worlds
@@ -27,6 +28,8 @@ REDEAL = """Give the game a method that redraws, in place, all that a seat canno
 
 examples/tricks.py has one. Where seats move at once and nothing else is hidden, it may do nothing. A game of turns that
 hides nothing should declare metadata["perfect_information"] instead."""
+PLAIN_REDEAL = """If the game hides nothing, declare metadata["perfect_information"] = True. Otherwise give it a method
+`redeal(self, seat, rng)` that redraws, in place, all that the seat cannot know: see docs/own-game.md."""
 LOST = """Search found no moves that lead {} to what the seat sees now. It was only guessed to hide nothing, so the true
 game is not searched. If it hides nothing, declare metadata["perfect_information"] = True."""
 
@@ -68,7 +71,7 @@ class Determinizer:
                 raise NoWorlds("The time for a move ran out while they were sought.")
             if isinstance(self.source, Retraced):
                 raise NoWorlds(LOST.format(self.spec.env_id))
-            cure = "" if self.spec.open_spiel else f" {REDEAL}"
+            cure = "" if self.spec.open_spiel else f" {PLAIN_REDEAL if self.spec.api == Plain.api else REDEAL}"
             raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}.{cure}")
         except NoWorlds as refusal:
             if self._insists and not (self._has_found or is_open_by_guess(self.spec)):

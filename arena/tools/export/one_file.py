@@ -19,6 +19,7 @@ from torch.nn.functional import pad
 from arena.errors import RunError, UserError
 from arena.games import GameSpec
 from arena.games.adapters.copies import is_open
+from arena.games.adapters.plain import Plain
 from arena.games.adapters.sources import game_name
 from arena.games.layout import Layout, box_scale
 from arena.nn import Agent
@@ -116,6 +117,13 @@ def source_of(agents: list[Agent], suffix: str, grids: Grids | None = None) -> s
             "\n\n`observation`", "\n    think(state, seat, seconds, ...) a move by search\n\n`observation`"
         )
         head += (HERE / "thinking.py").read_text().partition("# COPIED\n")[2] + "\n\n"
+    if is_python and spec.api == Plain.api:
+        player["cells"] = prod(layout.grid_shape[:2])
+        head = head.replace("import base64\n", "import base64\nimport copy\n")
+        head = head.replace(
+            "    act(obs", "    move(game)                       one of the game's legal moves\n    act(obs"
+        )
+        head += (HERE / "plain.py").read_text().partition("# COPIED\n")[2] + "\n\n"
 
     def listed(value: Any) -> str:
         """A long list of seats or steps has a line for each."""

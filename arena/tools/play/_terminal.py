@@ -30,6 +30,11 @@ def play_person(human: HumanGame) -> None:
         human.move(move)
 
 
+def _values(human: HumanGame, name: str) -> list[str]:
+    """A move may be typed without the names of its parts."""
+    return [word for word in name.replace(",", " ").split() if word not in human.spec.axes.get("move", ())]
+
+
 def _ask(human: HumanGame, legal: list[dict[str, Any]]) -> int | None:
     """The person's move, or None if they leave."""
     names = {move["action"]: move["name"] for move in legal}
@@ -41,6 +46,7 @@ def _ask(human: HumanGame, legal: list[dict[str, Any]]) -> int | None:
             return None
         matching = [move for move, name in names.items() if name == typed]
         matching = matching or [move for move, name in names.items() if name.lower() == typed.lower()]
+        matching = matching or [move for move, name in names.items() if _values(human, name) == _values(human, typed)]
         if len(matching) == 1:
             return matching[0]
         if typed.lower() in ("q", "quit", "exit"):
