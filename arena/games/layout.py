@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from arena.games.actions import Part, branch_masks, built, taken_apart
 from arena.games.adapters.masks import MASK_KEYS, held_by
 from arena.games.frames import Frames, frame_settings
-from arena.games.spaces import CELL, Part, action_description, observation_parts
+from arena.games.spaces import CELL, action_description, observation_parts
 
 SMALLEST_PICTURE = 36  # a side shorter than this belongs to a board
 
@@ -53,8 +54,15 @@ class Layout:
 
     @cached_property
     def discrete(self) -> bool:
-        """Whether an action is a single choice."""
-        return self.branches == 1 and not self.dimensions
+        """Whether an action is a single choice, which the game takes as a number."""
+        is_plain = not any(space["type"] == "nested" or "table" in space for space in self.actions)
+        return self.branches == 1 and not self.dimensions and is_plain
+
+    @cached_property
+    def options(self) -> list[list[int]]:
+        """Those of any OneOf in the actions, if all seats have the same."""
+        first, *others = (space.get("options", []) for space in self.actions)
+        return first if all(own == first for own in others) else []
 
     def new_frames(self) -> Frames | None:
         return Frames(self.frames) if self.frames else None
@@ -116,6 +124,8 @@ class Layout:
         """Fill `out`, whose padding must already be False. No mask means that every action is legal."""
         space = self.actions[seat]
         counts = space.get("counts", ())
+        if self.discrete and type(mask) is list:
+            mask = np.asarray(mask)
         if self.discrete and type(mask) is np.ndarray and mask.dtype.kind != "f" and mask.shape == (counts[0],):
             out[: counts[0]] = mask  # the usual case, at a third of the cost
             if np.count_nonzero(mask):
@@ -123,7 +133,7 @@ class Layout:
         if self.discrete and mask is None:
             out[: counts[0]] = True
             return
-        for branch, legal in enumerate(_split_mask(mask, counts)):
+        for branch, legal in enumerate([True] * len(counts) if mask is None else branch_masks(space, mask)):
             out[branch * self.choices : branch * self.choices + counts[branch]] = legal
         if self.discrete:
             return
@@ -151,33 +161,30 @@ class Layout:
         space = self.actions[seat]
         if space["type"] == "discrete":
             return int(row[0]) + space["starts"][0]
-        if space["type"] == "multi":
-            action = row[: len(space["starts"])] + space["starts"]
-        else:
+        choices = row[: len(space["starts"])] + space["starts"] if "starts" in space else row[:0]
+        reals = row[:0]
+        if "low" in space:
             centre, radius = box_scale(space)
-            action = centre + radius * row[self.branches : self.branches + len(centre)]
-            action = np.clip(action if "float" in space["dtype"] else np.rint(action), space["low"], space["high"])
-        if "entries" not in space:
-            return action.astype(space["dtype"]).reshape(space["shape"])
-        pieces = np.split(action, np.cumsum([prod(entry["shape"]) for entry in space["entries"]])[:-1])
-        return tuple(
-            int(piece[0]) if entry["type"] == "discrete" else piece.astype(entry["dtype"]).reshape(entry["shape"])
-            for piece, entry in zip(pieces, space["entries"], strict=True)
-        )
+            reals = centre + radius * row[self.branches : self.branches + len(centre)]
+            reals = np.clip(reals, space["low"], space["high"])
+        if "entries" in space or "table" in space:
+            return built(space, iter(choices), iter(reals))
+        action = choices if "starts" in space else reals if "float" in space["dtype"] else np.rint(reals)
+        return action.astype(space["dtype"]).reshape(space["shape"])
 
     def write_action(self, seat: int, action: Any, mask: np.ndarray, out: np.ndarray) -> None:
         """The inverse of `read_action`. Raises ValueError for an illegal action."""
         space = self.actions[seat]
-        pieces = action if "entries" in space and isinstance(action, tuple | list) else [action]
-        values = np.concatenate([np.asarray(piece, float).ravel() for piece in pieces])
-        if len(values) != prod(space["shape"]) or not np.isfinite(values).all():
-            raise ValueError(f"{action!r} is not an action of shape {tuple(space['shape'])}")
-        if space["type"] == "box":
+        choices, reals = taken_apart(space, action)
+        if reals:
             centre, radius = box_scale(space)
-            out[self.branches : self.branches + len(values)] = (values - centre) / np.where(radius, radius, 1)
-            return
-        for branch, choice in enumerate(values - space["starts"]):
-            if choice not in range(space["counts"][branch]) or not mask[branch * self.choices + int(choice)]:
+            scaled = (reals - centre) / np.where(radius, radius, 1)
+            out[self.branches : self.branches + len(reals)] = np.nan_to_num(scaled)
+        for branch, choice in enumerate(np.subtract(choices, space.get("starts", ()))):
+            legal = mask[branch * self.choices :][: space["counts"][branch]]
+            if np.isnan(choice):  # of an option that was not taken
+                choice = legal.argmax()
+            elif not (choice % 1 == 0 and 0 <= choice < len(legal) and legal[int(choice)]):
                 raise ValueError(f"{action!r} is not a legal action")
             out[branch] = choice
 
@@ -209,7 +216,7 @@ def make_layout(
     traits: Mapping[str, Any],
 ) -> Layout:
     parts = [observation_parts(space) for space in observation_spaces]
-    actions = [action_description(space) for space in action_spaces]
+    actions = list(map(action_description, action_spaces, traits.get("masks") or [None] * len(action_spaces)))
     if "move" in traits and isinstance(arrays := traits.get("observation"), Mapping):
         grids = [_take_declared_grid(seat_parts, arrays) for seat_parts in parts]
     else:
@@ -289,34 +296,6 @@ def leaf(part: Part, observation: Any) -> np.ndarray:
     if "gain" in part:
         return ((value.ravel().astype(float) - part["shift"]) * part["gain"]).reshape(shape)
     return value
-
-
-def _split_mask(mask: Any, counts: Sequence[int]) -> list[Any]:
-    """One mask for each branch, from a list of them or from their concatenation."""
-    if mask is None or not counts:
-        return [True] * len(counts)
-    if len(counts) > 1 and set(counts) == {2} and len(flags := np.hstack(list(mask))) == len(counts):
-        if not np.isin(flags, (0, 1)).all():
-            raise ValueError("a mask with one flag for each switch must hold only 0 (stays off) and 1 (may be on)")
-        return [[True, flag] for flag in flags]
-    if len(mask) and np.ndim(mask[0]):
-        branches = [np.asarray(branch) for branch in mask]
-    elif len(counts) == 1:
-        branches = [np.asarray(mask)]
-    else:
-        branches = np.split(np.asarray(mask), np.cumsum(counts)[:-1])
-    if [branch.shape for branch in branches] != [(count,) for count in counts]:
-        given = [branch.size for branch in branches] if len(mask) and np.ndim(mask[0]) else len(mask)
-        raise ValueError(
-            f"the action mask has {given} flags, but the action space has {' + '.join(map(str, counts))} choices; "
-            "give one flag for each"
-        )
-    for branch in branches:
-        if branch.dtype.kind == "f" and not np.isin(branch, (0, 1)).all():
-            raise ValueError("the action mask must hold only 0 (illegal) and 1 (legal)")
-        if not np.count_nonzero(branch):
-            raise ValueError("the action mask allows nothing; skip the seat's turn, or give it a 'pass' action")
-    return branches
 
 
 def box_scale(space: Part) -> tuple[np.ndarray, np.ndarray]:

@@ -65,10 +65,15 @@ class ActionDistribution:
 
     def log_prob(self, action: Tensor) -> Tensor:
         chosen = action[:, : self.branches].long() if self.continuous else action
-        total = self.logits.gather(2, chosen.unsqueeze(2)).sum((1, 2))
+        each, real = self.logits.gather(2, chosen.unsqueeze(2)), self.real if self.continuous else chosen
+        for selector, option, first, end, first_real, end_real in self._layout.options:  # only the one taken counts
+            is_other = chosen[:, selector, None] != option
+            each = each.masked_fill((is_other & _between(first, end, each))[..., None], 0)
+            real = real.masked_fill(is_other & _between(first_real, end_real, real), 0)
+        total = each.sum((1, 2))
         if self.continuous:
             z = (action[:, self.branches :] - self.mean) / self.log_std.exp()
-            total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
+            total = total - ((0.5 * z**2 + self.log_std + LOG_ROOT_TWO_PI) * real).sum(1)
         return total
 
     def kl(self, other: "ActionDistribution") -> Tensor:
@@ -89,6 +94,11 @@ class ActionDistribution:
         """Of the legal choices, summed over the branches. Unlike the entropy, it is moved most by the least likely."""
         legal = self.logits > ILLEGAL / 2
         return ((self.logits * legal).sum(2) / legal.sum(2)).sum(1)
+
+
+def _between(first: int, end: int, rows: Tensor) -> Tensor:
+    columns = torch.arange(rows.shape[1], device=rows.device)
+    return (first <= columns) & (columns < end)
 
 
 class Mixture(ActionDistribution):

@@ -7,8 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from arena.games import GameSpec
+from arena.games.layout import Layout
+from arena.games.spaces import MOST_EXACT
 
 REACH, MOST_LATEST = 4, 3  # cells to each side of a marker, and cards
+MOST_DIGIT_FLAGS = 1024
 
 
 class Features(nn.Module):
@@ -19,10 +22,11 @@ class Features(nn.Module):
         self.counts = Counts(spec.counts) if spec.counts else None
         self.latest = LatestCards(spec.num_seats, *spec.played_cards) if spec.played_cards else None
         self.around = Around(spec.layout.grid_shape, spec.markers) if spec.markers else None
-        self.size = sum(part.size for part in (self.counts, self.latest, self.around) if part)
+        self.digits = Digits(flags) if (flags := _digit_flags(spec.layout)) else None
+        self.size = sum(part.size for part in (self.counts, self.latest, self.digits, self.around) if part)
 
     def forward(self, vector: Tensor, grid: Tensor | None, scaled_grid: Tensor | None) -> list[Tensor]:
-        found = [part(vector) for part in (self.counts, self.latest) if part]
+        found = [part(vector) for part in (self.counts, self.latest, self.digits) if part]
         return [*found, self.around(grid, scaled_grid)] if self.around else found
 
     def turned(self, entries: np.ndarray, actions: np.ndarray) -> np.ndarray | None:
@@ -34,7 +38,7 @@ class Features(nn.Module):
         flags = list(zip(counts.places.tolist(), counts.values.tolist(), strict=True)) if counts else []
         numbers = {flag: len(entries) + number for number, flag in enumerate(flags)}
         order = [*entries, *(numbers.get((entries[place], value), -1) for place, value in flags)]
-        if -1 in order or self.around or (latest and actions[: latest.cards].max() >= latest.cards):
+        if -1 in order or self.around or self.digits or (latest and actions[: latest.cards].max() >= latest.cards):
             return None
         for _ in range(latest.kept + 1) if latest else ():
             order += list(len(order) + actions[: latest.cards])  # type: ignore[union-attr]
@@ -59,6 +63,45 @@ class Counts(nn.Module):
     def forward(self, vector: Tensor) -> Tensor:
         distances = (vector.index_select(1, self.places) - self.values) / self.steps
         return (1 - distances.abs()).relu()
+
+
+class Digits(nn.Module):
+    """A flag for each value of each decimal digit, for observed choices that are too many to have a flag each."""
+
+    places: Tensor
+    starts: Tensor
+    units: Tensor
+    tens: Tensor
+    values: Tensor
+
+    def __init__(self, flags: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        places, starts, units, digits = torch.tensor(flags).T
+        self.register_buffer("places", places.contiguous(), persistent=False)
+        for name, tensor in {"starts": starts, "units": units, "tens": 10 * units, "values": digits * units}.items():
+            self.register_buffer(name, tensor.float(), persistent=False)
+        self.size = len(flags)
+
+    def forward(self, vector: Tensor) -> Tensor:
+        numbers = vector.index_select(1, self.places) - self.starts
+        return (numbers % self.tens - numbers % self.units == self.values).float()
+
+
+def _digit_flags(layout: Layout) -> list[tuple[int, int, int, int]]:
+    """Each one's place in the vector, that entry's least value, a power of ten and a digit."""
+    entries = set()
+    for parts in layout.parts:
+        first = 0
+        for part in parts[bool(layout.grid_shape) :]:
+            entries |= set(enumerate(zip(*part.get("digits", ()), strict=True), first))
+            first += part["size"]
+    flags = [
+        (place, start, unit, digit)
+        for place, (start, count) in sorted(entries)
+        for unit in (10**power for power in range(len(str(min(count, MOST_EXACT) - 1))))
+        for digit in range(min(10, (count - 1) // unit + 1))
+    ]
+    return flags if len(flags) <= MOST_DIGIT_FLAGS else []
 
 
 class LatestCards(nn.Module):

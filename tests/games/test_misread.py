@@ -203,7 +203,7 @@ def test_tuples_with_one_reward_are_seats_by_a_guess_that_is_kept():
     assert "single_player" not in examine(written("Pair"), {}).doubts
 
 
-def test_a_tuple_of_boxes_is_one_action_and_a_mixed_one_is_refused():
+def test_a_tuple_of_boxes_is_one_action():
     def game(*entries):
         return lambda: one_shot(["a"], lambda env, actions: {"a": 1}, does=lambda agent: spaces.Tuple(entries))
 
@@ -211,7 +211,6 @@ def test_a_tuple_of_boxes_is_one_action_and_a_mixed_one_is_refused():
     layout = examine(game(*boxes), {}).spec.layout
     layout.write_action(0, ([0, 1], [[5]]), None, row := np.zeros(3))
     assert row.tolist() == [-1, 1, 0] and [one.tolist() for one in layout.read_action(0, row)] == [[0, 1], [[5]]]
-    assert "is not supported" in check_game(game(boxes[0], spaces.Discrete(2)))[0]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,16 @@
 
 import inspect
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from arena.games.actions import built, is_nested, numbers_in, rows_in
 from arena.games.adapters.base import Adapter, Step, layers
+from arena.games.adapters.generators import seeded_globals
+from arena.games.spaces import action_description
 
 MASK_KEYS = ("action_mask", "action_masks")
 LIST_KEYS = ("legal_actions", "valid_actions", "legal_moves")
@@ -45,8 +49,11 @@ def mask_from_list(listed: Any, count: int, start: int) -> np.ndarray | None:
 
 def share_of(masks: Any, seat: int, seats: int, size: int) -> Any:
     """One seat's part of what may be a mask for each seat, in rows or joined. Its own has `size` flags."""
-    if np.ndim(masks[0]):
-        return masks[seat] if len(masks) == seats and sum(map(np.size, masks)) > size else masks
+    if isinstance(masks, Mapping):  # by the keys of a Dict action
+        return masks
+    if is_nested(masks):
+        flags = masks.size if isinstance(masks, np.ndarray) and masks.ndim > 1 else len(numbers_in(masks))
+        return masks[seat] if len(masks) == seats and flags > size else masks
     return masks[seat * size : (seat + 1) * size] if len(masks) == seats * size else masks
 
 
@@ -64,11 +71,23 @@ def own_info(info: Any, seat: int, seats: int, size: int) -> Any:
 def allows_nothing(mask: Any) -> bool:
     if type(mask) is np.ndarray and mask.dtype != object:
         return not np.count_nonzero(mask)
-    return mask is not None and not any(map(np.any, mask))
+    return not any(row is None or row.any() for row in rows_in(mask))
 
 
 def flags_in(space: spaces.Space) -> int:
+    if isinstance(space, spaces.Dict | spaces.Tuple | spaces.OneOf):
+        return sum(map(flags_in, space.values() if isinstance(space, spaces.Dict) else space.spaces))
     return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0))))
+
+
+def first_masks(game: Adapter) -> list[Any]:
+    """For each seat, a mask from the start of a game, or None. Its size says whether it covers whole combinations."""
+    views = {}
+    if not all(isinstance(space, spaces.Discrete | spaces.Box) for space in game.action_spaces):
+        with suppress(Exception), seeded_globals(0):  # play will meet the same error, and say where
+            views = game.reset(0).views
+    found = [(game.action_spaces[seat], mask) for seat, (_, mask) in views.items()]
+    return [next((mask for own, mask in found if own == space), None) for space in game.action_spaces]
 
 
 class MaskedAdapter(Adapter):
@@ -99,7 +118,7 @@ class MaskedAdapter(Adapter):
             mask, source = info[key], f"info[{key!r}]"
         elif self._method:
             mask, source = self._method(agent) if self._takes_agent else self._method(), "action_masks()"
-            if isinstance(mask, Mapping):
+            if isinstance(mask, Mapping) and (agent in mask or not isinstance(space, spaces.Dict)):
                 mask = mask[agent]
             elif row is not None and not self._takes_agent:
                 mask = share_of(mask, row, len(self.seats), flags_in(space))
@@ -125,8 +144,12 @@ class MaskedAdapter(Adapter):
             space = self.action_spaces[seat]
             if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
                 self._waiting[seat] = np.zeros(space.shape or (), space.dtype) + getattr(space, "start", 0)
-                self.seats_wait = True
-                del step.views[seat]
+            elif "counts" in (described := action_description(space)):
+                reals = np.clip(0, described.get("low", []), described.get("high", []))
+                self._waiting[seat] = built(described, iter(described["starts"]), iter(reals))
+        for seat in self._waiting:
+            self.seats_wait = True
+            del step.views[seat]
         return step
 
     def _with_waiting(self, actions: dict[int, Any]) -> dict[int, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from arena.games.examining.survey import Survey
 from arena.games.layout import Layout
+from arena.games.spaces import MOST_EXACT
 
 MOST_LEVELS, MOST_COUNTED = 32, 1024  # for one entry, and for all
 FEWEST_PLACES, MOST_MARKERS, MOST_PLANES = 8, 2, 16
@@ -23,7 +24,7 @@ def rescale_observations(layout: Layout, survey: Survey) -> None:
     for (seat, index), samples in survey.first_samples.items():
         pooled[str(layout.parts[seat][index])] += samples
     for part in [part for parts in layout.parts for part in parts if part["dtype"] not in ("uint8", "int8", "bool")]:
-        if samples := pooled.get(str(part), []):
+        if (samples := pooled.get(str(part), [])) and ("digits" not in part or np.abs(samples).max() > MOST_EXACT):
             values = np.array(samples, float).reshape(len(samples), -1)
             size, spread = np.abs(values).max(0), values.std(0)
             tiny = (size < 1e-5) & (size > 1e-14 * size.max())  # anything smaller is a zero's rounding error

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from arena.errors import UserError, import_extra
+from arena.games.actions import built
 from arena.games.layout import Layout, box_scale, leaf
 from arena.nn import Agent
 from arena.play.players import agent_of_seat
@@ -21,6 +22,11 @@ from arena.tools.export.samples import Answer, Game
 
 OPSET = 18  # the oldest that torch's exporter writes
 PACKAGES = "onnxscript onnxruntime"
+STRUCTURE = (
+    "The entries take branches, or for a box dimensions, in order. A one_of first takes a branch that picks its entry, "
+    "whose mask must forbid entries with no legal move. An entry with a table takes one branch, which counts through "
+    "combinations of those sizes, the last fastest; add its offsets."
+)
 
 
 def takes_raw(layout: Layout) -> bool:
@@ -95,6 +101,10 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         memory = {"memory": {"dtype": "float32", "shape": ["batch", size], "from": source}}
         outputs["next_memory"] = {"shape": ["batch", size]}
     outputs["value"] = {"shape": ["batch", 1]}
+    nested = {}
+    if any(space["type"] == "nested" or "table" in space for space in layout.actions):
+        forms = [{key: space[key] for key in space if key not in ("low", "high")} for space in layout.actions]
+        nested = {"structure_by_seat": dict(zip(spec.seats, forms, strict=True)), "structure": STRUCTURE}
     return {
         "opset": OPSET,
         "game": Path(spec.env_id).name if ".py:" in spec.env_id else spec.env_id,
@@ -107,6 +117,7 @@ def description(agents: list[Agent]) -> dict[str, Any]:
         "outputs": outputs,
         "choices_per_branch": layout.choices,
         "first_action_by_seat": {name: layout.actions[seat].get("starts") for seat, name in enumerate(spec.seats)},
+        **nested,
         "play": "sample from the probabilities" if agents[0].design.samples else "take the argmax",
     }
 
@@ -156,10 +167,9 @@ def answers_of(model: bytes, agents: list[Agent], games: list[Game]) -> list[Ans
             }
             out = {name: rows[1] for name, rows in zip(about["outputs"], session.run(None, feed), strict=True)}
             memories[seat], space = out.get("next_memory", 0), layout.actions[seat]
-            if "counts" in space:
-                branches = zip(out["probabilities"].reshape(layout.branches, -1), space["counts"], strict=False)
-                answers.append(Answer(np.hstack([branch[:count] for branch, count in branches]), out["value"][0], None))
-            else:
-                action = out["action"][: len(space["low"])]
-                answers.append(Answer(None, out["value"][0], action if "float" in space["dtype"] else action.round()))
+            padded = out.get("probabilities", np.zeros(0)).reshape(layout.branches, layout.choices)
+            branches = [row[:count] for row, count in zip(padded, space.get("counts", ()), strict=False)]
+            choices = np.add([branch.argmax() for branch in branches], space.get("starts", ()))
+            action = built(space, iter(choices), iter(out.get("action", ())))
+            answers.append(Answer(np.hstack(branches) if branches else None, out["value"][0], action))
     return answers

@@ -1,12 +1,12 @@
 // A trained player in one ES module, which needs nothing. Exported by Arena self-play.
 //
 //   reset()                          at the start of each game
-//   act(observation, mask, seat)     a move: a number, or a flat array where an action has several
+//   act(observation, mask, seat)     a move: a number, a flat array of several, or a nested action's own structure
 //   probs(observation, mask, seat)   each move's probability
 //   value(observation, mask, seat)   what the seat expects to be paid from here on
 //
 // `observation` is a flat array: the seat's `parts`, below, in order, each as NumPy would flatten it. `mask` has a 1 for
-// each legal move. `seat` is a name or a number.
+// each legal move, flat or in the action's structure. `seat` is a name or a number.
 
 export const settings = { random: Math.random }; // replace it to fix the sampling
 const memories = new Map();
@@ -20,15 +20,29 @@ export function act(observation, mask, seat = 0, sample = PLAYER.samples) {
   const space = PLAYER.seats[number(seat)].action;
   const out = ask(observation, flags(mask, space), number(seat));
   memories.set(number(seat), out.memory);
-  if (space.counts) {
-    const choices = branches(out, space).map((p, branch) => (sample ? draw(p) : argmax(p)) + space.starts[branch]);
-    return space.type === "discrete" ? choices[0] : choices;
-  }
-  return space.low.map((low, i) => {
+  const drawn = space.counts ? branches(out, space).map((p) => (sample ? draw(p) : argmax(p))) : [];
+  const reals = (space.low ?? []).map((low, i) => {
     const noise = Math.sqrt(-2 * Math.log(1 - settings.random())) * Math.cos(2 * Math.PI * settings.random());
     const x = space.centre[i] + space.radius[i] * (out.mean[i] + (sample ? out.spread[i] * noise : 0));
-    return Math.min(Math.max(space.dtype.includes("float") ? x : Math.round(x), low), space.high[i]);
+    return Math.min(Math.max(x, low), space.high[i]);
   });
+  return built(space, drawn.map((choice, branch) => choice + space.starts[branch]), reals);
+}
+
+// A Dict is an object, and a OneOf is [option, action]. It uses up the numbers that it needs.
+function built(space, choices, reals) {
+  if (space.table) {
+    const index = choices.shift();
+    choices = space.table.map((count, i) => (Math.floor(index / product(space.table.slice(i + 1))) % count) + space.offsets[i]);
+  }
+  if (space.type !== "nested") {
+    const x = (space.type === "box" ? reals : choices).splice(0, product(space.shape));
+    return space.type === "discrete" ? x[0] : space.dtype.includes("float") ? x : x.map(Math.round);
+  }
+  const option = space.one_of && choices.shift();
+  const pieces = space.entries.map((entry) => built(entry, choices, reals));
+  if (space.one_of) return [option, pieces[option]];
+  return space.keys ? Object.fromEntries(space.keys.map((key, i) => [key, pieces[i]])) : pieces;
 }
 
 export function probs(observation, mask, seat = 0) {
@@ -43,6 +57,7 @@ export function value(observation, mask, seat = 0) {
 }
 
 const sum = (xs) => xs.reduce((a, b) => a + b, 0);
+const product = (xs) => xs.reduce((a, b) => a * b, 1);
 const argmax = (xs) => xs.reduce((best, x, i) => (x > xs[best] ? i : best), 0);
 
 function draw(chances) {
@@ -69,11 +84,29 @@ function branches(out, space) {
 }
 
 function flags(mask, space) {
-  const size = sum(space.counts ?? []);
   if (!mask && PLAYER.needs_mask) throw new Error("this player was trained with a mask of the legal moves; pass one");
-  const legal = mask ? Array.from(mask, (flag) => (flag ? 1 : 0)) : Array(size).fill(1);
-  if (legal.length !== size || (size && !sum(legal))) throw new Error(`the mask must be ${size} flags, with a 1 for each legal move`);
-  return legal;
+  const counts = space.counts ?? [];
+  const legal = listed(mask, space).map((flag) => (flag ? 1 : 0));
+  const fits = legal.length === sum(counts);
+  const rows = counts.map((count) => legal.splice(0, count));
+  for (const [selector, option, first, end] of space.options ?? []) {
+    if (rows[selector][option] && rows.slice(first, end).every(sum)) continue;
+    rows[selector][option] = 0;
+    for (const row of rows.slice(first, end)) row.fill(0)[0] = 1;
+  }
+  if (!fits || !rows.every(sum)) throw new Error(`the mask must be ${sum(counts)} flags, with a 1 for each legal move`);
+  return rows.flat();
+}
+
+// A mask's flags in order. Those of a OneOf begin with one for each option.
+function listed(mask, space) {
+  const counts = space.counts ?? [];
+  if (!mask || !counts.length) return Array(sum(counts)).fill(1);
+  const items = mask[Symbol.iterator] ? Array.from(mask) : space.keys.map((key) => mask[key] ?? null);
+  const byEntry = space.type === "nested" && !space.table && items.length === space.entries.length && typeof items[0] === "object";
+  const all = byEntry ? items.flatMap((own, i) => listed(own, space.entries[i])) : items.flat(Infinity);
+  if (all.length === counts.length && counts.every((count) => count === 2)) return all.flatMap((flag) => [1, flag]); // switches
+  return space.one_of && all.length === sum(counts.slice(1)) ? [...Array(counts[0]).fill(1), ...all] : all;
 }
 
 // Follow the seat's steps.

@@ -6,7 +6,7 @@
     value(observation, mask, seat)   what the seat expects to be paid from here on
 
 `observation` is what the game gave, or its numbers in the order of the seat's `parts`, below. `mask` has a 1 for each
-legal move, and may be None if the observation holds it. `seat` is a name or a number.
+legal move, as the game gave it, and may be None if the observation holds it. `seat` is a name or a number.
 """
 
 from __future__ import annotations
@@ -29,21 +29,29 @@ def act(observation: Any, mask: Any = None, seat: Any = 0, sample: bool | None =
     seat, samples = _number(seat), PLAYER["samples"] if sample is None else sample
     space, out = PLAYER["seats"][seat]["action"], _ask([observation], [mask], seat)
     _memories[seat] = out["memory"]
+    choices, reals = [], []
     if "counts" in space:
-        choices = [rng.choice(len(p), p=p) if samples else p.argmax() for p in _branches(out, space)]
-        action = np.array(choices) + space["starts"]
-    else:
-        size = len(space["low"])
-        action = out["mean"][0, :size] + samples * out["spread"][0, :size] * rng.standard_normal(size)
-        action = space["centre"] + action * space["radius"]
-        action = np.clip(action if "float" in space["dtype"] else action.round(), space["low"], space["high"])
-    entries = space.get("entries", [space])
-    pieces = np.split(action, np.cumsum([np.prod(entry["shape"], dtype=int) for entry in entries])[:-1])
-    actions = [
-        int(piece[0]) if entry["type"] == "discrete" else piece.astype(entry["dtype"]).reshape(entry["shape"])
-        for piece, entry in zip(pieces, entries)  # noqa: B905
-    ]
-    return tuple(actions) if "entries" in space else actions[0]
+        drawn = [rng.choice(len(p), p=p) if samples else p.argmax() for p in _branches(out, space)]
+        choices = list(np.add(drawn, space["starts"]))
+    if size := len(space.get("low", ())):
+        x = out["mean"][0, :size] + samples * out["spread"][0, :size] * rng.standard_normal(size)
+        reals = list(np.clip(space["centre"] + x * space["radius"], space["low"], space["high"]))
+    return _built(space, choices, reals)
+
+
+def _built(space: dict[str, Any], choices: list[Any], reals: list[Any]) -> Any:
+    """An action in the game's own structure. It uses up the numbers that it needs."""
+    if "table" in space:
+        choices = list(np.add(np.unravel_index(choices.pop(0), space["table"]), space["offsets"]))
+    if "entries" not in space:
+        x = np.array([(reals if space["type"] == "box" else choices).pop(0) for _ in np.ndindex(*space["shape"])])
+        x = (x if "float" in space["dtype"] else x.round()).astype(space["dtype"]).reshape(space["shape"])
+        return int(x) if space["type"] == "discrete" else x
+    option = int(choices.pop(0)) if "one_of" in space else None
+    pieces = [_built(entry, choices, reals) for entry in space["entries"]]
+    if option is not None:
+        return option, pieces[option]
+    return dict(zip(space["keys"], pieces)) if "keys" in space else tuple(pieces)  # noqa: B905
 
 
 def probs(observation: Any, mask: Any = None, seat: Any = 0) -> np.ndarray:
@@ -84,21 +92,46 @@ def _numbers(observation: Any, own: dict[str, Any]) -> np.ndarray:
     return (numbers - own.get("shift", 0)) * own.get("gain", 1)
 
 
-def _flags(observation: Any, mask: Any, counts: list[int]) -> np.ndarray:
+def _flags(observation: Any, mask: Any, space: dict[str, Any]) -> np.ndarray:
     mask = observation.get("action_mask") if mask is None and isinstance(observation, dict) else mask
     if mask is None and PLAYER["needs_mask"]:
         raise ValueError("this player was trained with a mask of the legal moves; pass one")
-    flags = np.ones(sum(counts)) if mask is None else np.hstack(mask) if np.ndim(mask[0]) else np.asarray(mask)
-    if len(flags) != sum(counts) or (counts and not flags.any()):
+    flags, counts = np.array(_listed(mask, space), bool), space.get("counts", [])
+    branches = np.split(flags, np.cumsum(counts, dtype=int))[:-1]  # these are views
+    for selector, option, first, end, *_ in space.get("options", ()) if len(flags) == sum(counts) else ():
+        if not (branches[selector][option] and all(branch.any() for branch in branches[first:end])):
+            branches[selector][option] = False
+            for branch in branches[first:end]:
+                branch[:] = np.arange(len(branch)) == 0
+    if len(flags) != sum(counts) or not all(branch.any() for branch in branches):
         raise ValueError(f"the mask must be {sum(counts)} flags, with a 1 for each legal move")
-    return flags != 0
+    return flags
+
+
+def _listed(mask: Any, space: dict[str, Any]) -> list[Any]:
+    """A mask's flags in order. Those of a OneOf begin with one for each option."""
+    counts, entries = space.get("counts", []), space.get("entries", [])
+    if mask is None or not counts:
+        return [1] * sum(counts)
+    mask = [mask.get(key) for key in space["keys"]] if isinstance(mask, dict) else mask
+    if space["type"] == "nested" and "table" not in space and len(mask) == len(entries) and not np.isscalar(mask[0]):
+        flags = [flag for own, entry in zip(mask, entries) for flag in _listed(own, entry)]  # noqa: B905
+    else:
+        flags = _leaves(mask)
+    if set(counts) == {2} and len(flags) == len(counts):  # whether each switch may be on
+        return [one for flag in flags for one in (1, flag)]
+    return [1] * counts[0] + flags if "one_of" in space and len(flags) == sum(counts[1:]) else flags
+
+
+def _leaves(x: Any) -> list[Any]:
+    return [leaf for item in x for leaf in _leaves(item)] if isinstance(x, (tuple, list)) else np.ravel(x).tolist()
 
 
 def _ask(observations: list[Any], masks: list[Any] | None, seat: int) -> dict[str, np.ndarray]:
     """Follow the seat's steps. Every array is [position, number]."""
     own, count = PLAYER["seats"][seat], len(observations)
-    counts = own["action"].get("counts", [])
-    flags = [_flags(observations[row], masks[row], counts) if masks else np.ones(sum(counts)) for row in range(count)]
+    space = own["action"]
+    flags = [_flags(observations[row], masks[row], space) if masks else _listed(None, space) for row in range(count)]
     arrays = {
         **_WEIGHTS,
         "numbers": np.array([_numbers(observation, own) for observation in observations], np.float32),

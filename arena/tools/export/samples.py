@@ -10,6 +10,7 @@ import torch
 
 from arena.errors import RunError
 from arena.games import Host, game_seeds
+from arena.games.actions import Part, numbers_in, taken_apart
 from arena.games.layout import Layout
 from arena.nn import Agent
 from arena.play.players import find, player_of
@@ -121,8 +122,9 @@ def require_agreement(what: str, agents: list[Agent], games: list[Game], found: 
     """The largest difference from `load_policy`. A value's is counted in the returns' spread."""
     scale = agents[0].value_scale
     unit, error = (float(scale.std) + 1e-3 * abs(float(scale.mean))) / agents[0].spec.reward_gain or 1.0, 0.0
-    for wanted, answer in zip(answers_of(agents, games), found, strict=True):
-        ours, theirs = _as_numbers(wanted), _as_numbers(answer)
+    layout, seats = agents[0].layout, [question.seat for game in games for question in game]
+    for seat, wanted, answer in zip(seats, answers_of(agents, games), found, strict=True):
+        ours, theirs = (_as_numbers(layout.actions[seat], one) for one in (wanted, answer))
         gaps = np.r_[np.abs(ours - theirs) / np.maximum(np.abs(ours), 1), abs(wanted.value - answer.value) / unit]
         error = max(error, np.nan_to_num(gaps, nan=np.inf).max())
     if error > TOLERANCE:
@@ -130,12 +132,11 @@ def require_agreement(what: str, agents: list[Agent], games: list[Game], found: 
     return error
 
 
-def _as_numbers(answer: Answer) -> np.ndarray:
-    """Its probabilities, or a continuous action."""
-    if answer.probs is not None:
-        return np.asarray(answer.probs, float)
-    pieces = answer.action if isinstance(answer.action, tuple) else [answer.action]
-    return np.hstack([np.ravel(piece) for piece in pieces])
+def _as_numbers(space: Part, answer: Answer) -> np.ndarray:
+    """Its probabilities, and its action where that does not plainly follow from them."""
+    is_plain = space["type"] in ("discrete", "multi") and "table" not in space
+    action = None if is_plain else np.nan_to_num(numbers_in(taken_apart(space, answer.action)))
+    return numbers_in([answer.probs, action])
 
 
 def for_porting(agents: list[Agent], games: list[Game], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
