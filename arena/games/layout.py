@@ -268,7 +268,7 @@ def _take_grid(parts: list[Part], planes: Sequence[int] | None) -> list[int]:
 def _take_declared_grid(parts: list[Part], arrays: Mapping[str, Any]) -> list[int]:
     """The same, where only an array whose `cell` axis has a height and a width is a grid."""
     for part in sorted(parts, key=lambda part: -part["size"]):
-        axes = [*arrays.values()][0] if len(parts) == len(arrays) == 1 else arrays.get([None, *part["path"]][-1], ())
+        axes = [*arrays.values()][0] if len(parts) == len(arrays) == 1 else arrays.get(["", *part["path"]][-1], ())
         axes = list(axes) if isinstance(axes, tuple | list) else [axes]
         if part["type"] == "box" and CELL in axes and len(part["shape"]) == len(axes) + 1 <= 3:
             view, first = [*part["shape"], 1][:3], axes[0] != CELL

@@ -49,7 +49,7 @@ def _observed_choices(space: spaces.Discrete | spaces.MultiDiscrete) -> Part:
             f"The observation space {space} has values that a network cannot tell apart, beyond {MOST_EXACT:,}. "
             "If the number encodes several things, give them as a MultiDiscrete. If it is an amount, use a Box."
         )
-    part = {"type": "box", "shape": [int(n) for n in space.shape], "size": len(counts), "dtype": str(space.dtype)}
+    part = {"type": "box", "shape": [int(n) for n in space.shape or ()], "size": len(counts), "dtype": str(space.dtype)}
     bounds = {"low": float(min(0, *starts)), "high": float(max(0, *np.add(starts, counts) - 1))}
     return part | bounds | {"digits": [starts, counts]}
 

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT, board_game
+from gymnasium import spaces
 
 from arena.errors import UserError
 from arena.games import Host, describe, game_seeds
+from arena.games.examining.probe import examine
+from arena.games.examining.symmetries import _declared
+from arena.games.layout import make_layout
 from arena.games.symmetries import group_of
 from arena.nn import Agent, Design, features
 from arena.train import Examples, ReplayBuffer
@@ -88,3 +92,27 @@ def test_a_count_sets_the_flag_of_its_value():
     flags = features.Counts([[1, 2, 1, 3]])(torch.tensor([[9.0, 3], [9, 4], [9, 8]]))
     assert flags.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
     assert len(describe(f"{ROOT}/examples/sowing.py:Sowing").counts) == 14
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kwargs", "forms"),
+    [
+        ({"orders": [[1, 0, 2, 3, 4], [1, 2, 3, 4, 0]]}, 64),  # of 120
+        ({"orders": [[1, 2, 3, 4, 0]], "moved": [4, 0, 1, 2, 3]}, 1),  # the actions go round the other way
+        ({"orders": [[1, 0, 2, 3, 4], [0, 1, 2, 4, 3]], "first_is_double": True}, 2),
+    ],
+)
+def test_a_symmetry_that_changes_a_random_start_is_checked_by_its_odds(kwargs, forms):
+    found = examine(f"{ROOT}/tests/bag_rules.py:Dishes", kwargs)
+    group = group_of(found.spec)
+    assert (len(group.cells) if group else 1) == forms
+    assert ["symmetry 1 is left out" in finding for finding in found.findings] == [True] * (forms < 64)
+
+
+def test_a_symmetry_may_rearrange_several_arrays_of_a_dict():
+    seen = spaces.Dict(hands=spaces.Box(0, 1, (2, 2)), pile=spaces.Box(0, 1, (2,)), turn=spaces.Discrete(2))
+    layout = make_layout([seen], [spaces.Discrete(2)], True, {})
+    pair = lambda own: {"hands": own["hands"][:, ::-1], "pile": own["pile"][::-1]}, [1, 0]
+    ((_, symmetry),) = _declared(layout, [pair])
+    assert symmetry.cells.tolist() == [1, 0, 3, 2, 5, 4, 6, 7]

@@ -1,6 +1,7 @@
 """Finding a game's symmetries. None is used until play confirms it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from arena.games.traits import BY_METADATA, Reading
 
 ENOUGH_MOVES = 250
 MOST_STARTS, FEWEST_IMAGES = 200, 3
+SAMPLED_MOVES, LONGEST_SAMPLE, MOST_COMPARED = 10_000, 80, 400  # the last is of a row's numbers
+BEYOND_LUCK = 6.5  # standard errors: luck gives that less than once in a thousand, among all the pairs compared
 TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a quarter turn": np.rot90,
     "a flip from left to right": np.fliplr,
@@ -25,6 +28,10 @@ TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a half turn": lambda grid: np.rot90(grid, 2),
 }
 USAGE = "Each symmetry is a pair: a function that rearranges the observed array, and a list or function of actions."
+UNEVEN = (
+    "Its {} is left out: random games that are rearranged by it do not look like real ones. Check that it moves each "
+    "action with the entries that the action names, and that the rules and the deal treat those alike."
+)
 
 
 class _Seen(NamedTuple):
@@ -51,7 +58,8 @@ def find_symmetries(survey: Survey, readings: dict[str, Reading]) -> list[Symmet
     if not survey.repeats:
         why = "a game that does not repeat cannot be checked"
     elif alike and layout.discrete and (survey.game.turn_based or (declared and _main_array(layout) is not None)):
-        readings["symmetric"], found = _confirmed(survey.trial, survey.settled_episodes, declared)
+        chance = bool(readings["chance"].value)
+        readings["symmetric"], found = _confirmed(survey.trial, survey.settled_episodes, declared, chance)
         return found
     elif declared:
         why = "those that it declares are not used, as that needs Discrete actions and seats that see a Box alike"
@@ -62,18 +70,26 @@ def find_symmetries(survey: Survey, readings: dict[str, Reading]) -> list[Symmet
     return []
 
 
-def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tuple[Reading, list[Symmetry]]:
+def _confirmed(
+    trial: Trial, episodes: Sequence[Episode], declared: Any, chance: bool
+) -> tuple[Reading, list[Symmetry]]:
     layout, turn_based = trial.layout, trial.slot.game.turn_based
     candidates = list(_declared(layout, declared) if declared else _of_a_board(layout))
     games = _record(trial, episodes, ENOUGH_MOVES) if candidates else []
     kept: dict[str, Symmetry] = {}
-    unchecked = []
+    unchecked, by_odds = [], False
+    sample = cache(lambda: _sample(trial))
     for name, symmetry in candidates:
         if key_of(symmetry) in combinations_of(list(kept.values())):
             continue
         move = _departs(trial, games, symmetry)
         if move == 0 and not turn_based:
             move = _departs_from_other_starts(trial, games, symmetry)
+        if move is not None and declared and chance:  # a seed deals the same tiles to the same places, unexchanged
+            if _keeps_the_odds(sample(), symmetry):
+                move, by_odds = None, True
+            elif not move:
+                trial.slot.game.notes.add(UNEVEN.format(name))
         if move is None:
             kept[name] = symmetry
         elif declared and move:
@@ -83,12 +99,14 @@ def _confirmed(trial: Trial, episodes: Sequence[Episode], declared: Any) -> tupl
             )
         elif declared:
             unchecked.append(name)
-    left_out = f"; left out, as play cannot check what changes the start: {', '.join(unchecked)}" * bool(unchecked)
+    why = "random play is not as likely to go through" if chance else "play cannot check what changes a fixed start:"
+    left_out = f"; left out, as {why} {', '.join(unchecked)}" * bool(unchecked)
     if not kept:
         why = "no turn or flip of its board plays the same" if candidates else "it declares none, and shows no board"
         return Reading(False, left_out[2:] or why), []
     count = len(combinations_of(list(kept.values())))
-    why = f"{count} forms of each position, since games went alike through {' and '.join(kept)}{left_out}"
+    how = "were as likely" if by_odds else "went alike"
+    why = f"{count} forms of each position, since games {how} through {' and '.join(kept)}{left_out}"
     return Reading(True, why + f"; {BY_METADATA}" * bool(declared)), list(kept.values())
 
 
@@ -115,15 +133,30 @@ def _moved(size: int, places: np.ndarray, turned: np.ndarray) -> np.ndarray:
     return order
 
 
+def _rearranged(layout: Layout, turn: Callable[[Any], Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Places in a row, before and after. A function that asks for entries by name gets all of a Dict's arrays."""
+    places, parts = np.asarray(_main_array(layout)), layout.parts[0]
+    try:
+        return places, np.asarray(turn(places.copy()))
+    except (IndexError, TypeError, AttributeError):
+        if len(parts) == 1:
+            raise
+    rows = np.split(np.arange(layout.observation_size), np.cumsum([part["size"] for part in parts])[:-1])
+    arrays = {p["path"][-1]: row.reshape(p["shape"]) for p, row in zip(parts, rows, strict=True) if "low" in p}
+    arrays |= {parts[0]["path"][-1]: places} if layout.grid_shape else {}
+    turned = arrays | dict(turn({name: array.copy() for name, array in arrays.items()}))
+    return np.hstack([*map(np.ravel, arrays.values())]), np.hstack([*map(np.ravel, turned.values())])
+
+
 def _declared(layout: Layout, declared: Any) -> Iterator[tuple[str, Symmetry]]:
-    places, start = _main_array(layout), layout.actions[0]["starts"][0]
-    if places is None or not isinstance(declared, list | tuple):
+    start = layout.actions[0]["starts"][0]
+    if _main_array(layout) is None or not isinstance(declared, list | tuple):
         raise UserError(f"`symmetries` must be a list, for a game whose observation has a Box. {USAGE}")
     for number, pair in enumerate(declared, 1):
         name = f"symmetry {number}"
         try:
             turn, moves = pair
-            turned = np.asarray(turn(places.copy()))
+            places, turned = _rearranged(layout, turn)
             actions = np.array([moves(start + n) for n in range(layout.choices)] if callable(moves) else moves) - start
         except Exception as error:
             raise UserError(f"The game's {name} failed. {USAGE}\n{their_traceback(error)}") from None
@@ -207,6 +240,46 @@ def _departs_from_other_starts(trial: Trial, games: _Games, symmetry: Symmetry) 
             if index not in moves and start.equals(image):
                 moves[index] = _replay(trial, seed, *games[index], symmetry)
     return None if len(moves) >= FEWEST_IMAGES and all(move is None for move in moves.values()) else 0
+
+
+def _sample(trial: Trial) -> list[list[np.ndarray]]:
+    """Many random games: for each decision the observation, the mask, the action as flags, and the mover's pay."""
+    games: list[list[np.ndarray]] = []
+    rng, moves = np.random.default_rng(0), 0
+    while moves < SAMPLED_MOVES and len(games) < SAMPLED_MOVES // 10:
+        trial.reset(len(games))
+        steps: list[tuple[Any, ...]] = []
+        returns = np.zeros(len(trial.layout.parts))
+        while trial.views and len(steps) < LONGEST_SAMPLE:
+            seen = _look(trial)
+            turn = trial.step(trial.layout.random_actions(seen.masks, rng))
+            steps.append((*seen, turn.actions == np.arange(trial.layout.choices), turn.rewards[seen.movers]))
+            returns = returns + turn.rewards
+        movers, obs, masks, actions, rewards = map(np.concatenate, zip(*steps, strict=True))
+        pay = np.c_[rewards, returns[movers], np.ones(len(obs))]
+        games.append([obs.astype(np.float32), masks, actions, pay.astype(np.float32)])
+        moves += len(steps)
+    return games
+
+
+def _keeps_the_odds(games: list[list[np.ndarray]], symmetry: Symmetry) -> bool:
+    """Whether random games look the same through the symmetry, in how moves and pay go with entries and their changes.
+
+    Under a true symmetry, each such sum over a game has the same mean either way. A slip gives many a steady gap.
+    """
+    rng = np.random.default_rng(0)
+    entries, moves = (np.sort(rng.permutation(len(order))[:MOST_COMPARED]) for order in symmetry)
+
+    def sums(game: list[np.ndarray], entries: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        obs, masks, actions, pay = game[0][:, entries], game[1][:, moves], game[2][:, moves], game[3]
+        changes = np.diff(obs, axis=0, append=obs[-1:])
+        return np.c_[masks, actions, pay].astype(np.float32).T @ np.c_[obs, obs == 0, changes, changes != 0, pay]
+
+    total = squares = 0.0
+    for game in games:
+        gap = sums(game, entries, moves) - sums(game, symmetry.cells[entries], symmetry.actions[moves])
+        total, squares = total + gap, squares + gap**2
+    return bool(np.all(np.abs(total) <= BEYOND_LUCK * np.sqrt(squares) + 1e-3))
 
 
 def _replay(trial: Trial, seed: int, episode: Episode, line: list[_Seen], symmetry: Symmetry) -> int | None:

@@ -32,7 +32,7 @@ def act(observation: Any, mask: Any = None, seat: Any = 0, sample: bool | None =
     choices, reals = [], []
     if "counts" in space:
         drawn = [rng.choice(len(p), p=p) if samples else p.argmax() for p in _branches(out, space)]
-        choices = list(np.add(drawn, space["starts"]))
+        choices = list(np.array(drawn) + space["starts"])
     if size := len(space.get("low", ())):
         x = out["mean"][0, :size] + samples * out["spread"][0, :size] * rng.standard_normal(size)
         reals = list(np.clip(space["centre"] + x * space["radius"], space["low"], space["high"]))
