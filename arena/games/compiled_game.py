@@ -1,19 +1,37 @@
 """Compiled rules behind PettingZoo's two APIs, one game at a time."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from arena.common.user_code import their_traceback
 from arena.errors import UserError
 from arena.games.layout import make_layout
 from arena.games.rule_calls import RuleCalls
-from arena.games.rules import Rules
+from arena.games.rules import Rules, as_record
 
 
 def as_game(rules: Rules, name: str = "compiled", render_mode: str | None = None) -> Any:
-    return (_TurnBased if rules.turn_based else _Simultaneous)(rules, name, render_mode)
+    return _class_of(rules.turn_based, rules.redeal, RuleCalls(rules).keeps_score)(rules, name, render_mode)
+
+
+@cache
+def _class_of(turn_based: bool, redraw: Callable[..., None] | None, keeps_score: bool) -> type:
+    """A game says what it can do by the methods that its class has."""
+
+    def redeal(game: Any, agent: str, rng: np.random.Generator) -> None:
+        game.rules.redeal(as_record(game.states), game.possible_agents.index(agent), rng)
+        if turn_based:
+            game._pass_the_turn()
+
+    methods: dict[str, Any] = {"redeal": redeal} if redraw else {}
+    methods |= {"scores": lambda game: game._calls.scores(game.states)} if keeps_score else {}
+    plain = _TurnBased if turn_based else _Simultaneous
+    return type(plain.__name__, (plain,), methods) if methods else plain
 
 
 class CompiledGame:
@@ -48,7 +66,19 @@ class CompiledGame:
 
     def render(self) -> Any:
         method = {"ansi": self.rules.show, "rgb_array": self.rules.draw}.get(self.render_mode or "")
-        return method(self.states[0]) if method else None
+        return method(as_record(self.states)) if method else None
+
+    def fault_in_show(self) -> str:
+        """What goes wrong when the present state is shown or drawn, or nothing."""
+        for name, kind in {"show": str, "draw": np.ndarray}.items():
+            try:
+                if (method := getattr(self.rules, name)) and not isinstance(
+                    got := method(as_record(self.states)), kind
+                ):
+                    return f"`{name}` must return a {kind.__name__}, but it returned {got!r:.60}."
+            except Exception as error:
+                return f"`{name}` failed. It is plain Python, and gets one state:\n{their_traceback(error)}"
+        return ""
 
     def close(self) -> None:
         """Nothing is held open."""

@@ -1,14 +1,12 @@
 """Calling a compiled game's rules one at a time, so that a fault in them is reported at its own line."""
 
-import linecache
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
 
 from arena.errors import UserError
+from arena.games.rule_checks import SLIP
 from arena.games.rules import _IMPLEMENTED, NOBODY, Rules
 
 
@@ -22,6 +20,7 @@ class RuleCalls:
             raise UserError(f"It has no rule `{missing[0]}`. Write one under @implements(rules.{missing[0]}, STATE).")
         if "legal" in self._own and (rules.num_actions > 63 or "allow" in self._own):
             raise UserError("`legal` has bits for 63 actions, and stands in for `allow`. Implement `allow` alone.")
+        self.keeps_score = "score" in self._own
         self.pays_vector = "returns" in (rules.blank.dtype.names or ())
         if self.pays_vector and rules.blank["returns"][0].shape != (len(rules.seats),):
             raise UserError(f"`returns` must hold one number for each of the {len(rules.seats)} seats.")
@@ -46,6 +45,9 @@ class RuleCalls:
         self._call("allow", states, mask := np.zeros(self.rules.num_actions, bool))
         return mask
 
+    def scores(self, states: np.ndarray) -> list[float]:
+        return [self._call("score", states, seat) for seat in range(len(self.rules.seats))]
+
     def returns(self, states: np.ndarray) -> np.ndarray:
         """By seat, so far."""
         state, sides = states[0], self.rules.sides
@@ -54,34 +56,8 @@ class RuleCalls:
         return np.where(sides == state["winner"], 1.0, -1.0) * (state["over"] and state["winner"] != NOBODY) + 0.0
 
     def _call(self, name: str, states: np.ndarray, *arguments: Any) -> Any:
-        rule = self._own[name]
         try:
-            return rule(states[0], *arguments)
+            return self._own[name](states[0], *arguments)
         except NumbaError as error:
-            raise UserError(_at_their_line(name, rule.py_func.__code__, str(error))) from None
-        except KeyError as error:  # which is how numba meets a field that the state lacks
-            if rule.signatures:
-                raise
-            raise UserError(_no_such_field(name, rule.py_func.__code__, error.args[0])) from None
-
-
-def _at_their_line(name: str, code: Any, message: str) -> str:
-    """numba's report runs to pages. Keep its cause, and the innermost place that it names in the game's folder."""
-    message = re.sub(r"\x1b\[[0-9;]*m", "", message)
-    places = [(Path(file).resolve(), int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', message)]
-    own = Path(code.co_filename).resolve()
-    path, line = next((one for one in places if one[0].parent == own.parent), (own, code.co_firstlineno))
-    lines = [one.strip() for one in message.splitlines() if one.strip() and not one.startswith("Failed in ")]
-    cause = " ".join(lines[:2] if lines[0].endswith(":") else lines[:1])
-    return _report(name, path, line, cause)
-
-
-def _no_such_field(name: str, code: Any, field: str) -> str:
-    path = Path(code.co_filename)
-    uses = (n for n, text in enumerate(linecache.getlines(str(path)), 1) if re.search(rf"\.{field}\b", text))
-    return _report(name, path, next(uses, code.co_firstlineno), f"The state has no field `{field}`.")
-
-
-def _report(name: str, path: Path, line: int, cause: str) -> str:
-    source = linecache.getline(str(path), line).strip()
-    return f'numba cannot compile the rule `{name}`:\n  File "{path}", line {line}\n    {source}\n{cause[:300]}'
+            slip = SLIP.search(str(error))
+            raise UserError(f"numba cannot compile the rule `{name}`:\n{slip[1] if slip else error}") from None

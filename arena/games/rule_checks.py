@@ -1,9 +1,12 @@
-"""Compiling a rule so that an index out of range raises at its own line, in the rule or in any helper that it calls.
+"""Compiling a rule so that a slip is reported at its own line, in the rule or in any helper that it calls.
 
 numba's `boundscheck` alone names no line, and does not reach a helper, which has its own flags and its own cache.
 """
 
+import linecache
+import re
 from contextlib import suppress
+from traceback import walk_tb
 from typing import Any
 
 from numba import njit
@@ -12,7 +15,7 @@ from numba.core.callconv import CPUCallConv
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.cpu import CPUContext
-from numba.core.errors import ConstantInferenceError
+from numba.core.errors import ConstantInferenceError, ForceLiteralArg, TypingError
 from numba.core.ir_utils import build_definitions
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
@@ -20,15 +23,43 @@ from numba.core.untyped_passes import InlineInlinables
 from numba.extending import is_jitted
 
 _CHECKED_HELPERS: dict[Any, Any] = {}
+SLIP = re.compile(r"<slip>(.*?)</slip>", re.DOTALL)  # it outlasts the pages that numba adds for each caller
 
 
 class _Compiler(CompilerBase):
+    def compile_extra(self, func: Any) -> Any:
+        try:
+            return super().compile_extra(func)
+        except Exception as error:
+            if isinstance(error, ForceLiteralArg) or SLIP.search(str(error)) or func.__module__.startswith("arena."):
+                raise
+            raise TypingError(f"<slip>{_report(func.__code__, error)}</slip>") from None
+
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_CheckHelpers, InlineInlinables)
         pipeline.passes = [(_NameLines if step is NativeLowering else step, about) for step, about in pipeline.passes]
         pipeline.finalize()
         return [pipeline]
+
+
+def _report(code: Any, error: Exception) -> str:
+    """Why this function did not compile, and where. Many of numba's errors have no place, though its frames do."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    lines = [one.strip() for one in text.splitlines() if one.strip() and not one.startswith("Failed in ")]
+    cause = " ".join(lines[: 1 + lines[0].endswith(":")]) if lines else "numba cannot mix the kinds of value here."
+    cause = f"The state has no field `{error.args[0]}`." if isinstance(error, KeyError) else cause
+    frames = [frame.f_locals for frame, _ in walk_tb(error.__traceback__)]
+    holders = [error, *(own.get(name) for own in frames[::-1] for name in ("constraint", "inst"))]
+    places = [getattr(holder, "loc", None) for holder in holders]
+    found = [place.line for place in places if place and place.filename == code.co_filename]
+    found += map(int, re.findall(rf'{re.escape(code.co_filename)}(?:", line |:| \()(\d+)', text))
+    own = {line: linecache.getline(code.co_filename, line) for *_, line in code.co_lines() if line}
+    for name in re.findall(r"['`](\w+)['`]", cause):
+        found += [line for line in sorted(own) if re.search(rf"\b{name}\b", own[line])]
+    line = found[0] if found else min(own, key=lambda line: (own[line].startswith("@"), line))
+    source = linecache.getline(code.co_filename, line).strip()
+    return f'  File "{code.co_filename}", line {line}\n    {source}\n{cause[:300]}'
 
 
 CHECKED: Any = {"boundscheck": True, "pipeline_class": _Compiler}  # options for `njit`

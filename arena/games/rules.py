@@ -16,10 +16,12 @@ from gymnasium import spaces
 from numba import from_dtype, njit
 from numba.extending import overload
 
+from arena.errors import UserError
 from arena.games import rule_checks
 
 State = Any  # one record of a game's `dtype`
 NOBODY = -1
+MOST_DRAWS = 256  # of one step, that a steered state holds
 _IMPLEMENTED: dict[np.dtype, dict[str, Any]] = {}  # each game's rules, by name
 
 
@@ -43,6 +45,9 @@ class Rules:
     # (observations, [arrays indexed by action], rng) to the same, each row seen through a random symmetry
     symmetry: Callable[..., tuple[np.ndarray, list[np.ndarray]]] | None = None
     bots: dict[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)  # further ones, for bot:NAME
+    redeal: Callable[[State, int, np.random.Generator], None] | None = (
+        None  # in Python: redraws what a seat cannot know
+    )
 
     @property
     def sides(self) -> np.ndarray:
@@ -56,11 +61,30 @@ def state_type(source: str, fields: list[tuple[Any, ...]]) -> np.dtype:
     numba checks only a function's own file before it reuses cached code. A field named after the checksum of the
     game's file makes an edit there recompile the shared code too. Cached code also names its module and file.
     """
-    module = inspect.stack(0)[1].frame.f_globals["__name__"]
+    caller = inspect.stack(0)[1]
+    for name, kind, *shape in fields:
+        if (own := np.dtype((kind, *shape) if shape else kind)).shape and own.base.kind not in "iufV":
+            raise UserError(
+                f'File "{caller.filename}", line {caller.lineno}: the field `{name}` is an array of {own.base}, which '
+                "numba cannot hold in a state. Use numbers, such as np.int8. For flags, write `flags == 0` in place of "
+                "`~flags`, and `flags == 1` as an index."
+            )
+    module = caller.frame.f_globals["__name__"]
     code = b"".join(Path(file).read_bytes() for file in (source, __file__, rule_checks.__file__))
     checksum = zlib.crc32(code + ascii((module, source)).encode())
     common = [("rng", np.uint64), ("mover", np.int16), ("winner", np.int16), ("over", np.bool_)]
     return np.dtype([*common, (f"rules_{checksum}", np.int8), *fields], align=True)
+
+
+def as_record(states: np.ndarray, index: int = 0) -> State:
+    """For a game's Python functions, which may then write `state.field` as its rules do."""
+    return states.view(np.recarray)[index]
+
+
+def steered_type(dtype: np.dtype) -> np.dtype:
+    """The same, for a state whose draws are chosen. See rule_chance.py."""
+    own = [(name, dtype[name]) for name in dtype.names or ()]
+    return np.dtype([*own, ("steered_count", np.int64), ("steered_draws", np.float64, (MOST_DRAWS,))], align=True)
 
 
 def start(state: State) -> None:
@@ -88,12 +112,17 @@ def observe(state: State, seat: int, out: np.ndarray) -> None:
     raise NotImplementedError("only compiled code can call this")
 
 
+def score(state: State, seat: int) -> float:
+    """Optional: the seat's points so far, from which training may learn."""
+    raise NotImplementedError("only compiled code can call this")
+
+
 def implements(rule: Callable[..., Any], dtype: np.dtype) -> Callable[[Any], Any]:
     """Decorate a game's version of `rule`; it can then also be called directly. Its indices are always checked."""
 
     def register(generic: Callable[..., Any], function: Any) -> None:
         def choose(*arguments: Any) -> Any:
-            return function if arguments[0] == from_dtype(dtype) else None
+            return function if arguments[0] in (from_dtype(dtype), from_dtype(steered_type(dtype))) else None
 
         is_ours = function.__module__ == __name__
         overload(generic, jit_options={} if is_ours else rule_checks.CHECKED, strict=False)(choose)
@@ -154,6 +183,35 @@ def _choose_earned(state: Any, seat: Any, sides: Any) -> Any:
     return by_returns if "returns" in state.fields else by_winner
 
 
+def _add_scores(state: State, arrays: Any, game: int, is_before: bool) -> None:
+    """Called before and after a move, it leaves what that added in `arrays.points`, if the game has `score`."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@overload(_add_scores, strict=False, inline="always")
+def _choose_add_scores(state: Any, arrays: Any, game: Any, is_before: Any) -> Any:
+    def add(state: State, arrays: Any, game: int, is_before: bool) -> None:
+        for seat in range(arrays.points.shape[1]):
+            arrays.points[game, seat] = score(state, seat) - arrays.points[game, seat] * (1 - is_before)
+
+    has_score = any("score" in own and from_dtype(dtype) == state for dtype, own in _IMPLEMENTED.items())
+    return add if has_score else lambda state, arrays, game, is_before: None
+
+
+def _steered_draw(state: State) -> float:
+    """The next of a steered state's draws. Otherwise -1, which for a plain state is a constant."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@overload(_steered_draw, strict=False)
+def _choose_steered_draw(state: Any) -> Any:
+    def steered(state: State) -> float:
+        state.steered_count += 1
+        return state.steered_draws[state.steered_count - 1] if state.steered_count <= MOST_DRAWS else -1.0
+
+    return steered if "steered_draws" in state.fields else lambda state: -1.0
+
+
 def _has_bits(state: State) -> bool:
     """Whether the game has `legal`, as a constant."""
     raise NotImplementedError("only compiled code can call this")
@@ -193,6 +251,9 @@ def _allow_bits(state: State, mask: np.ndarray) -> None:
 @njit(cache=True)
 def random_unit(state: State) -> float:
     """A uniform number from 0 to 1, from the state's own stream (SplitMix64)."""
+    chosen = _steered_draw(state)
+    if chosen >= 0:
+        return chosen
     state.rng += np.uint64(0x9E3779B97F4A7C15)
     z = state.rng
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -14,6 +14,8 @@ from arena.games import Games, GameSpec, Host, game_seeds
 from arena.games.adapters.sources import make_built_in
 from arena.games.examining.probe import examine
 from arena.games.rule_calls import RuleCalls
+from arena.games.rule_chance import START, Seen, follow, retyped
+from arena.games.rules import steered_type
 from arena.run import setting
 
 LONGEST_GAME = 10_000
@@ -31,37 +33,47 @@ class Args:
     """arguments for the rules"""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """arguments for the Python game"""
-    draws: int = setting(5000, at_least=1, at_most=10**8)
+    draws: int = setting(300_000, at_least=1, at_most=10**8)
     """with chance, how often the rules may try a move to come to the same outcome"""
     seed: int = setting(0, at_least=0, below=2**63)
     """the seed of moves and chance"""
 
 
 class _Follower:
-    """The compiled rules, following a Python game. Each has its own chance, so a move is tried until they meet."""
+    """The compiled rules, following a Python game. Each has its own chance, so the rules' is steered to meet it."""
 
     def __init__(self, args: Args, spec: GameSpec, games: Games, rng: np.random.Generator) -> None:
-        self.rules = make_built_in(spec.env_id, spec.env_kwargs)
-        self.spec, self.games, self.rng, self.calls = spec, games, rng, RuleCalls(self.rules)
-        self.draws = args.draws if spec.chance else 1
-        self.states = self.rules.blank.copy()
+        self.rules = rules = make_built_in(spec.env_id, spec.env_kwargs)
+        self.spec, self.games, self.rng, self.calls, self.draws = spec, games, rng, RuleCalls(rules), args.draws
+        self.states, self.step, steps = rules.blank.copy(), 0, LONGEST_GAME + 2
+        if spec.chance:
+            self.line = np.zeros(steps, steered_type(rules.blank.dtype))
+            self.line[:1] = retyped(rules.blank, self.line.dtype)
+            obs = np.zeros((steps, spec.layout.observation_size), spec.layout.dtype)
+            masks, returns = np.zeros((steps, rules.num_actions), bool), np.zeros((steps, spec.num_seats))
+            self.seen = Seen(np.zeros(steps, np.int64), np.zeros(steps, np.int64), obs, masks, returns)
 
-    def follow(self, action: int | None) -> list[str]:
-        """Play the action, or start. Returns how the rules then differ from the game, in their nearest outcome."""
-        nearest: list[str] = []
-        for _ in range(self.draws):
-            states = (self.rules.blank if action is None else self.states).copy()
-            states["rng"] = self.rng.bit_generator.random_raw()
-            try:
-                self.calls.start(states) if action is None else self.calls.play(states, action)
-                differences = self._differences(states)
-            except (ValueError, IndexError, ZeroDivisionError) as error:
-                return [f"the rules failed:\n{their_traceback(error)}"]
-            if not differences:
-                self.states = states
-                return []
-            nearest = min(nearest or differences, differences, key=lambda found: len("".join(found)))
-        return nearest
+    def follow(self, action: int) -> list[str]:
+        """Play the action, or START. Returns how the rules then differ from the game, in their nearest outcome."""
+        try:
+            if self.spec.chance:
+                self.states = retyped(self._steer(action), self.states.dtype)
+            elif action == START:
+                self.states[:] = self.rules.blank
+                self.calls.start(self.states)
+            else:
+                self.calls.play(self.states, action)
+            return self._differences(self.states)
+        except (ValueError, IndexError, ZeroDivisionError) as error:
+            return [f"the rules failed:\n{their_traceback(error)}"]
+
+    def _steer(self, action: int) -> np.ndarray:
+        games, seen, mover = self.games, self.seen, self.games.acting[0].argmax()
+        self.step = step = 1 if action == START else self.step + 1
+        seen.actions[step], seen.returns[step] = action, games.returns[0]
+        seen.movers[step], seen.masks[step] = -1 if games.done[0] else mover, games.mask[0, mover]
+        seen.obs[step] = 0 if games.done[0] else self._observation(mover)
+        return follow(self.line, seen, step, self.rules.sides, self.draws, self.rng)
 
     def _differences(self, states: np.ndarray) -> list[str]:
         games, seats = self.games, self.games.spec.seats
@@ -81,18 +93,18 @@ class _Follower:
             if only.any():
                 found.append(f"the actions {np.flatnonzero(only).tolist()} are legal only {where}")
         self.calls.observe(states, mover, row := np.zeros(self.spec.layout.observation_size, self.spec.layout.dtype))
-        # Unscaled, and laid out as the rules lay it out.
-        self.spec.layout.write_observation(mover, self._observation(mover), wanted := np.zeros_like(row))
-        ours, theirs = map(self.spec.layout.raw_observation, (row, wanted))
+        ours, theirs = map(self.spec.layout.raw_observation, (row, self._observation(mover)))
         for index in map(tuple, np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-6))):
             place = f"{seats[mover]}'s observation at {list(map(int, index))}"
             found.append(f"{place} is {ours[index]:g} by the rules, and {theirs[index]:g} in Python")
         return found
 
-    def _observation(self, seat: int) -> dict[str, np.ndarray]:
-        seen = self.games.view(0, seat)[0]
-        seen = seen["observation"] if isinstance(seen, dict) else seen
-        return {"observation": np.reshape(seen, self.rules.observation_space.shape)}
+    def _observation(self, seat: int) -> np.ndarray:
+        """The Python game's: unscaled, and laid out as the rules lay it out."""
+        layout, seen = self.spec.layout, self.games.view(0, seat)[0]
+        seen = np.reshape(seen["observation"] if isinstance(seen, dict) else seen, self.rules.observation_space.shape)
+        layout.write_observation(seat, {"observation": seen}, row := np.zeros(layout.observation_size, layout.dtype))
+        return row
 
 
 def _check_shapes(ours: GameSpec, theirs: GameSpec) -> None:
@@ -123,7 +135,7 @@ def main(argv: Sequence[str]) -> None:
         for number in range(args.games):
             games.reset(game_seeds(1, args.seed, number))
             moves: list[int] = []
-            differences = follower.follow(None)
+            differences = follower.follow(START)
             while not (differences or games.done[0]) and len(moves) < LONGEST_GAME:
                 seat = games.acting[0].argmax()
                 moves.append(int(rng.choice(np.flatnonzero(games.mask[0, seat]))))

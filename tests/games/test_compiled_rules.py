@@ -1,9 +1,12 @@
 """A user's compiled rules, and the command that checks them."""
 
+import json
+import warnings
+
 import numpy as np
 import pyspiel
 import pytest
-from conftest import ROOT, train, untrained
+from conftest import ROOT, One, train, untrained
 
 from arena import load_policy
 from arena.__main__ import main
@@ -14,14 +17,16 @@ from arena.play import duels, load_player
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 RACE, PYTHON_RACE = f"{ROOT}/tests/race_rules.py", f"{ROOT}/examples/dice_race.py:DiceRace"
+BAG = f"{ROOT}/tests/bag_rules.py"
 NIM = """
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces; from numba import njit
 from arena.games import rules
 STATE = rules.state_type(__file__, [("heaps", np.int8, (2,))])
-@rules.implements(rules.start, STATE)
-def start(state):
+@njit
+def helper(state):
     {line}
+rules.implements(rules.start, STATE)(lambda state: helper(state))
 rules.implements(rules.play, STATE)(lambda state, action: None)
 rules.implements(rules.observe, STATE)(lambda state, seat, out: None)
 rules.implements(rules.legal, STATE)(lambda state: 1)
@@ -90,9 +95,56 @@ def test_a_file_of_rules_gets_training_search_and_a_pettingzoo_game(tmp_path):
         ("state.stones = 3", "no field `stones`"),
         ("state.over = open('x')", "numba cannot compile"),
         ("state.heaps[2] = 3", "IndexError"),
+        ("state.mover = missing", "'missing' is not defined"),
+        ("state.mover = np.no_such(1)", "no attribute 'no_such'"),
+        ("state.heaps = 0", "Cannot cast"),
     ],
 )
 def test_a_fault_in_the_rules_is_reported_at_its_line(tmp_path, refused, line, cause):
-    (path := tmp_path / f"nim_{len(line)}.py").write_text(NIM.format(line=line))
+    (path := tmp_path / f"nim_{len(cause)}_{len(line)}.py").write_text(NIM.format(line=line))
     message = refused(main, ["describe", str(path)])
     assert cause in message and f'{path.name}", line 8' in message and line in message and len(message) < 900
+
+
+def test_an_array_of_booleans_is_refused_at_its_line(tmp_path, refused):
+    (path := tmp_path / "flags.py").write_text(NIM.format(line="pass").replace("np.int8", "bool"))
+    assert 'flags.py", line 5: the field `heaps` is an array of bool' in refused(main, ["describe", str(path)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["counts", "list", "shuffled"])
+def test_compare_follows_a_bag_and_names_only_the_true_difference(capsys, refused, way):
+    main(["compare", BAG, f"{BAG}:Dishes", "--games", "10", "--rules-kwargs", f"{{way: {way}}}"])
+    assert "They agree in 10 games of 200 moves" in capsys.readouterr().out
+    flags = ["--rules-kwargs", f"{{way: {way}, bonus: 1}}", "--draws", "50000"]
+    _, *differences = refused(main, ["compare", BAG, f"{BAG}:Dishes", *flags], status=1).strip().splitlines()
+    assert len(differences) == 1 and "observation at [26]" in differences[0]  # the last mover's points
+
+
+@pytest.mark.slow
+def test_rules_may_name_their_axes_keep_score_and_show_their_fields(tmp_path):
+    axes = {"axes": {"dish": 5, "colour": 5}, "move": ["dish", "colour"]}
+    axes["observation"] = {"dishes": ["dish", "colour"], "rest": [3]}
+    run = train(tmp_path / "run", "--env-id", BAG, "--env-kwargs", One(json.dumps(axes)), "--total-iterations 2")
+    policy = load_policy(run)
+    assert policy.agents[0].axes and policy.spec.keeps_score
+    (games := Host(policy.spec, 1).open(1)).reset(game_seeds(1, 0))
+    games.shows_all = True
+    assert games.own_text(0, 0) == "60 left, [0 0]"
+    for move in range(20):  # the last of which restarts it
+        seat, wanted = move % 2, [0, 0]
+        games.actions[0, seat] = action = games.obs[0, seat, :25].argmax()
+        wanted[seat] = games.obs[0, seat, action]
+        games.step()
+        assert games.points[0].tolist() == wanted
+    assert games.done[0]
+
+
+@pytest.mark.slow
+def test_rules_with_a_hidden_deck_are_searched_through_their_redeal(tmp_path):
+    spec = describe(BAG, {"way": "shuffled", "redeals": True})
+    (game := env(BAG, way="shuffled", redeals=True)).reset(seed=0)
+    policy, before = load_policy(untrained(tmp_path, spec), simulations=8), game.states.copy()
+    with warnings.catch_warnings(action="error", category=UserWarning):  # as it would warn of finding no worlds
+        action = policy.act(seen := game.observe("a"), "a", game=game)
+    assert spec.redeals and seen["action_mask"][action] and game.states == before

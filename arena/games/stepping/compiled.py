@@ -10,11 +10,13 @@ from numba import njit
 from arena.games.rules import (
     Rules,
     State,
+    _add_scores,
     _begin,
     _check_mover,
     _earned,
     _random_move,
     allow,
+    as_record,
     observe,
     play,
     random_below,
@@ -77,7 +79,7 @@ class CompiledGames(Games):
         return self.own_text(game, seat) or str(self.spec.layout.raw_observation(self.look(game, seat)))
 
     def own_text(self, game: int, seat: int) -> str | None:
-        return self.game.show(self.states[game]) if self.game.show and self.shows_all else None
+        return self.game.show(as_record(self.states, game)) if self.game.show and self.shows_all else None
 
     def look(self, game: int, seat: int) -> np.ndarray:
         rows = np.zeros_like(self.obs[[game]])
@@ -93,7 +95,7 @@ class CompiledGames(Games):
         return self.states[games]
 
     def render(self, game: int) -> np.ndarray | None:
-        return self.game.draw(self.states[game]) if self.game.draw else None
+        return self.game.draw(as_record(self.states, game)) if self.game.draw else None
 
 
 @njit(cache=True)
@@ -122,7 +124,9 @@ def _open_at_random(state: State, fewest: int, most: int, scratch: np.ndarray, n
 def _play_and_pay(state: State, action: Any, teams: np.ndarray, arrays: Arrays, game: int) -> None:
     for seat in range(len(teams)):
         arrays.rewards[game, seat] = -_earned(state, seat, teams)
+    _add_scores(state, arrays, game, True)
     play(state, action)
+    _add_scores(state, arrays, game, False)
     arrays.done[game] = state.over
     for seat in range(len(teams)):
         arrays.rewards[game, seat] += _earned(state, seat, teams)
