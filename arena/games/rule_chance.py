@@ -137,26 +137,37 @@ def _outcomes(states: np.ndarray, action: int, draws: np.ndarray, obs: np.ndarra
 
 
 def unseen_draw(rules: Rules, layout: Layout) -> str:
-    """In random play, a draw that changes the state while some seat sees the same whatever it gives; or nothing."""
+    """In random play, a draw that some seat is not shown when it is made, and that matters later; or nothing."""
     rng, blank = np.random.default_rng(0), retyped(rules.blank, steered_type(rules.blank.dtype))
     own = [name for name in rules.blank.dtype.names or () if name != "rng"]
+    results = [name for name in ("mover", "over", "winner", "returns") if name in own]
 
-    def after(before: np.ndarray, action: int, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        obs = np.zeros((len(draws), len(rules.seats), layout.observation_size), layout.dtype)
-        masks = np.zeros((len(draws), rules.num_actions), bool)
-        _outcomes(states := before.repeat(len(draws)), action, draws, obs, masks)
-        return states, obs, masks
+    def advance(states: np.ndarray, action: int, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        obs = np.zeros((len(states), len(rules.seats), layout.observation_size), layout.dtype)
+        _outcomes(states, action, draws, obs, masks := np.zeros((len(states), rules.num_actions), bool))
+        return obs, masks
+
+    def go_alike(states: np.ndarray, obs: np.ndarray, masks: np.ndarray) -> bool:
+        """To the end of a game, under the same moves and draws."""
+        for _ in range(TESTED_STEPS):
+            if any((rows != rows[0]).any() for rows in (obs, masks, *(states[name] for name in results))):
+                break
+            if states["over"][0]:
+                return True
+            draws = rng.random((1, MOST_DRAWS)).repeat(len(states), 0)
+            obs, masks = advance(states, rng.choice(np.flatnonzero(masks[0])), draws)
+        return False
 
     before, action = blank, START
     for _ in range(TESTED_STEPS):
-        state, _, masks = after(before, action, draws := rng.random((1, MOST_DRAWS)))
-        for draw in range(min(state["steered_count"][0], MOST_DRAWS)):
+        _, masks = advance(state := before.copy(), action, draws := rng.random((1, MOST_DRAWS)))
+        for draw in range(0 if state["over"][0] else min(state["steered_count"][0], MOST_DRAWS)):
             (varied := draws.repeat(VARIANTS, 0))[:, draw] = np.arange(0.5, VARIANTS) / VARIANTS
-            states, obs, _ = after(before, action, varied)
+            obs, allowed = advance(states := before.repeat(VARIANTS), action, varied)
             blind = (obs == obs[0]).all((0, 2))
-            if blind.any() and not states["over"].any():
-                for name in (name for name in own if (states[name] != states[name][0]).any()):
-                    where = "`start`" if action == START else "`play`"
-                    return f"{where} draws something for `{name}` that {rules.seats[blind.argmax()]} is not shown"
+            fields = [name for name in own if (states[name] != states[name][0]).any()]
+            if blind.any() and fields and not go_alike(states, obs, allowed):
+                where = "`start`" if action == START else "`play`"
+                return f"{where} draws something for `{fields[0]}` that {rules.seats[blind.argmax()]} is not shown"
         before, action = (blank, START) if state["over"][0] else (state, int(rng.choice(np.flatnonzero(masks[0]))))
     return ""
