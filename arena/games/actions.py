@@ -80,8 +80,10 @@ def rows_in(nested: Any) -> list[Any]:
     """The innermost lists of numbers, as arrays. A None stays."""
     if nested is None:
         return [None]
-    if type(nested) is np.ndarray and nested.ndim == 1 and nested.dtype != object:  # the usual case
+    if type(nested) is np.ndarray and nested.ndim == 1 and nested.dtype != object:  # the usual cases
         return [nested]
+    if type(nested) is tuple and all(type(row) is np.ndarray and row.ndim == 1 for row in nested):
+        return list(nested)
     if not isinstance(nested, tuple | list):
         nested = list(nested.values()) if isinstance(nested, Mapping) else np.asarray(nested)
         if isinstance(nested, np.ndarray) and not nested.ndim:
@@ -135,7 +137,10 @@ def split_mask(space: Part, mask: Any) -> list[np.ndarray]:
     rows = rows_in(mask)
     if len(rows) == len(counts) and all(row is None or len(row) == n for row, n in zip(rows, counts, strict=True)):
         return [np.ones(count, bool) if row is None else row for row, count in zip(rows, counts, strict=True)]
-    flags, is_by_branch = numbers_in(rows) if len(rows) > 1 else rows[0], len(rows) == len(counts) > 1
+    flags, is_by_branch = (
+        rows[0] if len(rows) == 1 and rows[0] is not None else numbers_in(rows),
+        len(rows) == len(counts) > 1,
+    )
     if len(flags) == len(counts) and set(counts) == {2} and (len(counts) > 1 or space["type"] == "multi"):
         if not np.isin(flags, (0, 1)).all():
             raise ValueError("a mask with one flag for each switch must hold only 0 (stays off) and 1 (may be on)")

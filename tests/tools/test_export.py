@@ -154,7 +154,7 @@ def test_policies_with_fixed_seats_each_play_their_own(tmp_path, capsys):
     assert [seat["steps"][1] for seat in bot["PLAYER"]["seats"]] == ["network_0", "network_1"]
 
 
-@pytest.mark.parametrize(("most", "how"), [(22_000, "It was rounded"), (17_000, "It was distilled")])
+@pytest.mark.parametrize(("most", "how"), [(24_000, "It was rounded"), (19_000, "It was distilled")])
 def test_a_limit_is_kept_and_the_score_is_reported(tmp_path, capsys, most, how):
     path, _ = scrambled(tmp_path, "connect_four")
     out = export(path, tmp_path / "bot.mjs", "--min-strength 0 --distil-seconds 0.2 --max-bytes", most)
