@@ -53,7 +53,9 @@ class Entries(nn.Module):
         self.register_buffer(
             "ordered", torch.cat([torch.ones(size, size).tril(-1), torch.ones(size, size).triu(1)]), persistent=False
         )
-        self.inputs = len(steps) * (3 if self.order else 1)
+        forms = ("own", "before", "after") if self.order else ("own",)
+        self.labels = [(name, index, (level, form)) for form in forms for name, index, level in self.labels]
+        self.inputs = len(self.labels)
         self.first = nn.Linear(self.inputs, UNITS) if axes != (CELL,) else None
         self.head_places = nn.Parameter(0.3 * torch.randn(prod(self.shape) * UNITS))
 
@@ -67,8 +69,8 @@ class Entries(nn.Module):
         # An axis has an order, so each entry also hears what lies before and after it.
         lines = numbers.unflatten(1, (-1, self.shape[-1]))
         after = lines.sum(2, keepdim=True) - (through := lines.cumsum(2))
-        around = torch.cat([through - lines, after], 3).clamp(0, 4).sqrt()
-        return torch.cat([2 * lines, around], 3).flatten(1, 2)
+        around = torch.cat([through - lines, after], 3).clamp(0, 4)
+        return torch.cat([2 * lines, around * (1 - around / 8)], 3).flatten(1, 2)
 
     def forward(self, obs: Tensor) -> Tensor:
         """[batch, entry, unit]"""
@@ -83,13 +85,14 @@ class Entries(nn.Module):
         return units.unflatten(1, self.shape).sum(others) * (self.shape[self.axes.index(axis)] / units.shape[1]) ** 0.5
 
 
-class Window(nn.Linear):
+class Window(nn.Module):
     """A convolution over a board's cells, with its weights as a matrix. It takes and gives [batch, cell, unit]."""
 
     cells: Tensor
 
     def __init__(self, board: Sequence[int], side: int, inputs: int) -> None:
-        super().__init__(side * side * inputs, UNITS)
+        super().__init__()
+        self.layer = nn.Linear(side * side * inputs, UNITS)
         self.board, self.side = tuple(board), side
         cells = nn.functional.pad(1 + torch.arange(prod(board)).view(*board), [side // 2] * 4)  # 0 is off the board
         self.register_buffer("cells", cells.unfold(0, side, 1).unfold(1, side, 1).flatten(), persistent=False)
@@ -99,10 +102,14 @@ class Window(nn.Linear):
             X.get("gather") and not x.requires_grad
         ):  # an export is tracing it, and has no convolutions
             windows = nn.functional.pad(x, (0, 0, 1, 0)).index_select(1, self.cells)
-            return super().forward(windows.view(len(x), -1, self.in_features))
-        kernel = self.weight.view(UNITS, self.side, self.side, -1).permute(0, 3, 1, 2)
+            return self.layer(windows.view(len(x), -1, self.layer.in_features))
+        kernel = self.layer.weight.view(UNITS, self.side, self.side, -1).permute(0, 3, 1, 2)
         planes = x.unflatten(1, self.board).permute(0, 3, 1, 2)
-        return nn.functional.conv2d(planes, kernel, self.bias, padding=self.side // 2).permute(0, 2, 3, 1).flatten(1, 2)
+        return (
+            nn.functional.conv2d(planes, kernel, self.layer.bias, padding=self.side // 2)
+            .permute(0, 2, 3, 1)
+            .flatten(1, 2)
+        )
 
 
 class Cells(nn.Module):

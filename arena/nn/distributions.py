@@ -39,7 +39,7 @@ class ActionDistribution:
         """`draws` are uniform numbers, one for each logit, in place of fresh ones."""
         # The outcome whose exponential clock rings first: exact, and faster than torch.multinomial.
         minus_waits = (torch.rand_like(self.logits) if draws is None else draws).clamp_min(1e-30).log_()
-        chosen = self.logits.exp().div_(minus_waits).argmin(2)
+        chosen = self._probs().div_(minus_waits).argmin(2)
         if not self.continuous:
             return chosen
         return torch.cat([chosen, self.mean + self.log_std.exp() * torch.randn_like(self.mean)], 1)
@@ -78,17 +78,20 @@ class ActionDistribution:
 
     def kl(self, other: "ActionDistribution") -> Tensor:
         """KL(self || other), for each row."""
-        total = (self.logits.exp() * (self.logits - other.logits)).sum((1, 2))
+        total = (self._probs() * (self.logits - other.logits)).sum((1, 2))
         if self.continuous:
             wider, z = self.log_std - other.log_std, (self.mean - other.mean) / other.log_std.exp()
             total = total + ((((2 * wider).exp() + z**2 - 1) / 2 - wider) * self.real).sum(1)
         return total
 
     def entropy(self) -> Tensor:
-        total = -(self.logits.exp() * self.logits).sum((1, 2))
+        total = -(self._probs() * self.logits).sum((1, 2))
         if self.continuous:
             total = total + ((0.5 + self.log_std + LOG_ROOT_TWO_PI) * self.real).sum(1)
         return total
+
+    def _probs(self) -> Tensor:
+        return self.logits.clamp_min(-80).exp()  # which is ten times as slow where its result is 0
 
     def mean_log_prob(self) -> Tensor:
         """Of the legal choices, summed over the branches. Unlike the entropy, it is moved most by the least likely."""

@@ -75,6 +75,10 @@ def resolve(script: Script, sources: Sources, from_command_line: bool = False) -
             found = _examine(script, args, theirs)
         spec = found.spec.encoded_like(theirs)
         if differ_in_size(spec, theirs) and not args.network:
+            arrays = {
+                name: theirs.axes["arrays"][name] | {"start": own["start"]} for name, own in spec.axes["arrays"].items()
+            }
+            spec = replace(spec, axes=spec.axes | {"arrays": arrays})  # so that numbers are scaled as they were
             initial = [_resized(initial[0], spec)]
             corrections.append(
                 f"--init-from had {theirs.num_seats} seats. What it learnt is carried over, axis by axis."
