@@ -89,7 +89,7 @@ class Pawns(Turns):
     def __init__(self, moves="from to"):
         self.order = moves
         super().__init__(2, spaces.Box(0, 1, (4, 4, 2), np.int8), 256 if moves == "from to" else 48)
-        self.metadata = {}
+        self.metadata = {"perfect_information": True}
 
     def number(self, cell, way, forward):
         named = {

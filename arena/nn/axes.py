@@ -175,6 +175,7 @@ class AxisLayers(nn.Module):
             unread += [end // board[1] - start // board[1], end % board[1] - start % board[1]]
         kinds = np.unique([0 * values[0], *unread], axis=1, return_inverse=True)[1].ravel()
         self.register_buffer("kinds", torch.tensor(kinds), persistent=False)
+        self.pair = nn.Linear(UNITS, 32) if X.get("pair") else None
         self.head = nn.Parameter(0.01 * torch.randn(UNITS) / UNITS**0.5)
         self.head_kinds = nn.Parameter(torch.zeros((kinds.max() + 1) * UNITS))
 
@@ -189,6 +190,8 @@ class AxisLayers(nn.Module):
             values.append(norm(layer(torch.cat(sums, 2))).relu())
         tables = [layer(values[axis]) for axis, layer in zip(self.parts, self.by_part, strict=True)]
         tables += [own for group, own in zip(self.groups, units, strict=True) if len(group.axes) > 1]
+        if self.pair:
+            tables.append(self.pair(values[0]))
         return tables, self.summary(torch.cat([own.sum(1) / own.shape[1] for own in values], 1))
 
     def added_to(self, outputs: Tensor, options: int, *inputs: Any) -> Tensor:
@@ -199,6 +202,7 @@ class AxisLayers(nn.Module):
 
     def logits(self, tables: list[Tensor], features: Tensor, legal: Tensor | None) -> Tensor:
         """[batch, move], given the dense network's last layer. On a CPU only the `legal` moves are worked out."""
+        pairs, tables = (tables[-1], tables[:-1]) if self.pair else (None, tables)
         table = torch.cat([self.context(features)[:, None], *tables], 1)
         heads = BY_AXES * (self.head + self.head_kinds.view(-1, UNITS))
         is_traced = torch.compiler.is_compiling() or torch.overrides.has_torch_function((table,))
@@ -211,7 +215,11 @@ class AxisLayers(nn.Module):
         picks = self.picks[moves] + table.shape[1] * rows[:, None]
         hidden = _Bags.apply(table.flatten(0, 1), picks).relu_()
         scores = hidden @ heads[0] if len(heads) == 1 else (hidden * heads.index_select(0, self.kinds[moves])).sum(1)
-        return table.new_zeros(len(table), len(self.picks)).index_put_((rows, moves), scores)
+        out = table.new_zeros(len(table), len(self.picks)).index_put_((rows, moves), scores)
+        if self.pair:
+            a, b = pairs.split(16, 2)
+            out = out + (a @ b.mT).flatten(1) / 8
+        return out
 
 
 class _Bags(torch.autograd.Function):

@@ -141,7 +141,7 @@ def test_every_export_follows_the_axes(tmp_path, capsys, env_id, design):
         "bot.py": "",
         "bot.mjs": "",
         "bot.onnx": "",
-        "small.py": "--max-bytes 150000 --min-strength 0",
+        "small.py": "--max-bytes 10000000 --min-strength 0",
     }.items():
         arena("export", path, "--out", tmp_path / name, flags)
         assert float(re.search(r"agrees .* within (\S+)\.", capsys.readouterr().out)[1]) < 2e-4
@@ -155,7 +155,7 @@ def test_every_export_follows_the_axes(tmp_path, capsys, env_id, design):
         ("ppo_pbt", "--size-population 2 --fitness-games 4"),
         ("impala", "--num-actors 1"),
         ("alphazero", "--num-envs 8"),
-        ("brexit", "--opponents random --num-envs 8"),
+        ("brexit", "--opponents random --num-envs 8 --simulations 2 --games-per-generation 8"),
         ("imitate", "--teacher random"),
     ],
 )

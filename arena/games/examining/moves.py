@@ -54,7 +54,7 @@ def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
         sizes = [cells if axis == CELL else int(axis) for axis in move]
         legal = masks[:, : prod(sizes)].reshape(-1, *sizes)
         by_cell = [np.moveaxis(legal, 1 + at, 1) for at, axis in enumerate(move) if axis == CELL]
-        return max(_explained(own.reshape(len(contents), -1).any(1), contents.ravel()) for own in by_cell)
+        return max(_explained(np.ravel(own.reshape(len(contents), -1).any(1)), contents.ravel()) for own in by_cell)
 
     best = max(candidates, key=fit)
     return best if fit(best) > CLEAR else []
@@ -62,9 +62,10 @@ def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
 
 def _ways_to_count(cells: int, choices: int) -> Iterator[list[Axis]]:
     """Moves that are only a cell keep the usual network."""
-    for named in ([CELL, CELL], [CELL]):
-        kinds, rest = divmod(choices, cells ** len(named))
-        if rest <= MOST_EXTRA_MOVES and kinds * len(named) > 1:
+    for count in (2, 1):
+        named: list[Axis] = [CELL] * count
+        kinds, rest = divmod(choices, cells**count)
+        if rest <= MOST_EXTRA_MOVES and kinds * count > 1:
             yield from [[*named, kinds], [kinds, *named]] if kinds > 1 else [[*named]]
             return
 
