@@ -8,9 +8,11 @@ import pyspiel
 import pytest
 from conftest import ROOT, One, train, untrained
 
-from arena import load_policy
+from arena import check_game, load_policy
 from arena.__main__ import main
 from arena.games import Host, describe, game_seeds
+from arena.games.adapters.copies import is_open
+from arena.games.examining.probe import examine
 from arena.games.pettingzoo_api import env
 from arena.play import duels, load_player
 
@@ -148,3 +150,17 @@ def test_rules_with_a_hidden_deck_are_searched_through_their_redeal(tmp_path):
     with warnings.catch_warnings(action="error", category=UserWarning):  # as it would warn of finding no worlds
         action = policy.act(seen := game.observe("a"), "a", game=game)
     assert spec.redeals and seen["action_mask"][action] and game.states == before
+
+
+@pytest.mark.slow
+def test_describe_tries_show():
+    (finding,) = check_game(BAG, {"field": "pints"})
+    assert "`show` failed" in finding and "bag_rules.py" in finding and "pints" in finding
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["counts", "list", "shuffled"])
+def test_rules_with_a_bag_are_open_to_search_if_each_draw_is_shown(way):
+    spec = examine(BAG, {"way": way}, flags={"perfect_information": True}).spec
+    assert is_open(spec) == (way != "shuffled")
+    assert is_open(spec) or "`start` draws something for `bag`" in spec.evidence["fair_copies"]

@@ -11,7 +11,7 @@ import torch
 from conftest import ROOT, train, words
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Text, Tuple, flatten
 
-from arena import load_policy
+from arena import check_game, load_policy
 from arena.__main__ import main
 from arena.errors import UserError
 from arena.games.layout import make_layout
@@ -128,7 +128,7 @@ def test_many_observed_choices_are_numbers_with_a_flag_for_each_digit():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "least"), [("Nested", 0.6), ("Either", 1), ("Ticket", 0.9)])
+@pytest.mark.parametrize(("name", "least"), [("Nested", 0.6), ("Either", 1), ("Pairs", 1), ("Ticket", 0.9)])
 def test_it_is_learnt_and_every_export_plays_it(tmp_path, name, least):
     run = train(tmp_path / "run", "--env-id", f"{GAMES}:{name}", "--total-timesteps 12000 --num-envs 32 --num-steps 8")
     for suffix in ("py", "onnx", *["mjs"] * bool(shutil.which("node"))):
@@ -148,3 +148,7 @@ def test_it_is_learnt_and_every_export_plays_it(tmp_path, name, least):
             console.log(JSON.stringify({asked}.map((question) => bot.act(...question, 0, false))));"""
         printed = subprocess.check_output(["node", "--input-type=module", "--eval", code])
         assert json.loads(printed) == json.loads(moves, parse_float=lambda x: pytest.approx(float(x), abs=1e-3))
+
+
+def test_numbers_within_a_large_space_are_no_finding():
+    assert check_game(f"{GAMES}:Ticket") == []

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from arena.errors import UserError
 from arena.games.adapters.base import Step, pays, start
 from arena.games.adapters.masks import MaskedAdapter, flags_in, own_info
+from arena.games.layout import make_layout
 
 SCOUTING_EPISODES, SCOUTING_STEPS = 4, 50
 
@@ -207,9 +208,7 @@ def _flag(flags: Any, key: Any) -> bool:
 def _any_action(space: spaces.Space, mask: Any = None, rng: np.random.Generator | None = None) -> Any:
     space = copy.copy(space)  # the game may draw from its own
     space.seed(int(rng.integers(2**31)) if rng else 0)
-    if mask is None or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if mask is None or not rng:
         return space.sample()
-    flat = np.hstack(list(mask)).astype(np.int8)
-    if isinstance(space, spaces.Discrete):
-        return int(space.sample(flat))
-    return space.sample(tuple(np.split(flat, np.cumsum(space.nvec)[:-1])))
+    layout = make_layout([spaces.Discrete(1)], [space], True, {"masks": [mask]})
+    return layout.read_action(0, layout.random_actions(layout.rows([(0, (0, mask))])[1], rng)[0])

@@ -46,6 +46,8 @@ def check(survey: Survey, spec: GameSpec, make: Callable[[], Adapter]) -> list[s
     if game.scorer:
         findings += (faults := _faults_in_scores(survey))
         spec.keeps_score = not faults
+    if spec.compiled:
+        findings += _faults_in_show(survey)
     if obstacle_to_search(spec) or is_open(spec):
         return findings
     if isinstance(game, OpenSpiel):
@@ -70,6 +72,14 @@ def _faults_in_scores(survey: Survey) -> list[str]:
         except Exception as error:
             return [f"`scores()` failed, so training does not learn from points:\n{their_traceback(error)}"]
     return []
+
+
+def _faults_in_show(survey: Survey) -> list[str]:
+    trial, steps = survey.trial, survey.quick_steps(1)
+    with trial.watched():
+        trial.reset(0)
+        faults = (survey.game.env.fault_in_show() for _ in itertools.chain([None], trial.random_turns(steps)))
+        return list(itertools.islice(filter(None, faults), 1))
 
 
 def _refuse_shared_state(survey: Survey, make: Callable[[], Adapter]) -> None:
@@ -171,11 +181,11 @@ def _findings(survey: Survey) -> Iterator[str]:
 
 def _outside_their_spaces(survey: Survey) -> Iterator[str]:
     for (seat, index), samples in survey.samples.items():
-        path, space = survey.trial.layout.parts[seat][index]["path"], survey.game.observation_spaces[seat]
-        for key in path:
+        part, space = survey.trial.layout.parts[seat][index], survey.game.observation_spaces[seat]
+        for key in (path := part["path"]):
             space = space[key]  # type: ignore[index]
         values = np.array(samples, float)
-        low, high = (np.broadcast_to(getattr(space, *bound), values.shape) for bound in (("low", 0), ("high", 1)))
+        low, high = (np.asarray(getattr(space, bound, part[bound])) + 0 * values for bound in ("low", "high"))
         slack = 1e-6 * np.abs(values)  # for a bound that was rounded to single precision
         if (outside := (values + slack < low) | (values - slack > high)).any():
             name = "observation" + "".join(f"[{key!r}]" for key in path)

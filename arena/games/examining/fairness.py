@@ -27,6 +27,8 @@ def judge_copies(trial: Trial) -> Reading:
     if not _can_be_reseeded(trial):
         return Reading(False, "some of its chance comes from no generator that could be found and reseeded")
     starts = list(_alike_at_the_start(trial))
+    if not starts and trial.slot.game.api == "compiled" and trial.slot.game.turn_based:
+        return _judge_draws(trial)
     if not starts:
         return Reading(False, f"no two of {STARTS} starts looked alike, so play cannot tell what a start hides")
     if hidden := _hidden_start(starts):
@@ -35,6 +37,14 @@ def judge_copies(trial: Trial) -> Reading:
         return Reading(False, "it draws something that is shown only later, such as a shuffled deck", disproves=True)
     why = f"in {len(starts)} pairs of games that looked alike, the same fresh chance gave the same future"
     return Reading(True, why)
+
+
+def _judge_draws(trial: Trial) -> Reading:
+    from arena.games.rule_chance import unseen_draw  # which imports numba
+
+    if unseen := unseen_draw(trial.slot.game.env.rules, trial.layout):
+        return Reading(False, unseen)
+    return Reading(True, "in random play, each draw of its rules changed what every seat saw")
 
 
 def _can_be_reseeded(trial: Trial) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 from arena.errors import GameError, _GameExited
 from arena.games.adapters.base import Adapter
 from arena.games.adapters.copies import copy_of, is_shared
+from arena.games.adapters.masks import first_masks
 from arena.games.adapters.plain import Plain
 from arena.games.examining.meter import Meter
 from arena.games.layout import make_layout
@@ -52,6 +53,8 @@ class Trial:
     """It sees observations whole: in double precision, and with no frames skipped."""
 
     def __init__(self, name: str, game: Adapter, timeout: float = 60) -> None:
+        with watchdog(timeout):
+            game.traits["masks"] = first_masks(game)
         layout = make_layout(game.observation_spaces, game.action_spaces, game.turn_based, game.traits | {"raw": True})
         self.layout = replace(layout, dtype="float64") if layout.dtype == "float32" else layout
         self.arrays = new_arrays(self.layout, 1, len(game.seats))._replace(rewards=np.zeros((1, len(game.seats))))

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from arena.games.adapters.base import Adapter
-from arena.games.adapters.copies import Position, is_open
+from arena.games.adapters.copies import Position, is_open, obstacle_to_a_tree
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.plain import Plain
 from arena.games.spec import GameSpec
@@ -30,6 +30,10 @@ examples/tricks.py has one. Where seats move at once and nothing else is hidden,
 hides nothing should declare metadata["perfect_information"] instead."""
 PLAIN_REDEAL = """If the game hides nothing, declare metadata["perfect_information"] = True. Otherwise give it a method
 `redeal(self, seat, rng)` that redraws, in place, all that the seat cannot know: see docs/own-game.md."""
+COMPILED_REDEAL = """If the state holds a secret, give `Rules` a function `redeal(state, seat, rng)` that redraws it:
+see docs/compiled-rules.md."""
+DICE = """If every draw is shown to all seats at once, as with dice or a bag, give this command
+--perfect-information true, or put that in the rules' `traits`, which training then follows too."""
 LOST = """Search found no moves that lead {} to what the seat sees now. It was only guessed to hide nothing, so the true
 game is not searched. If it hides nothing, declare metadata["perfect_information"] = True."""
 
@@ -47,6 +51,14 @@ def source_for(spec: GameSpec, game: Adapter, likely: Likely | None = None) -> W
     if game.redealer and knows_legal_moves:
         return Redealt(spec, game)
     return Replayed(spec, likely)
+
+
+def _cure(spec: GameSpec) -> str:
+    is_claimed = spec.perfect_information and spec.turn_based
+    refused = f"It is said to be open, but {obstacle_to_a_tree(spec)}. " * is_claimed
+    if spec.compiled:
+        return (refused or f"{DICE} " * spec.turn_based) + COMPILED_REDEAL
+    return "" if spec.open_spiel else refused + (PLAIN_REDEAL if spec.api == Plain.api else REDEAL)
 
 
 class Determinizer:
@@ -71,8 +83,7 @@ class Determinizer:
                 raise NoWorlds("The time for a move ran out while they were sought.")
             if isinstance(self.source, Retraced):
                 raise NoWorlds(LOST.format(self.spec.env_id))
-            cure = "" if self.spec.open_spiel else f" {PLAIN_REDEAL if self.spec.api == Plain.api else REDEAL}"
-            raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}.{cure}")
+            raise NoWorlds(f"Search finds no worlds in {self.spec.env_id}: {TOO_FEW}. {_cure(self.spec)}".rstrip())
         except NoWorlds as refusal:
             if self._insists and not (self._has_found or is_open_by_guess(self.spec)):
                 raise
