@@ -77,3 +77,11 @@ class Ticket(Cued):
 
     def pay(self, action):
         return action == self.cue % 10
+
+
+class Wide(Ticket):
+    observation_space = Discrete(10_500)
+    reset = Cued.reset
+
+    def mask(self):
+        return np.ones(10, np.int8)

@@ -135,6 +135,8 @@ def _for_the_game(args: Any, game: GameSpec) -> dict[str, Any]:
     # The game
     if game.layout.dimensions:  # a bonus only inflates continuous actions' noise
         chosen |= dict(ent_coef=0.0, final_ent_coef=0.0)
+    if game.axes and game.turn_based and not (game.fast or args.network):  # a pass costs as much as a step
+        chosen |= dict(update_epochs=1, minibatch=chosen["minibatch"] // 2, learning_rate=1e-2)
     if game.time_limited and not game.turn_based:  # values past the limit are never checked
         gamma = round(min(max(1 - 2.5 / length, 0.9), chosen["gamma"]), 3)
         chosen |= dict(gamma=round((1 + gamma) / 2, 3), gae_lambda=0.95) if game.competitive else dict(gamma=gamma)

@@ -202,6 +202,10 @@ class GameSpec:
             kept = {"symmetric"} | ({"lines"} & self.evidence.keys())
             why = {name: other.evidence.get(name, "as it was saved") for name in sorted(kept)}
             inputs |= dict(symmetries=other.symmetries, symmetric=other.symmetric, evidence=self.evidence | why)
+        if _has_flags_for_digits(other.layout, self.layout):
+            return replace(
+                self, layout=other.layout, prescaled=other.prescaled, reward_gain=other.reward_gain, **inputs
+            )
         shapes = [[[part["shape"] for part in parts] for parts in spec.layout.parts] for spec in (self, other)]
         if shapes[0] != shapes[1] or self.layout.kind != other.layout.kind or self.compiled:
             return replace(self, **inputs) if self.layout.vector_size == other.layout.vector_size else self
@@ -232,6 +236,23 @@ class GameSpec:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "GameSpec":
         return cls(**{**data, "layout": Layout(**data["layout"])})
+
+
+def _has_flags_for_digits(stored: Layout, layout: Layout) -> bool:
+    """Whether the two read the same spaces, but a stored player has a flag for each value of a large choice."""
+
+    def spaces(one: Layout) -> list[dict[str, Any]]:
+        by_path = [{str(part["path"]): part for part in parts} for parts in one.parts]
+        return [
+            {
+                path: [part["shape"], *part.get("digits", [part.get("starts"), part.get("counts")])]
+                for path, part in own.items()
+            }
+            for own in by_path
+        ]
+
+    has_digits = [any("digits" in part for parts in one.parts for part in parts) for one in (stored, layout)]
+    return has_digits == [False, True] and stored.actions == layout.actions and spaces(stored) == spaces(layout)
 
 
 def role_of(seat: str) -> str:

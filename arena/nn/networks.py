@@ -202,5 +202,7 @@ def network_size(game: GameSpec, sizes: Mapping[int, tuple[int, int]], budget: f
         width, depth = 64, 1
     if game.layout.kind == "relations":  # each node has its own units, and depth is how far it sees
         return dict(width=width * 3 // 8, depth=depth + 2)
+    if game.axes and game.layout.kind == "board":  # its cells' own units do most of the work
+        width //= 2
     doubles = game.layout.kind == "picture" or game.pace == "tied suits"  # tying leaves few units free
     return dict(width=2 * width if doubles else width, depth=depth)

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, train, words
+from conftest import ROOT, resume, train, words
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Text, Tuple, flatten
 
 from arena import check_game, load_policy
@@ -152,3 +152,14 @@ def test_it_is_learnt_and_every_export_plays_it(tmp_path, name, least):
 
 def test_numbers_within_a_large_space_are_no_finding():
     assert check_game(f"{GAMES}:Ticket") == []
+
+
+def test_a_run_that_has_a_flag_for_each_value_keeps_them(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("arena.games.spaces.MOST_FLAGS", 10**6)
+        earlier.setattr("arena.run.setup._examined", {})
+        run = train(tmp_path / "run", f"--env-id {GAMES}:Wide --total-iterations 1 --num-envs 4 --num-workers 0")
+    monkeypatch.setattr("arena.run.setup._examined", {})
+    resume(run, "--total-iterations 2")
+    main(words("evaluate", run, "--games 2 --snapshots 2 --num-workers 0"))
+    assert load_policy(run).layout.observation_size == 10_500
