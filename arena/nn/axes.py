@@ -42,9 +42,9 @@ class AxisLayers(nn.Module):
         values = np.indices([sizes.get(axis, axis) for axis in move]).reshape(len(move), -1)  # [part, move]
         tables = [(1, 0 * values[0])]  # each one's length, and the row that each move picks
         tables += [(sizes[axis], values[at]) for at, axis in enumerate(move) if axis in self._axes]
-        for group in (group for group in self.groups if len(group.axes) > 1):
-            named = [values[move.index(axis)] for axis in group.axes]
-            tables.append((prod(group.shape), np.ravel_multi_index(named, group.shape)))
+        for shared in (shared for shared in grouped if len(shared) > 1):
+            named, shape = [values[move.index(axis)] for axis in shared], [sizes[axis] for axis in shared]
+            tables.append((prod(shape), np.ravel_multi_index(named, shape)))
         starts = np.cumsum([0, *(length for length, _ in tables[:-1])])
         self.register_buffer(
             "picks", torch.tensor(np.transpose([rows for _, rows in tables]) + starts), persistent=False
