@@ -103,7 +103,7 @@ def test_first_ratio_is_one_and_the_loss_is_as_written():
 
 @pytest.mark.parametrize("legal", [1, 4000])
 def test_entropy_is_finite_with_one_legal_action_or_thousands(legal):
-    layout = SimpleNamespace(branches=1, choices=4672, dimensions=0)
+    layout = SimpleNamespace(options=[], branches=1, choices=4672, dimensions=0)
     outputs = torch.zeros(3, 4672, requires_grad=True)
     distribution = ActionDistribution(layout, outputs, torch.arange(4672).expand(3, -1) < legal, None)
     actions = distribution.sample()
@@ -114,7 +114,7 @@ def test_entropy_is_finite_with_one_legal_action_or_thousands(legal):
 
 def test_samples_follow_the_probabilities_and_gaussians_match_torch():
     torch.manual_seed(0)
-    layout = SimpleNamespace(branches=1, choices=4, dimensions=2, mask_size=6)
+    layout = SimpleNamespace(options=[], branches=1, choices=4, dimensions=2, mask_size=6)
     outputs = torch.tensor([[0, np.log(3), 9, np.log(6), 0.5, 7]], dtype=torch.float32).expand(20_000, -1)
     mask = torch.tensor([1, 1, 0, 1, 1, 0]).bool().expand(20_000, -1)
     distribution = ActionDistribution(layout, outputs, mask, torch.tensor([-1.0, 0.0]))
@@ -129,7 +129,7 @@ def test_samples_follow_the_probabilities_and_gaussians_match_torch():
 
 def test_the_kl_divergence_of_choices_and_gaussians_is_torchs():
     torch.manual_seed(0)
-    layout = SimpleNamespace(branches=1, choices=3, dimensions=2, mask_size=5)
+    layout = SimpleNamespace(options=[], branches=1, choices=3, dimensions=2, mask_size=5)
     mask, log_stds = torch.tensor([[1, 1, 0, 1, 0]]).bool(), torch.tensor([[-1.0, 0], [0.5, 0]])
     outputs, kinds = torch.randn(2, 1, 5), torch.distributions
     one, other = (ActionDistribution(layout, outputs[n], mask, log_stds[n]) for n in (0, 1))

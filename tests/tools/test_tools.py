@@ -71,7 +71,10 @@ def test_repeats_count_once_whatever_the_traits_say_and_sampling_gives_variety(t
         arena("evaluate", run, run, "--games 40 --num-workers 0 --out", tmp_path, flag)
         cells[flag] = read_csv(tmp_path / "win_rates.csv")[0]
     assert (cells[""]["distinct_games"], cells[""]["actions"]) == ("2", "argmax") and float(cells[""]["low"]) < 0.1
-    assert int(cells["--sample"]["distinct_games"]) > 35 and "sample their moves: 2" in capsys.readouterr().out
+    assert (
+        int(cells["--sample"]["distinct_games"]) > 35
+        and "trained players sample their moves" in capsys.readouterr().out
+    )
 
 
 def test_intervals_cover_the_truth_when_most_games_repeat():

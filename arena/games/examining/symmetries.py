@@ -18,6 +18,7 @@ from arena.games.traits import BY_METADATA, Reading
 ENOUGH_MOVES = 250
 MOST_STARTS, FEWEST_IMAGES = 200, 3
 SAMPLED_MOVES, LONGEST_SAMPLE, MOST_COMPARED = 10_000, 80, 400  # the last is of a row's numbers
+MIXES = 32  # random sums of a row's numbers
 BEYOND_LUCK = 6.5  # standard errors: luck gives that less than once in a thousand, among all the pairs compared
 TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a quarter turn": np.rot90,
@@ -269,11 +270,17 @@ def _keeps_the_odds(games: list[list[np.ndarray]], symmetry: Symmetry) -> bool:
     """
     rng = np.random.default_rng(0)
     entries, moves = (np.sort(rng.permutation(len(order))[:MOST_COMPARED]) for order in symmetry)
+    before, after = rng.standard_normal((2, len(entries), MIXES), np.float32)
 
     def sums(game: list[np.ndarray], entries: np.ndarray, moves: np.ndarray) -> np.ndarray:
         obs, masks, actions, pay = game[0][:, entries], game[1][:, moves], game[2][:, moves], game[3]
         changes = np.diff(obs, axis=0, append=obs[-1:])
-        return np.c_[masks, actions, pay].astype(np.float32).T @ np.c_[obs, obs == 0, changes, changes != 0, pay]
+        # Where a piece may stand anywhere, only what it left and what it reached, taken together, show how it moves.
+        later = [np.roll(obs, -gap, 0) * (np.arange(len(obs)) < len(obs) - gap)[:, None] for gap in (1, 2)]
+        steps = [(obs @ before) * ((own - obs) @ after) for own in later]
+        return (
+            np.c_[masks, actions, pay].astype(np.float32).T @ np.c_[obs, obs == 0, changes, changes != 0, pay, *steps]
+        )
 
     total = squares = 0.0
     for game in games:
