@@ -95,6 +95,11 @@ def _results_into_one_table(state: dict[str, Any]) -> None:
         "rungs": {name: rung["snapshots"] for name, rung in rungs.items()},
         "given": {name: (rung["rating"], 0.0) for name, rung in rungs.items()},
     }
+    ratings = ladder.get("ratings", {})
+    parts["ladder"]["given"] |= {name: (rating, 0.0) for name, rating in ratings.items()}
+    parts["ladder"]["versions"] = {name: {name: 0} for name in ratings}
+    by_number = {tuple(map(int, re.findall(r"\d+", name))): rating for name, rating in ratings.items()}
+    state["members"].sort(key=lambda own: -by_number.get(tuple(own[0])[len(own) > 1 :], -np.inf))  # the best first
     parts["history"], parts["payoffs"] = {"entries": entries}, payoffs
     curves, bounds, unknown = jury.get("curves", {}), jury.get("bounds", {}), (np.nan, np.nan)
     parts["evaluator"] = {

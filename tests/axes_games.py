@@ -83,6 +83,17 @@ class Market(Turns):
         return {"list": totals, "dict": dict(zip(self.possible_agents, totals, strict=True)), "one": 3}[self.scoring]
 
 
+class DearMarket(Market):
+    """The same in units of ten billion."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen["observation"] = spaces.Box(0, 1e12, (18,), np.float64)
+
+    def look(self, seat):
+        return 1e10 * super().look(seat)
+
+
 class Pawns(Turns):
     """On 4 x 4, a pawn steps forwards or diagonally, onto anything but its own. The first to the far row wins."""
 

@@ -52,6 +52,10 @@ def declared_axes(traits: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
     """The declaration as plain data for a `GameSpec`, with the place of each array in a row of the batch."""
     declaration = Declaration(traits, layout.grid_shape[:2] if layout.kind == "board" else ())
     parts, move = layout.parts[0], declaration.move
+    if layout.kind not in ("vector", "board"):
+        raise UserError(
+            f"Named axes are for arrays and boards, and not for an observation of the kind {layout.kind!r}. Drop them."
+        )
     if not layout.discrete or any(own != layout.actions[0] for own in layout.actions):
         raise UserError("metadata['move'] counts through one Discrete space, which every seat must have.")
     if layout.choices - prod(map(declaration.size, move)) not in (0, 1):  # one more may follow, such as a pass

@@ -41,6 +41,11 @@ def simple_players(spec: GameSpec, seed: int) -> dict[str, Player]:
     return {name: make() for name, make in simple_makers(spec, seed).items()}
 
 
+def usual_rounds(spec: GameSpec) -> int:
+    """Of a match against a simple player that a run plays only once."""
+    return int(np.clip((12_000 if spec.fast else 1500) // spec.typical_length, 4, 256))
+
+
 def usual_search(spec: GameSpec) -> int:
     """The simulations of a plain search that a run can afford to meet; 0 where search cannot play."""
     if not spec.competitive or obstacle_to_search(spec):

@@ -16,7 +16,7 @@ import numpy as np
 from arena.common.ratings import ELO, Gap, Ratings, Score, log_odds, smoothed
 from arena.common.statistics import FEWEST_GAMES, Estimate
 from arena.games import GameSpec, game_seeds
-from arena.judge.anchors import simple_makers
+from arena.judge.anchors import simple_makers, usual_rounds
 from arena.judge.measure import Measure
 from arena.nn.building import agents_from
 from arena.play.decisions import Decisions
@@ -32,6 +32,7 @@ PACE = 0.25  # how far a member's rating may move in an e-fold of its training, 
 ELO_STAKE, ELO_STAKE_WITH_LUCK = 1000, 2 * ELO  # the second is a stake's worth in an even match; luck caps progress
 STYLE = 0.1  # in log-odds, how far a pair's true result strays from their ratings, however many games they play
 ZERO = ""  # where a rating is a return in self-play, or is given, it is a lead over nobody
+HABITS = "the first rung"  # where it stands for all the simple players
 MEANINGS = {
     "elo": "Elo; random play is 0",
     "return": "in returns; random play is 0",
@@ -94,6 +95,12 @@ class Ladder:
             rounds = max(rounds, -(-FEWEST_GAMES * len(players) // (2 * len(pairs))))
         rungs = {name: self.frozen(self.rungs[name], name) for _, name in pairs if name in self.rungs}
         return Matches("rating", pairs, simple | rungs | players, rounds, seed, 8 * rounds * round_cost)
+
+    def habits_against_random(self) -> Matches | None:
+        """Where bluffing pays, this one match sets the zero of every rating, so it has a size of its own."""
+        simple = simple_makers(self.spec, self._args.seed)
+        pairs = [("random", habit) for habit in [*simple][1:] if not self.table.record("rating", "random", habit).games]
+        return Matches("rating", pairs, simple, usual_rounds(self.spec), self._args.seed) if pairs else None
 
     def frozen(self, snapshots: list[Snapshot], name: str = "") -> Frozen:
         name = name or name_of([snapshot["weights"] for snapshot in snapshots])
@@ -159,7 +166,7 @@ class Ladder:
         return self.table.game_cost or self.spec.typical_length
 
     def _pairs(self, entrants: Mapping[str, Frozen], simple: list[str], last: bool) -> list[Pair]:
-        pairs = [("random", habit) for habit in simple[1:] if not self.table.record("rating", "random", habit).games]
+        pairs: list[Pair] = []
         for entrant, player in entrants.items():
             rungs = self._nearest_rungs(self.ratings.get(entrant, np.inf), player.name)
             if self.measure.worst_case:  # the first rung always counts there, with all its habits: it bounds a rating
@@ -199,16 +206,15 @@ class Ladder:
         for (purpose, first, second), record in rows:
             if purpose == "rating":
                 met.setdefault(first, {})[second] = record
-        floor = max([0.0, *(-record.gain for record in met.pop("random", {}).values())])
+        best = min(met.pop("random", {}).values(), key=lambda record: record.gain, default=None)
+        floor = max(-best.gain, 0) if best else 0.0
+        yield Gap(HABITS, "random", floor, self._error(best, best.spread) if best else 0)
         levels = dict.fromkeys(simple_makers(self.spec, 0), floor) | {one: own[0] for one, own in self.given.items()}
         for name, records in met.items():  # oldest first
             results = {rung: levels[rung] + record.gain for rung, record in records.items() if rung in levels}
             worst = min(results, key=results.__getitem__)
             levels[name], error = results[worst], self._error(records[worst], records[worst].spread)
-            if worst in self.rungs:
-                yield Gap(name, worst, records[worst].gain, error)
-            else:
-                yield Gap(name, "random", levels[name], error)
+            yield Gap(name, worst if worst in self.rungs else HABITS, records[worst].gain, error)
 
     def _error(self, record: Record, spread: float) -> float:
         """Of a mean return. A few deals may happen to agree, so the spread of random play counts for one more."""

@@ -49,6 +49,7 @@ class Matches:
     seed: int
     max_effort: float = np.inf  # in timesteps
     seconds: float = np.inf
+    whole: bool = False  # a match that is cut short does not count, since the games that did finish are the short ones
 
 
 @dataclass
@@ -145,7 +146,8 @@ class Scheduler:
                 return self_play_records(self.host, everyone, 2 * matches.rounds, matches.seed, matches.max_effort)
             places = [(names.index(first), names.index(second)) for first, second in pairs]
             limits = {"max_effort": matches.max_effort, "deadline": time.monotonic() + matches.seconds}
-            return meet(self.host, everyone, places, matches.rounds, matches.seed, **limits)
+            records, effort = meet(self.host, everyone, places, matches.rounds, matches.seed, **limits)
+        return [Record() if matches.whole and one.games < 2 * matches.rounds else one for one in records], effort
 
     def _player(self, matches: Matches, name: str) -> Player:
         return self._loaded.get(name) or matches.players[name]()

@@ -169,9 +169,9 @@ def load_history(args: GameArgs, run: Path, count: int, spec: GameSpec) -> list[
     state, _ = load_state(run)
     listed = listed_snapshots(state["parts"]["pool"])
     entrants = sorted(state["members"], key=lambda entrant: entrant != state["best"])
-    if left_out := len(entrants[count - 1 :]) * (len(entrants) > 1):
+    if left_out := len(entrants[max(count - 1, 1) :]):
         print(f"The {left_out} members that the run rated lowest are left out. Raise --snapshots to include them.")
-    entrants = entrants[: len(entrants) - left_out] or entrants[:1]
+    entrants = entrants[: len(entrants) - left_out]
     entries = []
     for number, entrant in enumerate(entrants):
         history = [found for found in listed if found[:2] == tuple(entrant[0])]

@@ -144,6 +144,8 @@ class Evaluator:
 
     def _rate(self, players: dict[str, Frozen], effort: float, last: bool = False) -> Asking[None]:
         if not self.ladder.measure.exact and (not last or effort >= 2 * self.ladder.game_cost()):
+            if habits := self.ladder.habits_against_random():
+                yield habits
             yield self.ladder.matches(players, effort, last)
         self.ladder.fit()
 

@@ -125,8 +125,11 @@ class History:
 
     def _records(self, entries: list[Entry]) -> dict[tuple[int, int], Record]:
         names = [entry.player.name for entry in entries]
-        pairs = itertools.permutations(range(len(names)), 2)
-        return {(i, j): self.ladder.table.record("history", names[i], names[j]) for i, j in pairs}
+        records = {}
+        for i, j in itertools.permutations(range(len(names)), 2):
+            first, second = (max(i, j), min(i, j)) if self.measure.together else (i, j)  # partners share one return
+            records[i, j] = self.ladder.table.record("history", names[first], names[second])
+        return records
 
     def _entry(self, place: int) -> Entry | None:
         """The best member's first or newest snapshot, unless its file is damaged."""

@@ -44,9 +44,10 @@ class RunScheduler(Scheduler):
     def catch_up(self, wait: bool) -> None:
         """Go on with the work as far as its results have come, or with `wait` to its end."""
         while self._helper and self._work:
+            (work, matches), self._work = self._work, None  # if the helper has failed, the last save must not ask again
             if not (results := self._helper.receive([HELPER], lambda: wait and not stops.wanted())):
+                self._work = work, matches
                 return
-            work, matches = self._work
             self._send(work, self.table.enter(matches, results))
         if wait and (afterwards := self._afterwards):
             self._afterwards = None
@@ -55,10 +56,11 @@ class RunScheduler(Scheduler):
     def _send(self, work: Asking[None], records: Any) -> None:
         assert self._helper
         try:
-            self._work = work, work.send(records)
-            self._helper.send([HELPER], self._work[1])
+            matches = work.send(records)
         except StopIteration:
-            self._work = None
+            return
+        self._helper.send([HELPER], matches)
+        self._work = work, matches
 
 
 def _trained_players(args: Any, spec: GameSpec, names: Sequence[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from arena import stops
 from arena.common.statistics import FEWEST_GAMES, Estimate
 from arena.games import game_seeds
-from arena.judge.anchors import search_cost, usual_search
+from arena.judge.anchors import search_cost, usual_rounds, usual_search
 from arena.judge.ladder import Frozen, Ladder
 from arena.judge.verdict import THE_RUN, verdict_in_words
 from arena.play import load_player
@@ -38,7 +38,6 @@ class Outside:
         for name in opponents:
             short = NASH * name.startswith(NASH) + path_of(name).name
             self._labels[name] = name if short in self._labels.values() else short
-        self._usual_rounds = int(np.clip((12_000 if run.spec.fast else 1500) // run.spec.typical_length, 4, 256))
         self._saved = defaultdict[str, float](float)  # timesteps, towards the next match against each
         self._records: dict[str, Record] = {}  # of the latest measurement
 
@@ -60,11 +59,12 @@ class Outside:
             if is_search:
                 seconds = 2 + 10 * self.spec.compiled + MOST_SEARCH_TIME * run.seconds  # a first run compiles it
             most_effort = 16 * self.spec.typical_length * max(rounds, 4)
-            (record,) = yield Matches("outside", [(player.name, name)], players, rounds, seed, most_effort, seconds)
-            if is_search and record.games < 2 * rounds:  # the games that did finish are the short ones
-                self._search_cost *= 4
-            elif record.games:
+            pairs = [(player.name, name)]
+            (record,) = yield Matches("outside", pairs, players, rounds, seed, most_effort, seconds, whole=is_search)
+            if record.games:
                 self._records[name] = record
+            elif is_search:
+                self._search_cost *= 4
         kind = f"{measure.unit}_vs" if self.spec.competitive else "return_with"
         figures = {
             f"{kind}_{self._labels.get(name, name).replace(':', '_')}": measure.estimate(record)
@@ -103,13 +103,13 @@ class Outside:
     def _affordable(self, step: int, budget: float, last: bool) -> dict[str, int]:
         """The rounds to play against each."""
         spec, rounds = self.spec, {}
-        if self._simulations:
+        if self._simulations and self._search not in self._labels:
             self._saved[self._search] += budget * (FINAL_SEARCH_SHARE if last else SEARCH_SHARE)
             rounds[self._search] = max(self._saved[self._search] / self._search_cost, last)
         cost, count = 2 * spec.typical_length, len(self._labels)
         for name in self._labels if cost <= max(step / 10, SHORT_ROUND) else ():
             self._saved[name] += max(budget * SHARE / count, cost)
-            wanted = max(self._usual_rounds, FEWEST_ROUNDS) if name == "random" else VERDICT_ROUNDS / count
+            wanted = max(usual_rounds(self.spec), FEWEST_ROUNDS) if name == "random" else VERDICT_ROUNDS / count
             closing = min(wanted, max(VERDICT_SHARE * step, 3 * SHORT_ROUND) / cost)
             rounds[name] = max(self._saved[name] / cost, closing * last)
         fewest = 1 if last or self.ladder.measure.exact else FEWEST_ROUNDS
@@ -134,7 +134,7 @@ class Outside:
     def _beside_random_return(self, own: Estimate | None, parts: list[str]) -> Asking[list[str]]:
         if not own:
             return ["Too short a run for an outside measure."]
-        rounds, seed = self._usual_rounds, self.run.args.seed
+        rounds, seed = usual_rounds(self.spec), self.run.args.seed
         (record,) = yield Matches("outside", [("random", "random")], {"random": RandomPlayer}, rounds, seed)
         chance = self.ladder.measure.estimate(record)
         beside = f", and random play's is {chance:.4g}" if record.games else ""

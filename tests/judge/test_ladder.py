@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,14 +13,17 @@ import torch
 from conftest import JUDGED_GAMES, ROOT, arena, resume, scalars, state_of, train, weights
 
 from arena.common.ratings import ELO
+from arena.errors import GameError
 from arena.games import Host, describe
 from arena.judge.ladder import Ladder
 from arena.judge.tables import read_csv
+from arena.play.players import RandomPlayer
 from arena.play.records import Record
 from arena.play.table import Matches, Scheduler, Table
 from arena.run import cores
 from arena.tools.evaluate.round_robin import _tell_trend
 from arena.train.history import Entry, History
+from arena.train.judging import RunScheduler
 from arena_utils import SnapshotId, load_state
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -99,6 +103,45 @@ def test_where_bluffing_pays_the_most_harmful_rival_sets_the_rating():
     ladder.note("member", Named("a"), 1)
     ladder.fit()
     assert ladder.measure.name == "worst_return" and ladder.ratings["member"] == pytest.approx(0.5 - 0.2, abs=1e-4)
+
+
+def test_the_zero_of_a_betting_games_ratings_rests_on_a_long_match_whose_error_they_include():
+    ladder = Ladder(describe("classic/rps"), table := Table(), None, ARGS)
+    assert ladder.habits_against_random().rounds == 1500 // 15
+    gains = {("random", "always 0"): (-0.5, 100), ("a", "always 1"): (0, 1e5)}
+    table.rows = {("rating", *pair): Record(n, n, n, 0.5, gain, 4, deals=n) for pair, (gain, n) in gains.items()}
+    ladder.note("member", Named("a"), 1)
+    ladder.fit()
+    assert ladder.shown("member").margin == pytest.approx(1.96 * 4 / 100**0.5, rel=0.03)
+
+
+def test_a_match_that_must_be_whole_is_not_entered_if_it_is_cut_short():
+    spec, players = describe(f"{JUDGED_GAMES}:Heap"), dict.fromkeys("ab", RandomPlayer)
+    with Host(spec, 4, 0) as host:
+        for whole, rows in ((True, 0), (False, 1)):
+            (scheduler := Scheduler(host, Table())).play(
+                Matches("outside", [("a", "b")], players, 50, 0, 1, whole=whole)
+            )
+            assert len(scheduler.table.rows) == rows
+
+
+def test_a_rating_process_that_has_failed_is_not_asked_again():
+    run = SimpleNamespace(leads=False, args=SimpleNamespace(max_seconds=None))
+    scheduler = RunScheduler(run, None, Table(), [])
+    scheduler._helper, scheduler._work = mock.Mock(**{"receive.side_effect": GameError("It died.")}), (None, None)
+    with pytest.raises(GameError):
+        scheduler.catch_up(wait=True)
+    scheduler.catch_up(wait=True)
+    assert scheduler._helper.receive.call_count == 1
+
+
+def test_a_stored_run_keeps_its_members_ratings_and_their_order():
+    state = load_state(ROOT / "tests/fixtures/format_1/main_job")[0]
+    (ladder := Ladder(describe("connect_four"), Table(), None, ARGS)).load_state_dict(state["parts"]["ladder"])
+    assert ladder.ratings == pytest.approx(
+        state_of(ROOT / "tests/fixtures/format_1/main_job")["parts"]["ladder"]["ratings"]
+    )
+    assert state["members"] == [[(0, 2)], [(0, 0)], [(0, 1)]]
 
 
 def test_the_table_pools_a_pairs_matches_in_either_order_and_is_saved_whole():

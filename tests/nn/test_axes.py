@@ -78,6 +78,11 @@ def test_a_boards_masks_show_how_its_moves_count(moves, found):
     assert describe(PAWNS, {"moves": moves}).axes.get("move") == found
 
 
+def test_huge_numbers_reach_the_axes_at_the_scale_that_they_are_given():
+    stock = describe(MARKET.replace(":Market", ":DearMarket")).axes["arrays"]["stock"]
+    assert stock["largest"] == pytest.approx(1) and not stock["counts"]
+
+
 def test_a_board_whose_moves_are_columns_or_cells_keeps_the_usual_network():
     assert not describe("classic/connect_four").axes and not describe("classic/tictactoe").axes
 

@@ -30,7 +30,7 @@ def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
     if not any(named.intersection(array["axes"]) for array in axes["arrays"].values()):
         survey.game.notes.add("No array of metadata['observation'] has an axis of the move, so the axes are not used.")
         return {}, ""
-    _, rows = _positions(survey.trial)
+    _, rows = _positions(survey.trial, layout)
     for array in axes["arrays"].values():
         size = prod(axes["sizes"].get(axis, axis) for axis in array["axes"])
         numbers = rows[:, array["start"] : array["start"] + size].astype(float)
@@ -47,7 +47,7 @@ def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
     cells = prod(layout.grid_shape[:2])
     if not (candidates := list(_ways_to_count(cells, layout.choices))):
         return []
-    masks, rows = _positions(trial)
+    masks, rows = _positions(trial, layout)
     _, contents = np.unique(rows[:, : layout.grid_size].reshape(-1, layout.grid_shape[2]), axis=0, return_inverse=True)
 
     def fit(move: list[Axis]) -> float:
@@ -76,8 +76,8 @@ def _explained(flags: np.ndarray, contents: np.ndarray) -> float:
     return float(means[contents].var() / flags.var()) if flags.var() else 0.0
 
 
-def _positions(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
-    """The masks and observations of whole games of random play."""
+def _positions(trial: Trial, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The masks and observations of whole games of random play, scaled as the network will get them."""
     masks: list[np.ndarray] = []
     rows: list[np.ndarray] = []
     while len(rows) < POSITIONS:
@@ -85,7 +85,8 @@ def _positions(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
         for _ in range(2 * POSITIONS):
             if not trial.views:
                 break
-            masks += list(trial.masks)
-            rows += list(trial.arrays.obs[0, list(trial.views)])
+            seen, legal, _ = layout.rows(list(trial.slot.views.items()))
+            masks += list(legal)
+            rows += list(seen)
             trial.step(trial.random_actions())
     return np.array(masks), np.array(rows)
