@@ -26,6 +26,7 @@ SCHEMES = {
     "bluff": ("ppo_selfplay", f"{PPO} --env-id openspiel/leduc_poker"),
     "euchre": ("ppo_selfplay", f"{PPO} --env-id openspiel/euchre"),
     "othello": ("ppo_selfplay", f"{PPO} --env-id othello"),
+    "axes": ("ppo_selfplay", f"{PPO} --env-id openspiel/breakthrough(rows=5,columns=4)"),
     "nash": ("ppo_selfplay", f"{PPO} --env-id openspiel/kuhn_poker --curriculum nash --selfplay-recent-prob 0"),
     "league": (
         "ppo_pbt",
