@@ -78,6 +78,10 @@ def test_a_boards_masks_show_how_its_moves_count(moves, found):
     assert describe(PAWNS, {"moves": moves}).axes.get("move") == found
 
 
+def test_a_board_that_shows_colours_is_read_by_whose_move_it_is():
+    assert describe("openspiel/breakthrough(rows=6,columns=6)").axes["move"] == ["cell", 12]
+
+
 def test_huge_numbers_reach_the_axes_at_the_scale_that_they_are_given():
     stock = describe(MARKET.replace(":Market", ":DearMarket")).axes["arrays"]["stock"]
     assert stock["largest"] == pytest.approx(1) and not stock["counts"]

@@ -1,5 +1,6 @@
 """The axes that a network reads a game by: those that it declares, or those that a board's masks show."""
 
+import itertools
 from collections.abc import Iterator
 from math import prod
 from typing import Any
@@ -30,7 +31,7 @@ def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
     if not any(named.intersection(array["axes"]) for array in axes["arrays"].values()):
         survey.game.notes.add("No array of metadata['observation'] has an axis of the move, so the axes are not used.")
         return {}, ""
-    _, rows = _positions(survey.trial, layout)
+    rows, _, _ = _positions(survey.trial, layout)
     for array in axes["arrays"].values():
         size = prod(axes["sizes"].get(axis, axis) for axis in array["axes"])
         numbers = rows[:, array["start"] : array["start"] + size].astype(float)
@@ -47,8 +48,10 @@ def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
     cells = prod(layout.grid_shape[:2])
     if not (candidates := list(_ways_to_count(cells, layout.choices))):
         return []
-    masks, rows = _positions(trial, layout)
-    _, contents = np.unique(rows[:, : layout.grid_size].reshape(-1, layout.grid_shape[2]), axis=0, return_inverse=True)
+    rows, masks, seats = _positions(trial, layout)
+    # With the mover, since many games show colours, and not whose piece is one's own.
+    planes = np.c_[rows[:, : layout.grid_size].reshape(-1, layout.grid_shape[2]), seats.repeat(cells)]
+    contents = np.unique(planes, axis=0, return_inverse=True)[1]
 
     def fit(move: list[Axis]) -> float:
         sizes = [cells if axis == CELL else int(axis) for axis in move]
@@ -76,17 +79,11 @@ def _explained(flags: np.ndarray, contents: np.ndarray) -> float:
     return float(means[contents].var() / flags.var()) if flags.var() else 0.0
 
 
-def _positions(trial: Trial, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """The masks and observations of whole games of random play, scaled as the network will get them."""
-    masks: list[np.ndarray] = []
-    rows: list[np.ndarray] = []
-    while len(rows) < POSITIONS:
-        trial.reset(len(rows))
-        for _ in range(2 * POSITIONS):
-            if not trial.views:
-                break
-            seen, legal, _ = layout.rows(list(trial.slot.views.items()))
-            masks += list(legal)
-            rows += list(seen)
-            trial.step(trial.random_actions())
-    return np.array(masks), np.array(rows)
+def _positions(trial: Trial, layout: Layout) -> list[np.ndarray]:
+    """The observations, masks and seats of whole games of random play, scaled as the network will get them."""
+    found: list[tuple[np.ndarray, ...]] = []
+    while len(found) < POSITIONS:
+        trial.reset(len(found))
+        for _ in itertools.chain([None], trial.random_turns(2 * POSITIONS)):
+            found += [layout.rows(list(trial.slot.views.items()))] if trial.views else []
+    return list(map(np.concatenate, zip(*found, strict=True)))
