@@ -79,7 +79,7 @@ def _results_into_one_table(state: dict[str, Any]) -> None:
         games, mean = payoffs["games"][i, j].item(), payoffs["means"][i, j].item()
         add_row(("nash", str(ids[i]), str(ids[j])), games, 0.5 + mean, mean, game.get("return_spread", 1))
 
-    parts["results"] = {
+    parts["judge.results"] = {
         "keys": list(rows),
         "records": torch.tensor(list(rows.values()), dtype=torch.float64),
         "snapshots": {one: str(one) for one in ids},
@@ -102,7 +102,7 @@ def _results_into_one_table(state: dict[str, Any]) -> None:
     state["members"].sort(key=lambda own: -by_number.get(tuple(own[0])[len(own) > 1 :], -np.inf))  # the best first
     parts["history"], parts["payoffs"] = {"entries": entries}, payoffs
     curves, bounds, unknown = jury.get("curves", {}), jury.get("bounds", {}), (np.nan, np.nan)
-    parts["evaluator"] = {
+    parts["judge.curves"] = {
         "curves": {
             name: {step: [value, *bounds.get(name, {}).get(step, unknown)] for step, value in curve.items()}
             for name, curve in curves.items()

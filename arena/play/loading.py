@@ -184,7 +184,7 @@ def _complete_table(
         scheduler = Scheduler(host, Table())
         payoffs = Payoffs(scheduler, ids.copy, lambda one: load_file(pool / one.path, "snapshot"), load, lambda: 0)
         if parts.get("payoffs"):
-            scheduler.table.load_state_dict(parts["results"])
+            scheduler.table.load_state_dict(parts["judge.results"])
             payoffs.load_state_dict(parts["payoffs"])
         payoffs.update(passes=3)
     stops.check()

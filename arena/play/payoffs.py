@@ -153,7 +153,7 @@ def stored_mixture(state: dict[str, Any], ids: list[SnapshotId]) -> dict[Snapsho
     places, whole = list(map(listed_snapshots(stored).index, ids)), stored["weights"].numpy()
     weights = whole[places]
     if np.delete(whole, places).any():
-        (results := Table()).load_state_dict(state["parts"]["results"])
+        (results := Table()).load_state_dict(state["parts"]["judge.results"])
         weights = equilibrium(gains_among(ids, results, GameSpec.from_dict(state["game"]))[1], weights > 0)
     return {one: weight for one, weight in zip(ids, weights.tolist(), strict=True) if weight}
 

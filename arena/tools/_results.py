@@ -52,7 +52,7 @@ def is_run(folder: Path) -> bool:
 
 def read_run(folder: Path) -> RunFacts:
     state, _ = load_state(folder, lambda _: None)
-    curves = stored_curves(state["parts"].get("evaluator", {}))
+    curves = stored_curves(state["parts"].get("judge.curves", {}))
     return RunFacts(GameSpec.from_dict(state["game"]), state["timesteps"], state["args"]["network"], curves)
 
 

@@ -49,9 +49,10 @@ class Evaluator:
         self.run, self.entrants, self._cost = run, entrants, cost * (1 if run.spec.fast else PYTHON_THRIFT)
         self._iteration = iteration or (lambda: run.iteration)
         if run.setup.edited and run.setup.state:  # what was measured under other rules says nothing now
-            run.setup.state["parts"] |= dict.fromkeys(["results", "ladder", "history", "evaluator", "payoffs"])
+            run.setup.state["parts"] |= dict.fromkeys(["judge.results", "ladder", "history", "judge.curves", "payoffs"])
             run.pool.ratings.clear()
-        self.scheduler = RunScheduler(run, host, table := run.keep("results", Table()), opponents)
+        # A script may keep parts of its own, under plain names such as "results".
+        self.scheduler = RunScheduler(run, host, table := run.keep("judge.results", Table()), opponents)
         self.ladder = run.keep("ladder", Ladder(run.spec, table, self.scheduler.decisions, run.args))
         self.history = run.keep("history", History(run, host, self.ladder))
         self.outside = Outside(run, self.ladder, opponents)
@@ -59,7 +60,7 @@ class Evaluator:
         self.ratings: Curves = {}  # each entrant's
         self._seconds = 0.0  # that training has waited
         self._judged_at = self._looked_at = run.timesteps
-        run.keep("evaluator", self)
+        run.keep("judge.curves", self)
         self._draw_after = time.monotonic() + FIRST_DRAWING
         run.before_stopping.append(self._draw_on_leaving)
         self._contenders = [name for name, members in entrants.items() if members[0].index < ranked]

@@ -175,7 +175,7 @@ def test_unchanged_weights_stay_one_player_whose_games_add_up(tmp_path, small_ru
     before, after = (state_of(one)["parts"] for one in (small_run, run))
     pair, tables = [[*versions][-1] for versions in before["ladder"]["versions"].values()], [Table(), Table()]
     for table, parts in zip(tables, (before, after), strict=True):
-        table.load_state_dict(parts["results"])
+        table.load_state_dict(parts["judge.results"])
     assert after["ladder"]["versions"] == before["ladder"]["versions"]
     assert tables[1].record("rating", *pair).games > tables[0].record("rating", *pair).games > 0
 
@@ -183,7 +183,7 @@ def test_unchanged_weights_stay_one_player_whose_games_add_up(tmp_path, small_ru
 def test_fitness_games_are_in_the_table_and_rating_games_do_not_change_selection(tmp_path, monkeypatch):
     flags = "--size-population 2 --total-iterations 12 --fitness-games 8"
     judged = train(tmp_path / "judged", flags, script="ppo_pbt")
-    assert {key[0] for key in state_of(judged)["parts"]["results"]["keys"]} >= {"fitness", "rating", "outside"}
+    assert {key[0] for key in state_of(judged)["parts"]["judge.results"]["keys"]} >= {"fitness", "rating", "outside"}
     monkeypatch.setattr("arena.train.evaluator.Evaluator.rate", lambda _: None)
     unjudged = train(tmp_path / "unjudged", flags, script="ppo_pbt")
     assert read_csv(judged / "lineage.csv") == read_csv(unjudged / "lineage.csv")
@@ -193,7 +193,7 @@ def test_a_rating_process_fills_the_same_table(tmp_path, small_run, monkeypatch)
     share_out = cores.share_out
     monkeypatch.setattr(cores, "share_out", lambda *given: share_out(*given) or True)
     run = train(tmp_path / "run", "--size-population 2 --total-iterations 24")
-    ours, theirs = (state_of(one)["parts"]["results"] for one in (run, small_run))
+    ours, theirs = (state_of(one)["parts"]["judge.results"] for one in (run, small_run))
     assert ours["keys"] == theirs["keys"] and torch.equal(weights(run), weights(small_run))
     torch.testing.assert_close(ours["records"], theirs["records"], equal_nan=True)
 
@@ -232,9 +232,9 @@ def test_a_stored_runs_results_and_curves_are_carried_into_the_table(tmp_path):
     old = state_of(run)["parts"]
     resume(run)
     new, table = load_state(run)[0]["parts"], Table()
-    table.load_state_dict(new["results"])
+    table.load_state_dict(new["judge.results"])
     ids = [table.snapshots[SnapshotId(*one)] for one in old["payoffs"]["ids"].tolist()]
     assert table.record("nash", ids[2], ids[0]).gain == old["payoffs"]["means"][2, 0] != 0
     first, second, *_ = old["history"]["entries"]
     assert table.record("history", second["name"], first["name"]).gain == second["results"][first["name"]]
-    assert new["evaluator"]["curves"]["exploitability"][128][0] == old["jury"]["curves"]["exploitability"][128]
+    assert new["judge.curves"]["curves"]["exploitability"][128][0] == old["jury"]["curves"]["exploitability"][128]

@@ -97,10 +97,10 @@ def test_an_edited_game_is_noticed_but_an_edited_comment_is_not(tmp_path, edit, 
     edit("LAST_LOSES = False", "LAST_LOSES = True")
     arena("evaluate", run, "--games 2 --snapshots 2")
     assert "was trained with other source code" in capsys.readouterr().out and len(list(run.glob("evaluation*"))) == 2
-    rows = set(state_of(run)["parts"]["results"]["keys"])
+    rows = set(state_of(run)["parts"]["judge.results"]["keys"])
     resume(run, "--total-iterations 31")
     assert "has been edited" in capsys.readouterr().out and len(rows) > 5
-    assert len(state_of(run)["parts"]["results"]["keys"]) < len(rows)
+    assert len(state_of(run)["parts"]["judge.results"]["keys"]) < len(rows)
     resume(run, "--total-iterations 32")
     assert "has been edited" not in capsys.readouterr().out
 
@@ -213,7 +213,7 @@ def test_a_slow_function_still_gets_a_result_which_is_marked_incomplete(tmp_path
         tmp_path,
     )
     assert 8 <= int(read_csv(tmp_path / "returns.csv")[0]["games"]) < 200
-    assert not json.loads((tmp_path / "conditions.json").read_text())["results"]["round_robin"]["finished"]
+    assert not json.loads((tmp_path / "conditions.json").read_text())["judge.results"]["round_robin"]["finished"]
 
 
 def test_a_sweep_ranks_within_each_game_and_names_a_best_only_by_a_clear_lead():

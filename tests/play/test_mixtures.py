@@ -43,7 +43,7 @@ def tabular(path, game):
 
 
 def stored_gains(run):
-    (table := Table()).load_state_dict((parts := state_of(run)["parts"])["results"])
+    (table := Table()).load_state_dict((parts := state_of(run)["parts"])["judge.results"])
     return gains_among(listed_snapshots(parts["payoffs"]), table, load_policy(run).spec)[1]
 
 

@@ -40,7 +40,7 @@ def test_tensorboard_shows_whom_it_played_and_a_heat_map_that_grows(tmp_path, mo
     steps = [step for step, _ in found["at_a_glance/2_members"]]
     assert steps[0] < steps[-1] == found["at_a_glance/5_snapshots_against_each_other"][-1][0] == 24 * 4096
     entries = state_of(run)["parts"]["history"]["entries"]
-    names, keys = [entry["name"] for entry in entries], state_of(run)["parts"]["results"]["keys"]
+    names, keys = [entry["name"] for entry in entries], state_of(run)["parts"]["judge.results"]["keys"]
     assert len(names) > 2 and all(("history", later, earlier) in keys for earlier, later in combinations(names, 2))
 
     assert {"custom_scalars__config__", "summary/text_summary"} <= set(found)
@@ -107,8 +107,8 @@ def test_resume_continues_everything_after_a_move(tmp_path, no_figures, small_ru
     resume(run, "--total-iterations 48")
     after = state_of(run)
     assert (after["iteration"], after["timesteps"]) == (48, 48 * 256)
-    assert after["parts"]["results"]["effort"]["rating"] > before["parts"]["results"]["effort"]["rating"]
-    assert set(after["parts"]["results"]["keys"]) > set(before["parts"]["results"]["keys"])
+    assert after["parts"]["judge.results"]["effort"]["rating"] > before["parts"]["judge.results"]["effort"]["rating"]
+    assert set(after["parts"]["judge.results"]["keys"]) > set(before["parts"]["judge.results"]["keys"])
     assert set(map(tuple, before["parts"]["pool"]["ids"].tolist())) < set(
         map(tuple, after["parts"]["pool"]["ids"].tolist())
     )

@@ -30,7 +30,7 @@ def rows_of(run: Path, state: dict[str, Any], about: Row) -> list[Row]:
     """One row for each measure and step."""
     rows = [
         about | {"measure": measure, "timesteps": step} | estimate.columns("value")
-        for measure, curve in stored_curves(state["parts"].get("evaluator", {})).items()
+        for measure, curve in stored_curves(state["parts"].get("judge.curves", {})).items()
         for step, estimate in sorted(curve.items())
     ]
     for tag, curve in read_scalars(run).items():
