@@ -213,7 +213,7 @@ def test_a_slow_function_still_gets_a_result_which_is_marked_incomplete(tmp_path
         tmp_path,
     )
     assert 8 <= int(read_csv(tmp_path / "returns.csv")[0]["games"]) < 200
-    assert not json.loads((tmp_path / "conditions.json").read_text())["judge.results"]["round_robin"]["finished"]
+    assert not json.loads((tmp_path / "conditions.json").read_text())["results"]["round_robin"]["finished"]
 
 
 def test_a_sweep_ranks_within_each_game_and_names_a_best_only_by_a_clear_lead():
