@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ class Ladder:
         self._games = Counter[str]()  # of each player in that fit
         self._fitted: Ratings | None = None
 
+    @cached_property
+    def random_exploitability(self) -> float:
+        assert self.decisions
+        return self.decisions.exploitability(RandomPlayer())
+
     def meaning(self) -> str:
         return f"rating ({MEANINGS[self.measure.name]})" if self.spec.competitive else "mean return"
 
@@ -78,7 +84,7 @@ class Ladder:
         versions = self.versions.setdefault(entrant, {})
         versions[player.name] = versions.pop(player.name, timesteps)
         if self.measure.exact and self.decisions and player.name not in self.given:
-            gained = self.decisions.exploitability(RandomPlayer()) - self.decisions.exploitability(player())
+            gained = self.random_exploitability - self.decisions.exploitability(player())
             self.given[player.name] = gained, 0.0
 
     def matches(self, entrants: Mapping[str, Frozen], effort: float, last: bool = False) -> Matches:

@@ -81,8 +81,8 @@ class Outside:
         if not self.spec.competitive:
             return (yield from self._beside_random_return(figures.get("return"), parts))
         warning = self._warning(self._records.get("random"))
-        if decisions := self.ladder.decisions:
-            own, chance = figures["exploitability"].value, decisions.exploitability(RandomPlayer())
+        if self.ladder.decisions:
+            own, chance = figures["exploitability"].value, self.ladder.random_exploitability
             parts.insert(0, f"exact exploitability {own:.4f} (random play's is {chance:.4f})")
             if own >= chance and not self.spec.perfect_information:
                 warning = "Warning: it is no better than random play: a best response takes at least as much from it."

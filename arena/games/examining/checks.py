@@ -67,7 +67,7 @@ def _faults_in_scores(survey: Survey) -> list[str]:
     with trial.watched():
         trial.reset(0)
         try:
-            for _ in itertools.chain([None], trial.random_turns(survey.quick_steps(1))):
+            for _ in trial.random_positions(survey.quick_steps(1)):
                 read_scores(game.scorer(), game.seats)
         except Exception as error:
             return [f"`scores()` failed, so training does not learn from points:\n{their_traceback(error)}"]
@@ -78,7 +78,7 @@ def _faults_in_show(survey: Survey) -> list[str]:
     trial, steps = survey.trial, survey.quick_steps(1)
     with trial.watched():
         trial.reset(0)
-        faults = (survey.game.env.fault_in_show() for _ in itertools.chain([None], trial.random_turns(steps)))
+        faults = (survey.game.env.fault_in_show() for _ in trial.random_positions(steps))
         return list(itertools.islice(filter(None, faults), 1))
 
 

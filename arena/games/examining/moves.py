@@ -1,6 +1,5 @@
 """The axes that a network reads a game by: those that it declares, or those that a board's masks show."""
 
-import itertools
 from collections.abc import Iterator
 from math import prod
 from typing import Any
@@ -84,6 +83,6 @@ def _positions(trial: Trial, layout: Layout) -> list[np.ndarray]:
     found: list[tuple[np.ndarray, ...]] = []
     while len(found) < POSITIONS:
         trial.reset(len(found))
-        for _ in itertools.chain([None], trial.random_turns(2 * POSITIONS)):
+        for _ in trial.random_positions(2 * POSITIONS):
             found += [layout.rows(list(trial.slot.views.items()))] if trial.views else []
     return list(map(np.concatenate, zip(*found, strict=True)))

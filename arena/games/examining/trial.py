@@ -112,6 +112,12 @@ class Trial:
                 return
             yield self.step(self.random_actions())
 
+    def random_positions(self, most: int) -> Iterator[None]:
+        """The same, but it pauses at the present position too, and not only after each step."""
+        yield
+        for _ in self.random_turns(most):
+            yield
+
     def twin(self) -> "Trial":
         """A copy that can be played on. It writes to the same arrays, which neither reads between its steps."""
         twin = copy.copy(self)
