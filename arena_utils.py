@@ -1,13 +1,15 @@
 """Bookkeeping shared by every script: the files of a run, the snapshot pool, and argmax actions."""
 
 import contextlib
+import copy
 import io
 import itertools
 import os
 import shutil
 import zipfile
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,6 +62,35 @@ def write_whole(path: Path, data: bytes) -> None:
             else "Free some space or fix the permissions"
         )
         raise RunError(f"Cannot write {path}: {error.strerror}. {cure}.") from None
+
+
+class Writer:
+    """Does a run's writing in order: at once, or `aside` in a thread, whose failure a later call then raises."""
+
+    MOST_WAITING = 16
+
+    def __init__(self, aside: bool = False) -> None:
+        self._thread, self._waiting = ThreadPoolExecutor(1) if aside else None, deque[Future[None]]()
+
+    def do(self, write: Callable[..., None], *arguments: Any) -> None:
+        if not self._thread:
+            return write(*arguments)
+        while self._waiting and (self._waiting[0].done() or len(self._waiting) >= self.MOST_WAITING):
+            self._waiting[0].result()
+            self._waiting.popleft()
+        earlier, arguments = list(self._waiting)[-1:], copy.deepcopy(arguments)  # since training changes them
+
+        def after_the_earlier() -> None:
+            for one in earlier:  # a state that failed to be written must not be followed by deletions
+                one.result()
+            write(*arguments)
+
+        self._waiting.append(self._thread.submit(after_the_earlier))
+
+    def finish(self) -> None:
+        while self._waiting:
+            self._waiting[0].result()
+            self._waiting.popleft()
 
 
 def unused_path(path: Path) -> Path:
@@ -150,9 +181,10 @@ class SnapshotPool:
         cache_bytes: int = 128 * 2**20,
         device: str = "cpu",
         notify: Callable[[str], None] = print,
+        writer: Writer | None = None,
     ) -> None:
         self.folder, self.max_snapshots, self.cache_bytes = Path(folder).expanduser(), max_snapshots, cache_bytes
-        self.device, self.notify = device, notify
+        self.device, self.notify, self._writer = device, notify, writer or Writer()
         self.in_use: Callable[[], set[Any]] = set  # ids that thinning must keep
         self.cached_bytes = 0
         self.ratings: dict[tuple[int, int], dict[int, float]] = {}  # by (policy, member), then by iteration
@@ -183,7 +215,7 @@ class SnapshotPool:
         if history and history[-1].iteration >= snapshot_id.iteration:
             raise ValueError(f"{snapshot_id} is not newer than {history[-1]}, and snapshots never change")
         weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in snapshot["weights"].items()}
-        save_file(self.folder / snapshot_id.path, "snapshot", {**snapshot, "weights": weights})
+        self._writer.do(save_file, self.folder / snapshot_id.path, "snapshot", {**snapshot, "weights": weights})
         history.append(snapshot_id)
         self._remember(snapshot_id, {**snapshot, "weights": {k: v.to(self.device) for k, v in weights.items()}})
         self._thin(history)
@@ -193,6 +225,8 @@ class SnapshotPool:
         if snapshot_id in self._cache:
             self._cache.move_to_end(snapshot_id)
             return self._cache[snapshot_id]
+        if not (self.folder / snapshot_id.path).exists():
+            self._writer.finish()
         try:
             snapshot = load_file(self.folder / snapshot_id.path, "snapshot", self.device)
         except DamagedFile as damage:
@@ -296,7 +330,7 @@ class SnapshotPool:
         self._forgotten.discard(snapshot_id)
         path = self.folder / snapshot_id.path
         if snapshot_id not in self.history(*snapshot_id[:2]) and not path.with_suffix(KEPT).exists():
-            path.unlink(missing_ok=True)
+            self._writer.do(Path.unlink, path, True)
 
 
 def keep_snapshot(path: Path) -> None:

@@ -2,7 +2,8 @@
 
 The search and optimiser are set as in pgx's AlphaZero example: 32 simulations, the default Gumbel search, Adam at 1e-3,
 and the game's result as the value's target. Its residual network would not finish one iteration on two cores, so the
-network is about the size of ours, and the batches are smaller. Compiling is not counted in its time.
+network is about the size of ours, and the batches are smaller. On a GPU, both grow as ours do. Compiling is not counted
+in its time.
 """
 
 import json
@@ -20,9 +21,10 @@ from pgx.experimental import auto_reset
 
 from benchmarks.referee import scores
 
-GAMES, PLIES, SIMULATIONS, BATCH = 128, 64, 32, 256
+GAMES, BATCH, WIDTH = (4096, 2048, 512) if jax.default_backend() == "gpu" else (128, 256, 128)
+PLIES, SIMULATIONS = 64, 32
 GAME = pgx.make("connect_four")
-LAYERS = [stax.Conv(64, (4, 4)), stax.Relu, stax.Flatten, *[stax.Dense(128), stax.Relu] * 2, stax.Dense(8)]
+LAYERS = [stax.Conv(WIDTH // 2, (4, 4)), stax.Relu, stax.Flatten, *[stax.Dense(WIDTH), stax.Relu] * 2, stax.Dense(8)]
 new_weights, layers = stax.serial(*LAYERS)
 new_optimizer, adam_step, weights_of = optimizers.adam(1e-3)
 
@@ -83,7 +85,8 @@ def main(seconds: float) -> dict[str, float]:
         jax.block_until_ready(optimizer)
         deadline, iterations = min(deadline, time.perf_counter() + seconds), iterations + 1
     logits = jax.jit(lambda board, legal: judge(weights_of(optimizer), board[None], legal[None])[0])
-    return {"speed": iterations * GAMES * PLIES / seconds, **scores(lambda *seen: logits(*seen).argmax())}
+    found = {"speed": iterations * GAMES * PLIES / seconds, "on_gpu": jax.default_backend() == "gpu"}
+    return found | scores(lambda *seen: logits(*seen).argmax())
 
 
 if __name__ == "__main__":

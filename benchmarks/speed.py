@@ -52,9 +52,9 @@ def rate_of(work: Callable[[], float], seconds: float = 3) -> float:
     return done / (time.perf_counter() - began)
 
 
-def training_speed(run: Path, flags: str) -> float:
+def training_speed(run: Path, flags: str, script: str = "ppo_selfplay") -> float:
     """Steps per second after the first iteration: with ratings and saves, but not the closing round robin."""
-    train(run, flags)
+    train(run, flags, script)
     first, *_, last, _ = EventAccumulator(str(run)).Reload().Scalars("charts/SPS")
     return (last.step - first.step) / (last.wall_time - first.wall_time)
 
@@ -116,6 +116,19 @@ def rivals(out: Path) -> None:
     for name, title in {"connect_four": "MaskablePPO", "agilerl": "AgileRL's DQN", "gumbel": "pgx and mctx"}.items():
         found = peer(name, 180)
         print(f"{title} after 180 s: {found['uct100']:.2f} against UCT-100, {found['uct1000']:.2f} against UCT-1000")
+
+
+def gpu(out: Path) -> None:
+    """A minute of Connect Four on each side. The peer needs a JAX that is built for CUDA: `pip install jax[cuda13]`."""
+    if not torch.cuda.is_available():
+        return print("There is no GPU, so ppo_gpu.py is not measured.")
+    speed, policy = training_speed(out / "gpu", "--max-seconds 60", "ppo_gpu"), load_policy(out / "gpu")
+    ours = referee.scores(lambda board, legal: policy.act(board, int(board.sum()) % 2, action_mask=legal))
+    theirs = peer("gumbel", 60)
+    title = f"pgx and mctx on the {'GPU' if theirs['on_gpu'] else 'CPU'}"
+    for name, found in {"ppo_gpu.py": ours | {"speed": speed}, title: theirs}.items():
+        scores = f"{found['uct100']:.3f} against UCT-100, {found['uct1000']:.3f} against UCT-1000"
+        print(f"{name} after 60 s: {scores}, {found['speed']:,.0f} moves/s", flush=True)
 
 
 def other_kinds(out: Path) -> None:
@@ -241,7 +254,7 @@ def launch(out: Path) -> None:
 
 
 SPEEDS = launch, moves, uct, cartpole, spread, pettingzoo_game, cores
-ROWS = {row.__name__: row for row in (*SPEEDS, strength, rivals, other_kinds)}
+ROWS = {row.__name__: row for row in (*SPEEDS, strength, rivals, gpu, other_kinds)}
 
 
 def main(names: tuple[str, ...] = tuple(ROWS), /, out: Path | None = None) -> None:

@@ -29,6 +29,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, PATHS))
 os.environ["XDG_STATE_HOME"] = (STATE := tempfile.TemporaryDirectory()).name  # which remembers the games trained on
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile the project again
 torch.set_num_threads(1)
+needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_a_gpu)])
 
 
 def toy(name):
@@ -109,7 +111,7 @@ def launch(script, *flags, **options):
 
 
 def state_of(run):
-    return torch.load(Path(run) / "state.pt", weights_only=True)
+    return torch.load(Path(run) / "state.pt", map_location="cpu", weights_only=True)
 
 
 def scalars(run):

@@ -1,5 +1,6 @@
 """What AUTO becomes in each script: a row of its tables, adjusted to the game, the flags and the machine."""
 
+import math
 from typing import Any
 
 from arena.common.settings import AUTO, marked
@@ -17,6 +18,11 @@ MAIN_JOBS: dict[str, dict[str, Any]] = dict.fromkeys(["ppo_selfplay", "ppo_pbt"]
     momentum=0.9, weight_decay=0.1, num_steps=4, gamma=0.962, gae_lambda=0.4, num_minibatches=4, update_epochs=1,
     ent_coef=0.1, final_ent_coef=0.02, vf_coef=2.0,
 )) | dict(
+    ppo_gpu=dict(
+        iterations_per_reload=16, selfplay_recent_prob=0.8, opponent_actions="argmax", revisit_prob=0.4,
+        learning_rate=0.008, momentum=0.9, num_steps=4, gamma=0.962, gae_lambda=0.6, num_minibatches=8, ent_coef=0.2,
+        final_ent_coef=0.03, vf_coef=4.0,
+    ),
     impala=dict(
         iterations_per_reload=8, selfplay_recent_prob=0.8, opponent_actions="argmax", num_opponents=3, queue_size=2,
         learning_rate=0.003, num_minibatches=2, gamma=0.99, gae_lambda=0.9, ent_coef=0.025, final_ent_coef=0.0125,
@@ -29,6 +35,7 @@ MAIN_JOBS: dict[str, dict[str, Any]] = dict.fromkeys(["ppo_selfplay", "ppo_pbt"]
     imitate=dict(memory_units=64, buffer_size=2**21, replay_ratio=6, vf_coef=0.5),
 )  # fmt: skip
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
+GPU_NETWORKS = {0: (256, 2), 0.2: (512, 4)}  # the same, where a default run takes 200 s
 
 # fmt: off
 # PPO, by what a step costs. A cheaper one allows a larger batch and fewer epochs. Luck calls for small steps.
@@ -114,6 +121,24 @@ def pbt_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     rollout = (args.num_envs or chosen["num_envs"]) * (args.num_steps or chosen["num_steps"])
     chosen["iterations_per_reload"] = max(round(6 * games * length / rollout), 8)
     return chosen | network_size(game, NETWORKS, budget * _scale(args, game))
+
+
+def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
+    chosen = _for_the_game(args, game) | dict(iterations_per_reload=16, weight_decay=0.1)
+    chosen["average"] = "none" if chosen["average"] == "none" else "weights"  # a mean strategy has no fixed shape
+    chosen["revisit_prob"] = 0.4
+    if not args.device.startswith("cuda"):  # the batches and the network that suit a CPU
+        chosen |= network_size(game, NETWORKS, args.limit_by_default(round(chosen["timesteps"])))
+    else:
+        # Named axes take units for every move of every row, and so far more memory.
+        num_envs, num_steps = 8192 if game.axes else 32768, 4 if game.typical_length < 40 else 8
+        chosen |= dict(num_envs=num_envs, num_steps=num_steps, minibatch=num_envs // 2)
+        if game.kind == "open duel":
+            chosen |= dict(learning_rate=8e-3, ent_coef=0.2, final_ent_coef=0.03, vf_coef=4.0)
+        args.limit_by_default(200 * 2**20)
+        seconds = min(args.max_seconds or math.inf, (args.total_timesteps or math.inf) / 4e6)
+        chosen |= network_size(game, GPU_NETWORKS, seconds / 200)
+    return {name: value for name, value in chosen.items() if name in (*vars(args), "minibatch")}
 
 
 def _for_the_game(args: Any, game: GameSpec) -> dict[str, Any]:

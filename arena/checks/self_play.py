@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from arena.checks import defaults
 from arena.checks.base import CheckedScript
 from arena.common.settings import flag
@@ -110,7 +112,7 @@ class PPOScript(SelfPlayScript):
             args.proof_nodes, unused["proof_nodes"] = 0, obstacle
         if not args.proof_nodes:
             unused["proof_coef"] = obstacle or "--proof-nodes is 0"
-        if obstacle := _obstacle_to_watching(args, seating):
+        if obstacle := obstacle_to_watching(args, seating):
             args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
         return unused | ({} if args.curriculum == "pfsp" else {"pfsp_power": "--curriculum is not pfsp"})
 
@@ -120,6 +122,12 @@ class PPOScript(SelfPlayScript):
 
     def members(self, args: Any) -> int:
         return args.size_population
+
+    def scheme(self, args: Any, game: GameSpec) -> list[str]:
+        lines, fits = super().scheme(args, game), not (obstacle_to_fixed_shapes(game) or args.memory)
+        if fits and self.name == "ppo_selfplay" and torch.cuda.is_available():
+            lines.append("This machine has a GPU. On it, ppo_gpu.py learns this game far faster.")
+        return lines
 
 
 class PBTScript(PPOScript):
@@ -167,7 +175,7 @@ class ImpalaScript(SelfPlayScript):
         else:
             unused = dict.fromkeys(["num_options", "kl_coef", "option_coef"], "the agent is not opre")
         samples = args.opponent_actions == "sample"
-        if obstacle := _obstacle_to_watching(args, seating) if samples else "players take their argmax":
+        if obstacle := obstacle_to_watching(args, seating) if samples else "players take their argmax":
             args.learn_from_opponents, unused["learn_from_opponents"] = False, obstacle
         return unused
 
@@ -193,7 +201,12 @@ def _checked_seating(args: Any, game: GameSpec) -> Seating:
     return seating
 
 
-def _obstacle_to_watching(args: Any, seating: Seating) -> str:
+def obstacle_to_fixed_shapes(game: GameSpec) -> str:
+    """Why ppo_gpu.py cannot train on a game, if it cannot."""
+    return "its rules are not compiled" if not game.compiled else "" if game.turn_based else "its seats move at once"
+
+
+def obstacle_to_watching(args: Any, seating: Seating) -> str:
     """Why a learner cannot train on its opponents' moves, if it cannot."""
     if not seating.num_players or args.fixed_opponent_prob == 1:
         return "no snapshots play"

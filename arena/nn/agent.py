@@ -277,7 +277,8 @@ class Agent(nn.Module):
         if not self._turns:
             return self(obs, mask, seat)
         chosen = torch.randint(len(self._turns[0]), (len(obs),), device=obs.device)
-        cells, back = (orders.to(obs.device)[chosen] for orders in self._turns)
+        self._turns = tuple(orders.to(obs.device) for orders in self._turns)  # once, as a CUDA graph holds no upload
+        cells, back = (orders[chosen] for orders in self._turns)
         legal = torch.zeros_like(mask).scatter_(1, back, mask) if self.axes else None
         outputs, value, _ = self._outputs(obs.gather(1, cells), seat, None, legal)
         # Outputs by action are turned back, so that they fit the moves as they were played.
@@ -285,7 +286,7 @@ class Agent(nn.Module):
         return ActionDistribution(self.layout, torch.cat(heads, 1), mask, self.log_std), value
 
     @cached_property
-    def _turns(self) -> tuple[Tensor, Tensor] | None:
+    def _turns(self) -> tuple[Tensor, ...] | None:
         if self._tied or self.design.options or self.spec.odd_entries or not (group := group_of(self.spec)):
             return None
         return torch.from_numpy(group.cells), torch.from_numpy(group.actions.argsort(1))
@@ -360,8 +361,8 @@ class Agent(nn.Module):
         return {name: tensor.cpu() for name, tensor in self.state_dict().items() if not name.startswith(_FOR_TRAINING)}
 
     def snapshot(self, **notes: Any) -> Snapshot:
-        """A copy of the weights, with all that is needed to use them."""
-        weights = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        """A copy of the weights on the CPU, with all that is needed to use them."""
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
         return {"game": self.spec.to_dict(), "design": asdict(self.design), "weights": weights, **notes}
 
 

@@ -132,10 +132,12 @@ class Around(nn.Module):
     """
 
     cells: Tensor
+    markers: Tensor
 
     def __init__(self, shape: Sequence[int], markers: Sequence[int]) -> None:
         super().__init__()
-        (height, width, channels), side, self.markers = shape, 2 * REACH + 1, list(markers)
+        (height, width, channels), side = shape, 2 * REACH + 1
+        self.register_buffer("markers", torch.tensor(markers), persistent=False)
         cells = nn.functional.pad(torch.arange(height * width).view(height, width), [REACH] * 4, value=-1)
         cells = cells.unfold(0, side, 1).unfold(1, side, 1).reshape(height * width, -1)
         self.register_buffer("cells", cells + 1, persistent=False)  # by the marker's cell; 0 is off the board
@@ -144,5 +146,5 @@ class Around(nn.Module):
     def forward(self, raw: Tensor, scaled: Tensor) -> Tensor:
         rows = nn.functional.pad(scaled.flatten(1, 2), (1, 0, 1, 0))  # [batch, cell, channel], after those for "off"
         rows[:, 0, 0] = 1
-        cells = self.cells[raw.flatten(1, 2)[..., self.markers].argmax(1)].flatten(1)
+        cells = self.cells[raw.flatten(1, 2).index_select(2, self.markers).argmax(1)].flatten(1)
         return rows.gather(1, cells[..., None].expand(-1, -1, rows.shape[2])).flatten(1)

@@ -15,10 +15,11 @@ from torch.optim.adam import adam
 from arena import stops
 
 ADAM: dict[str, Any] = dict(beta2=0.999, eps=1e-5, weight_decay=0, amsgrad=False, maximize=False, fused=True)
+LINEAR, CUBIC, QUINTIC = 3.4445, -4.7750, 2.0315  # Keller Jordan's Newton-Schulz polynomial
 
 
 def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
-    """Matrices with their singular values pushed towards 1, by Keller Jordan's Newton-Schulz polynomial.
+    """Matrices with their singular values pushed towards 1.
 
     All must have the same shorter side. The steps run together on their small Gram matrices.
     """
@@ -27,12 +28,23 @@ def orthogonalise(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
         wide = [x / (x.norm() + 1e-20) for x in wide]
         gram = total = torch.stack([x @ x.T for x in wide])
         for step in range(steps):
-            factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-            factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+            factor = torch.baddbmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
+            factor.diagonal(dim1=1, dim2=2).add_(LINEAR)
             total = factor @ total if step else factor
             if step < steps - 1:
                 gram = factor @ gram @ factor
         return [t @ x if x.shape == m.shape else (t @ x).T for t, x, m in zip(total, wide, matrices, strict=True)]
+
+
+def orthogonalise_in_bfloat16(matrices: list[Tensor], steps: int = 5) -> list[Tensor]:
+    """The same for matrices of one shape, on a GPU. Steps on the matrices themselves cost more, but bear rounding."""
+    x, is_tall = torch.stack(matrices), matrices[0].shape[0] > matrices[0].shape[1]
+    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-20)).bfloat16()
+    x = x.mT if is_tall else x
+    for _ in range(steps):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), x, beta=LINEAR)
+    return list((x.mT if is_tall else x).float())
 
 
 @contextmanager
@@ -52,7 +64,7 @@ class Muon:
     """Hidden matrices step along their orthogonalised momentum, at the size of a typical Adam step; the rest by Adam.
 
     It has the methods of a `torch.optim.Optimizer` without being one, because making one imports torch's compiler,
-    which takes two seconds.
+    which takes two seconds. Its rate may be a tensor, which a CUDA graph can follow.
     """
 
     def __init__(
@@ -63,10 +75,9 @@ class Muon:
         self.state: dict[Tensor, dict[str, Tensor]] = {}
         # Processes that hold the same gradients may divide the matrices: (this one's rank, their number, their sum).
         self.team: tuple[int, int, Callable[[Tensor], Tensor]] | None = None
-        self.by_side: dict[int, list[nn.Parameter]] = {}
+        self.matrices = matrices
         for matrix in matrices:
             self.state[matrix] = {"momentum": torch.zeros_like(matrix)}
-            self.by_side.setdefault(min(matrix.flatten(1).shape), []).append(matrix)
         self.others = [weight for weight in parameters if weight not in self.state]
         for weight in self.others:
             moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
@@ -80,10 +91,8 @@ class Muon:
     def step(self) -> None:
         stops.check()  # between steps, the weights are whole
         lr = self.param_groups[0]["lr"]
-        used = [matrix for group in self.by_side.values() for matrix in group if matrix.grad is not None]
-        for matrix, direction in zip(used, self._directions([self._look_ahead(one) for one in used]), strict=True):
-            matrix.mul_(1 - self.weight_decay * lr)
-            matrix.sub_(direction.reshape(matrix.shape), alpha=0.2 * max(direction.shape) ** 0.5 * lr)
+        if used := [matrix for matrix in self.matrices if matrix.grad is not None]:
+            self._step_matrices(used, lr)
         rest: list[Any] = [weight for weight in self.others if weight.grad is not None]
         first, second, steps = ([self.state[one][name] for one in rest] for name in ("exp_avg", "exp_avg_sq", "step"))
         adam(rest, [weight.grad for weight in rest], first, second, [], steps, lr=lr, beta1=self.momentum, **ADAM)
@@ -96,27 +105,34 @@ class Muon:
             for name, tensor in own.items():
                 tensor.copy_(saved["state"][index][name])
 
+    def _step_matrices(self, matrices: list[Any], lr: Any) -> None:
+        gradients, momenta = [one.grad for one in matrices], [self.state[one]["momentum"] for one in matrices]
+        torch._foreach_lerp_(momenta, gradients, 1 - self.momentum)
+        ahead = torch._foreach_lerp(gradients, momenta, self.momentum)
+        directions = self._directions([one.flatten(1) for one in ahead])
+        torch._foreach_mul_(directions, [0.2 * max(one.shape) ** 0.5 for one in directions])
+        torch._foreach_mul_(directions, lr)
+        torch._foreach_mul_(matrices, 1 - self.weight_decay * lr)
+        torch._foreach_sub_(matrices, [step.reshape_as(one) for step, one in zip(directions, matrices, strict=True)])
+
     def _directions(self, momenta: list[Tensor]) -> list[Tensor]:
         rank, size, add_up = self.team or (0, 1, None)
-        loads, own = [0] * size, defaultdict(list)  # by the shorter side
+        method = orthogonalise_in_bfloat16 if momenta[0].is_cuda else orthogonalise
+        loads, own = [0] * size, defaultdict(list)  # in the groups that the method takes
         costs = [min(one.shape) ** 2 * (2 * max(one.shape) + 17 * min(one.shape)) for one in momenta]
         for index in sorted(range(len(momenta)), key=lambda index: -costs[index]):
             idlest = loads.index(min(loads))
             loads[idlest] += costs[index]
             if idlest == rank:
-                own[min(momenta[index].shape)].append(index)
+                own[momenta[index].shape if momenta[0].is_cuda else min(momenta[index].shape)].append(index)
         found: dict[int, Tensor] = {}
         for indices in own.values():
-            found |= dict(zip(indices, orthogonalise([momenta[index] for index in indices]), strict=True))
+            found |= dict(zip(indices, method([momenta[index] for index in indices]), strict=True))
         directions = [found[index] if index in found else torch.zeros_like(one) for index, one in enumerate(momenta)]
-        if not (add_up and directions):
+        if not add_up:
             return directions
         joined = add_up(torch.cat([one.flatten() for one in directions])).split([one.numel() for one in directions])
         return [flat.view(one.shape) for flat, one in zip(joined, momenta, strict=True)]
-
-    def _look_ahead(self, matrix: Any) -> Tensor:
-        momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - self.momentum)
-        return matrix.grad.lerp(momentum, self.momentum).flatten(1)
 
 
 def make_optimizer(module: nn.Module, kind: str, lr: float, momentum: float = 0.9, weight_decay: float = 0.1) -> Muon:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import has_torch_function
 
 LEAST_INPUTS, LEAST_ROWS, DENSEST = 512, 16, 0.1  # beyond these, a plain product is as fast
 
@@ -18,7 +19,7 @@ class SparseLinear(nn.Linear):
             self.weight.data = self.weight.data.T.contiguous().T
 
     def forward(self, x: Tensor) -> Tensor:
-        is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling() or has_torch_function((x,))
         if not is_recorded and self.in_features >= LEAST_INPUTS and len(x) >= LEAST_ROWS and _is_plain(x):
             numbers = x.contiguous().numpy().ravel()
             if len(places := np.flatnonzero(numbers != 0)) <= DENSEST * len(numbers):

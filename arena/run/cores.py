@@ -23,8 +23,8 @@ def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool
     by_hand = any(given is not None for given in (args.num_processes, args.num_threads, args.num_workers))
     may_spread = from_command_line and not by_hand and ranks.size() == 1 and members > 0 and not _is_short(args)
     args.fill({"num_processes": _choose_processes(script, args, spec) if may_spread and args.device == "cpu" else 1})
-    # Beside worker processes, threads that wait for a small network only steal their time.
-    useful = 8 if spec.layout.kind == "picture" else 4 if spec.fast else 1
+    # Threads that wait for each other collapse on a busy machine, and a small network gains little by them.
+    useful = 8 if spec.layout.kind == "picture" else 1
     args.fill({"num_threads": max(min(useful, cores // args.num_processes), 1)})
     if args.num_processes > 1:
         _check(script, args)
@@ -32,7 +32,7 @@ def share_out(script: Script, args: Any, spec: GameSpec, from_command_line: bool
         # few percent, and saves 400 MB.
         return args.num_processes <= max(cores, 2)
     busy = max(args.num_threads, useful_workers(spec, args.num_envs, cores)) if args.device == "cpu" else 1
-    return may_spread and busy < cores and _has_room(1)
+    return (may_spread or (script.never_waits and not _is_short(args))) and busy < cores and _has_room(1)
 
 
 def processes_for(members: int, cores: int, shares_members: bool) -> int:

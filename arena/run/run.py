@@ -31,7 +31,7 @@ from arena.run.machine import tune_process
 from arena.run.marks import Marks
 from arena.run.progress import Progress
 from arena.run.setup import Setup
-from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool, write_whole
+from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool, Writer, write_whole
 
 # Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
 CLOSING_SHARE, OVERTIME = 0.025, 3.0
@@ -103,9 +103,9 @@ class Run:
                 exits.callback(self.board.close)
             else:
                 self.path = Path(exits.enter_context(tempfile.TemporaryDirectory()))
-            self.pool = SnapshotPool(
-                self.path / POOL_FOLDER, args.max_snapshots, args.cache_megabytes * 2**20, notify=self.say
-            )
+            self._writer, sizes = Writer(self.setup.never_waits), (args.max_snapshots, args.cache_megabytes * 2**20)
+            exits.callback(self._writer.finish)  # while the folder is still locked
+            self.pool = SnapshotPool(self.path / POOL_FOLDER, *sizes, notify=self.say, writer=self._writer)
             self._parts["pool"] = self.pool
             if state:
                 self.pool.load_state_dict(state["parts"]["pool"])
@@ -146,6 +146,7 @@ class Run:
                     prepare()
                 if self._saved_iteration >= 0 or error is None:  # or some part may not have been restored yet
                     self.save(final=finished)
+                self._writer.finish()
             if finished:
                 self.say("\n".join(lines := self._closing_lines(cut_short)))
                 if self.board:
@@ -316,6 +317,6 @@ class Run:
             "board": self.board.state_dict(),
             "parts": {name: part.state_dict() for name, part in self._parts.items()},
         }
-        folder.save_state(self.path, state)
+        self._writer.do(folder.save_state, self.path, state)
         previous, self._named = self._named, self.pool.ids()
         self.pool.release([*previous, *self._named])

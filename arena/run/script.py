@@ -25,6 +25,7 @@ class Script:
     original: ClassVar[str] = ""  # our script, of which this may be a copy
     shares_members: ClassVar[bool] = True  # whether several processes can train one member together
     may_remember: ClassVar[bool] = False  # whether its recipe asks if the game `forgets`
+    never_waits: ClassVar[bool] = False  # files are written by a thread, and a rating that would be late is left out
 
     def complete(self, args: Any, game: GameSpec) -> dict[str, str]:
         """Fill in what is automatic, and check the whole. Returns the settings that have no effect, and why."""

@@ -41,6 +41,7 @@ class Setup:
     state: dict[str, Any] | None = None  # to resume from, on the leading rank
     notices: list[str] = field(default_factory=list)  # said when the run begins
     rates_aside: bool = False  # a process of its own rates the members
+    never_waits: bool = False  # as its `Script` says
     edited: bool = False  # the game's source or description is not what the resumed run last played
     corrected: bool = False  # an audit has changed that description, so saved weights may fit only in part
     changed: set[str] = field(default_factory=set)  # the settings that differ from those of the run that is resumed
@@ -131,6 +132,7 @@ def _fit_to_machine(script: Script, setup: Setup, from_command_line: bool) -> No
     args.precision = machine.choose_precision(args, spec, design)
     if args.precision == "bfloat16" and not machine.has_bfloat16(args.device):
         setup.notices.append(f"This {args.device} only emulates bfloat16, so --precision float32 is far faster.")
+    setup.never_waits = script.never_waits
     setup.rates_aside = cores.share_out(script, args, spec, from_command_line)
     room.check_memory(args, spec, weights, agent.memory_size)
     if args.num_envs < ranks.size():

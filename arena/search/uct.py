@@ -83,12 +83,12 @@ class UctPlayer:
             ]
         return np.array(moves)[:, None]
 
-    def choose(self, states: np.ndarray, spec: GameSpec) -> np.ndarray:
-        """A move for each state of a compiled game."""
+    def choose(self, states: np.ndarray, spec: GameSpec, cores: int = 0) -> np.ndarray:
+        """A move for each state of a compiled game, on so many cores or on all."""
         game = np.array(spec.teams), spec.layout.choices, spec.chance_in_play, LONGEST_ROLLOUT * spec.typical_length
         states = states.copy()
         states["rng"] = self.rng.integers(2**63, size=len(states))
-        shares = np.array_split(states, min(usable_cores(), len(states)) if self.simulations > 50 else 1)
+        shares = np.array_split(states, min(cores or usable_cores(), len(states)) if self.simulations > 50 else 1)
 
         def search(share: np.ndarray) -> np.ndarray:
             with blame(spec.env_id):

@@ -4,7 +4,7 @@ Only `extras.py` has a say in what is learnt, for other games than the main job'
 from arena.train.apprentice import Apprentice
 from arena.train.averaging import StrategyAverage
 from arena.train.curricula import Curriculum, FictitiousSelfPlay, PrioritizedFictitiousSelfPlay, SelfPlay
-from arena.train.extras import ExtraArgs, prepare_with_extras
+from arena.train.extras import PLAIN_EXTRAS, ExtraArgs, prepare_with_extras
 from arena.train.game_log import GameLog
 from arena.train.generations import Generations
 from arena.train.member import Coefs, Extra, Member

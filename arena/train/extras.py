@@ -22,15 +22,30 @@ from arena.train.rollout import Batch, Rollout
 
 
 @dataclass
-class ExtraArgs:
+class PlainExtraArgs:
+    """Of the extras that leave the shapes of an update alone."""
+
     # Rewards
     clip_rewards: bool | None = None
     """learn from rewards clipped to -1 and 1; by default only for Atari"""
     par_return: float = setting(AUTO)
     """what values start at and are discounted towards; at 0, rivals whom the end costs would learn to put it off"""
-
     points_coef: float = setting(AUTO, at_least=0)
     """what a usual final lead in the game's scores() is paid at first, beside a win's 1; it falls to 0"""
+
+    # Mixed strategies, and partners
+    hidden_information: bool | None = switch(fixed=True)
+    """learn a mixed strategy, which samples its moves; by default where rivals hide things, or seats move at once"""
+    average: Literal["none", "weights", "strategies"] = setting(AUTO, fixed=True)
+    """what snapshots hold in place of the newest weights: a running mean of those, or the run's mean strategy"""
+    floor_coef: float = setting(AUTO, at_least=0)
+    """the weight, beside the entropy's, of a bonus that keeps every move being tried, however badly it has done"""
+
+
+@dataclass
+class ExtraArgs(PlainExtraArgs):
+    anchor_coef: float = setting(AUTO, at_least=0)
+    """the weight of a KL penalty towards the run's mean strategy, which damps the learner's circling"""
 
     # What the network is given
     memory: bool | None = switch(fixed=True)
@@ -41,16 +56,6 @@ class ExtraArgs:
     """the weight of a loss for foretelling the seat's next observation, which teaches the LSTM what to keep"""
     central_critic: bool | None = switch(fixed=True)
     """in training, judge positions from the game's state(), or every seat's observation; by default for a team"""
-
-    # Mixed strategies, and partners
-    hidden_information: bool | None = switch(fixed=True)
-    """learn a mixed strategy, which samples its moves; by default where rivals hide things, or seats move at once"""
-    average: Literal["none", "weights", "strategies"] = setting(AUTO, fixed=True)
-    """what snapshots hold in place of the newest weights: a running mean of those, or the run's mean strategy"""
-    anchor_coef: float = setting(AUTO, at_least=0)
-    """the weight of a KL penalty towards that mean strategy, which damps the learner's circling"""
-    floor_coef: float = setting(AUTO, at_least=0)
-    """the weight, beside the entropy's, of a bonus that keeps every move being tried, however badly it has done"""
 
     # Going on from a teacher
     handover: bool | None = switch(fixed=True)
@@ -179,7 +184,8 @@ class Floor(Extra):
 
     def loss(self, mb: Batch, distribution: ActionDistribution, coefs: Coefs) -> Tensor:
         """KL(uniform || policy), less a constant."""
-        return -self.args.floor_coef * max(coefs.entropy, 0) * distribution.mean_log_prob().mean()
+        weight = coefs.entropy * (coefs.entropy > 0)  # which may be a tensor
+        return -self.args.floor_coef * weight * distribution.mean_log_prob().mean()
 
 
 class MeanStrategy(Extra):
@@ -277,11 +283,12 @@ EXTRAS: list[type[Extra]] = [
     Forecast,
     Compiled,
 ]
+PLAIN_EXTRAS: list[type[Extra]] = [Rewards, Points, Floor, MeanWeights]
 
 
-def prepare_with_extras(args: Any, run: Run, agent: Agent) -> list[Extra]:
+def prepare_with_extras(args: Any, run: Run, agent: Agent, kinds: list[type[Extra]] = EXTRAS) -> list[Extra]:
     """`run.prepare(agent)`, with the extras that these settings call for. The main job has none."""
-    extras = [kind(args) for kind in EXTRAS if kind.is_wanted(args)]
+    extras = [kind(args) for kind in kinds if kind.is_wanted(args)]
     for extra in extras:
         extra.extend(agent)
     run.prepare(agent)

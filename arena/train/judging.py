@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from arena import stops
 from arena.games import GameSpec, Host
+from arena.judge.ladder import Frozen
 from arena.play import is_trained, load_player
 from arena.play.records import Record
 from arena.play.table import Asking, Matches, Scheduler, Table
 from arena.run import Actors, Mailbox, Run
 
 HELPER, HELPER_START = "rating process", 5  # seconds
+MOST_HELD = 16  # players that the helper keeps from earlier matches
 
 
 class RunScheduler(Scheduler):
@@ -23,10 +26,17 @@ class RunScheduler(Scheduler):
         self._afterwards: Callable[[], None] | None = None
         # Where the clock ends the run, the first marks come before a new process is ready, and no seed decides them.
         self._helper, self._helps_after = None, time.monotonic() + (HELPER_START if run.args.max_seconds else 0)
+        self._never_waits, self._sent = run.setup.never_waits, list[str]()  # the players that it holds, newest last
         if run.leads and run.setup.rates_aside:
             self._helper = Actors(run)
             self._helper.start(HELPER, _serve, seed=0)
             self._helper.send([HELPER], (host.capacity, list(opponents)))
+
+    @property
+    def would_wait(self) -> bool:
+        """Whether new work would hold up a run that must not wait."""
+        self.catch_up(wait=False)
+        return bool(self._never_waits and self._helper and (self._work or time.monotonic() <= self._helps_after))
 
     def play(self, matches: Matches) -> list[Record]:
         self.catch_up(wait=True)
@@ -59,7 +69,13 @@ class RunScheduler(Scheduler):
             matches = work.send(records)
         except StopIteration:
             return
-        self._helper.send([HELPER], matches)
+        # Weights are sent once. A GPU that is never kept waiting has no time for the helper's games.
+        frozen = {name: one for name, one in matches.players.items() if isinstance(one, Frozen)}
+        players = {name: one for name, one in matches.players.items() if name not in self._sent}
+        if self._never_waits:
+            players |= {name: replace(one, device="cpu") for name, one in frozen.items() if name in players}
+        self._sent = [name for name in self._sent if name not in frozen][-MOST_HELD:] + list(frozen)
+        self._helper.send([HELPER], (replace(matches, players=players), self._sent))
         self._work = work, matches
 
 
@@ -72,5 +88,9 @@ def _serve(args: Any, spec: GameSpec, mailbox: Mailbox, seed: int) -> None:
     capacity, opponents = mailbox.next()
     with Host(spec, capacity, 0, args.game_timeout) as host:
         scheduler = Scheduler(host, Table(), _trained_players(args, spec, opponents))
+        held: dict[str, Any] = {}
         while True:
-            mailbox.send(scheduler.results_of(mailbox.next()))
+            matches, names = mailbox.next()
+            players = held | matches.players
+            held = {name: players[name] for name in names}
+            mailbox.send(scheduler.results_of(replace(matches, players=players)))

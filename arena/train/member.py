@@ -19,8 +19,8 @@ from arena_utils import SnapshotId
 class Coefs:
     """The weights of one update, which an extra may change."""
 
-    learning_rate: float
-    entropy: float
+    learning_rate: Any  # numbers, or for a CUDA graph, tensors of one number
+    entropy: Any
     policy: float = 1.0  # of the clipped surrogate and the entropy together
 
 

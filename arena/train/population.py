@@ -28,6 +28,7 @@ class Population:
 
     `make_opponent(args, member, snapshot)` gives a snapshot's player. Members beyond --size-population are
     `exploiters`, which only serve the others. The numbers under `info_keys` in a game's `info` go to `games.info`.
+    A timestep costs as much as `cost` plain moves, by which judging and audits are budgeted.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Population:
         make_opponent: Callable[..., Player] | None = None,
         exploiters: int = 0,
         info_keys: Sequence[str] = (),
+        cost: float = 1,
     ) -> None:
         self.run, args = run, run.args
         self._make_member, self._make_opponent, self._info_keys = make_member, make_opponent, info_keys
@@ -45,14 +47,14 @@ class Population:
         self.members = [[self.new_member(policy, index) for index in range(size)] for policy in policies]
         self.schedule = Schedule(run, len(policies), size)
         self._seated: dict[int, SeatedGames] = {}  # for each member of the first policy; they pause while it rests
-        self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents)
+        self.evaluator = Evaluator(run, self.host, self._entrants(), args.size_population, args.fixed_opponents, cost)
         scheduler = self.evaluator.scheduler
         payoffs = Payoffs(scheduler, self._rivals, run.pool.get, self._player_of, lambda: run.timesteps, args.seed)
         run.payoffs, run.pool.in_use = run.keep("payoffs", payoffs), self._in_use
         run.keep("population", self)
         run.before_stopping.append(self._save_everyone)
         self.fill_pool()
-        self.log, self.auditor = TrainingLog(run), Auditor(run, self.host)
+        self.log, self.auditor = TrainingLog(run), Auditor(run, self.host, cost)
         self._fixed = load_fixed_opponents(args, run.spec, run.new_seed, args.device) if make_opponent else {}
 
     @property

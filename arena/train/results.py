@@ -1,6 +1,7 @@
 """Whom the learners were given to play, how those games came out, and the curves of both."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,17 +70,18 @@ def results_of(
 class TrainingLog:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.kinds = {"recent": 0, "historical": 0, "fixed": 0}  # draws over the whole run
-        self._members: Counter[str] = Counter()  # since this launch
+        self.kinds = {"recent": 0.0, "historical": 0.0, "fixed": 0.0}  # draws over the whole run
+        self._members: dict[str, float] = defaultdict(float)  # since this launch
         self.draws = run.relay.to_leader(self._write_draws)
         run.keep("opponents", self)
 
-    def _write_draws(self, draws: list[Draw]) -> None:
+    def _write_draws(self, draws: list[Draw], shares: Sequence[float] = ()) -> None:
+        """`shares` are of the games, if those are not divided evenly."""
         run = self.run
-        for draw in draws:
-            self.kinds[draw.kind] = self.kinds.get(draw.kind, 0) + 1
+        for draw, share in zip(draws, shares or [1] * len(draws), strict=True):
+            self.kinds[draw.kind] = self.kinds.get(draw.kind, 0) + share
             if isinstance(source := draw.source, SnapshotId):
-                self._members[f"policy_{source.policy}/member_{source.member}"] += 1
+                self._members[f"policy_{source.policy}/member_{source.member}"] += share
                 for tag in (f"opponent_age/{draw.kind}", "opponent_age/all", AGE_AT_A_GLANCE):
                     run.log(tag, run.iteration - source.iteration)
         for counts in (self.kinds, self._members):
@@ -100,8 +102,8 @@ class TrainingLog:
             scores = np.concatenate([scores for draw, scores in results.scores.items() if draw.kind == kind])
             run.log_scores(f"selfplay/score_vs_{kind}", scores)
 
-    def state_dict(self) -> dict[str, int]:
+    def state_dict(self) -> dict[str, float]:
         return self.kinds
 
-    def load_state_dict(self, state: dict[str, int]) -> None:
+    def load_state_dict(self, state: dict[str, float]) -> None:
         self.kinds = state

@@ -1,22 +1,22 @@
-"""bfloat16, compiling, and devices other than the CPU. The tests on a real GPU skip where there is none."""
+"""bfloat16, compiling, and devices other than the CPU. Each test on a GPU runs on the CPU too."""
 
 import numpy as np
 import pytest
 import torch
 from batches import fresh_batch, ppo_loss
-from conftest import resume, settled, state_of, train
+from conftest import on_each_device, resume, settled, state_of, train, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from arena import load_policy
 from arena.games import Host, game_seeds
 from arena.games.examining.probe import describe
 from arena.nn import Agent, Design, fast, make_optimizer
+from arena.nn.optimizer import orthogonalise, orthogonalise_in_bfloat16
 from arena.play.players import RandomPlayer, find
 from arena.run import machine
 from arena.train import Batch
 
 pytestmark = pytest.mark.usefixtures("no_figures")
-needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 def gradient_of(agent, batch):
@@ -55,6 +55,7 @@ def test_a_compiled_update_is_one_graph_with_the_same_gradient(agent, monkeypatc
         graphs.append(graph)
         return graph
 
+    torch.compiler.reset()  # or the graphs of earlier tests would count
     call = torch.compile(fast._call, backend=backend, dynamic=False)
     monkeypatch.setattr(fast, "_compiled", lambda kind: call)
     batches = [fresh_batch(agent, rows) for rows in (100, 101)]
@@ -126,21 +127,43 @@ def test_a_gpu_gets_larger_batches_and_a_larger_network(monkeypatch):
     assert large.num_minibatches == small.num_minibatches
 
 
-@needs_a_gpu
-@pytest.mark.parametrize("compiles", [False, True])
-def test_a_gpus_gradient_is_the_cpus(agent, compiles):
+@on_each_device
+@pytest.mark.parametrize("compiles", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_devices_gradient_is_the_plain_one(agent, device, compiles):
+    torch.compiler.reset()
     batch = fresh_batch(agent)
     expected = gradient_of(agent, batch)
-    agent.to("cuda").compiles = compiles
+    agent.to(device).compiles = compiles
     there = Batch(**{name: agent.tensors(column.numpy())[0] for name, column in vars(batch).items()})
     for _ in range(4):  # a graph is captured on the second call, and replayed after that
         torch.testing.assert_close(gradient_of(agent, there), expected, atol=1e-3, rtol=1e-2)
 
 
-@needs_a_gpu
-@pytest.mark.parametrize("script", ["ppo_selfplay", "ppo_pbt", "alphazero", "impala", "brexit", "imitate"])
-def test_a_run_from_a_gpu_plays_and_resumes_on_the_cpu(tmp_path, script):
-    flags = "--device cuda --precision bfloat16 --width 32 --num-envs 32 --total-iterations 4"
-    run = train(tmp_path / "run", flags, script=script)
+@pytest.mark.parametrize("shape", [(32, 64), (64, 32)])
+def test_a_gpus_way_of_orthogonalising_agrees_with_the_cpus(shape):
+    matrices = list(torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)))
+    for rounded, exact in zip(orthogonalise_in_bfloat16(matrices), orthogonalise(matrices), strict=True):
+        assert (rounded - exact).norm() < 0.1 * exact.norm()
+
+
+SCRIPTS = {
+    "ppo_selfplay": "--precision bfloat16",
+    "ppo_pbt": "--precision bfloat16",
+    "ppo_gpu": "--precision bfloat16",
+    "alphazero": "--precision bfloat16 --simulations 4 --num-actors 1 --warmup-positions 64 --gate-games 4",
+    "impala": "--num-actors 1",
+    "brexit": "--opponents random --simulations 4 --games-per-generation 16 --eval-games 4",
+    "imitate": "--teacher random",
+}
+
+
+@pytest.mark.slow
+@on_each_device
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_run_from_any_device_plays_and_resumes_on_the_cpu(tmp_path, device, script):
+    flags = f"--device {device} --width 32 --num-envs 32 --total-iterations 4"
+    run = train(tmp_path / "run", flags, SCRIPTS[script], script=script)
     assert load_policy(run).act({"observation": np.zeros((6, 7, 2)), "action_mask": [1] * 7}, 0) in range(7)
-    resume(run, "--device cpu --total-iterations 5", script=script)
+    before = weights(run)
+    resume(run, "--device cpu --total-iterations 6", script=script)
+    assert state_of(run)["iteration"] == 6 and weights(run).isfinite().all() and before.isfinite().all()

@@ -1,0 +1,106 @@
+"""Running functions as CUDA graphs, which replay their kernels without Python.
+
+Such a function may only read and write tensors that stay where they are. It must never read a value back, make a shape
+that depends on values, or upload a number that changes.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, repeat
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from arena.errors import RunError, UserError
+from arena.run import Run
+from arena.train import Member, Population
+
+Function = Callable[[], None]
+
+
+class Graphs:
+    def __init__(self, run: Run) -> None:
+        self._run, self._captures = run, run.args.device.startswith("cuda")
+        if self._captures:
+            run.exits.enter_context(torch.cuda.device(torch.device(run.args.device)))
+            matmul = torch.backends.cuda.matmul
+            run.exits.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)
+            matmul.allow_tf32 = True
+
+    def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """With --compile, its small operations are joined into fewer kernels."""
+        if not self._run.args.compile:
+            return function
+        from torch._dynamo.exc import ShortenTraceback
+
+        # The first call is plain, so that the compiler need not follow what a network works out only once.
+        versions = chain([function], repeat(torch.compile(function, dynamic=False)))
+
+        def call(*inputs: Any) -> Any:
+            try:
+                return next(versions)(*inputs)
+            except ShortenTraceback as error:
+                raise RunError(f"torch.compile failed, so train without it: {_first_line(error)}") from None
+
+        return call
+
+    def of(self, function: Function) -> Function:
+        """What replays the function on a GPU. Capturing runs it too. Elsewhere, the function itself."""
+        if not self._captures:
+            return function
+        try:
+            return capture(function)
+        except torch.OutOfMemoryError:
+            raise UserError("The GPU's memory is too small for this run. Lower --num-envs or --width.") from None
+        except NotCaptured as error:
+            self._captures = False
+            self._run.say(f"A CUDA graph could not be captured, so this run goes on more slowly without: {error}")
+            return function
+
+
+class NotCaptured(Exception):
+    """The function runs, but not as a graph."""
+
+
+def capture(function: Function) -> Function:
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(2):  # libraries choose their kernels in the first calls
+            function()
+        try:
+            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):  # the writer may be copying
+                function()
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            # Until some capture ends well, torch's generator takes itself to be in one, and refuses to draw.
+            with suppress(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+                torch.zeros(1, device="cuda")
+            raise NotCaptured(_first_line(error.__context__ or error)) from None
+        finally:
+            torch.cuda.synchronize()
+    return graph.replay
+
+
+def stand_in(population: Population, policy: int) -> Member:
+    """A graph knows one network and one optimiser. Each member's numbers are copied in for its turn, and back."""
+    member = population.new_member(policy, 0)
+    member.agent.load_state_dict(population.members[policy][0].agent.state_dict())  # which finds whether they are tied
+    return member
+
+
+@torch.no_grad()
+def copy_member(source: Member, target: Member) -> None:
+    """Its weights, its scales and its optimiser's state."""
+    torch._foreach_copy_(_tensors(target), _tensors(source))
+
+
+def _tensors(member: Member) -> list[Tensor]:
+    moments = [tensor for own in member.optimizer.state.values() for tensor in own.values()]
+    return [tensor for tensor in (*member.agent.state_dict().values(), *moments) if tensor.numel()]
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

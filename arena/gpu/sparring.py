@@ -1,0 +1,63 @@
+"""Finding a learner's blind spots: the games that it loses to plain search, which plays unlike any snapshot."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from arena.games import Host, game_seeds
+from arena.gpu.games import FixedGames
+from arena.nn import Agent
+from arena.play.matches import WATCHED_AFTER, match_opening, outcome
+from arena.play.players import NetworkPlayer, find
+from arena.run import Run, usable_cores
+from arena.search.uct import UctPlayer
+
+SIMULATIONS, MATCHES, REMEMBERED = 100, 16, 8  # matches in a run, and the latest of them whose defeats are revisited
+ENOUGH_DEFEATS = 0.02  # of those games. With fewer, games are revisited less often, and with none not at all.
+
+
+class Sparring:
+    """A thread plays each match on the CPU. Unless the clock ends the run, a seed decides when its result is used."""
+
+    def __init__(self, run: Run, games: FixedGames) -> None:
+        self._run, self._games, self._size = run, games, max(run.args.num_envs // 128, 16)
+        self._thread, self._host = run.exits.enter_context(ThreadPoolExecutor(1)), Host(run.spec, self._size, 0)
+        self._match: Future[tuple[np.ndarray, np.ndarray]] | None = None
+        self._played: list[tuple[np.ndarray, np.ndarray]] = []  # each match's scores, and the states of its defeats
+        self._due = 0.0  # the run's progress
+
+    def go_on(self, agent: Agent) -> None:
+        """Have the games revisit the latest defeats, and begin another match if one is due."""
+        run = self._run
+        is_due = run.progress >= self._due
+        if self._match and (self._match.done() if run.args.max_seconds else is_due):
+            self._played, self._match = [*self._played, self._match.result()][-REMEMBERED:], None
+            scores, positions = zip(*self._played, strict=True)
+            probability = run.args.revisit_prob * min((np.concatenate(scores) == 0).mean() / ENOUGH_DEFEATS, 1)
+            self._games.revisit(np.concatenate(positions, dtype=positions[0].dtype), probability)
+            run.log_scores("sparring/score", scores[-1])
+            run.log("sparring/revisit_prob", probability)
+        if is_due and run.args.revisit_prob and not self._match:
+            twin = agent.frozen_copy().cpu()
+            twin.precision = "float32"
+            self._match, self._due = self._thread.submit(self._play, twin, run.new_seed()), run.progress + 1 / MATCHES
+
+    def _play(self, agent: Agent, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        spec, games, teams = self._run.spec, self._host.open(self._size), np.array(self._run.spec.teams)
+        learner, search = NetworkPlayer(agent, sample=False), UctPlayer(SIMULATIONS, seed)
+        spare_cores = max(usable_cores() - self._games.shares - 2, 1)  # beside rating and writing
+        ours = teams == np.arange(games.size)[:, None] % (teams.max() + 1)  # [game, seat]
+        games.restarts, live, returns = False, np.ones(games.size, bool), np.zeros(ours.shape)
+        seen: list[tuple[np.ndarray, np.ndarray]] = []  # at each step, the games that go on and their states
+        games.reset(game_seeds(games.size, seed), match_opening(spec))
+        while live.any() and len(seen) < WATCHED_AFTER * spec.typical_length:
+            seen.append((np.flatnonzero(live), games.positions(np.flatnonzero(live))))
+            if len((where := find(games.acting & live[:, None] & ours))[0]):
+                games.actions[where] = learner.act(games, where)
+            if len((where := find(games.acting & live[:, None] & ~ours))[0]):
+                games.actions[where] = search.choose(games.positions(where[0]), spec, spare_cores)[:, None]
+            games.step(live)
+            returns[games.done], live = games.returns[games.done], live & ~games.done
+        scores = outcome(*(np.where(side, returns, -np.inf).max(1) for side in (ours, ~ours)))
+        lost = [states[scores[rows] == 0] for rows, states in seen]
+        return scores, np.concatenate(lost, dtype=lost[0].dtype)
