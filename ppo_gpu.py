@@ -289,21 +289,22 @@ def play_rollout(args: Args, games: FixedGames, deciders: dict[Half, list[Callab
 
 
 def train(args: Args, run: Run) -> None:
-    graphs = Graphs(run)
-    population = Population(run, make_member, cost=1 if args.device == "cpu" else 0.01)
-    seating, seats = population.seating, run.spec.num_seats
-    stand_ins = [stand_in(population, policy) for policy in range(seating.num_learners)]
-    opponents = opponents_for(args, seating, stand_ins[0].agent)
-    games, rollout = FixedGames(run, seating), empty_rollout(args, run)
-    sparring = Sparring(run, games)
+    with run.starting_up():
+        graphs, population = Graphs(run), Population(run, make_member, cost=1 if args.device == "cpu" else 0.01)
+        stand_ins = [stand_in(members[0], population) for members in population.members]
+        opponents = opponents_for(args, population.seating, stand_ins[0].agent)
+        games, rollout = FixedGames(run, population.seating), empty_rollout(args, run)
+        sparring = Sparring(run, games)
 
-    # Capture a graph for each step of each half, and one for learning.
-    chooser = partial(graphs.fused(choose), args, [member.agent for member in stand_ins], opponents)
-    steps = range(seats, seats + args.num_steps)
-    deciders = {half: [graphs.of(partial(decide, chooser, rollout, s, half)) for s in steps] for half in games.halves}
-    learning = Learning(args, stand_ins, usual_rows(args, seating), graphs.fused(ppo_loss))
-    learn = graphs.of(partial(learning, games, rollout))
-    torch.manual_seed(run.new_seed())  # so that capturing leaves no trace
+        # Capture a graph for each step of each half, and one for learning.
+        chooser = partial(graphs.fused(choose), args, [member.agent for member in stand_ins], opponents)
+        deciders = {
+            half: [graphs.of(partial(decide, chooser, rollout, step, half)) for step in range(-args.num_steps, 0)]
+            for half in games.halves
+        }
+        learning = Learning(args, stand_ins, usual_rows(args, population.seating), graphs.fused(ppo_loss))
+        learn = graphs.of(partial(learning, games, rollout))
+        torch.manual_seed(run.new_seed())  # so that capturing leaves no trace
 
     learners: list[Member] = []
     for turn in population.turns():  # members go in shuffled rounds, until the run's limit

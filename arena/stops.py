@@ -62,6 +62,8 @@ def own_the_process(name: str) -> None:
     """Only if the interpreter was started for that program. A notebook's `%run` sets `sys.argv` too."""
     if any(_names(word, name) for word in sys.orig_argv) and not (requests.in_child or requests.owns_process):
         requests.owns_process = True
+        # Threads that spin while they wait for each other collapse on a busy machine. torch reads this as it loads.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         atexit.register(end_descendants)  # the first to be registered, and so the last to run
         for number in _heeded():
             signal.signal(number, _exit_at_once)

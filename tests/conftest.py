@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -27,6 +26,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 PATHS = [str(ROOT / "tests/startup"), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]  # for the processes of tests
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, PATHS))
 os.environ["XDG_STATE_HOME"] = (STATE := tempfile.TemporaryDirectory()).name  # which remembers the games trained on
+os.environ.setdefault("MPLCONFIGDIR", os.path.expanduser("~/.cache/matplotlib"))  # whose list of fonts is slow to make
+os.environ["XDG_CACHE_HOME"] = STATE.name  # which keeps their traits
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile the project again
 torch.set_num_threads(1)
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -183,9 +184,6 @@ def checks_in_process(monkeypatch):
             __import__(Path(command[1]).stem).main(command[2:])
         return subprocess.CompletedProcess(command, 0, answer.getvalue())
 
-    # In a thread beside `describe`, that would redirect what `describe` prints too.
-    later = mock.Mock(submit=lambda *call: mock.Mock(result=partial(*call)))
-    monkeypatch.setattr("arena.tools.describe.ThreadPoolExecutor", lambda: later)
     monkeypatch.setattr(
         "arena.tools._scripts.subprocess", mock.Mock(wraps=subprocess, run=ask, DEVNULL=subprocess.DEVNULL)
     )

@@ -21,6 +21,7 @@ from arena.common.values import coerce
 from arena.errors import UserError, did_you_mean
 
 T = TypeVar("T")
+ANSWER = "Previews: "  # what a script's answer to --check-settings begins with
 _kinds = functools.cache(typing.get_type_hints)
 
 

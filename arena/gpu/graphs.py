@@ -84,11 +84,11 @@ def capture(function: Function) -> Function:
     return graph.replay
 
 
-def stand_in(population: Population, policy: int) -> Member:
+def stand_in(member: Member, population: Population) -> Member:
     """A graph knows one network and one optimiser. Each member's numbers are copied in for its turn, and back."""
-    member = population.new_member(policy, 0)
-    member.agent.load_state_dict(population.members[policy][0].agent.state_dict())  # which finds whether they are tied
-    return member
+    twin = population.new_member(member.policy, member.index)
+    twin.agent.load_state_dict(member.agent.state_dict())  # which finds whether the weights are tied
+    return twin
 
 
 @torch.no_grad()

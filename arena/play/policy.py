@@ -3,6 +3,8 @@
 import copy
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,6 +47,17 @@ class _Decision(NamedTuple):
     past: Past = ()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """One position gains nothing by more, and on a busy machine threads wait long for each other."""
+    callers = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(callers)
+
+
 class Policy:
     """It plays each episode as one of its `policies`, drawn by their `weights`. Only a mixture has any but itself."""
 
@@ -67,6 +80,7 @@ class Policy:
         if self.drawn._search:
             self.drawn._search.forget()
 
+    @one_thread()
     def act(
         self,
         observation: Any,
@@ -123,6 +137,7 @@ class Policy:
         ((seat, (observation, mask)),) = plain.join().items()
         return plain.form.moves[self.act(observation, seat, mask, sample, game=game)]
 
+    @one_thread()
     def probs(
         self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
     ) -> np.ndarray:
@@ -136,6 +151,7 @@ class Policy:
         probs += self._level.slips * (legal / legal.sum(1, keepdims=True) - probs)
         return np.concatenate([probs[row, :count] for row, count in enumerate(self.layout.actions[seat]["counts"])])
 
+    @one_thread()
     def value(
         self, observation: Any, agent: Any = None, action_mask: Any = None, info: Any = None, game: Any = None
     ) -> float:

@@ -4,15 +4,13 @@ import json
 import sys
 from typing import Any
 
-from arena.common.config import packed, problems_in, read_settings, settings_of, unpacked
+from arena.common.config import ANSWER, packed, problems_in, read_settings, settings_of, unpacked
 from arena.common.settings import UNUSED
 from arena.errors import UserError
 from arena.run import machine
 from arena.run.resume import Sources
 from arena.run.script import Script
 from arena.run.setup import resolve
-
-ANSWER = "Previews: "
 
 
 def check_settings(script: Script) -> None:

@@ -5,8 +5,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
@@ -179,6 +179,14 @@ class Run:
     @property
     def seconds(self) -> float:
         return self._earlier_seconds + time.monotonic() - self._began
+
+    @contextmanager
+    def starting_up(self) -> Iterator[None]:
+        """The time inside does not count towards --max-seconds."""
+        began, deadline, stops.requests.deadline = time.monotonic(), stops.requests.deadline, np.inf
+        yield
+        self._began += (spent := time.monotonic() - began)
+        stops.requests.deadline = deadline + spent
 
     @property
     def signal(self) -> int:

@@ -10,10 +10,9 @@ import sys
 from typing import Any
 
 from arena import stops
-from arena.common.config import packed, unpacked
+from arena.common.config import ANSWER, packed, unpacked
 from arena.common.processes import HOME, PARENT
 from arena.errors import RunError, UserError
-from arena.run.preview import ANSWER
 
 
 def script_command(script: str) -> list[str]:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +12,11 @@ from tyro.conf import Positional
 from arena.common.config import parse_tool
 from arena.common.processes import usable_cores
 from arena.common.settings import setting
+from arena.common.user_code import anchored
 from arena.errors import UserError
 from arena.games import GameSpec
 from arena.games.adapters.copies import is_open, obstacle_to_search
+from arena.games.adapters.sources import with_factory
 from arena.games.examining.probe import Examination, examine, with_forgetting
 from arena.games.stepping.host import WORTH_SHARING
 from arena.games.text import listed
@@ -88,11 +89,10 @@ def main(argv: Sequence[str]) -> None:
     args = parse_tool(Args, argv, "describe", __doc__)
     flags = overrides_in(args)
     settings = flags | {"env_id": args.env_id, "env_kwargs": args.env_kwargs, "game_timeout": args.game_timeout}
-    # The script repeats the experiments, so it starts now.
-    asked = None if args.json else ThreadPoolExecutor().submit(check_settings, "ppo_selfplay", [settings])
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):  # whatever the game prints
-        found = with_forgetting(examine(args.env_id, args.env_kwargs, args.game_timeout, flags), args.game_timeout)
-    if not asked:
+        found = examine(anchored(with_factory(args.env_id)), args.env_kwargs, args.game_timeout, flags, afresh=True)
+        found = with_forgetting(found, args.game_timeout, afresh=True)
+    if args.json:
         return print(json.dumps(as_json(found), indent=2))
     spec = found.spec
     print(f"Game: {args.env_id} ({spec.api})\nSeats: {listed(spec.seats)}")
@@ -101,7 +101,7 @@ def main(argv: Sequence[str]) -> None:
     print(f"\nSearch {search_in_words(spec)}.")
     print(f"Speed: {speed}. An episode of random play takes about {spec.typical_length:,} steps.")
     print("\nFindings:" if found.findings else "\nFindings: none.", *found.findings, sep="\n- ", flush=True)
-    (answer,) = asked.result()
+    (answer,) = check_settings("ppo_selfplay", [settings])  # which finds the traits in the cache
     if "error" in answer:
         raise UserError(f"ppo_selfplay.py would refuse it: {answer['error']}")
     chosen = answer["resolved"]

@@ -35,18 +35,23 @@ def announced(survey: Survey, readings: dict[str, Reading]) -> AbstractContextMa
     return survey.trial.meter.shown(survey.trial.slot.name, expected, unknown)
 
 
-def run_experiments(survey: Survey, readings: dict[str, Reading], kwargs: dict[str, Any]) -> GameSpec | None:
-    """None if the game's pictures never change."""
-    trial, game, given = survey.trial, survey.game, readings.get("symmetric")
-    may_be_symmetric = not given or (given.value and given.why != AS_SAVED)  # saved ones are not sought again
-    with trial.watched():
-        game.traits |= atari_traits(survey.ale, survey.step) if survey.ale else {}
+def first_games(survey: Survey) -> float | None:
+    """Play to the end of an episode. Returns the seconds that a step takes, or None if its pictures never change."""
+    with survey.trial.watched():
+        survey.game.traits |= atari_traits(survey.ale, survey.step) if survey.ale else {}
         began = time.perf_counter()
         survey.extend(SHORT_SURVEY)
         step_seconds = (time.perf_counter() - began) / survey.steps
         if survey.pictures and not survey.ever_changes and len(survey.finished) < survey.steps:
             return None
         survey.extend(USUAL_SURVEY, until=lambda: survey.episodes[0].finished)
+    return step_seconds * survey.game.traits.get("atari_frame_skip", 1)
+
+
+def run_experiments(survey: Survey, readings: dict[str, Reading], kwargs: dict[str, Any]) -> GameSpec:
+    trial, game, given = survey.trial, survey.game, readings.get("symmetric")
+    may_be_symmetric = not given or (given.value and given.why != AS_SAVED)  # saved ones are not sought again
+    with trial.watched():
         _find_movers(survey, readings)
     if "teams" not in readings:
         find_sides(survey, readings)
@@ -58,14 +63,11 @@ def run_experiments(survey: Survey, readings: dict[str, Reading], kwargs: dict[s
     if "forgets" in game.traits:
         readings["forgets"] = Reading(read_truth("forgets", game.traits["forgets"]), BY_METADATA)
     spec = with_symmetries(description.of_survey(survey, readings, kwargs, starts_alike), symmetries)
-    spec.step_seconds = step_seconds * game.traits.get("atari_frame_skip", 1)
     spec = as_a_card_game(spec, game, may_be_symmetric)
     with trial.watched():
         spec.axes, why = find_axes(survey, spec.layout)
     spec.evidence |= {"axes": why} if why else {}
-    if not (
-        spec.axes or spec.mirrored or (spec.symmetries and spec.turn_based)
-    ):  # they are better built into the network
+    if not (spec.axes or spec.mirrored or (spec.symmetries and spec.turn_based)):  # which serve a network better
         spec.markers = find_markers(spec.layout, survey)
     return spec
 

@@ -17,8 +17,8 @@ from arena.games.adapters.fingerprint import fingerprint
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.sources import BUILT_IN, make_adapter, make_built_in, with_factory
-from arena.games.examining import checks, description, openness
-from arena.games.examining.experiments import announced, run_experiments, settle_the_obvious
+from arena.games.examining import checks, description, kept, openness
+from arena.games.examining.experiments import announced, first_games, run_experiments, settle_the_obvious
 from arena.games.examining.recall import find_forgetting
 from arena.games.examining.survey import Survey
 from arena.games.examining.trial import Trial
@@ -33,6 +33,7 @@ class Examination:
     spec: GameSpec
     findings: list[str] = field(default_factory=list)
     spaces: list[tuple[Any, Any]] = field(default_factory=list)  # by seat: of observations, and of actions
+    stamp: str = ""  # under which what was found is kept, if it is
 
     @property
     def doubts(self) -> list[str]:
@@ -52,7 +53,7 @@ def check_game(game: str | Callable[..., Any], env_kwargs: dict[str, Any] | None
     `game` is anything that `--env-id` takes, or the function or class that makes it.
     """
     try:
-        return examine(game, env_kwargs or {}).findings
+        return examine(game, env_kwargs or {}, afresh=True).findings
     except (GameError, UserError) as error:
         return [str(error)]
 
@@ -64,16 +65,18 @@ def examine(
     flags: Mapping[str, Any] | None = None,
     saved: Mapping[str, Any] | None = None,
     claims: Mapping[str, Any] | None = None,
+    afresh: bool = False,
 ) -> Examination:
     """Traits come from `flags`, else from the game, else from those `saved` with a player, else from experiments.
 
-    `claims` are flags of an earlier run, and yield to the game.
+    `claims` are flags of an earlier run, and yield to the game. What experiments found earlier in the same game is
+    used again, unless `afresh`.
     """
 
     def known(seats: list[str], own: dict[str, Reading]) -> dict[str, Reading]:
         fits = saved and len(saved.get("teams", seats)) == len(seats)
-        kept = declared(saved, seats, AS_SAVED) if saved and fits else {}
-        readings = kept | declared(claims or {}, seats, BY_FLAG) | own | declared(flags or {}, seats, BY_FLAG)
+        earlier = declared(saved, seats, AS_SAVED) if saved and fits else {}
+        readings = earlier | declared(claims or {}, seats, BY_FLAG) | own | declared(flags or {}, seats, BY_FLAG)
         hides = own.get("perfect_information") and not own["perfect_information"].value
         if hides and readings["perfect_information"].value:
             readings["fair_copies"] = openness.overruled("the game declares that it hides things")
@@ -92,16 +95,25 @@ def examine(
             readings = known(game.seats, declared(game.traits, game.seats, says))
             settle_the_obvious(game, readings)
             with announced(survey := Survey(Trial(name, game, timeout)), readings):
-                spec = run_experiments(survey, readings, kwargs)
-                findings = checks.check(survey, spec, partial(make, spec)) if spec else []
-            if spec:
-                spec.frame_ready_kwargs, spec.fingerprint = extra, fingerprint(name, game)
-                spec.old_selector = bridge_old_selector() > selector_calls
-                findings += [OLD_SELECTOR] if spec.old_selector else []
-                return Examination(spec, findings, list(zip(game.observation_spaces, game.action_spaces, strict=True)))
+                if (step_seconds := first_games(survey)) is not None:
+                    code = fingerprint(name, game)
+                    stamp = kept.stamp_of(name, survey, code) if isinstance(source, str) else ""
+                    find = partial(_find, survey, readings, kwargs, make)
+                    spec, findings = kept.recalled((name, kwargs, readings), stamp, find, afresh)
+                    spec.frame_ready_kwargs, spec.fingerprint, spec.step_seconds = extra, code, step_seconds
+                    spec.old_selector = bridge_old_selector() > selector_calls
+                    spaces = list(zip(game.observation_spaces, game.action_spaces, strict=True))
+                    return Examination(spec, findings + [OLD_SELECTOR] * spec.old_selector, spaces, stamp)
         if "render_mode" in kwargs or "rgb_array" not in getattr(game.env, "metadata", {}).get("render_modes", ()):
             break
     raise UserError(f"The pictures that {name} returns never change. Make it draw its observations at every step.")
+
+
+def _find(
+    survey: Survey, readings: dict[str, Reading], kwargs: dict[str, Any], make: Callable[..., Adapter]
+) -> tuple[GameSpec, list[str]]:
+    spec = run_experiments(survey, readings, kwargs)
+    return spec, checks.check(survey, spec, partial(make, spec))
 
 
 @contextmanager
@@ -120,8 +132,10 @@ def _opened(name: str, make: Callable[[], Adapter], timeout: float) -> Iterator[
             raise UserError(with_cure(str(error))) from None
 
 
-def with_forgetting(found: Examination, timeout: float) -> Examination:
+def with_forgetting(found: Examination, timeout: float, afresh: bool = False) -> Examination:
     """The experiment on a memory, which only training needs, unless the game has declared its result."""
-    if found.spec.forgets is not None:
+    if (spec := found.spec).forgets is not None:
         return found
-    return replace(found, spec=with_readings(found.spec, {"forgets": find_forgetting(found.spec, timeout)}))
+    question = "forgets", spec.env_id, spec.env_kwargs, spec.teams, spec.perfect_information
+    reading = kept.recalled(question, found.stamp, partial(find_forgetting, spec, timeout), afresh)
+    return replace(found, spec=with_readings(spec, {"forgets": reading}))

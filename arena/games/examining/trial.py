@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
@@ -138,7 +139,8 @@ class Trial:
 
     def _look(self, moves: int) -> None:
         obs, mask, movers = self.arrays.obs[0], self.arrays.mask[0], sorted(self.slot.views)
-        self.views = {seat: hash((obs[seat].tobytes(), mask[seat].tobytes())) for seat in movers}
+        seen = {seat: obs[seat].tobytes() + mask[seat].tobytes() for seat in movers}
+        self.views = {seat: int.from_bytes(sha256(view).digest()[:8]) for seat, view in seen.items()}  # in any process
         self.masks = mask.take(movers, 0)
         self.moves += moves
         self.meter.tick(moves)

@@ -180,7 +180,7 @@ def main(argv: Sequence[str]) -> None:
         results, spec, entries, list(map(anchored_player, args.players)), settings | {"traits": overrides_in(args)}
     )
 
-    tune_process(usable_cores() if spec.compiled else 1, args.seed)
+    tune_process(1, args.seed)
     with (
         stops.noting(deadline + 1),
         Host(spec, games_at_once(args, spec, entries), args.num_workers) as host,
