@@ -130,9 +130,10 @@ def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     if not args.device.startswith("cuda"):  # the batches and the network that suit a CPU
         chosen |= network_size(game, NETWORKS, args.limit_by_default(round(chosen["timesteps"])))
     else:
-        # Named axes take units for every move of every row, and so far more memory.
-        num_envs, num_steps = 8192 if game.axes else 32768, 4 if game.typical_length < 40 else 8
-        chosen |= dict(num_envs=num_envs, num_steps=num_steps, minibatch=num_envs // 2)
+        is_short_duel = game.kind == "open duel" and game.typical_length < 40
+        chosen["num_steps"] = game.num_seats * (2 if is_short_duel else 4)
+        chosen["minibatch"] = 4096 if game.axes else 16384  # axes take units for every move, and so far more memory
+        chosen["num_envs"] = chosen["minibatch"] * (2 if is_short_duel else 1)
         if game.kind == "open duel":
             chosen |= dict(learning_rate=8e-3, ent_coef=0.2, final_ent_coef=0.03, vf_coef=4.0)
         args.limit_by_default(200 * 2**20)

@@ -73,7 +73,9 @@ class FixedGames:
         self.rules, self.on_gpu = make_built_in(args.env_id, run.spec.env_kwargs), args.device.startswith("cuda")
         self.shares = max(args.num_workers, 1)
         self.threads = run.exits.enter_context(ThreadPoolExecutor(self.shares))
-        self.starts = Starts(args.opening_moves, self.rules.blank[:0], 0.0, seating.place_of_seat, seating.num_learners)
+        # The first games open at every stage. Or where all are of one length, each rollout would show only one stage.
+        stages = max(run.spec.typical_length - 1, args.opening_moves)
+        self.starts = Starts(stages, self.rules.blank[:0], 0.0, seating.place_of_seat, seating.num_learners)
         games, seats = (args.num_steps, args.num_envs), (args.num_steps, args.num_envs, run.spec.num_seats)
         self._rewards, self._ended = self.shared(seats, np.float32), self.shared(games, bool)
         self.outcomes = Outcomes(
@@ -87,6 +89,7 @@ class FixedGames:
         )
         middle = args.num_envs // 2
         self.halves = [Half(self, games, run.new_seed()) for games in (slice(0, middle), slice(middle, 2 * middle))]
+        self.starts = self.starts._replace(opening=args.opening_moves)
         self.acting = np.zeros(seats[1:], bool)  # with `spec` and `points_log`, what extras read of a rollout's games
         self.points_log: list[np.ndarray] = []
 

@@ -4,6 +4,7 @@ Such a function may only read and write tensors that stay where they are. It mus
 that depends on values, or upload a number that changes.
 """
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, repeat
@@ -23,6 +24,7 @@ class Graphs:
     def __init__(self, run: Run) -> None:
         self._run, self._captures = run, run.args.device.startswith("cuda")
         if self._captures:
+            gc.collect()  # an earlier run's graphs must not be freed in the middle of a capture
             run.exits.enter_context(torch.cuda.device(torch.device(run.args.device)))
             matmul = torch.backends.cuda.matmul
             run.exits.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)

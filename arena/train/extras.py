@@ -4,6 +4,7 @@ To add one, write its class and its flags here, list it in EXTRAS, and give any 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -286,9 +287,9 @@ EXTRAS: list[type[Extra]] = [
 PLAIN_EXTRAS: list[type[Extra]] = [Rewards, Points, Floor, MeanWeights]
 
 
-def prepare_with_extras(args: Any, run: Run, agent: Agent, kinds: list[type[Extra]] = EXTRAS) -> list[Extra]:
+def prepare_with_extras(args: Any, run: Run, agent: Agent, kinds: Sequence[type[Extra]] = ()) -> list[Extra]:
     """`run.prepare(agent)`, with the extras that these settings call for. The main job has none."""
-    extras = [kind(args) for kind in kinds if kind.is_wanted(args)]
+    extras = [kind(args) for kind in kinds or EXTRAS if kind.is_wanted(args)]
     for extra in extras:
         extra.extend(agent)
     run.prepare(agent)

@@ -25,8 +25,9 @@ class RunScheduler(Scheduler):
         self._work: tuple[Asking[None], Matches] | None = None  # and the matches that it waits for
         self._afterwards: Callable[[], None] | None = None
         # Where the clock ends the run, the first marks come before a new process is ready, and no seed decides them.
-        self._helper, self._helps_after = None, time.monotonic() + (HELPER_START if run.args.max_seconds else 0)
-        self._never_waits, self._sent = run.setup.never_waits, list[str]()  # the players that it holds, newest last
+        self._helper, self._never_waits = None, run.setup.never_waits
+        self._helps_after = time.monotonic() + (HELPER_START if run.args.max_seconds or self._never_waits else 0)
+        self._sent: list[str] = []  # the players that the helper holds, newest last
         if run.leads and run.setup.rates_aside:
             self._helper = Actors(run)
             self._helper.start(HELPER, _serve, seed=0)

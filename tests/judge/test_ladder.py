@@ -126,7 +126,7 @@ def test_a_match_that_must_be_whole_is_not_entered_if_it_is_cut_short():
 
 
 def test_a_rating_process_that_has_failed_is_not_asked_again():
-    run = SimpleNamespace(leads=False, args=SimpleNamespace(max_seconds=None))
+    run = SimpleNamespace(leads=False, args=SimpleNamespace(max_seconds=None), setup=SimpleNamespace(never_waits=False))
     scheduler = RunScheduler(run, None, Table(), [])
     scheduler._helper, scheduler._work = mock.Mock(**{"receive.side_effect": GameError("It died.")}), (None, None)
     with pytest.raises(GameError):

@@ -167,3 +167,17 @@ def test_a_run_from_any_device_plays_and_resumes_on_the_cpu(tmp_path, device, sc
     before = weights(run)
     resume(run, "--device cpu --total-iterations 6", script=script)
     assert state_of(run)["iteration"] == 6 and weights(run).isfinite().all() and before.isfinite().all()
+
+
+def test_a_loaded_policy_moves_on_one_thread_and_leaves_its_callers_number(small_run):
+    policy, during = load_policy(small_run), []
+    policy.agents[0].network.register_forward_hook(lambda *_: during.append(torch.get_num_threads()))
+    torch.set_num_threads(3)
+    try:
+        for ask in (policy.act, policy.probs, policy.value):
+            ask({"observation": np.zeros((6, 7, 2)), "action_mask": [1] * 7}, 0)
+        with pytest.raises(ValueError, match="not a seat"):
+            policy.act(np.zeros((6, 7, 2)), "nobody")
+        assert during == [1, 1, 1] and torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(1)

@@ -37,8 +37,8 @@ def test_members_get_a_process_each_where_they_divide_evenly(members, cores, sha
         ("--size-population 3", (3, 1, False)),
         ("--size-population 1", (2, 1, True)),
         ("--size-population 3 --num-threads 2", (1, 2, False)),
-        ("--size-population 3 --max-seconds 5", (1, 2, False)),
-        ("--size-population 3 --total-iterations 20", (1, 2, False)),
+        ("--size-population 3 --max-seconds 5", (1, 1, False)),
+        ("--size-population 3 --total-iterations 20", (1, 1, False)),
         ("--env-id CartPole-v1 --num-envs 8", (1, 1, True)),  # too few to divide, so the other core rates
     ],
 )

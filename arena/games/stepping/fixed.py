@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     seats: np.ndarray  # [game]: the mover
     controllers: np.ndarray  # [game]: the mover's
     seated: np.ndarray  # [game, seat]: every seat's
-    moves: np.ndarray  # [game]: so far in this episode, or -1 in one that began at a given position
+    moves: np.ndarray  # [game]: so far in this episode, or -1 in one that did not begin as usual
 
 
 class Outcomes(NamedTuple):
@@ -61,7 +61,7 @@ def advance(rows: Rows, out: Outcomes, starts: Starts, sides: np.ndarray, fresh:
                 state.rng, rows.moves[game] = rng, -1
             else:
                 _open_at_random(state, 0, starts.opening, scratch, noted)
-                rows.moves[game] = 0
+                rows.moves[game] = -1 if fresh else 0
             _deal(state, agents, starts, rows.seated[game])
         _check_mover(state, len(sides))
         rows.seats[game], rows.controllers[game] = state.mover, rows.seated[game, state.mover]
