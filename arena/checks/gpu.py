@@ -49,5 +49,5 @@ class GPUScript(SelfPlayScript):
         if game.forgets:
             lines.append("This game needs a memory, which only ppo_selfplay.py has. That may train a stronger player.")
         if args.device == "cpu":
-            lines.append("No GPU is in use. On a CPU, ppo_selfplay.py learns faster.")
+            lines.append("No GPU is in use, so the network has one core. ppo_selfplay.py would use more of them.")
         return lines

@@ -116,6 +116,15 @@ def test_the_main_job_is_as_its_comment_says(script):
     )
 
 
+def test_the_numbers_in_the_gpus_script_are_those_of_connect_four_there(monkeypatch):
+    monkeypatch.setattr("arena.run.machine.choose_device", lambda name, weights: "cuda")
+    args, source = settled("ppo_gpu", "--precision float32").args, (ROOT / "ppo_gpu.py").read_text()
+    shown = {name: value for name, [value] in marked(args, "usual").items()}
+    assert {name: getattr(args, name) for name in shown} == shown == MAIN_JOBS["ppo_gpu"]
+    assert f"{args.num_envs} games at once, for {args.total_timesteps:,} steps" in source
+    assert f"Its network is {args.width} units wide, with {args.depth} " in source
+
+
 def test_the_main_job_has_no_extras():
     args = settled("ppo_selfplay", "--size-population 3").args
     assert args.learn_from_opponents and not any(extra.is_wanted(args) for extra in extras.EXTRAS)
