@@ -20,7 +20,7 @@ class Sparring:
     """A thread plays each match on the CPU. Unless the clock ends the run, a seed decides when its result is used."""
 
     def __init__(self, run: Run, games: FixedGames) -> None:
-        self._run, self._games, self._size = run, games, max(run.args.num_envs // 128, 16)
+        self._run, self._games, self._size = run, games, min(max(run.args.num_envs // 64, 16), 256)
         self._thread, self._host = run.exits.enter_context(ThreadPoolExecutor(1)), Host(run.spec, self._size, 0)
         self._match: Future[tuple[np.ndarray, np.ndarray]] | None = None
         self._played: list[tuple[np.ndarray, np.ndarray]] = []  # each match's scores, and the states of its defeats
