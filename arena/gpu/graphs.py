@@ -26,6 +26,8 @@ class Graphs:
         if self._captures:
             gc.collect()  # an earlier run's graphs must not be freed in the middle of a capture
             run.exits.enter_context(torch.cuda.device(torch.device(run.args.device)))
+            # Graphs run in turn, so they can share scratch memory, if they are captured on one stream.
+            self._pool, self._side = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
             matmul = torch.backends.cuda.matmul
             run.exits.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)
             matmul.allow_tf32 = True
@@ -52,7 +54,7 @@ class Graphs:
         if not self._captures:
             return function
         try:
-            return capture(function)
+            return capture(function, self._pool, self._side)
         except torch.OutOfMemoryError:
             raise UserError("The GPU's memory is too small for this run. Lower --num-envs or --width.") from None
         except NotCaptured as error:
@@ -65,14 +67,14 @@ class NotCaptured(Exception):
     """The function runs, but not as a graph."""
 
 
-def capture(function: Function) -> Function:
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+def capture(function: Function, pool: Any, side: Any) -> Function:
+    graph = torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(2):  # libraries choose their kernels in the first calls
             function()
         try:
-            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):  # the writer may be copying
+            with torch.cuda.graph(graph, pool, side, capture_error_mode="thread_local"):  # the writer may be copying
                 function()
         except torch.OutOfMemoryError:
             raise

@@ -1,5 +1,6 @@
 """Finding a learner's blind spots: the games that it loses to plain search, which plays unlike any snapshot."""
 
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -17,7 +18,7 @@ ENOUGH_DEFEATS = 0.02  # of those games. With fewer, games are revisited less of
 
 
 class Sparring:
-    """A thread plays each match on the CPU. Unless the clock ends the run, a seed decides when its result is used."""
+    """A thread plays each match on the CPU. Only a run that must repeat exactly, as one on a CPU does, waits for it."""
 
     def __init__(self, run: Run, games: FixedGames) -> None:
         self._run, self._games, self._size = run, games, min(max(run.args.num_envs // 64, 16), 256)
@@ -25,12 +26,14 @@ class Sparring:
         self._match: Future[tuple[np.ndarray, np.ndarray]] | None = None
         self._played: list[tuple[np.ndarray, np.ndarray]] = []  # each match's scores, and the states of its defeats
         self._due = 0.0  # the run's progress
+        self._waits, self._is_over = not (games.on_gpu or run.args.max_seconds), threading.Event()
+        run.exits.callback(self._is_over.set)
 
     def go_on(self, agent: Agent) -> None:
         """Have the games revisit the latest defeats, and begin another match if one is due."""
         run = self._run
         is_due = run.progress >= self._due
-        if self._match and (self._match.done() if run.args.max_seconds else is_due):
+        if self._match and (is_due if self._waits else self._match.done()):
             self._played, self._match = [*self._played, self._match.result()][-REMEMBERED:], None
             scores, positions = zip(*self._played, strict=True)
             probability = run.args.revisit_prob * min((np.concatenate(scores) == 0).mean() / ENOUGH_DEFEATS, 1)
@@ -50,7 +53,7 @@ class Sparring:
         games.restarts, live, returns = False, np.ones(games.size, bool), np.zeros(ours.shape)
         seen: list[tuple[np.ndarray, np.ndarray]] = []  # at each step, the games that go on and their states
         games.reset(game_seeds(games.size, seed), match_opening(spec))
-        while live.any() and len(seen) < WATCHED_AFTER * spec.typical_length:
+        while live.any() and len(seen) < WATCHED_AFTER * spec.typical_length and not self._is_over.is_set():
             seen.append((np.flatnonzero(live), games.positions(np.flatnonzero(live))))
             if len((where := find(games.acting & live[:, None] & ours))[0]):
                 games.actions[where] = learner.act(games, where)

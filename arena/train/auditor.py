@@ -50,7 +50,8 @@ class Auditor:
     def guesses(self) -> set[str]:
         """Without those that a flag has made moot."""
         setup, moot = self.run.setup, set()
-        if setup.design.memory or "memory" in setup.given or self.spec.layout.kind == "picture":
+        may_get_a_memory = {"memory", "memory_units"} & vars(setup.args).keys() and "memory" not in setup.given
+        if setup.design.memory or not may_get_a_memory or self.spec.layout.kind == "picture":
             moot.add("forgets")
         if {"hidden_information", "mixed_strategy"} & setup.given:
             moot.add("independent")

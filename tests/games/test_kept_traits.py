@@ -7,17 +7,20 @@ import sys
 import pytest
 from conftest import ROOT
 
+from arena.common.user_code import load_module
 from arena.games.examining import probe
 
 GAME = """
 import os
-from pathlib import Path
+
+PRIZES = [1]
 
 class Race:
     players, metadata = 2, {"axes": {"step": 3}, "move": ("step",), "observation": {"left": (1,)}}
 
     def __init__(self, rng, length=9):
         self.turn, self.left = 0, length + int(os.environ.get("RACE_BONUS", 0))
+        self.secret = os.environ.get("RACE_SECRET")
 
     def legal_moves(self):
         return [(step,) for step in range(min(3, self.left))]
@@ -57,7 +60,7 @@ def test_another_process_has_found_the_same_traits_for_this_one(race, tmp_path):
     assert (kept.spec, kept.findings) == (found.spec, found.findings) and kept.spec.step_seconds > 0
 
 
-@pytest.mark.parametrize("change", ["source", "table", "play", "arguments", "flags", "damage"])
+@pytest.mark.parametrize("change", ["source", "table", "play", "state", "constant", "arguments", "flags", "damage"])
 def test_a_game_that_may_have_changed_is_examined_again(race, tmp_path, monkeypatch, change):
     assert [race()[1], race()[1]] == [True, False]
     if change == "source":
@@ -66,6 +69,10 @@ def test_a_game_that_may_have_changed_is_examined_again(race, tmp_path, monkeypa
         (tmp_path / "game/prizes.json").write_text("[]")
     elif change == "play":
         monkeypatch.setenv("RACE_BONUS", "1")
+    elif change == "state":
+        monkeypatch.setenv("RACE_SECRET", "1")
+    elif change == "constant":
+        monkeypatch.setattr(load_module(f"{tmp_path}/game/race.py"), "PRIZES", [2])
     elif change == "damage":
         next((tmp_path / "cache").rglob("traits/*")).write_bytes(b"damaged")
     assert race({"length": 8} if change == "arguments" else {}, flags={"chance": True} if change == "flags" else {})[1]

@@ -136,7 +136,7 @@ def test_graphs_on_a_gpu_learn_as_its_eager_functions_do(tmp_path, monkeypatch, 
     flags = "--device cuda --total-iterations 3", *GAMES[game]
     captured = members_of(train(tmp_path / "captured", *flags))
     assert "could not be captured" not in capsys.readouterr().out
-    monkeypatch.setattr(graphs, "capture", lambda function: function)
+    monkeypatch.setattr(graphs, "capture", lambda function, *_: function)
     eager, slower = (members_of(train(tmp_path / str(lr), *flags, lr)) for lr in ("", "--learning-rate 0.001"))
     assert (captured - eager).norm() < 0.2 * (slower - eager).norm()
 
