@@ -231,10 +231,11 @@ def impala_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
 def alphazero_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     row = SEARCHES["compiled" if game.compiled else "OpenSpiel" if game.open_spiel else "Python"]
     chosen = dict(zip(SEARCH, row, strict=True)) | _for_search(args, game, positions=500_000)
-    scale = 8 if game.compiled and args.device.startswith("cuda") else 1  # actors take turns on a GPU, so large ones
+    scale = 8 if game.compiled and args.device.startswith("cuda") else 1  # of the trainer's work alone
     chosen |= network_size(game, NETWORKS, args.limit_by_default(scale * chosen.pop("timesteps")))
     chosen |= dict(num_actors=min(usable_cores(), 8), num_threads=1)  # the actors have the cores
-    chosen |= dict(num_envs=scale * chosen["num_envs"], batch_size=min(scale, 4) * chosen["batch_size"])
+    # The games stay as many, since an actor sends nothing until all of its own have ended.
+    chosen["batch_size"] *= min(scale, 4)
     if not args.network and (args.width or chosen["width"]) > 128:
         # It can learn from a deeper search, and takes larger steps, as Muon's own cost is the width cubed.
         chosen |= dict(simulations=chosen["simulations"] * 3 // 2, batch_size=2 * chosen["batch_size"])

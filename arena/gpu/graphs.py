@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from arena.errors import RunError, UserError
+from arena.errors import UserError
+from arena.nn.fast import compile_plainly
 from arena.run import Run
 from arena.train import Member, Population
 
@@ -36,18 +37,9 @@ class Graphs:
         """With --compile, its small operations are joined into fewer kernels."""
         if not self._run.args.compile:
             return function
-        from torch._dynamo.exc import ShortenTraceback
-
         # The first call is plain, so that the compiler need not follow what a network works out only once.
-        versions = chain([function], repeat(torch.compile(function, dynamic=False)))
-
-        def call(*inputs: Any) -> Any:
-            try:
-                return next(versions)(*inputs)
-            except ShortenTraceback as error:
-                raise RunError(f"torch.compile failed, so train without it: {_first_line(error)}") from None
-
-        return call
+        versions = chain([function], repeat(compile_plainly(function)))
+        return lambda *inputs: next(versions)(*inputs)
 
     def of(self, function: Function) -> Function:
         """What replays the function on a GPU. Capturing runs it too. Elsewhere, the function itself."""
@@ -82,7 +74,7 @@ def capture(function: Function, pool: Any, side: Any) -> Function:
             # Until some capture ends well, torch's generator takes itself to be in one, and refuses to draw.
             with suppress(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
                 torch.zeros(1, device="cuda")
-            raise NotCaptured(_first_line(error.__context__ or error)) from None
+            raise NotCaptured(str(error.__context__ or error).strip().partition("\n")[0]) from None
         finally:
             torch.cuda.synchronize()
     return graph.replay
@@ -104,7 +96,3 @@ def copy_member(source: Member, target: Member) -> None:
 def _tensors(member: Member) -> list[Tensor]:
     moments = [tensor for own in member.optimizer.state.values() for tensor in own.values()]
     return [tensor for tensor in (*member.agent.state_dict().values(), *moments) if tensor.numel()]
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -30,9 +30,14 @@ def _call(network: nn.Module, grid: Tensor | None, vector: Tensor, rounds: bool)
 
 @cache
 def _compiled(kind: str) -> Callable[..., Any]:
+    return compile_plainly(_call, mode="reduce-overhead" if kind == "cuda" else None)  # which uses CUDA graphs
+
+
+def compile_plainly(function: Callable[..., Any], mode: str | None = None) -> Callable[..., Any]:
+    """For fixed shapes, and with one line in place of the compiler's traceback."""
     from torch._dynamo.exc import ShortenTraceback
 
-    compiled = torch.compile(_call, dynamic=False, mode="reduce-overhead" if kind == "cuda" else None)  # CUDA graphs
+    compiled = torch.compile(function, dynamic=False, mode=mode)
 
     def call(*inputs: Any) -> Any:
         try:

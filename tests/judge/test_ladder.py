@@ -15,7 +15,7 @@ from conftest import JUDGED_GAMES, ROOT, arena, resume, scalars, state_of, train
 from arena.common.ratings import ELO
 from arena.errors import GameError
 from arena.games import Host, describe
-from arena.judge.ladder import Ladder
+from arena.judge.ladder import Frozen, Ladder
 from arena.judge.tables import read_csv
 from arena.play.players import RandomPlayer
 from arena.play.records import Record
@@ -133,6 +133,26 @@ def test_a_rating_process_that_has_failed_is_not_asked_again():
         scheduler.catch_up(wait=True)
     scheduler.catch_up(wait=True)
     assert scheduler._helper.receive.call_count == 1
+
+
+@pytest.mark.parametrize("never_waits", [False, True])
+def test_a_rating_process_gets_each_player_once_and_holds_up_only_a_run_that_may_wait(never_waits):
+    def work():
+        for _ in range(2):
+            yield Matches(
+                "rating", [("a", "random")], {"a": Frozen([], None, "cuda", "a"), "random": RandomPlayer}, 1, 0
+            )
+
+    setup = SimpleNamespace(never_waits=never_waits)
+    scheduler = RunScheduler(
+        SimpleNamespace(leads=False, args=SimpleNamespace(max_seconds=0), setup=setup), None, Table(), []
+    )
+    answers = [None, ([Record()], 0), ([Record()], 0)]
+    scheduler._helper, scheduler._helps_after = mock.Mock(**{"receive.side_effect": answers}), 0
+    scheduler.start(work(), lambda: None)
+    assert [scheduler.would_wait, scheduler.would_wait] == [never_waits, False]
+    first, second = (call.args[1][0].players for call in scheduler._helper.send.call_args_list)
+    assert first["a"].device == ("cpu" if never_waits else "cuda") and list(second) == ["random"]
 
 
 def test_a_stored_run_keeps_its_members_ratings_and_their_order():

@@ -127,6 +127,12 @@ def test_a_gpu_gets_larger_batches_and_a_larger_network(monkeypatch):
     assert large.num_minibatches == small.num_minibatches
 
 
+def test_a_gpu_does_not_delay_alphazeros_first_games(monkeypatch):
+    monkeypatch.setattr(machine, "choose_device", lambda name, weights: name)
+    small, large = (settled("alphazero", "--precision float32 --device", device).args for device in ("cpu", "cuda"))
+    assert (large.num_envs, large.simulations) == (small.num_envs, small.simulations)
+
+
 @on_each_device
 @pytest.mark.parametrize("compiles", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_devices_gradient_is_the_plain_one(agent, device, compiles):

@@ -1,6 +1,8 @@
 """ppo_gpu.py: its arithmetic is ppo_selfplay.py's, it is fit to be captured, and its runs are ordinary ones."""
 
 import threading
+import time
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -122,6 +124,17 @@ def test_a_seed_gives_the_same_weights_when_replayed(tmp_path, monkeypatch, game
     assert len({value for _, value in scalars(tmp_path / "replayed")["losses/value_loss"]}) > 1
 
 
+@pytest.mark.parametrize("traits", [{}, {"markers": [0]}])
+def test_a_network_that_is_shown_turned_boards_or_markers_can_be_captured(traits):
+    agent = Agent(replace(describe("connect_four"), **traits), Design(32, 1), tie_mirror_images=False)
+    batch, values = fresh_batch(agent), torch.zeros(64)
+    agent.value_scale.std.fill_(1)
+    replay = replayed(lambda: values.copy_(agent.evaluate(batch)[1].detach()))
+    batch.obs.zero_()  # which every symmetry leaves as it is
+    replay()
+    torch.testing.assert_close(values, agent(batch.obs, batch.masks, batch.seats)[1])
+
+
 @pytest.mark.parametrize("idiom", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x[[0]], torch.Tensor.numpy])
 def test_the_replay_refuses_what_a_capture_does(idiom):
     with pytest.raises(RuntimeError, match="cannot be captured"):
@@ -181,6 +194,21 @@ def test_a_network_that_cannot_be_captured_still_trains(tmp_path, capsys, device
     )
     assert capsys.readouterr().out.count("could not be captured") == (device == "cuda")
     assert state_of(run)["finished"] and len({value for _, value in scalars(run)["losses/entropy"]}) == 8
+
+
+def test_starting_up_does_not_count_towards_the_limit(tmp_path, monkeypatch):
+    """On this clock, each capture takes an hour, and an iteration a minute."""
+    now, play = [time.monotonic()], ppo_gpu.play_rollout
+
+    def after(seconds, result):
+        now[0] += seconds
+        return result
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(Graphs, "of", lambda self, function: after(3600, function))
+    monkeypatch.setattr(ppo_gpu, "play_rollout", lambda *given: after(60, play(*given)))
+    monkeypatch.setattr("arena.run.cores.usable_cores", lambda: 1)
+    assert state_of(train(tmp_path / "run", "--max-seconds 180 --revisit-prob 0"))["iteration"] == 3
 
 
 def test_threads_change_nothing(tmp_path):

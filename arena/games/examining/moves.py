@@ -1,6 +1,7 @@
 """The axes that a network reads a game by: those that it declares, or those that a board's masks show."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -19,9 +20,10 @@ CLEAR = 0.25  # the share of the doubt about which cells have a move, that their
 
 def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
     """They are empty if it has none. Also gives the evidence."""
+    positions = cache(partial(_positions, survey.trial, layout))
     if is_declared(survey.game.traits):
         axes, why = declared_axes(survey.game.traits, layout), BY_METADATA
-    elif move := _move_on_a_board(survey.trial, layout):
+    elif survey.game.turn_based and (move := _move_on_a_board(layout, positions)):
         axes = {"sizes": {CELL: prod(layout.grid_shape[:2])}, "move": move, "arrays": arrays_of_a_board(layout)}
         why = "its legal moves follow what stands on those cells"
     else:
@@ -30,7 +32,7 @@ def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
     if not any(named.intersection(array["axes"]) for array in axes["arrays"].values()):
         survey.game.notes.add("No array of metadata['observation'] has an axis of the move, so the axes are not used.")
         return {}, ""
-    rows, _, _ = _positions(survey.trial, layout)
+    rows, _, _ = positions()
     for array in axes["arrays"].values():
         size = prod(axes["sizes"].get(axis, axis) for axis in array["axes"])
         numbers = rows[:, array["start"] : array["start"] + size].astype(float)
@@ -40,14 +42,14 @@ def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
     return axes, f"({', '.join(map(str, axes['move']))}){f', or one of {others} more' * bool(others)}; {why}"
 
 
-def _move_on_a_board(trial: Trial, layout: Layout) -> list[Axis]:
+def _move_on_a_board(layout: Layout, positions: Callable[[], list[np.ndarray]]) -> list[Axis]:
     """A wrong reading is harmless, since each move has an output of its own beside it."""
-    if not (layout.kind == "board" and layout.discrete and trial.slot.game.turn_based):
+    if not (layout.kind == "board" and layout.discrete):
         return []
     cells = prod(layout.grid_shape[:2])
     if not (candidates := list(_ways_to_count(cells, layout.choices))):
         return []
-    rows, masks, seats = _positions(trial, layout)
+    rows, masks, seats = positions()
     # With the mover, since many games show colours, and not whose piece is one's own.
     planes = np.c_[rows[:, : layout.grid_size].reshape(-1, layout.grid_shape[2]), seats.repeat(cells)]
     contents = np.unique(planes, axis=0, return_inverse=True)[1]
