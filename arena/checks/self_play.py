@@ -126,7 +126,7 @@ class PPOScript(SelfPlayScript):
     def scheme(self, args: Any, game: GameSpec) -> list[str]:
         lines, fits = super().scheme(args, game), not (obstacle_to_fixed_shapes(game) or args.memory)
         if fits and self.name == "ppo_selfplay" and torch.cuda.is_available():
-            lines.append("This machine has a GPU. On it, ppo_gpu.py learns this game far faster.")
+            lines.append("This machine has a GPU, and ppo_gpu.py is written to train this game faster on one.")
         return lines
 
 
