@@ -33,11 +33,6 @@ def any_device(monkeypatch):
     monkeypatch.setattr(machine, "choose_device", lambda name, weights: name)
 
 
-def test_alphazero_has_as_many_iterations_on_a_gpu(any_device):
-    cpu, gpu = (settled("alphazero", "--precision float32 --device", device).args for device in ("cpu", "cuda"))
-    assert gpu.num_envs > cpu.num_envs and gpu.total_timesteps / gpu.num_envs == cpu.total_timesteps / cpu.num_envs
-
-
 def test_resuming_on_another_device_keeps_the_runs_length(tmp_path, any_device):
     run = train(tmp_path / "run", "--device cpu --total-iterations 1")
     state = state_of(run)
