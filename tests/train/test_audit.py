@@ -151,13 +151,13 @@ def test_symmetric_false_unties_a_built_in_games_weights(symmetric):
 
 @pytest.mark.slow
 def test_a_run_unties_its_weights_finds_the_house_rule_and_remembers_on_resuming(tmp_path, capsys):
-    run = learn(tmp_path / "run", "HouseRule", "--total-iterations 40 --opening-moves 0 --num-envs 128")
+    run = learn(tmp_path / "run", "HouseRule", "--total-iterations 70 --opening-moves 0 --num-envs 128")
     assert capsys.readouterr().out.count(f"{CORRECTED}. Symmetric: no") == 1
     (board := HouseRule()).reset()
     corners = load_policy(run).probs(board.observe("one"), "one")[[0, 6, 42, 48]]
     assert corners[-1] > 1.5 * corners[:-1].max()  # tied weights would give them all the same
     assert all(load_policy(path).spec.symmetric for path in run.glob("set_aside/pool/*/*/*.pt"))
-    resume(run, "--total-iterations 42")
+    resume(run, "--total-iterations 72")
     assert CORRECTED not in capsys.readouterr().out and load_policy(run).spec.symmetric is False
     assert not settled("ppo_selfplay", *map(One, game("HouseRule")), "--init-from", run).spec.symmetries
 
