@@ -131,6 +131,7 @@ def empty_rollout(args: Args, run: Run) -> Batch:
 
 def choose(args: Args, agents: list[Agent], opponents: list[Opponent], seen: Batch) -> dict[str, Tensor]:
     """A move in each of a half's games, and what to record of it."""
+    # With n learners, a controller below n is that learner, and n + k is an opponent whose moves teach learner k.
     owners, is_opponent = seen.controllers % len(agents), seen.controllers >= len(agents)
     distribution, values = agents[0](seen.obs, seen.masks, seen.seats)
     logits = distribution.logits[:, 0]  # [game, action]
@@ -290,13 +291,14 @@ def play_rollout(args: Args, games: FixedGames, deciders: dict[Half, list[Callab
 
 def train(args: Args, run: Run) -> None:
     with run.starting_up():
+        # Judging is budgeted in timesteps, and a GPU's are far cheaper than a judged move.
         graphs, population = Graphs(run), Population(run, make_member, cost=1 if args.device == "cpu" else 0.01)
         stand_ins = [stand_in(members[0], population) for members in population.members]
         opponents = opponents_for(args, population.seating, stand_ins[0].agent)
         games, rollout = FixedGames(run, population.seating), empty_rollout(args, run)
         sparring = Sparring(run, games)
 
-        # Capture a graph for each step of each half, and one for learning.
+        # Capture a graph for each step of each half, and one for learning. New steps are the rollout's last.
         chooser = partial(graphs.fused(choose), args, [member.agent for member in stand_ins], opponents)
         deciders = {
             half: [graphs.of(partial(decide, chooser, rollout, step, half)) for step in range(-args.num_steps, 0)]

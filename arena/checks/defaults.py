@@ -35,7 +35,7 @@ MAIN_JOBS: dict[str, dict[str, Any]] = dict.fromkeys(["ppo_selfplay", "ppo_pbt"]
     imitate=dict(memory_units=64, buffer_size=2**21, replay_ratio=6, vf_coef=0.5),
 )  # fmt: skip
 NETWORKS = {0: (128, 1), 5: (192, 2), 40: (256, 4)}  # width and depth, from a run's length in default runs
-GPU_NETWORKS = {0: (256, 2), 0.2: (512, 4)}  # the same, where a default run takes 200 s
+GPU_NETWORKS = {0: (256, 2), 40: (512, 4)}  # the same, from its length in seconds
 
 # fmt: off
 # PPO, by what a step costs. A cheaper one allows a larger batch and fewer epochs. Luck calls for small steps.
@@ -124,9 +124,8 @@ def pbt_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
 
 
 def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
-    chosen = _for_the_game(args, game) | dict(iterations_per_reload=16, weight_decay=0.1)
+    chosen = _for_the_game(args, game) | dict(iterations_per_reload=16, revisit_prob=0.4)
     chosen["average"] = "none" if chosen["average"] == "none" else "weights"  # a mean strategy has no fixed shape
-    chosen["revisit_prob"] = 0.4
     if not args.device.startswith("cuda"):  # the batches and the network that suit a CPU
         chosen |= network_size(game, NETWORKS, args.limit_by_default(round(chosen["timesteps"])))
     else:
@@ -137,8 +136,8 @@ def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
         if game.kind == "open duel":
             chosen |= dict(learning_rate=8e-3, ent_coef=0.2, final_ent_coef=0.03, vf_coef=4.0)
         args.limit_by_default(200 * 2**20)
-        seconds = min(args.max_seconds or math.inf, (args.total_timesteps or math.inf) / 4e6)
-        chosen |= network_size(game, GPU_NETWORKS, seconds / 200)
+        seconds = min(args.max_seconds or math.inf, (args.total_timesteps or math.inf) / 4e6)  # at a guessed pace
+        chosen |= network_size(game, GPU_NETWORKS, seconds)
     return {name: value for name, value in chosen.items() if name in (*vars(args), "minibatch")}
 
 

@@ -20,7 +20,7 @@ class GPUScript(SelfPlayScript):
         self.require_one_machine()
         if obstacle := obstacle_to_fixed_shapes(game):
             raise UserError(f"{self.name}.py cannot train {game.env_id}, since {obstacle}. Use ppo_selfplay.py.")
-        args.device = machine.choose_device(args.device, 2**62)
+        args.device = machine.choose_device(args.device, 2**62)  # as for the largest network: a GPU if there is one
         return super().complete(args, game)
 
     def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:
@@ -47,7 +47,7 @@ class GPUScript(SelfPlayScript):
         if args.revisit_prob:
             lines.append("It spars with plain search and revisits its defeats, so search is no outside measure of it.")
         if game.forgets:
-            lines.append("This game needs a memory, which only ppo_selfplay.py has. That may train a stronger player.")
+            lines.append("This game needs a memory, which this script lacks. ppo_selfplay.py would give it one.")
         if args.device == "cpu":
             lines.append("No GPU is in use, so the network has one core. ppo_selfplay.py would use more of them.")
         return lines

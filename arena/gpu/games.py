@@ -69,7 +69,7 @@ class FixedGames:
     """--num-envs games, which go on from one member's turn to the next."""
 
     def __init__(self, run: Run, seating: Seating) -> None:
-        args, self.spec, self._num_learners = run.args, run.spec, seating.num_learners
+        args, self.spec = run.args, run.spec
         self.rules, self.on_gpu = make_built_in(args.env_id, run.spec.env_kwargs), args.device.startswith("cuda")
         self.shares = max(args.num_workers, 1)
         self.threads = run.exits.enter_context(ThreadPoolExecutor(self.shares))
@@ -122,7 +122,7 @@ class FixedGames:
 
     def results(self, opponents: Sequence[Opponent]) -> list[Results]:
         """For each learner, the whole episodes that those steps ended."""
-        outcomes, learners = self.outcomes, self._num_learners
+        outcomes, learners = self.outcomes, self.starts.num_learners
         ended = np.nonzero(outcomes.lengths)
         ends = [opponent.games.stop for opponent in opponents]
         keys = learners + np.searchsorted(ends, ended[1] % self.halves[0].games.stop, "right")

@@ -195,7 +195,7 @@ class RelationNetwork(nn.Module):
         return out[..., :-1].transpose(1, 2).flatten(1), (out[..., -1:] * attention).sum((1, 2))
 
 
-def network_size(game: GameSpec, sizes: Mapping[Any, tuple[int, int]], budget: float) -> dict[str, int]:
+def network_size(game: GameSpec, sizes: Mapping[int, tuple[int, int]], budget: float) -> dict[str, int]:
     """The width and depth that `sizes` gives a run of this length, fitted to the game's kind of network."""
     width, depth = sizes[max(least for least in sizes if least <= budget)]
     if game.small_tree and game.kind != "bluff":  # there is little to remember, and every sample counts

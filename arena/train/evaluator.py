@@ -76,7 +76,8 @@ class Evaluator:
         if int(5 * run.progress) > self._fifths:
             self._film()
         with self._timed():
-            steps = [] if self.scheduler.would_wait else steps
+            if steps and self.scheduler.would_wait:
+                steps = []
             self.scheduler.catch_up(wait=bool(steps))
             if steps and run.leads and not stops.wanted():
                 budget, self._judged_at = (steps[-1] - self._judged_at) * self._cost, steps[-1]
