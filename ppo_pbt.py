@@ -56,6 +56,8 @@ class Args(CommonArgs, OpponentArgs, ExtraArgs):
     """how many of the game's agents learn; the others only play"""
     selfplay_recent_prob: float = usual(0.8, between=(0, 1))
     """how often an opponent loads a member's newest snapshot instead of one from its whole history"""
+    sparring_prob: float = setting(0.3, between=(0, 1))
+    """the most often that an opponent is a simple player who has found a blind spot; with none, it never is"""
     size_population: int = setting(6, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
@@ -165,6 +167,8 @@ def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]
     pool, rng, role = run.pool, run.rng, role_of(args, learner)
     if role == "main" and rng.random() < args.fixed_opponent_prob:
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
+    if role == "main" and (partner := run.sparring.draw()):  # a simple player that has found a blind spot
+        return Draw("sparring", partner)
     policy = int(rng.choice(policies))
     if role == "main exploiter":
         return Draw("recent", pool.history(policy, int(rng.integers(args.size_population)))[-1])

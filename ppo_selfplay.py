@@ -63,6 +63,8 @@ class Args(CommonArgs, OpponentArgs, ExtraArgs):
     """how many of the game's agents learn; the others only play"""
     selfplay_recent_prob: float = usual(0.8, between=(0, 1))
     """how often an opponent loads a member's newest snapshot instead of one from its whole history"""
+    sparring_prob: float = setting(0.3, between=(0, 1))
+    """the most often that an opponent is a simple player who has found a blind spot; with none, it never is"""
     size_population: int = setting(1, at_least=1, at_most=10_000, fixed=True, counts="members")
     """members of each learning policy, each with its own weights, optimiser and history"""
     num_opponents: int = setting(3, at_least=1, at_most=1000, counts="opponents")
@@ -126,6 +128,8 @@ def draw_opponent(args: Args, run: Run, learner: Member, policies: Sequence[int]
     pool, rng = run.pool, run.rng
     if rng.random() < args.fixed_opponent_prob:  # 0, unless --fixed-opponents names some
         return Draw("fixed", args.fixed_opponents[rng.integers(len(args.fixed_opponents))])
+    if partner := run.sparring.draw():  # a simple player that beats the learner more often than its strength explains
+        return Draw("sparring", partner)
     history = pool.history(int(rng.choice(policies)), int(rng.integers(args.size_population)))  # oldest first
     if rng.random() < args.selfplay_recent_prob:
         # A learner that meets its own newest self, sampling, may as well play both sides, and learn from both.

@@ -15,6 +15,8 @@ def migrate(contents: dict[str, Any]) -> None:
     if contents["version"] == 1 and contents["kind"] == "state":
         _add_what_early_states_lack(contents)
         _results_into_one_table(contents)
+    if contents["kind"] == "state":
+        contents.setdefault("shipped", [])  # so a stored run stands for its newest weights, as it did
 
 
 def _add_what_early_states_lack(state: dict[str, Any]) -> None:
@@ -38,7 +40,7 @@ def _upgrades(args: dict[str, Any]) -> dict[str, Any]:
     They lie beside its `args`, which stay as its args.yaml has them. Only flags tell which script a copy came from.
     """
     is_ppo, is_impala = "update_epochs" in args, "rho_clip" in args
-    lacked: dict[str, Any] = dict(proof_nodes=0, par_return=0) if is_ppo or is_impala else {}
+    lacked: dict[str, Any] = dict(proof_nodes=0, par_return=0, sparring_prob=0.0) if is_ppo or is_impala else {}
     changed: dict[str, Any] = {}
     if is_ppo and "average" not in args:
         lacked |= dict(memory=False, central_critic=False, average="none", floor_coef=0.0)

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 TINY = ["--num-envs", "32", "--num-steps", "8", "--width", "32", "--num-threads", "1", "--iterations-per-reload", "2"]
 JUDGED_GAMES, BRIEFLY = f"{ROOT}/tests/judged_games.py", "--total-iterations 2 --num-workers 0"
+NO_BLIND_SPOTS = SimpleNamespace(draw=lambda: None)  # as a `run.sparring`
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -100,7 +100,7 @@ SEARCHES = {
 
 def ppo_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     chosen = _for_the_game(args, game)
-    budget = args.limit_by_default(round(chosen.pop("timesteps")))  # in default runs
+    budget = args.limit_by_default(usual := round(chosen.pop("timesteps")))  # in default runs
     chosen |= network_size(game, NETWORKS, budget * _scale(args, game))
     taught = chosen["learn_from_opponents"] if args.learn_from_opponents is None else args.learn_from_opponents
     alone = taught and args.size_population == 1 and game.kind == "open duel"
@@ -110,24 +110,25 @@ def ppo_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
         chosen |= dict(num_envs=2 * chosen["num_envs"], minibatch=2 * chosen["minibatch"])  # it has updates to spare
         chosen["depth"] = max(chosen["depth"], 2)
         chosen |= dict(ent_coef=round(0.72 * chosen["ent_coef"], 3), final_ent_coef=round(0.24 * chosen["ent_coef"], 3))
-    return chosen | _with_proofs(args, game)
+    return _going_on(args, chosen | _with_proofs(args, game), budget * usual)
 
 
 def pbt_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     chosen, length = _for_the_game(args, game) | _with_proofs(args, game), game.typical_length
-    budget = args.limit_by_default(round(2.1 * chosen.pop("timesteps")))  # more members need more steps
+    budget = args.limit_by_default(usual := round(2.1 * chosen.pop("timesteps")))  # more members need more steps
     # Generations are long enough that measuring fitness takes about a tenth of them.
     chosen["fitness_games"] = games = args.fitness_games or min(max((15_000 if game.fast else 2500) // length, 4), 600)
     rollout = (args.num_envs or chosen["num_envs"]) * (args.num_steps or chosen["num_steps"])
     chosen["iterations_per_reload"] = max(round(6 * games * length / rollout), 8)
-    return chosen | network_size(game, NETWORKS, budget * _scale(args, game))
+    return _going_on(args, chosen, budget * usual) | network_size(game, NETWORKS, budget * _scale(args, game))
 
 
 def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
     chosen = _for_the_game(args, game) | dict(iterations_per_reload=16, revisit_prob=0.4)
     chosen["average"] = "none" if chosen["average"] == "none" else "weights"  # a mean strategy has no fixed shape
     if not args.device.startswith("cuda"):  # the batches and the network that suit a CPU
-        chosen |= network_size(game, NETWORKS, args.limit_by_default(round(chosen["timesteps"])))
+        budget = args.limit_by_default(usual := round(chosen["timesteps"]))
+        chosen |= network_size(game, NETWORKS, budget)
     else:
         is_short_duel = game.kind == "open duel" and game.typical_length < 40
         chosen["num_steps"] = game.num_seats * (2 if is_short_duel else 4)
@@ -135,9 +136,10 @@ def gpu_recipe(args: Any, game: GameSpec) -> dict[str, Any]:
         chosen["num_envs"] = chosen["minibatch"] * (2 if is_short_duel else 1)
         if game.kind == "open duel":
             chosen |= dict(learning_rate=8e-3, ent_coef=0.2, final_ent_coef=0.03, vf_coef=4.0)
-        args.limit_by_default(200 * 2**20)
+        budget = args.limit_by_default(usual := 200 * 2**20)
         seconds = min(args.max_seconds or math.inf, (args.total_timesteps or math.inf) / 4e6)  # at a guessed pace
         chosen |= network_size(game, GPU_NETWORKS, seconds)
+    chosen = _going_on(args, chosen, budget * usual)
     return {name: value for name, value in chosen.items() if name in (*vars(args), "minibatch")}
 
 
@@ -187,6 +189,18 @@ def _for_the_game(args: Any, game: GameSpec) -> dict[str, Any]:
     for name in ("num_envs", "minibatch", "timesteps"):
         chosen[name] *= _scale(args, game)
     return chosen
+
+
+def _going_on(args: Any, chosen: dict[str, Any], timesteps: float) -> dict[str, Any]:
+    """Trained weights join the schedules late, as if this run of about so many timesteps were the end of theirs."""
+    if not (args.init_from and args.init_timesteps):
+        return chosen
+    if args.total_iterations:
+        rollout = (args.num_envs or chosen["num_envs"]) * (args.num_steps or chosen["num_steps"])
+        timesteps = min(timesteps, args.total_iterations * rollout)
+    left, final = timesteps / (timesteps + args.init_timesteps), chosen["final_ent_coef"]
+    gentle = dict(learning_rate=chosen["learning_rate"] * left, ent_coef=final + (chosen["ent_coef"] - final) * left)
+    return chosen | {name: float(f"{max(value, 0):.3g}") for name, value in gentle.items()}
 
 
 def _scale(args: Any, game: GameSpec) -> int:
@@ -333,6 +347,8 @@ def inherit(args: Any, initial: list[Snapshot], given: set[str]) -> None:
     theirs = dict(width=design["width"], depth=design["depth"])
     if "memory" in vars(args) and not {"memory", "memory_units"} & given:
         theirs |= dict(memory=design["memory"] > 0, memory_units=design["memory"] or args.memory_units)
+    trained = initial[0].get("timesteps", 0) + initial[0].get("init_timesteps", 0)
+    args.fill(dict(init_timesteps=0 if design["imitates"] else trained))  # a clone has its handover
     if "handover" in vars(args):
         args.fill(dict(handover=design["imitates"]))
     if len(initial) > 1:  # policies that trained in fixed seats go on in those seats, so that none is dropped

@@ -15,9 +15,10 @@ from arena.run import ranks
 from arena.run.room import require_room
 from arena.train import Seating
 from arena.train.extras import EXTRAS
+from arena.train.sparring import obstacle_to_sparring
 from arena.train.tactics import obstacle_to_proofs
 
-OF_THE_POOL = "selfplay_recent_prob", "curriculum", "pfsp_power"
+OF_THE_POOL = "selfplay_recent_prob", "sparring_prob", "curriculum", "pfsp_power"
 OF_OPPONENTS = *OF_THE_POOL, "opponent_actions", "num_opponents", "fixed_opponents", "fixed_opponent_prob"
 
 
@@ -52,6 +53,10 @@ class SelfPlayScript(CheckedScript):
             unused |= dict.fromkeys(OF_THE_POOL, "no snapshots play")
         if not seating.num_players:
             unused |= dict.fromkeys(OF_OPPONENTS, "every agent learns and there are no players")
+        if obstacle := obstacle_to_sparring(game):
+            unused["sparring_prob"] = obstacle
+        if "sparring_prob" in unused.keys() & vars(args):
+            args.sparring_prob = 0.0
         return {name: why for name, why in unused.items() if name in vars(args)}
 
     def settle(self, args: Any, seating: Seating, decisions: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finding a learner's blind spots: the games that it loses to plain search, which plays unlike any snapshot."""
+"""Finding a learner's blind spots: the games that it loses to plain search and to the run's sparring partners."""
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +12,7 @@ from arena.play.matches import WATCHED_AFTER, match_opening, outcome
 from arena.play.players import NetworkPlayer, find
 from arena.run import Run, usable_cores
 from arena.search.uct import UctPlayer
+from arena.train.sparring import make_partner
 
 SIMULATIONS, MATCHES, REMEMBERED = 100, 16, 8  # matches in a run, and the latest of them whose defeats are revisited
 ENOUGH_DEFEATS = 0.02  # of those games. With fewer, games are revisited less often, and with none not at all.
@@ -43,13 +44,19 @@ class Sparring:
         if is_due and run.args.revisit_prob and not self._match:
             twin = agent.frozen_copy().cpu()
             twin.precision = "float32"
-            self._match, self._due = self._thread.submit(self._play, twin, run.new_seed()), run.progress + 1 / MATCHES
+            partners = list(run.sparring.shares)
+            run.sparring.note_training([f"mcts:{SIMULATIONS}", *partners])
+            self._match = self._thread.submit(self._play, twin, partners, run.new_seed())
+            self._due = run.progress + 1 / MATCHES
 
-    def _play(self, agent: Agent, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _play(self, agent: Agent, partners: list[str], seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Search and each partner take an equal part of the games."""
         spec, games, teams = self._run.spec, self._host.open(self._size), np.array(self._run.spec.teams)
         learner, search = NetworkPlayer(agent, sample=False), UctPlayer(SIMULATIONS, seed)
         spare_cores = max(usable_cores() - self._games.shares - 2, 1)  # beside rating and writing
         ours = teams == np.arange(games.size)[:, None] % (teams.max() + 1)  # [game, seat]
+        rivals = np.arange(games.size)[:, None] // (teams.max() + 1) % (len(partners) + 1)  # [game, 1]; 0 is search
+        players = [make_partner(name, spec, seed) for name in partners]
         games.restarts, live, returns = False, np.ones(games.size, bool), np.zeros(ours.shape)
         seen: list[tuple[np.ndarray, np.ndarray]] = []  # at each step, the games that go on and their states
         games.reset(game_seeds(games.size, seed), match_opening(spec))
@@ -57,8 +64,11 @@ class Sparring:
             seen.append((np.flatnonzero(live), games.positions(np.flatnonzero(live))))
             if len((where := find(games.acting & live[:, None] & ours))[0]):
                 games.actions[where] = learner.act(games, where)
-            if len((where := find(games.acting & live[:, None] & ~ours))[0]):
+            if len((where := find(games.acting & live[:, None] & ~ours & (rivals == 0)))[0]):
                 games.actions[where] = search.choose(games.positions(where[0]), spec, spare_cores)[:, None]
+            for number, player in enumerate(players, 1):
+                if len((where := find(games.acting & live[:, None] & ~ours & (rivals == number)))[0]):
+                    games.actions[where] = player.act(games, where)
             games.step(live)
             returns[games.done], live = games.returns[games.done], live & ~games.done
         scores = outcome(*(np.where(side, returns, -np.inf).max(1) for side in (ours, ~ours)))

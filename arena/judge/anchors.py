@@ -58,7 +58,7 @@ def usual_search(spec: GameSpec) -> int:
     return 50 if spec.open_spiel or spec.typical_length < 16 else 10
 
 
-def search_cost(spec: GameSpec, simulations: int) -> float:
+def search_cost(spec: GameSpec, simulations: int, trusts_guesses: bool = False) -> float:
     """Of one game against plain search, in timesteps of training. It is a count, so that every machine agrees."""
     length = spec.typical_length
     simulation = length / 2 + 10  # in moves: a rollout from mid-game, and a copy
@@ -66,5 +66,5 @@ def search_cost(spec: GameSpec, simulations: int) -> float:
     if obstacle_to_a_tree(spec):  # whose tree is then in Python
         moves_in_a_timestep = 10 if spec.open_spiel else 3
     # Retracing a move takes copies in Python, of compiled rules too.
-    retracing = RETRACED_MOVE * is_open_by_guess(spec) * spec.compiled
+    retracing = RETRACED_MOVE * (is_open_by_guess(spec) and spec.compiled and not trusts_guesses)
     return length + length / 2 * (simulations * simulation / moves_in_a_timestep + retracing)

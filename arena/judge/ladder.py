@@ -34,6 +34,7 @@ ELO_STAKE, ELO_STAKE_WITH_LUCK = 1000, 2 * ELO  # the second is a stake's worth 
 STYLE = 0.1  # in log-odds, how far a pair's true result strays from their ratings, however many games they play
 ZERO = ""  # where a rating is a return in self-play, or is given, it is a lead over nobody
 HABITS = "the first rung"  # where it stands for all the simple players
+UNRATED = "sparring", "shipping"  # a blind spot is just what no rating explains, and an argmax is no member
 MEANINGS = {
     "elo": "Elo; random play is 0",
     "return": "in returns; random play is 0",
@@ -115,7 +116,7 @@ class Ladder:
     def fit(self) -> None:
         """Rate everyone anew, from the whole table."""
         gaps = [Gap(name, self._zero, *given) for name, given in self.given.items()]
-        rows = [] if self.measure.exact else list(self.table.rows.items())
+        rows = [row for row in self.table.rows.items() if not self.measure.exact and row[0][0] not in UNRATED]
         if self.measure.name == "elo":
             scores = [Score(*key[1:], record.score, _worth(record)) for key, record in rows if record.score >= 0]
             stake = ELO_STAKE_WITH_LUCK if self._has_luck else ELO_STAKE

@@ -70,7 +70,7 @@ def checked_players(names: Iterable[str], spec: GameSpec, network: str | None) -
 
 
 def load_snapshots(path: str | Path) -> list[Snapshot]:
-    """A snapshot, or the newest of a run's best-rated member. Where seats were fixed, there is one for each policy."""
+    """A snapshot, or the player that a run stands for. Where seats were fixed, there is one for each policy."""
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"There is no run or snapshot at {path}.{did_you_mean(str(path), ['random', 'bot'])} {KINDS}")
@@ -78,7 +78,7 @@ def load_snapshots(path: str | Path) -> list[Snapshot]:
         first = load_file(path, "snapshot")
         return [first if file == path else load_file(file, "snapshot") for file in line_up(path, first)]
     state, _ = load_state(path)
-    return [_newest_readable(path, state, member) for member in state["best"]]
+    return state["shipped"] or [_newest_readable(path, state, member) for member in state["best"]]
 
 
 def line_up(path: Path, snapshot: Snapshot) -> list[Path]:

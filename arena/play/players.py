@@ -113,7 +113,7 @@ class GameBotPlayer:
             (game, seat, games.past(game, seat), games.opening(game), games.returns[game], self.rng.integers(2**63))
             for game, seat in np.transpose(where).tolist()
         ]
-        return np.array(games.ask_bot(starts, self.name), np.int64)[:, None]
+        return np.array(games.at_each(starts, "ask_bot", self.name), np.int64)[:, None]
 
 
 class BySeat:

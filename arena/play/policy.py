@@ -240,7 +240,7 @@ def load_policy(
     seed: int | None = None,
     level: str | None = None,
 ) -> Policy:
-    """Load a snapshot, the newest weights of a run's best-rated member, or with `nash:RUN` its pool's Nash mixture.
+    """Load a snapshot, the best player of a run, or with `nash:RUN` its pool's Nash mixture.
 
     `simulations` or `seconds` put that much search behind each move. `level` is easy, medium or hard, which searches
     where it can. `network` is the class, or `file.py:Class`, if the run used its own. `seed` fixes its sampling.

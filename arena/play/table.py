@@ -23,7 +23,7 @@ from arena.play.records import Record, exact_record, meet, self_play_records
 from arena_utils import SnapshotId
 
 T = TypeVar("T")
-Purpose = Literal["rating", "outside", "history", "fitness", "nash"]
+Purpose = Literal["rating", "outside", "history", "fitness", "nash", "sparring", "shipping"]
 Pair = tuple[str, str]
 Results = tuple[list[Record], int]  # for each pair, and the timesteps that they took
 MOST_ROWS = 20_000  # beyond which a long run forgets the matches that steered it, once their players have gone

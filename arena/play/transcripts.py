@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from arena.errors import RunError, UserError
 from arena.games import Games
 from arena.games.adapters.plain import Plain
 from arena.games.logs.records import Fault, Reader
+from arena.play.matches import LONGEST_GAME
+from arena.play.players import Player, RandomPlayer, find
 
 
 class Move(NamedTuple):
@@ -21,6 +24,7 @@ class Move(NamedTuple):
     view: tuple[Any, Any]
     earned: float  # by the seat until then
     logged: Any  # the action as the game takes it, or a plain class's move by its name
+    name: str  # for a person to read
 
 
 class Transcript:
@@ -36,8 +40,9 @@ class Transcript:
         for seat in np.flatnonzero(games.acting[0]).tolist():
             view, earned = copy.deepcopy(games.view(0, seat)), float(games.returns[0, seat])
             logged = games.spec.layout.read_action(seat, action := games.actions[0, seat].copy())
-            logged = games.move_names(0, seat)[logged] if games.spec.api == Plain.api else logged
-            turn[seat] = Move(action, games.obs[0, seat].tobytes(), view, earned, logged)
+            name = games.move_names(0, seat)[action[0]] if games.spec.layout.discrete else str(logged)
+            logged = name if games.spec.api == Plain.api else logged
+            turn[seat] = Move(action, games.obs[0, seat].tobytes(), view, earned, logged, name)
         games.step()
         self.turns.append(turn)
 
@@ -73,6 +78,21 @@ class Transcript:
                 record |= {"action_mask": mask, "action": actions[agent]}
                 records.append(record | ({"return": games.returns[0, seat] - move.earned} if is_over else {}))
         return records
+
+
+def play_and_note(games: Games, seated: Sequence[Player], seed: int, opening: int) -> Transcript:
+    """One game in a batch of one, with a player for each seat, after so many random turns."""
+    spec, transcript, at_random = games.spec, Transcript(opening), RandomPlayer(seed)
+    games.restarts = False
+    games.reset(np.array([seed]))
+    while not games.done[0] and games.lengths[0] < (LONGEST_GAME if spec.ends else spec.typical_length):
+        for seat in find(games.acting)[1]:
+            place = np.zeros(1, int), np.array([seat])
+            games.actions[place] = seated[seat].act(games, place)  # so that any memory sees the opening too
+            if len(transcript.turns) < opening:
+                games.actions[place] = at_random.act(games, place)
+        transcript.step(games)
+    return transcript
 
 
 def as_line(record: dict[str, Any]) -> str:

@@ -53,6 +53,8 @@ class CommonArgs(TraitArgs):
     """its number of residual blocks"""
     init_from: str | None = None
     """a snapshot or run whose weights to start from"""
+    init_timesteps: int = setting(AUTO, at_least=0, fixed=True)
+    """how long those weights have trained, as their file says; the longer, the more gently PPO goes on from them"""
     opening_moves: int = setting(AUTO, at_least=0, at_most=10_000)
     """each game opens with up to this many random moves, which are not trained on"""
     max_snapshots: int = setting(64, at_least=0)
@@ -91,6 +93,8 @@ def without_effect(args: CommonArgs, spec: GameSpec, design: Design) -> dict[str
         unused["exp_name"] = "the run's folder is given"
     if args.resume:
         unused["init_from"] = "a resumed run has its own weights"
+    if not args.init_from:
+        unused["init_timesteps"] = "there is no --init-from"
     if not args.track:
         unused |= dict.fromkeys(["wandb_project_name", "wandb_entity"], "there is no --track")
     if args.network and not (design.memory or getattr(args, "central_critic", False)):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -31,10 +31,14 @@ from arena.run.machine import tune_process
 from arena.run.marks import Marks
 from arena.run.progress import Progress
 from arena.run.setup import Setup
-from arena_utils import POOL_FOLDER, SnapshotId, SnapshotPool, Writer, write_whole
+from arena_utils import POOL_FOLDER, Snapshot, SnapshotId, SnapshotPool, Writer, write_whole
+
+if TYPE_CHECKING:
+    from arena.train.sparring import Sparring
 
 # Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
-CLOSING_SHARE, OVERTIME = 0.025, 3.0
+CLOSING_SHARE, OVERTIME = 0.03, 3.0
+START_SECONDS = 5  # at most, for the closing match against --init-from
 
 
 class Stateful(Protocol):
@@ -61,6 +65,7 @@ class Run:
     """
 
     payoffs: Payoffs  # of its pool, where it has a population
+    sparring: "Sparring"  # its blind spots, where it is judged
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.args, self.spec = setup, setup.args, setup.spec
@@ -76,6 +81,7 @@ class Run:
         self.standing = ""  # shown beside the progress bar
         self.best: list[tuple[int, int]] = [(0, 0)]  # the members that `load_policy` takes from this run
         self.members = [self.best]  # all that it could have been
+        self.shipped: list[Snapshot] = []  # what it takes in place of their newest snapshots, once the run has ended
         self.summary: list[str] = []  # printed at the end
         self.last_words: list[str] = []  # and after all else
         self.before_stopping: list[Callable[[], None]] = []  # not before timed saves, which must change nothing
@@ -201,7 +207,8 @@ class Run:
     @property
     def origin(self) -> dict[str, Any]:
         """What a snapshot records of where it came from."""
-        return {"script": self.setup.script, "iteration": self.iteration, "timesteps": self.timesteps}
+        counts = {"iteration": self.iteration, "timesteps": self.timesteps}
+        return {"script": self.setup.script, **counts, "init_timesteps": self.args.init_timesteps or 0}
 
     def prepare(self, agent: Agent) -> Agent:
         """Load any --init-from, and put the agent on --device at --precision."""
@@ -272,6 +279,8 @@ class Run:
     def _fractions(self) -> dict[str, float]:
         args = self.args
         seconds = args.max_seconds and args.max_seconds - max(CLOSING_SHARE * args.max_seconds - OVERTIME, 0)
+        if seconds and args.init_from:
+            seconds -= min(0.1 * seconds, START_SECONDS)
         limits = args.total_timesteps, seconds, args.total_iterations
         counts = self.timesteps, self.seconds, self.iteration
         return {name: done / limit for name, done, limit in zip(LIMITS, counts, limits, strict=True) if limit}
@@ -322,6 +331,7 @@ class Run:
             "finished": final,
             "best": self.best,
             "members": self.members,
+            "shipped": self.shipped,
             "board": self.board.state_dict(),
             "parts": {name: part.state_dict() for name, part in self._parts.items()},
         }

@@ -50,16 +50,20 @@ def uct_player(name: str, spec: GameSpec, seed: int) -> "UctPlayer":
 
 
 class UctPlayer:
+    """One that `trusts_guesses` searches compiled rules as they stand, though they only seem to hide nothing."""
+
     deterministic = False
 
-    def __init__(self, simulations: int, seed: int = 0) -> None:
-        self.simulations, self.rng = simulations, np.random.default_rng(seed)
+    def __init__(self, simulations: int, seed: int = 0, trusts_guesses: bool = False) -> None:
+        self.simulations, self.rng, self._trusts_guesses = simulations, np.random.default_rng(seed), trusts_guesses
         self._plain: tuple[PlainSearch, Moments] | None = None
         self._roots: FairRoots | None = None
 
     def act(self, games: Games, where: Where) -> np.ndarray:
         spec = games.spec
         if spec.compiled and spec.competitive and not obstacle_to_a_tree(spec):
+            if self._trusts_guesses:
+                return self.choose(games.positions(where[0]), spec)[:, None]
             self._roots = self._roots or FairRoots(spec, "mcts:N moves at random", self.rng)
             roots, has_one = self._roots.in_games(games, where)
             if has_one.all():
@@ -74,7 +78,7 @@ class UctPlayer:
             for (game, seat), seed in zip(seats, seeds, strict=True)
         ]
         if isinstance(games, PythonGames):
-            return np.array(games.search(starts, self.simulations, EXPLORATION))[:, None]
+            return np.array(games.at_each(starts, "search", self.simulations, EXPLORATION))[:, None]
         search, moments = self._plain = self._plain or (PlainSearch(spec), Moments(spec))
         with blame(spec.env_id):
             moves = [

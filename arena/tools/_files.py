@@ -21,6 +21,7 @@ FILES = {
     },
     "mcts_strength": {"mcts_strength.csv": "largest_tried", "mcts_budgets.csv": "threshold", "mcts_strength.png": ""},
     "exploitability": {"exploitability.csv": "method"},
+    "attack": {"attack.csv": "response_gain"},
     "background": {"background.csv": "focal_low"},
     "sweep": {
         "results.csv": "opponent", "summary.csv": "best_low", "curves.csv": "measure", "summary.png": "",

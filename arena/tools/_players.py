@@ -30,6 +30,7 @@ from arena.nn import Agent, agent_from_snapshot
 from arena.play.levels import Level, player_at
 from arena.play.loading import (
     NASH,
+    anchored_player,
     caveats,
     check_same_game,
     is_trained,
@@ -156,7 +157,11 @@ def load_entries(args: GameArgs, names: Sequence[str], spec: GameSpec) -> list[E
             for line in caveats(name, trained.agents, spec):
                 print(line)
             run = path_of(name).resolve() if path_of(name).is_dir() else None
-            trained_to = load_state(run, lambda _: None)[0]["timesteps"] if run else None
+            state = load_state(run, lambda _: None)[0] if run else {"timesteps": None, "parts": {}}
+            met = state["parts"].get("judge.curves", {}).get("trained_on", ())
+            for other in (other for other in names if anchored_player(other) in met):
+                print(f"{name} trained against {other}, so its result against that player may flatter it.")
+            trained_to = state["timesteps"]
             player = trained.player(lambda agents: _player(args, agents, spec))
             entries.append(Entry(label, name, player, trained, run_timesteps=trained_to, run=run))
         else:

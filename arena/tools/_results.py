@@ -22,7 +22,7 @@ SWEEP_MARK = ".arena-sweep"  # in a sweep's folder from its start; it holds the 
 # The flag that sets each of a result's conditions, and the one that asks each question.
 FLAGS = {name: name for name in "games nash seed simulations think_seconds sample background threshold".split()}
 FLAGS |= {"cap": "mcts_cap", "focal": "focal_seats", "seconds": "exploiter_seconds"}
-QUESTION_FLAGS = {"mcts_strength": ["--mcts-strength"], "exploitability": ["--exploitability"]}
+QUESTION_FLAGS = {"mcts_strength": ["--mcts-strength"], "exploitability": ["--exploitability"], "attack": ["--attack"]}
 A_DAY = 86_400  # seconds
 Row = dict[str, Any]  # of a table, as made or as read
 

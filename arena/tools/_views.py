@@ -53,6 +53,7 @@ def views_of(folder: Folder) -> dict[str, Callable[[Folder], None]]:
         ("Ratings over time", ratings_over_time, run or any(row["history"] for row in folder.table("ratings.csv"))),
         ("UCT strength", search_strength, (run and usual_search(run.spec)) or "mcts_strength" in results),
         ("Exploitability", lambda folder: _answer(folder.results["exploitability"]), "exploitability" in results),
+        ("Attack", lambda folder: _answer(folder.results["attack"]), "attack" in results),
         ("Among others", lambda folder: _answer(folder.results["background"]), "background" in results),
         ("Family tree", family_tree, (folder.path / "lineage.csv").exists()),
         ("Across seeds", across_seeds, folder.sweep),

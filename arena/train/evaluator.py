@@ -1,4 +1,4 @@
-"""Judging a run as it trains: when, whom, and where the figures go. It never touches what training draws from."""
+"""Judging a run as it trains: when, whom, and where the figures go. Of all this, only sparring steers training."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,10 +20,13 @@ from arena.train.history import History
 from arena.train.judging import RunScheduler
 from arena.train.member import Member
 from arena.train.outside import Outside
+from arena.train.shipping import Shipping
+from arena.train.sparring import Sparring
 
 SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
 FINAL_SHARE, LEAST_FINAL_EFFORT = 0.0075, 4000  # of the run's timesteps, and in timesteps
 PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
+MEASURED = "judge.results", "ladder", "history", "judge.sparring", "judge.curves", "payoffs"  # parts of the state
 FIRST_DRAWING = 60  # seconds into a run: a drawing takes one or two
 
 Curves = dict[str, dict[int, Estimate]]  # by name, and then by step
@@ -49,12 +52,13 @@ class Evaluator:
         self.run, self.entrants, self._cost = run, entrants, cost * (1 if run.spec.fast else PYTHON_THRIFT)
         self._iteration = iteration or (lambda: run.iteration)
         if run.setup.edited and run.setup.state:  # what was measured under other rules says nothing now
-            run.setup.state["parts"] |= dict.fromkeys(["judge.results", "ladder", "history", "judge.curves", "payoffs"])
+            run.setup.state["parts"] |= dict.fromkeys(MEASURED)
             run.pool.ratings.clear()
         # A script may keep parts of its own, under plain names such as "results".
         self.scheduler = RunScheduler(run, host, table := run.keep("judge.results", Table()), opponents)
         self.ladder = run.keep("ladder", Ladder(run.spec, table, self.scheduler.decisions, run.args))
         self.history = run.keep("history", History(run, host, self.ladder))
+        run.sparring = run.keep("judge.sparring", Sparring(run, host, table))
         self.outside = Outside(run, self.ladder, opponents)
         self.curves: Curves = {}  # each outside measure
         self.ratings: Curves = {}  # each entrant's
@@ -86,7 +90,7 @@ class Evaluator:
                 self._draw()
 
     def conclude(self, save: Callable[[], None] = lambda: None) -> None:
-        """End a finished run with a round robin, rank the members, `save` them, and measure the best from outside."""
+        """End a finished run with a round robin, `save` the members, choose its player, and measure that."""
         run, complete = self.run, self.scheduler.complete
         steps, budget = [run.marks.last(run.timesteps)], run.timesteps * self._cost
         # A short run gets a larger share, but in a slow game the floor alone could outlast its training.
@@ -103,11 +107,19 @@ class Evaluator:
         self._show_ratings(steps, players)
         self._film()
         save()
-        best, standings = self._ranking()[0], self._standings()
+        best = self._ranking()[0]
+        shipping = Shipping(run, self.ladder, self.history, players[best], budget)
         with self._timed():
-            figures = complete(self._measure(best, players[best], steps, budget, last=True))
-            run.summary += standings + complete(self.outside.summary(players[best], figures))
             self._put(steps, complete(self.history.extend(last=True)))
+            complete(shipping.choose())
+            run.shipped = shipping.player.snapshots if shipping.reasons else []
+            run.summary += self._standings() + shipping.reasons
+            own_return = shipping.own_return or self.ladder.shown(best)
+            figures = complete(self._measure(own_return, shipping.player, steps, budget, last=True))
+            run.summary += complete(self.outside.summary(shipping.player, figures))
+            figures, lines = complete(run.sparring.conclude(shipping.player, steps[-1], budget))
+            run.summary += lines
+            self._put(steps, figures)
         run.summary += self.history.warnings()
         run.last_words += self.outside.verdicts()
 
@@ -117,7 +129,7 @@ class Evaluator:
                 name: {step: list(map(float, point)) for step, point in own.items()} for name, own in curves.items()
             }
 
-        counts = {"judged_at": self._judged_at, "seconds": self._seconds}
+        counts = {"judged_at": self._judged_at, "seconds": self._seconds, "trained_on": self.outside.trained_on}
         return {"curves": plain(self.curves), "ratings": plain(self.ratings), **counts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -132,12 +144,14 @@ class Evaluator:
     def _point(self, steps: list[int], budget: float) -> Asking[None]:
         """All that is judged at a mark. Training may go on from the first `yield`, so the weights are taken before."""
         players = self._freeze(self.entrants)
+        self.run.sparring.adopt()  # what the last mark found, which by now is known on any machine
         self._put(steps, (yield from self.history.extend()))
         yield from self._rate(players, self.ladder.share * budget)
         self._show_ratings(steps, players)
         leader = self._ranking()[0]
         self.ladder.promote(players[leader])
-        yield from self._measure(leader, players[leader], steps, budget)
+        yield from self._measure(self.ladder.shown(leader), players[leader], steps, budget)
+        self._put(steps, (yield from self.run.sparring.probe(players[leader], steps[-1], budget)))
 
     def _freeze(self, names: Iterable[str]) -> dict[str, Frozen]:
         players = {name: self.ladder.frozen([one.player.snapshot() for one in self.entrants[name]]) for name in names}
@@ -153,10 +167,10 @@ class Evaluator:
         self.ladder.fit()
 
     def _measure(
-        self, best: str, player: Frozen, steps: list[int], budget: float, last: bool = False
+        self, rating: Estimate | None, player: Frozen, steps: list[int], budget: float, last: bool = False
     ) -> Asking[dict[str, Estimate]]:
         figures = yield from self.outside.measure(player, steps[-1], budget, last)
-        if not self.run.spec.competitive and (rating := self.ladder.shown(best)):
+        if not self.run.spec.competitive and rating:
             figures["return"] = rating
         for name, estimate in figures.items():
             self.curves.setdefault(name, {}).update(dict.fromkeys(steps, estimate))

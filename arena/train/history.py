@@ -45,8 +45,8 @@ class History:
         """Add the newest snapshot at each tenth of the run, and sooner while the run's length keeps doubling or if it
         plays like none before it. Returns the figures to log."""
         run, measure = self.run, self.measure
-        self.entries = earlier = self.entries or list(filter(None, [self._entry(0)]))
-        entry = self._entry(-1)
+        self.entries = earlier = self.entries or list(filter(None, [self.entry(0)]))
+        entry = self.entry(-1)
         if run.spec.num_seats == 1 or not (earlier and entry and entry.timesteps > earlier[-1].timesteps):
             return {}
         cost = 2 * run.spec.typical_length * len(earlier)  # of a round
@@ -58,7 +58,7 @@ class History:
         if rounds < FEWEST_ROUNDS or entry.player.name in players or not (is_due or self._is_novel(entry)):
             return {}
         self._progress, pairs = run.progress, [(entry.player.name, name) for name in players]
-        keep_player(self._path_of(entry))
+        keep_player(self.path_of(entry))
         players[entry.player.name] = entry.player
         records = yield Matches("history", pairs, players, rounds, run.args.seed, 4 * rounds * cost)
         if not all(record.games for record in records):  # the run is stopping
@@ -77,26 +77,14 @@ class History:
         }
 
     def warnings(self) -> list[str]:
-        """What the history says against the newest snapshot, and whether it goes round in circles."""
-        measure, entries, newest, lines = self.measure, self.entries, self._entry(-1), []
-        if len(entries) < 2 or not self.run.spec.competitive or not newest or newest.id != entries[-1].id:
+        """If it goes round in circles."""
+        entries = self.entries
+        if len(entries) < 3 or not self.run.spec.competitive:
             return []
-        records, last = self._records(entries), len(entries) - 1
-        wins = clear_wins(measure, records, len(entries), MOST_ENTRIES)
-        if measure.exact and self.ladder.decisions:
-            exact = [self.ladder.decisions.exploitability(entry.player()) for entry in entries]
-            if measure.clearly_better(min(exact), exact[-1]):
-                figures = f"its exploitability is {min(exact):.4f}, against {exact[-1]:.4f}"
-                path = self._path_of(entries[np.argmin(exact)])
-                lines.append(f"Warning: an earlier snapshot, {path}, is clearly better than the last: {figures}.")
-        elif beaten := [(measure.result(records[last, one]), one) for one in np.flatnonzero(wins[:, last]).tolist()]:
-            result = f"{'earns' if measure.in_returns else 'scores'} {min(beaten)[0]:.2g}"
-            path = self._path_of(entries[min(beaten)[1]])
-            lines.append(f"Warning: an earlier snapshot, {path}, clearly beats the last, which {result} against it.")
-        if circles := cycles(wins):
-            circle = " beats ".join(str(self._path_of(entries[index])) for index in (*circles[-1], circles[-1][0]))
-            lines.append(f"Warning: its history cycles: {circle}.")
-        return lines
+        if not (circles := cycles(clear_wins(self.measure, self.records(entries), len(entries), MOST_ENTRIES))):
+            return []
+        circle = " beats ".join(str(self.path_of(entries[index])) for index in (*circles[-1], circles[-1][0]))
+        return [f"Warning: its history cycles: {circle}."]
 
     def draw(self) -> None:
         """As many entries as can be read on a card, and in the Text tab, the file of each."""
@@ -107,10 +95,10 @@ class History:
         spread = np.unique(np.linspace(0, len(self.entries) - 1, MOST_DRAWN).round()).astype(int)
         shown = [self.entries[index] for index in spread]
         labels = [plots.in_short(entry.timesteps) for entry in shown]
-        grid = self.measure.grid(self._records(shown), len(shown))
+        grid = self.measure.grid(self.records(shown), len(shown))
         figure = plots.heat_map(labels, grid, self.measure.in_returns, axis="snapshot, by timesteps", card=True)
         board.figure("at_a_glance/5_snapshots_against_each_other", figure, self.run.timesteps)
-        rows = [(label, self._path_of(entry)) for label, entry in zip(labels, shown, strict=True)]
+        rows = [(label, self.path_of(entry)) for label, entry in zip(labels, shown, strict=True)]
         board.table("snapshots_in_the_heat_map", ["timesteps", "file"], rows, self.run.timesteps)
 
     def state_dict(self) -> dict[str, Any]:
@@ -123,7 +111,7 @@ class History:
             Entry(SnapshotId(*one["id"]), frozen(one["snapshots"], one["name"])) for one in state["entries"]
         ]
 
-    def _records(self, entries: list[Entry]) -> dict[tuple[int, int], Record]:
+    def records(self, entries: list[Entry]) -> dict[tuple[int, int], Record]:
         names = [entry.player.name for entry in entries]
         records = {}
         for i, j in itertools.permutations(range(len(names)), 2):
@@ -131,14 +119,14 @@ class History:
             records[i, j] = self.ladder.table.record("history", names[first], names[second])
         return records
 
-    def _entry(self, place: int) -> Entry | None:
+    def entry(self, place: int) -> Entry | None:
         """The best member's first or newest snapshot, unless its file is damaged."""
         histories = [self.run.pool.history(*member) for member in self.run.best]
         ids = [history[place] for history in histories if history]
         snapshots: list[Any] = [self.run.pool.get(snapshot_id) for snapshot_id in ids]
         return Entry(ids[0], self.ladder.frozen(snapshots)) if all([*histories, *snapshots]) else None
 
-    def _path_of(self, entry: Entry) -> Path:
+    def path_of(self, entry: Entry) -> Path:
         return self.run.path / POOL_FOLDER / entry.id.path
 
     def _is_novel(self, entry: Entry) -> bool:

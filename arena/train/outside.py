@@ -22,6 +22,7 @@ from arena.run import Run
 
 SHARE, SEARCH_SHARE, FINAL_SEARCH_SHARE = 0.0025, 0.015, 0.008  # of the run's timesteps
 MOST_SEARCH_TIME = 0.04  # of the run's, for one match, should search cost far more than its count of moves suggests
+TRAINED_ON = ", which it trained against"
 SHORT_ROUND = 200  # timesteps, which even the shortest run can spare
 FEWEST_ROUNDS, MOST_ROUNDS = FEWEST_GAMES // 2, 1000
 VERDICT_ROUNDS, VERDICT_SHARE = 400, 0.05  # for the last match against each fixed opponent, and of the run at most
@@ -40,6 +41,12 @@ class Outside:
             self._labels[name] = name if short in self._labels.values() else short
         self._saved = defaultdict[str, float](float)  # timesteps, towards the next match against each
         self._records: dict[str, Record] = {}  # of the latest measurement
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The outside players that training has met, by the names that load them."""
+        meets_fixed = getattr(self.run.args, "fixed_opponent_prob", 1)
+        return [*(self._opponents if meets_fixed else ()), *self.run.sparring.trained_on]
 
     def headline(self) -> str:
         """The figure that says most."""
@@ -77,7 +84,10 @@ class Outside:
 
     def summary(self, player: Frozen, figures: dict[str, Estimate]) -> Asking[list[str]]:
         """The last measurement in words, with a warning if it is not clearly better than random play."""
-        parts = [self._in_words(self._labels.get(name, name), record) for name, record in self._records.items()]
+        parts = [
+            self._in_words(self._labels.get(name, name), record) + TRAINED_ON * (name in self.trained_on)
+            for name, record in self._records.items()
+        ]
         if not self.spec.competitive:
             return (yield from self._beside_random_return(figures.get("return"), parts))
         warning = self._warning(self._records.get("random"))

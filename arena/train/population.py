@@ -20,6 +20,7 @@ from arena.train.results import Draw, Drawn, Results, TrainingLog
 from arena.train.schedule import Schedule
 from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
+from arena.train.sparring import make_partner
 from arena_utils import Snapshot, SnapshotId
 
 
@@ -104,6 +105,9 @@ class Population:
                 run.args, self.host, self.seating, seed, rng, state, self._info_keys
             )
             self.auditor.watch(self._seated[first.index].games)
+        for draw, _ in itertools.chain(*drawn.values()):
+            if draw.kind == "sparring" and (name := str(draw.source)) not in self._fixed:
+                self._fixed[name] = make_partner(name, run.spec, run.new_seed())
         seated = self._seated[first.index]
         draws = seated.offer(drawn, self._fixed, lambda policy, saved: make_opponent(run.args, learners[policy], saved))
         seated.seat_learners([member.index for member in learners])

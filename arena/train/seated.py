@@ -1,5 +1,6 @@
 """A batch of training games, with who controls each seat."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from arena.train.seating import Seating
 from arena_utils import Snapshot
 
 T = TypeVar("T")
+WHOLE_BOUTS, LATER, REMEMBERED = 1 / 8, 1.5, 64  # see `_relieve_partners`
 
 
 def load_fixed_opponents(args: Any, spec: GameSpec, seed: Callable[[], int], device: str = "cpu") -> dict[str, Player]:
@@ -53,6 +55,8 @@ class SeatedGames:
         self._next_key = seating.num_learners
         self._members: list[int] = []
         self._whole = np.ones(games.size, bool)
+        self._relief = np.full(games.size, np.inf)  # the step at which a game's sparring partner leaves it
+        self._defeats: deque[int] = deque(maxlen=REMEMBERED)  # the lengths of whole games that partners have won
         self._finished: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def offer(self, drawn: Drawn, fixed: dict[str, Player], load: Callable[[int, Snapshot], Player]) -> list[Draw]:
@@ -115,8 +119,10 @@ class SeatedGames:
         if len(done):
             whole = done[self._whole[done]]
             self._finished.append((self.controller[whole], self.games.returns[whole], self.games.lengths[whole]))
-            self._whole[done] = True
+            self._whole[done], self._relief[done] = True, np.inf
             self._deal(done)
+        if partners := [key for key, (draw, _) in self.live.items() if draw.kind == "sparring"]:
+            self._relieve_partners(partners, done)
 
     def take_results(self) -> list[Results]:
         """For each learner, the games finished since the last call."""
@@ -127,6 +133,26 @@ class SeatedGames:
         results = [results_of(spec, policy, self._draws, controller, returns, lengths) for policy in policies]
         self._finished, self._draws = [], {key: draw for key, (draw, _) in self.live.items()}
         return results
+
+    def _relieve_partners(self, partners: list[int], begun: np.ndarray) -> None:
+        """A partner plays only the part of a game in which it does its harm, and another opponent then takes its seat.
+
+        The rest would teach the learner to count on blunders. Some games stay whole, to show how long its wins take.
+        """
+        games, spars = self.games, np.isin(self.controller, partners)
+        if len(begun):
+            controller, returns, lengths = self._finished[-1]
+            learners = controller < self.seating.num_learners
+            theirs, ours = (np.where(own, returns, -np.inf).max(1) for own in (np.isin(controller, partners), learners))
+            self._defeats.extend(lengths[theirs > ours].tolist())
+        if self._defeats:
+            shared = begun[spars[begun].any(1) & (self.rng.random(len(begun)) > WHOLE_BOUTS)]
+            self._relief[shared], self._whole[shared] = LATER * self.rng.choice(self._defeats, len(shared)), False
+        due = spars & ((games.lengths >= self._relief) & ~games.done)[:, None]
+        for pool, agents in self.pools.items():
+            if others := [key for key in self._offered[pool] if key not in partners]:
+                seats = due & (self.seating.shuffled or np.isin(self.seating.place_of_seat, agents))
+                self.controller[seats] = self.rng.choice(others)
 
     def _deal(self, games: np.ndarray) -> None:
         keys = np.tile(np.arange(self.seating.num_agents), (len(games), 1))  # [game, agent]

@@ -22,7 +22,6 @@ from arena.play.records import Record
 from arena.play.table import Matches, Scheduler, Table
 from arena.run import cores
 from arena.tools.evaluate.round_robin import _tell_trend
-from arena.train.history import Entry, History
 from arena.train.judging import RunScheduler
 from arena_utils import SnapshotId, load_state
 
@@ -216,16 +215,6 @@ def test_a_rating_process_fills_the_same_table(tmp_path, small_run, monkeypatch)
     ours, theirs = (state_of(one)["parts"]["judge.results"] for one in (run, small_run))
     assert ours["keys"] == theirs["keys"] and torch.equal(weights(run), weights(small_run))
     torch.testing.assert_close(ours["records"], theirs["records"], equal_nan=True)
-
-
-@pytest.mark.parametrize(("score", "warned"), [(0.3, True), (0.48, False)])
-def test_a_run_says_when_an_earlier_snapshot_is_clearly_better(tmp_path, score, warned):
-    ladder = Ladder(spec := describe("connect_four"), table := Table(), None, ARGS)
-    table.rows = {("history", "3", name): Record(200, 200, 200, own) for name, own in (("1", 0.9), ("2", score))}
-    history = History(SimpleNamespace(path=tmp_path, spec=spec), None, ladder)
-    history.entries = [Entry(SnapshotId(0, 0, number), Named(str(number))) for number in (1, 2, 3)]
-    history._entry = lambda _: history.entries[-1]
-    assert ["000002.pt, clearly beats" in line for line in history.warnings()] == [True] * warned
 
 
 def test_evaluating_a_run_includes_every_members_newest_snapshot(tmp_path, capsys):

@@ -241,7 +241,7 @@ def test_a_frozen_opponent_takes_its_own_argmax_in_its_own_games():
 
 @pytest.mark.parametrize(("score", "revisits"), [(0.0, True), (1.0, False)])
 def test_games_begin_at_defeats_only_if_there_are_any(tmp_path, monkeypatch, score, revisits):
-    def play(self, agent, seed):
+    def play(self, agent, partners, seed):
         full = self._games.rules.blank.copy()
         full["taken"] = 0b111111  # the first column
         return np.full(16, score), full[: int(score == 0)]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, TINY, scalars, state_of, toy, words
+from conftest import NO_BLIND_SPOTS, ROOT, TINY, scalars, state_of, toy, words
 
 from arena import load_policy
 from arena.common.user_code import import_as
@@ -70,7 +70,9 @@ def test_opponents_are_drawn_by_the_nearness_of_their_rating(patched, tmp_path):
     args = replace(script.Args(), selfplay_recent_prob=0, fixed_opponent_prob=0)
     learner = Member(0, 0, None, None)
     drawn = Counter(
-        script.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0,)).source.iteration
+        script.draw_opponent(
+            args, SimpleNamespace(pool=pool, rng=rng, sparring=NO_BLIND_SPOTS), learner, (0,)
+        ).source.iteration
         for _ in range(4000)
     )
     weights = np.exp([-2, -1, 0])

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,3 +203,29 @@ def test_export_covers_line_ups_bounds_branches_and_scaling(tmp_path, capsys, ga
     run = train(tmp_path / "run", "--env-id", toy(game), "--total-iterations 3", flags)
     arena("export", run, "--out", tmp_path / "a.onnx")
     assert float(re.search(r"within (\S+)\.", capsys.readouterr().out)[1]) < 1e-4
+
+
+@pytest.mark.slow
+def test_an_attack_on_random_poker_comes_near_its_exact_exploitability_and_never_above(tmp_path):
+    arena("evaluate random --env-id openspiel/kuhn_poker --attack --exploiter-seconds 4 --out", tmp_path)
+    (row,) = read_csv(tmp_path / "attack.csv")
+    assert float(row["exact_exploitability"]) == pytest.approx(11 / 24, abs=1e-5)
+    assert 0.3 < float(row["response_gain"]) <= 11 / 24 + 1e-5
+
+
+@pytest.mark.slow
+def test_an_attack_logs_a_game_that_the_response_won(tmp_path, capsys):
+    arena("evaluate random --attack --exploiter-seconds 4 --out", tmp_path)
+    (row,) = read_csv(tmp_path / "attack.csv")
+    game = json.loads((Path(row["response"]) / "win.jsonl").read_text())
+    assert float(row["response_score_low"]) > 0.6 and "the response beat random" in capsys.readouterr().out
+    state = pytest.importorskip("pyspiel").load_game("connect_four").new_initial_state()
+    for action in game["actions"]:
+        state.apply_action(action)
+    assert state.returns() == [1 if player == "response" else -1 for player in game["players"].values()]
+
+
+def test_an_attack_needs_rivals(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        arena("evaluate random --env-id CartPole-v1 --attack --out", tmp_path)
+    assert "--attack needs rivals" in capsys.readouterr().err

@@ -6,7 +6,7 @@ import numpy as np
 import pettingzoo
 import pytest
 import torch
-from conftest import ROOT, resume, state_of, train
+from conftest import NO_BLIND_SPOTS, ROOT, resume, state_of, train
 
 import ppo_selfplay
 from arena.train.curricula import FictitiousSelfPlay, PrioritizedFictitiousSelfPlay, SelfPlay, with_opponents
@@ -104,7 +104,10 @@ def test_pfsp_ranges_over_every_members_history(tmp_path):
     )
     learner, rng = SimpleNamespace(curriculum=curriculum), np.random.default_rng(0)
     draws = [
-        ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0,)).source for _ in range(1000)
+        ppo_selfplay.draw_opponent(
+            args, SimpleNamespace(pool=pool, rng=rng, sparring=NO_BLIND_SPOTS), learner, (0,)
+        ).source
+        for _ in range(1000)
     ]
     assert draws.count((0, 1, 1)) / 1000 == pytest.approx(1 / 1.05, abs=0.02)
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import resume, scalars, state_of, toy, train
+from conftest import NO_BLIND_SPOTS, resume, scalars, state_of, toy, train
 
 import ppo_selfplay
 from arena.games.examining.probe import describe
@@ -28,7 +28,8 @@ def test_draws_follow_the_rule(tmp_path):
     args, rng = replace(ARGS, size_population=3, selfplay_recent_prob=0.6), np.random.default_rng(0)
     learner = SimpleNamespace(policy=0, index=0)
     draws = [
-        ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng), learner, (0, 1)) for _ in range(30_000)
+        ppo_selfplay.draw_opponent(args, SimpleNamespace(pool=pool, rng=rng, sparring=NO_BLIND_SPOTS), learner, (0, 1))
+        for _ in range(30_000)
     ]
     shares = Counter(draw.source for draw in draws)
     for found in pool.ids():

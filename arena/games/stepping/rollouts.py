@@ -41,7 +41,7 @@ class PlainSearch:
     def move(self, moment: Moment, earned: np.ndarray, simulations: int, exploration: float, seed: int) -> int:
         """The seat's best action, counted from 0. `earned` is each seat's return so far. The game is not changed."""
         rng, draws, root, seat = random.Random(seed), np.random.default_rng(seed), _Node(-1), moment.seat
-        legal = _legal(self.spec, seat, moment.position.views[seat])
+        legal = legal_actions(self.spec, seat, moment.position.views[seat])
         with fresh_chance(moment.position.game, draws):
             worlds = self._determinizer.draw(moment, min(simulations, MOST_WORLDS), draws) if legal[1:] else []
             copiers = {game: Copier(game) for game in {world.game for world in worlds}}
@@ -73,7 +73,7 @@ class PlainSearch:
                 break
             if not in_tree and isinstance(game, OpenSpiel) and game.turn_based:
                 return path, returns + game.random_playout()
-            node, legal = path[-1], {mover: _legal(spec, mover, view) for mover, view in views.items()}
+            node, legal = path[-1], {mover: legal_actions(spec, mover, view) for mover, view in views.items()}
             moves = {
                 mover: _choose(node, mover, own, exploration, rng) if in_tree else rng.choice(own)
                 for mover, own in legal.items()
@@ -90,7 +90,7 @@ class PlainSearch:
         return path, returns
 
 
-def _legal(spec: GameSpec, seat: int, view: Any) -> list[int]:
+def legal_actions(spec: GameSpec, seat: int, view: Any) -> list[int]:
     mask = view and view[1]
     return list(range(spec.layout.actions[seat]["counts"][0])) if mask is None else np.flatnonzero(mask).tolist()
 

@@ -24,12 +24,13 @@ from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games, Where, array_shapes, new_arrays
 from arena.games.stepping.bots import Bot
 from arena.games.stepping.global_state import GlobalState
+from arena.games.stepping.look_ahead import look_ahead
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
 from arena.games.worlds.base import Moment, NoWorlds, Past
 
-# Of a plain search: the game, the seat, its past, the opening, the returns so far and a seed.
+# Of a decision that is made beside its game: the game, the seat, its past, the opening, the returns so far and a seed.
 Start = tuple[int, int, Past, tuple[int, ...], np.ndarray, int]
 CLOSING_SECONDS = 2
 MAKING_SECONDS = 30  # that a game may take to be made, beyond its timeout, since that includes importing it
@@ -71,28 +72,27 @@ class Shard:
     def global_states(self, batch: int) -> dict[int, list[np.ndarray]]:
         return {row: slot.global_states for row, slot in self.batches[batch].items()}
 
-    def search(self, batch: int, starts: list[Start], simulations: int, c: float) -> dict[tuple[int, int], int]:
-        """A move by plain UCT for each of these rows and seats that is ours."""
-        moves = {}
+    def at_each(self, batch: int, starts: list[Start], method: str, *arguments: Any) -> dict[tuple[int, int], Any]:
+        """One of the next three methods, for each of these rows and seats that is ours."""
+        answers, passed = {}, (UserError, GameError) if method == "ask_bot" else NoWorlds
         for row, seat, past, opening, earned, seed in starts:
             if row in self.rows:
                 slot = self.batches[batch][row]
-                with watchdog(self.timeout, self.pulse), slot.blame(unless=NoWorlds):
-                    moment = Moment(Position(slot.game, slot.views), seat, past, opening)
-                    moves[row, seat] = self._search.move(moment, earned, simulations, c, seed)
-        return moves
-
-    def ask_bot(self, batch: int, starts: list[Start], name: str) -> dict[tuple[int, int], int]:
-        """The same, by a user's `bot(game)`."""
-        bot = self._bots[name] = self._bots.get(name) or Bot(name, self.spec)
-        moves = {}
-        for row, seat, past, opening, _, seed in starts:
-            if row in self.rows:
-                slot = self.batches[batch][row]
                 self.pulse[0] += 1
-                with watchdog(self.timeout, self.pulse), slot.blame(unless=(UserError, GameError)):
-                    moves[row, seat] = bot.move(Moment(Position(slot.game, slot.views), seat, past, opening), seed)
-        return moves
+                with watchdog(self.timeout, self.pulse), slot.blame(unless=passed):
+                    moment = Moment(Position(slot.game, slot.views), seat, past, opening)
+                    answers[row, seat] = getattr(self, method)(moment, earned, seed, *arguments)
+        return answers
+
+    def search(self, moment: Moment, earned: np.ndarray, seed: int, simulations: int, exploration: float) -> int:
+        return self._search.move(moment, earned, simulations, exploration, seed)
+
+    def look_ahead(self, moment: Moment, earned: np.ndarray, seed: int, groups: np.ndarray) -> Any:
+        return look_ahead(self.spec, moment, earned, groups, seed)
+
+    def ask_bot(self, moment: Moment, earned: np.ndarray, seed: int, name: str) -> int:
+        self._bots[name] = self._bots.get(name) or Bot(name, self.spec)
+        return self._bots[name].move(moment, seed)
 
     def views(self, batch: int, places: list[tuple[int, int]]) -> dict[tuple[int, int], Any]:
         return {(row, seat): self.batches[batch][row].views[seat] for row, seat in places if row in self.rows}
@@ -249,15 +249,10 @@ class PythonGames(Games):
         slots = [self.shards.local.batches[self.batch][game] for game in games]
         return [Position(slot.game, slot.views) for slot in slots]
 
-    def search(self, starts: list[Start], simulations: int, exploration: float) -> list[int]:
-        """The move that plain UCT finds from each of these. Workers search side by side."""
-        moves = ChainMap(*self.shards.call("search", self.batch, starts, simulations, exploration))
-        return [moves[start[:2]] for start in starts]
-
-    def ask_bot(self, starts: list[Start], name: str) -> list[int]:
-        """A bot runs beside its games, so it too has every worker."""
-        moves = ChainMap(*self.shards.call("ask_bot", self.batch, starts, name))
-        return [moves[start[:2]] for start in starts]
+    def at_each(self, starts: list[Start], method: str, *arguments: Any) -> list[Any]:
+        """What a shard's `search`, `look_ahead` or `ask_bot` finds from each of these. Workers do so side by side."""
+        answers = ChainMap(*self.shards.call("at_each", self.batch, starts, method, *arguments))
+        return [answers[start[:2]] for start in starts]
 
 
 def _as_arrays(memory: list[Any], shapes: list[tuple[tuple[int, ...], Any]]) -> Arrays:

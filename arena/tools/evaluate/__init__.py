@@ -1,7 +1,7 @@
 """Play everyone against everyone and rank them. Given one run, the players are a spread of its history.
 
 A player is a run, a snapshot, nash:RUN, random, mcts:200, bot, or your own file.py:function.
---mcts-strength, --exploitability and --background ask another question instead, about each player in turn.
+--attack, --exploitability, --mcts-strength and --background ask another question instead, about each player in turn.
 """
 
 import time
@@ -28,6 +28,7 @@ from arena.tools._files import ResultFolder
 from arena.tools._players import Entry, GameArgs, find_game, load_entries, load_history, readable
 from arena.tools._results import is_run
 from arena.tools.evaluate import probes
+from arena.tools.evaluate.attack import Attack
 from arena.tools.evaluate.report import Report, usual_folder, with_interval
 from arena.tools.evaluate.round_robin import round_robin
 
@@ -56,8 +57,10 @@ class Args(GameArgs):
     """the largest budget to try"""
     exploitability: bool = False
     """measure what a best response gains: exactly on small OpenSpiel games, elsewhere by training one"""
+    attack: bool = False
+    """train a fresh best response in any game, and show its score from varied openings and a game that it won"""
     exploiter_seconds: float = setting(60, above=0)
-    """how long that training takes"""
+    """how long a best response trains"""
     background: tuple[str, ...] = ()
     """co-players to measure each player's return among"""
     focal_seats: int = setting(1, at_least=1)
@@ -76,21 +79,28 @@ def mix_in(
 
 
 def exploit(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
+    """--exploitability and --attack, which share each player's response."""
     seconds = min(args.exploiter_seconds, max(0.7 * (deadline - time.monotonic()) / len(entries) - 5, 1))
-    if seconds < args.exploiter_seconds and not host.spec.small_tree:
+    if is_cut := seconds < args.exploiter_seconds and (args.attack or not host.spec.small_tree):
         print(f"Each best response gets {seconds:.0f} s, not {args.exploiter_seconds:g}, to fit --max-seconds.")
-        report.finished = False
     settings = {"max_seconds": seconds, "seed": args.seed} | ({"network": args.network} if args.network else {})
-    rows = [
-        probes.exploitability(host, entry, probes.fresh_folder(report.results.path, "response"), settings, args.games)
-        for entry in entries
-    ]
-    shown = {
-        "player": "{player}",
-        "exploitability": "{exploitability:.4f} ({low:.4f} to {high:.4f})",
-        "method": "{method}",
-    }
-    report.table("exploitability", rows, shown | {"response_score": with_interval("response_score", ".3f")})
+    folders = (probes.fresh_folder(report.results.path, f"response_{number}") for number in range(len(entries)))
+    attacks = [Attack(host, entry, next(folders), settings, args.games) for entry in entries]
+    score = {"response_score": with_interval("response_score", ".3f")}
+    if args.exploitability:
+        with report.question("exploitability", seconds=args.exploiter_seconds):
+            report.finished = not is_cut
+            shown = {"exploitability": "{exploitability:.4f} ({low:.4f} to {high:.4f})", "method": "{method}"}
+            rows = [attack.exploitability() for attack in attacks]
+            report.table("exploitability", rows, {"player": "{player}"} | shown | score)
+    if args.attack:
+        with report.question("attack", seconds=args.exploiter_seconds):
+            report.finished, rows = not is_cut, [attack.result() for attack in attacks]
+            shown = {"response_gain": with_interval("response_gain", ".4f")}
+            shown |= {name: "{exact_exploitability:.4f}" for row in rows for name in row if name.startswith("exact")}
+            report.table("attack", rows, {"player": "{player}"} | score | shown)
+            print("\nThe gain is in returns, and is a lower bound on what the player can be exploited for.")
+            print(*(attack.a_win() for attack in attacks), sep="\n")
 
 
 def search_strength(args: Args, host: Host, entries: list[Entry], report: Report, deadline: float) -> None:
@@ -124,8 +134,10 @@ def check(args: Args, spec: Any) -> None:
         if args.num_workers:
             raise UserError("Search copies a Python game in this process, so --num-workers must be 0.")
         args.num_workers = 0
-    if args.exploitability and args.search.searches:
-        raise UserError("--exploitability judges the bare network. Drop --simulations and --think-seconds.")
+    if args.attack and not spec.competitive:
+        raise UserError(f"--attack needs rivals, and {spec.env_id} has none. See --exploitability, or --competitive.")
+    if (args.exploitability or args.attack) and args.search.searches:
+        raise UserError("--exploitability and --attack judge the bare network. Drop --simulations and --think-seconds.")
     if args.background and args.focal_seats >= spec.num_seats:
         raise UserError(f"--focal-seats is {args.focal_seats}, which leaves the background none of {spec.num_seats}.")
 
@@ -134,8 +146,8 @@ def without_effect(args: Args, spec: Any, of_a_history: bool) -> dict[str, str]:
     unused = {} if of_a_history else {"snapshots": "no lone run's history is ranked"}
     if not args.mcts_strength:
         unused |= dict.fromkeys(["threshold", "mcts_cap"], "there is no --mcts-strength")
-    if not args.exploitability:
-        unused["exploiter_seconds"] = "there is no --exploitability"
+    if not (args.exploitability or args.attack):
+        unused["exploiter_seconds"] = "there is no --exploitability or --attack"
     if not args.background:
         unused["focal_seats"] = "there is no --background"
     if not any(map(is_trained, [*args.players, *args.background])):
@@ -161,7 +173,7 @@ def main(argv: Sequence[str]) -> None:
     check(args, spec)
     first = Path(args.players[0])
     lone_run = len(args.players) == 1 and is_trained(args.players[0]) and is_run(first)
-    probing = [name for name in ("background", "exploitability", "mcts_strength") if getattr(args, name)]
+    probing = [name for name in ("attack", "background", "exploitability", "mcts_strength") if getattr(args, name)]
     report_unused(Args, argv, without_effect(args, spec, lone_run and not probing))
     if lone_run and not probing:
         entries = load_history(args, first, args.snapshots, spec)
@@ -191,9 +203,8 @@ def main(argv: Sequence[str]) -> None:
         if background:
             with report.question("background", background=[one.place for one in background], focal=args.focal_seats):
                 mix_in(args, host, entries, background, report, deadline)
-        if args.exploitability:
-            with report.question("exploitability", seconds=args.exploiter_seconds):
-                exploit(args, host, entries, report, deadline)
+        if args.exploitability or args.attack:
+            exploit(args, host, entries, report, deadline)
         if args.mcts_strength:
             with report.question("mcts_strength", threshold=args.threshold, cap=args.mcts_cap):
                 search_strength(args, host, entries, report, deadline - min(2, args.max_seconds / 4))

@@ -1,6 +1,5 @@
-"""Questions about one player: what search it takes to beat it, what a best response gains, and how it mixes in."""
+"""Questions about one player: what search it takes to beat it, and how it mixes in."""
 
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,18 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from arena import stops
-from arena.common.config import to_flags
 from arena.common.statistics import equality, mean_interval, share_interval, wilson
 from arena.errors import RunError
 from arena.games import Host, game_seeds
-from arena.games.traits import OPENNESS, flagged, traits_of
 from arena.play import Player, load_player
-from arena.play.decisions import walk_decisions
-from arena.play.matches import duel_seats, duels, play
-from arena.play.players import parts_of
+from arena.play.matches import duels, play
 from arena.tools._players import Entry
-from arena.tools._scripts import errors_of, start_script
 
 Measure = Callable[[int], tuple[float, int] | None]  # a budget to (UCT's score, games), or None when out of time
 
@@ -70,41 +63,6 @@ def uct_measure(host: Host, entry: Entry, games: int, seed: int, deadline: float
         return float(scores.mean()), scores.size
 
     return measure
-
-
-def exploitability(host: Host, entry: Entry, folder: Path, settings: dict[str, Any], games: int) -> dict[str, Any]:
-    """Exact where the game is small. Elsewhere, what a freshly trained best response gains: a lower bound."""
-    spec, samples = host.spec, not parts_of(entry.player)[0].deterministic
-    knowable = entry.agents or entry.source == "random"
-    if knowable and (decisions := walk_decisions(spec)) and decisions.knows(entry.player):
-        exact = decisions.exploitability(entry.player)
-        return {"player": entry.name, "method": "exact", "exploitability": exact, "low": exact, "high": exact}
-    print(f"Training a best response to {entry.name} for {settings['max_seconds']:.0f} s, in {folder}", flush=True)
-    game = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs, "run_dir": folder}
-    sides = {name: value for name, value in traits_of(spec).items() if name not in OPENNESS} | flagged(spec)
-    sides |= {"policy_sharing": "team" if any(spec.teams) else "none"}
-    sides["opponent_actions"] = "sample" if samples else "argmax"
-    if any(agent.memory_size for agent in entry.agents or ()):  # or the response would be the weaker by its design
-        sides["memory"] = True
-    flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
-    process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if (errors := errors_of(process)) and process.returncode:
-        raise RunError(f"Training the best response failed:\n{errors}")
-
-    players = [load_player(str(folder), spec, settings.get("network")), entry.player]
-    rounds, seed = range(games), settings["seed"]
-    # From the game's real start, with the response as one team, against what that team gets without deviating.
-    deviating, seeds = duel_seats(spec, [(0, 1)], rounds)[:, 0, 0], game_seeds(games, seed)
-    tried, usual = (play(host, players, seats, seeds, opening=(0, 0)) for seats in (deviating, np.ones_like(deviating)))
-    if not (tried.finished.all() and usual.finished.all()):
-        raise stops.Stopped(stops.requests.number)
-    gain, low, high = mean_interval(
-        ((tried.returns - usual.returns) * (deviating == 0)).sum(1) / (deviating == 0).sum(1)
-    )
-    scores = duels(host, players, [(0, 1)], range(-(-games // 2)), seed)[0] if spec.competitive else np.array(np.nan)
-    score = {} if np.isnan(scores).any() else share_interval(scores.mean(), scores.size).columns("response_score")
-    bound = {"exploitability": max(gain, 0), "low": max(low, 0), "high": max(high, 0)}
-    return {"player": entry.name, "method": "lower bound", **bound, **score}
 
 
 def among_strangers(

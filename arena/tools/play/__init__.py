@@ -19,7 +19,7 @@ from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
 from arena.play.matches import LONGEST_GAME, match_opening, sides_of
 from arena.play.players import Player, RandomPlayer, find
-from arena.play.transcripts import Log, Transcript
+from arena.play.transcripts import Log, play_and_note
 from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
 from arena.tools._files import require_ours
@@ -81,18 +81,10 @@ def _check(args: Args) -> None:
 
 def _log_games(args: Args, host: Host, entries: list[Entry], seed: int, log: Log) -> None:
     """The players swap sides after each game. On an open board, random openings keep them from repeating one."""
-    games, sides = host.open(1), sides_of(host.spec)
-    games.restarts, at_random, opening = False, RandomPlayer(seed), match_opening(host.spec)[1] // 2 * (args.games > 1)
+    games, sides, opening = host.open(1), sides_of(host.spec), match_opening(host.spec)[1] // 2 * (args.games > 1)
     for number, own_seed in enumerate(game_seeds(args.games, seed)):
-        games.reset(np.array([own_seed]))
-        seated, transcript = [entries[(side + number) % 2] for side in sides], Transcript(opening)
-        while not games.done[0] and games.lengths[0] < (LONGEST_GAME if host.spec.ends else host.spec.typical_length):
-            for seat in find(games.acting)[1]:
-                place = np.zeros(1, int), np.array([seat])
-                games.actions[place] = seated[seat].player.act(games, place)  # so that any memory sees the opening too
-                if len(transcript.turns) < opening:
-                    games.actions[place] = at_random.act(games, place)
-            transcript.step(games)
+        seated = [entries[(side + number) % 2] for side in sides]
+        transcript = play_and_note(games, [one.player for one in seated], own_seed, opening)
         log.add(transcript, games, players={name: one.name for name, one in zip(host.spec.seats, seated, strict=True)})
 
 
