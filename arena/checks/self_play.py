@@ -9,13 +9,13 @@ from arena.checks.base import CheckedScript
 from arena.common.settings import flag
 from arena.errors import UserError
 from arena.games import GameSpec, all_observations, find_global_state
+from arena.judge.sparring import obstacle_to_sparring
 from arena.nn import Design
 from arena.play import checked_players
 from arena.run import ranks
 from arena.run.room import require_room
 from arena.train import Seating
 from arena.train.extras import EXTRAS
-from arena.train.sparring import obstacle_to_sparring
 from arena.train.tactics import obstacle_to_proofs
 
 OF_THE_POOL = "selfplay_recent_prob", "sparring_prob", "curriculum", "pfsp_power"

@@ -7,12 +7,12 @@ import numpy as np
 
 from arena.games import Host, game_seeds
 from arena.gpu.games import FixedGames
+from arena.judge.sparring import make_partner
 from arena.nn import Agent
 from arena.play.matches import WATCHED_AFTER, match_opening, outcome
 from arena.play.players import NetworkPlayer, find
 from arena.run import Run, usable_cores
 from arena.search.uct import UctPlayer
-from arena.train.sparring import make_partner
 
 SIMULATIONS, MATCHES, REMEMBERED = 100, 16, 8  # matches in a run, and the latest of them whose defeats are revisited
 ENOUGH_DEFEATS = 0.02  # of those games. With fewer, games are revisited less often, and with none not at all.

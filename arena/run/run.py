@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from arena.common.user_code import is_user_code
 from arena.errors import GameError, RunError
 from arena.games import GameSpec, Host, game_seeds, traits
 from arena.games.stepping.host import useful_workers
+from arena.judge.sparring import Sparring
 from arena.nn import Agent
 from arena.play.payoffs import Payoffs
 from arena.run import folder, messages, ranks
@@ -32,9 +33,6 @@ from arena.run.marks import Marks
 from arena.run.progress import Progress
 from arena.run.setup import Setup
 from arena_utils import POOL_FOLDER, Snapshot, SnapshotId, SnapshotPool, Writer, write_whole
-
-if TYPE_CHECKING:
-    from arena.train.sparring import Sparring
 
 # Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
 CLOSING_SHARE, OVERTIME = 0.03, 3.0
@@ -65,7 +63,7 @@ class Run:
     """
 
     payoffs: Payoffs  # of its pool, where it has a population
-    sparring: "Sparring"  # its blind spots, where it is judged
+    sparring: Sparring  # its blind spots, where it is judged
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.args, self.spec = setup, setup.args, setup.spec

@@ -13,7 +13,6 @@ from arena.games.stepping.look_ahead import FIRST_GROUP, MOBILITY, POINTS, RESUL
 from arena.games.stepping.moments import Moments
 from arena.games.stepping.watchdog import blame
 from arena.games.stepping.workers import PythonGames
-from arena.play.players import find
 
 MOST_TRIED = 32  # moves, in compiled rules
 STUDIED_GAMES, MOST_MEASURES = 48, 4
@@ -56,7 +55,7 @@ def telling_measures(host: Host) -> list[int]:
     spec, count = host.spec, min(STUDIED_GAMES, host.capacity)
     with seeded_globals(0):
         (games := host.spare(count)).reset(game_seeds(count, 0), (0, spec.typical_length))
-        where = find(games.acting[:count])
+        where: Any = games.acting[:count].nonzero()
         measures = measures_of_moves(games, where, groups_of(spec), np.random.default_rng(0), Moments(spec))[1]
     gains = measures - measures[:, :1]
     how_often = (gains != 0).any(1).mean(0)

@@ -13,6 +13,7 @@ from arena.errors import GameError, UserError
 from arena.games import Host
 from arena.judge.films import record
 from arena.judge.ladder import Frozen, Ladder
+from arena.judge.sparring import Sparring
 from arena.play.players import player_of
 from arena.play.table import Asking, Table
 from arena.run import Run
@@ -21,7 +22,6 @@ from arena.train.judging import RunScheduler
 from arena.train.member import Member
 from arena.train.outside import Outside
 from arena.train.shipping import Shipping
-from arena.train.sparring import Sparring
 
 SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may cost
 FINAL_SHARE, LEAST_FINAL_EFFORT = 0.0075, 4000  # of the run's timesteps, and in timesteps
@@ -58,7 +58,7 @@ class Evaluator:
         self.scheduler = RunScheduler(run, host, table := run.keep("judge.results", Table()), opponents)
         self.ladder = run.keep("ladder", Ladder(run.spec, table, self.scheduler.decisions, run.args))
         self.history = run.keep("history", History(run, host, self.ladder))
-        run.sparring = run.keep("judge.sparring", Sparring(run, host, table))
+        run.sparring = run.keep("judge.sparring", Sparring(run.spec, run.args, run.rng, host, table))
         self.outside = Outside(run, self.ladder, opponents)
         self.curves: Curves = {}  # each outside measure
         self.ratings: Curves = {}  # each entrant's

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from arena.games import find_global_state, game_seeds
+from arena.judge.sparring import make_partner
 from arena.nn.optimizer import Muon
 from arena.play import NetworkPlayer, Player
 from arena.play.payoffs import Payoffs
@@ -20,7 +21,6 @@ from arena.train.results import Draw, Drawn, Results, TrainingLog
 from arena.train.schedule import Schedule
 from arena.train.seated import SeatedGames, load_fixed_opponents
 from arena.train.seating import Seating
-from arena.train.sparring import make_partner
 from arena_utils import Snapshot, SnapshotId
 
 

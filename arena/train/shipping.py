@@ -33,7 +33,7 @@ class Shipping:
         if run.setup.design.imitates or is_a_response(run.args):
             return  # it was trained to copy or to beat somebody else, and not its own past
         # No match shows that an argmax would be seen through, where it must bluff or guess.
-        could_be_read = spec.competitive and (spec.bluffs or not spec.turn_based) and not self._ladder.measure.exact
+        could_be_read = spec.competitive and (spec.bluffs or not spec.turn_based)
         sure = SURE if spec.competitive else 0.5  # between rivals, a level result is just what a needed mixture gives
         may_stop_sampling = not (could_be_read or {"hidden_information", "mixed_strategy"} & run.setup.given)
         if may_stop_sampling and (why := (yield from self._challenge(_argmax_of(self.player), sure, SHARE))):

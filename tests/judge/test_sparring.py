@@ -12,12 +12,12 @@ from conftest import ROOT, arena, resume, scalars, settled, state_of, train, wei
 import ppo_selfplay
 from arena.games import Host, describe
 from arena.judge.anchors import Habit
+from arena.judge.sparring import Sparring
 from arena.play.players import RandomPlayer, find
 from arena.play.records import Record
 from arena.play.table import Table
 from arena.run import cores
 from arena.train import Draw, SeatedGames, Seating
-from arena.train.sparring import Sparring
 from arena_utils import SnapshotId, SnapshotPool
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -28,8 +28,8 @@ STRENGTHS = {"random": 0.0, "habit:0": -0.5, "habit:6": 0.5, "mcts:20": 3.0}  # 
 def sparring_after(level, blind_spot=None, seed=0, probes=12):
     """A learner of this `level` plays as the ratings say, except that it gets `blind_spot` against habit:6."""
     rng = np.random.default_rng(seed)
-    run = SimpleNamespace(spec=describe("connect_four"), args=ARGS, rng=rng)
-    sparring, ratings = Sparring(run, None, table := Table()), STRENGTHS | {"learner": level}
+    sparring = Sparring(describe("connect_four"), ARGS, rng, None, table := Table())
+    ratings = STRENGTHS | {"learner": level}
     sparring._results = dict.fromkeys(STRENGTHS, (0.5, 0.0))
     for probe in range(1, probes + 1):
         work = sparring.probe(SimpleNamespace(name="learner"), probe * 500_000, 500_000)
@@ -90,8 +90,8 @@ def finds_a_blind_spot(monkeypatch):
         self._wanted = {next(iter(self._results)): 0.3}
 
     monkeypatch.setattr(Sparring, "_weigh", weigh)
-    monkeypatch.setattr("arena.train.sparring.SHARE", 2)
-    monkeypatch.setattr("arena.train.sparring.FINAL_SHARE", 0.3)
+    monkeypatch.setattr("arena.judge.sparring.SHARE", 2)
+    monkeypatch.setattr("arena.judge.sparring.FINAL_SHARE", 0.3)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +123,8 @@ def test_a_seed_gives_the_same_weights_with_a_rating_process(tmp_path, monkeypat
 
 
 def test_with_no_blind_spot_training_is_as_without_sparring(tmp_path, monkeypatch):
-    monkeypatch.setattr("arena.train.sparring.SHARE", 2)
-    monkeypatch.setattr("arena.train.sparring.LUCK", 1)
+    monkeypatch.setattr("arena.judge.sparring.SHARE", 2)
+    monkeypatch.setattr("arena.judge.sparring.LUCK", 1)
     probed, plain = (train(tmp_path / on, "--total-iterations 24 --sparring-prob", on) for on in ("0.3", "0"))
     assert "sparring/worst_score" in scalars(probed) and torch.equal(weights(probed), weights(plain))
 

@@ -21,7 +21,6 @@ from arena.play import Player
 from arena.play.players import RandomPlayer
 from arena.play.records import Record
 from arena.play.table import Asking, Matches, Table
-from arena.run import Run
 
 SHARE, FINAL_SHARE = 0.02, 0.003  # of the run's timesteps, for the matches
 MET_AT_ONCE, FEWEST_ROUNDS, MOST_ROUNDS, STRENGTH_GAMES = 4, 6, 200, 48
@@ -79,10 +78,10 @@ def _odds(score: float, games: float) -> np.ndarray:
 class Sparring:
     """`shares` has the part of the learner's games that each partner has earned. With no blind spot it is empty."""
 
-    def __init__(self, run: Run, host: Host, table: Table) -> None:
-        self._run, self._spec, self._host, self._table = run, run.spec, host, table
-        flags = vars(run.args)  # ppo_gpu.py revisits its defeats by them, in place of playing them
-        self._most = 0 if obstacle_to_sparring(run.spec) else flags.get("sparring_prob", flags.get("revisit_prob", 0))
+    def __init__(self, spec: GameSpec, args: Any, rng: np.random.Generator, host: Host, table: Table) -> None:
+        self._spec, self._args, self._rng, self._host, self._table = spec, args, rng, host, table
+        flags = vars(args)  # ppo_gpu.py revisits its defeats by them, in place of playing them
+        self._most = 0 if obstacle_to_sparring(spec) else flags.get("sparring_prob", flags.get("revisit_prob", 0))
         self.shares: dict[str, float] = {}
         self.trained_on: list[str] = []
         self._results: dict[str, tuple[float, float]] = {}  # the learner's score and its games, by partner
@@ -91,7 +90,7 @@ class Sparring:
 
     def draw(self) -> str | None:
         """A partner, as often as its share."""
-        luck = self._run.rng.random() if self.shares else 1
+        luck = self._rng.random() if self.shares else 1
         for name, share in self.shares.items():
             if (luck := luck - share) < 0:
                 self.note_training([name])
@@ -139,7 +138,7 @@ class Sparring:
             if (share := min(wanted, self._most, MOST_TIME / max(extra_cost, MOST_TIME))) > LEAST_SHARE:
                 shares[name] = float(share)
         self._wanted = shares
-        if self._run.args.max_seconds:  # no seed decides such a run, so it need not wait for a fixed moment
+        if self._args.max_seconds:  # no seed decides such a run, so it need not wait for a fixed moment
             self.adopt()
 
     def conclude(self, player: Frozen, step: int, budget: float) -> Asking[tuple[dict[str, Any], list[str]]]:
@@ -188,7 +187,7 @@ class Sparring:
         self, player: Frozen, names: list[str], effort: float, step: int, weighs: bool = True
     ) -> Asking[dict[str, Record]]:
         """If it `weighs` them, those whose strength is not yet known play random play too."""
-        spec, seed = self._spec, int(game_seeds(1, self._run.args.seed, step, 2)[0] >> 33)
+        spec, seed = self._spec, int(game_seeds(1, self._args.seed, step, 2)[0] >> 33)
         unknown = [name for name in names if self._table.record("sparring", name, "random").games < STRENGTH_GAMES]
         pairs = [(player.name, name) for name in names]
         pairs += [(name, "random") for name in unknown if weighs and name != "random"]
