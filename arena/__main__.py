@@ -13,6 +13,8 @@ COMMANDS = {
     "sweep": "run a grid of experiments from a YAML file, and compare them",
     "evaluate": "rank players, and measure how strong and how exploitable they are",
     "play": "play a trained player in the terminal or on a page, or record two as a GIF",
+    "report": "ask a player about the game: who is ahead, what is worth doing, and what a variant changes",
+    "review": "list the costliest moves of a recorded game",
     "export": "write a player as one Python file, one JavaScript module or an ONNX model",
     "dashboard": "browse runs and results in a local web page",
 }

@@ -158,7 +158,8 @@ def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("there is no chromium on the PATH")
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 1000})
+        browser = playwright.chromium.launch(executable_path=chromium)
+        tab = browser.new_context(viewport={"width": 1200, "height": 1000}).new_page()
         tab.set_default_timeout(60_000)
         yield tab
 

@@ -110,7 +110,8 @@ def parse_document(text: str, name: str) -> Any:
 
 
 def same_key(key: str) -> str:
-    return key.strip().lstrip("-").replace("-", "_").lower()
+    name = key.strip().lstrip("-").replace("-", "_").lower()
+    return "from_" if name == "from" else name  # which Python keeps for itself
 
 
 class _Reader:

@@ -45,7 +45,7 @@ def marked(cls: Any, mark: str) -> dict[str, Any]:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.removesuffix("_").replace("_", "-")
 
 
 def missed_range(declared: Field, given: Any) -> str:

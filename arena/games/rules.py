@@ -45,9 +45,10 @@ class Rules:
     # (observations, [arrays indexed by action], rng) to the same, each row seen through a random symmetry
     symmetry: Callable[..., tuple[np.ndarray, list[np.ndarray]]] | None = None
     bots: dict[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)  # further ones, for bot:NAME
-    redeal: Callable[[State, int, np.random.Generator], None] | None = (
-        None  # in Python: redraws what a seat cannot know
-    )
+    # In Python, as a Python game's methods of these names, with the state first and a seat's number for an agent.
+    redeal: Callable[[State, int, np.random.Generator], None] | None = None
+    view: Callable[[State, int], Any] | None = None
+    stats: Callable[[State], Any] | None = None
 
     @property
     def sides(self) -> np.ndarray:

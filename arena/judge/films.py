@@ -8,6 +8,7 @@ from PIL import Image
 
 from arena import stops
 from arena.games import Games, game_seeds
+from arena.games.display import Display
 from arena.games.drawing import Canvas
 from arena.play import Player, find
 from arena.play.matches import match_opening
@@ -19,15 +20,15 @@ def record(games: Games, players: Sequence[Player], seed: int, or_text: bool = F
     """The frames of one episode with a player for each seat. A game that cannot draw gives its text, or no frames."""
     games.reset(game_seeds(1, seed), (0, match_opening(games.spec)[0]))
     games.restarts = False  # or the last frame would show the next episode
-    frames, texts = [], []
+    frames, texts, display = [], [], Display(games.spec) if or_text else None
     with torch.random.fork_rng(devices=[]):
         for _ in range(LONGEST):
             if (picture := games.render(0)) is not None:
                 image = Image.fromarray(picture)
                 image.thumbnail((WIDEST, WIDEST))
                 frames.append(np.array(image))
-            elif or_text:
-                texts.append(games.text(0, 0) or str(games.obs[0, 0]))
+            elif display:
+                texts.append(display.text(games, 0) or str(games.obs[0, 0]))
             if games.done[0] or stops.wanted() or not (frames or texts):
                 break
             for seat in find(games.acting)[1]:

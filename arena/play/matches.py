@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from arena import stops
-from arena.games import GameSpec, Host, Where, game_seeds
+from arena.games import Games, GameSpec, Host, Where, game_seeds
 from arena.play.players import Player, find, is_slow
 
 LARGEST_BATCH = 16_384
@@ -74,10 +74,12 @@ def play(
     opening: tuple[int, int] | None = None,
     max_effort: float = np.inf,
     deadline: float = np.inf,
+    at_end: Callable[[Games, np.ndarray], None] | None = None,
 ) -> Played:
     """Play one episode for each row of `seated`, in order. Games with the same seed start alike.
 
     A game that would not end is cut off. Past `max_effort` no more games begin, once every seating has had one.
+    `at_end` is told of the batch's games as they end.
     """
     count, typical = len(seated), host.spec.typical_length
     horizon = max(LONGEST_GAME, MOST_TYPICAL_GAMES * typical) if host.spec.ends else typical
@@ -139,6 +141,8 @@ def play(
                 played.lines[ended] = lines[over] + played.returns[ended].view(np.uint64) @ by_seat
                 finished[ended], cut[ended] = True, ~games.done[over]
                 live &= ~over
+                if at_end:
+                    at_end(games, np.flatnonzero(over))
                 if steps > WATCHED_AFTER * typical and time.monotonic() > halfway:
                     if not _all_have_met(seated, stop):
                         break  # long games must leave some time to those who have yet to play

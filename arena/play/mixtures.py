@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from arena.games import Games, Where
 from arena.nn import Agent
 from arena.play.matches import sides_of
-from arena.play.players import Mixed, Player, scrambled
+from arena.play.players import Mixed, Player, by_seat, place_of, scrambled
+
+
+class Opinion(NamedTuple):
+    """What a network makes of one seat's turn."""
+
+    probs: np.ndarray
+    expected: float  # the seat's whole return, in the game's own units
+    memory: np.ndarray  # from before this turn
 
 
 @dataclass
@@ -33,5 +43,22 @@ class Trained:
         draws = scrambled(scrambled(games.episodes[where[0]] ^ np.uint64(self.seed)) + sides) / 2**64
         return np.cumsum(self.weights)[:-1].searchsorted(draws, "right")
 
-    def agents_in(self, games: Games, game: int, seat: int) -> list[Agent]:
-        return self.line_ups[self.drawn(games, (np.array([game]), np.array([seat])))[0]]
+    @torch.inference_mode()
+    def consider(self, games: Games, seat: int) -> Opinion:
+        """In a batch's first game. Its memory stays as it was."""
+        agent, where = self._agent_in(games, seat), place_of(seat)
+        memory = agent.recall(games, where)
+        obs, mask, seats = agent.tensors(games.obs[where], games.mask[where], where[1])
+        distribution, value, _ = agent.step(obs, mask, seats, memory)
+        expected = games.returns[0, seat] + value.item() / games.spec.reward_gain
+        remembered = memory[0].cpu().numpy() if agent.core else np.zeros(0, np.float32)
+        return Opinion(distribution.logits[0, 0].exp().cpu().numpy(), float(expected), remembered)
+
+    @torch.inference_mode()
+    def remember(self, games: Games) -> None:
+        """Let any memory see each mover's turn in that game. Each seat has its own, so nothing passes between them."""
+        for seat in np.flatnonzero(games.acting[0]).tolist() if self.agents[0].core else ():
+            self._agent_in(games, seat).decide(games, place_of(seat))
+
+    def _agent_in(self, games: Games, seat: int) -> Agent:
+        return by_seat(self.line_ups[self.drawn(games, place_of(seat))[0]])[seat]

@@ -25,6 +25,11 @@ def find(flags: np.ndarray) -> Where:
     return divmod(flags.ravel().nonzero()[0], flags.shape[1])
 
 
+def place_of(seat: int) -> Where:
+    """A seat in a batch's first game."""
+    return np.zeros(1, int), np.array([seat])
+
+
 class NetworkPlayer:
     """It samples or takes the argmax. By default it samples only if it was trained as a mixed strategy."""
 

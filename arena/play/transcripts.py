@@ -4,23 +4,23 @@ import contextlib
 import copy
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arena.errors import RunError, UserError
-from arena.games import Games
+from arena.games import Deal, Games
 from arena.games.adapters.plain import Plain
-from arena.games.logs.records import Fault, Reader
+from arena.games.logs.records import Decision, Fault, Reader
 from arena.play.matches import LONGEST_GAME
-from arena.play.players import Player, RandomPlayer, find
+from arena.play.players import Player, RandomPlayer, find, place_of
 
 
 class Move(NamedTuple):
     action: np.ndarray  # as a row of the batch
-    obs: bytes  # the mover's row, by which a replay is checked
+    obs: np.ndarray  # the mover's row, by which a replay is checked
     view: tuple[Any, Any]
     earned: float  # by the seat until then
     logged: Any  # the action as the game takes it, or a plain class's move by its name
@@ -42,7 +42,7 @@ class Transcript:
             logged = games.spec.layout.read_action(seat, action := games.actions[0, seat].copy())
             name = games.move_names(0, seat)[action[0]] if games.spec.layout.discrete else str(logged)
             logged = name if games.spec.api == Plain.api else logged
-            turn[seat] = Move(action, games.obs[0, seat].tobytes(), view, earned, logged, name)
+            turn[seat] = Move(action, games.obs[0, seat].copy(), view, earned, logged, name)
         games.step()
         self.turns.append(turn)
 
@@ -60,9 +60,7 @@ class Transcript:
     def replays(self, games: Games, times: int) -> bool:
         """Whether its line as a whole game gives the same observations, so many times running."""
         spec, line = games.spec, as_line(self.as_logged(games))
-        if spec.global_random or (spec.compiled and spec.chance):  # a batch does not draw their chance from the seed
-            return False
-        reader, seen = Reader(spec), [move.obs for turn in self.turns for move in turn.values()]
+        reader, seen = Reader(spec), [move.obs.tobytes() for turn in self.turns for move in turn.values()]
         try:
             return all([decision.obs.tobytes() for decision in reader.read(line)] == seen for _ in range(times))
         except Fault:
@@ -83,11 +81,10 @@ class Transcript:
 def play_and_note(games: Games, seated: Sequence[Player], seed: int, opening: int) -> Transcript:
     """One game in a batch of one, with a player for each seat, after so many random turns."""
     spec, transcript, at_random = games.spec, Transcript(opening), RandomPlayer(seed)
-    games.restarts = False
-    games.reset(np.array([seed]))
+    games.begin(Deal(int(seed) % 2**31))
     while not games.done[0] and games.lengths[0] < (LONGEST_GAME if spec.ends else spec.typical_length):
         for seat in find(games.acting)[1]:
-            place = np.zeros(1, int), np.array([seat])
+            place = place_of(seat)
             games.actions[place] = seated[seat].act(games, place)  # so that any memory sees the opening too
             if len(transcript.turns) < opening:
                 games.actions[place] = at_random.act(games, place)
@@ -95,8 +92,16 @@ def play_and_note(games: Games, seated: Sequence[Player], seed: int, opening: in
     return transcript
 
 
+def fill_in(games: Games, turn: Mapping[int, Move | Decision]) -> None:
+    """Set the actions of a turn that is played again, in a game that must look as it did then."""
+    found = {} if games.done[0] else {seat: games.obs[0, seat].tobytes() for seat in find(games.acting)[1]}
+    if found != {seat: move.obs.tobytes() for seat, move in turn.items()}:
+        raise UserError("This game does not repeat under one seed, so an earlier position cannot be set up again.")
+    games.actions[0, list(turn)] = [move.action for move in turn.values()]
+
+
 def as_line(record: dict[str, Any]) -> str:
-    return json.dumps(record, default=lambda numbers: numbers.tolist())
+    return json.dumps(record, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
 
 
 class Log:
@@ -113,6 +118,7 @@ class Log:
             # A game that ignores its seed may replay by luck, so the first is tried many times.
             self._whole_games = self._whole_games and transcript.replays(games, 1 if self.added else 20)
             records = [transcript.as_logged(games)] if self._whole_games else transcript.decisions(games)
+            notes |= {"env_id": games.spec.env_id, "env_kwargs": games.spec.env_kwargs}
             self._append("".join(as_line(record | notes) + "\n" for record in records))
             self.added += 1
 

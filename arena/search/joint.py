@@ -49,8 +49,18 @@ class Joint:
         self._partners = np.equal.outer(spec.teams, spec.teams)
 
     def think(self, root: Root, draw: Draw, allowance: Allowance) -> Thought | None:
+        return self._answer(root, trees) if (trees := self._search(root, draw, allowance)) else None
+
+    def returns_of(self, root: Root, draw: Draw, allowance: Allowance, moves: np.ndarray) -> np.ndarray | None:
+        """As `Playouts.returns_of`, against the others' mixtures. It is NaN for a move that a crowd's matrix lacks."""
+        returns = np.full((len(trees := self._search(root, draw, allowance)), len(root.logits)), np.nan)
+        for tree, own in zip(trees, returns, strict=True):
+            own[tree.moves[root.seat]] = self._worths(tree, root.seat)
+        return returns[:, moves] if trees else None
+
+    def _search(self, root: Root, draw: Draw, allowance: Allowance) -> list[_Node]:
         if not (worlds := draw(MOST_TREES)):
-            return None
+            return []
         trees = self._plant(root, worlds[:1] if self._is_certain(worlds) else worlds)
         made = owed = 0
         for portion in allowance.portions(least=8):
@@ -58,11 +68,11 @@ class Joint:
             # Every root is expanded, whatever the budget.
             while (due := [tree for tree in trees if not tree.size]) or (made < owed and not allowance.is_up()):
                 if not (due := due or [tree for tree in trees if tree.is_open]):
-                    return self._answer(root, trees)
+                    return trees
                 made += self._grow(min(due, key=lambda tree: tree.size), root.seat, owed - made)
                 if allowance.is_up():
-                    return self._answer(root, [tree for tree in trees if tree.size])
-        return self._answer(root, trees)
+                    return [tree for tree in trees if tree.size]
+        return trees
 
     def _is_certain(self, worlds: list[Position]) -> bool:
         """Whether they are all one world, in which a step seems to hold no chance."""
@@ -162,15 +172,20 @@ class Joint:
         for child, reach in zip(node.children, reaches.tolist(), strict=True):
             child.reach = reach
 
+    def _worths(self, tree: _Node, seat: int) -> np.ndarray:
+        """Of each of the seat's moves in the matrix, against the others' mixtures."""
+        row = list(tree.moves).index(seat)
+        chances = np.delete(tree.mixes[np.arange(len(tree.moves)), tree.joint], row, 1).prod(1)
+        payoffs = np.array([child.paid[seat] + child.value[seat] for child in tree.children])
+        return np.bincount(tree.joint[:, row], chances * payoffs)
+
     def _answer(self, root: Root, trees: list[_Node]) -> Thought:
         """Over several worlds, the mean solution leans towards the moves that do well in all of them."""
         shares, gains, met = np.zeros((3, len(root.logits)))
         for tree in trees:
             row, moves = list(tree.moves).index(root.seat), tree.moves[root.seat]
-            chances = np.delete(tree.mixes[np.arange(len(tree.moves)), tree.joint], row, 1).prod(1)
-            payoffs = np.array([child.paid[root.seat] + child.value[root.seat] for child in tree.children])
             shares[moves] += tree.mixes[row, : len(moves)]
-            gains[moves] += np.bincount(tree.joint[:, row], chances * payoffs) - tree.value[root.seat]
+            gains[moves] += self._worths(tree, root.seat) - tree.value[root.seat]
             met[moves] += 1
         lean = gains / np.maximum(met, 1) / (ANCHOR * self.spec.return_spread) * (len(trees) > 1)
         logits = np.where(met > 0, np.log(shares + 1e-30) + lean, -np.inf)

@@ -68,6 +68,11 @@ class Playouts:
         logits = self._logits(root, moves, returns)
         return logits, float(returns[:, logits[moves].argmax()].mean())
 
+    def returns_of(self, root: Root, draw: Draw, allowance: Allowance, moves: np.ndarray) -> np.ndarray | None:
+        """[world, move]: what the seat has still to gain by each of these. None where there are no worlds."""
+        worlds = draw(min(next(allowance.portions(0)) // len(moves), MOST_WORLDS))
+        return self._play_out(root, worlds, moves, allowance) if worlds else None
+
     def _logits(self, root: Root, moves: np.ndarray, returns: np.ndarray, hopeful: bool = False) -> np.ndarray:
         """The policy's, moved by each gain over its first choice as far as the evidence bears.
 

@@ -186,6 +186,13 @@ class Trees:
         draws = rng.gamma(10 / legal.sum(1, keepdims=True), size=legal.shape) * legal + 1e-30
         edges["prior"] += legal * share * (draws / draws.sum(1, keepdims=True) - edges["prior"])
 
+    def confine(self, moves: np.ndarray) -> None:
+        """Leave each new root only this move, so that its value is that move's."""
+        edges = self.forest.edges[:, 0]
+        edges["prior"] = np.where(np.arange(edges.shape[1]) == moves[:, None], 1, -1)
+        if self._proves:
+            self.forest.nodes["proof"][:, 0] = edges["proof"][np.arange(len(moves)), moves]
+
     def simulate(self, simulations: int, among: np.ndarray | None = None, by_the_clock: bool = False) -> None:
         """Add so many simulations to each tree.
 

@@ -1,6 +1,7 @@
 """Search in worlds, for the games and the players that PUCT's tree does not fit: one decision at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from arena.nn import Agent
 from arena.search.budget import Allowance, Budget, uninterrupted
 from arena.search.joint import Joint
 from arena.search.networks import Networks
-from arena.search.playouts import Playouts, Root
+from arena.search.playouts import Draw, Playouts, Root
 from arena.search.positions import check_copyable
 
 SEEKING = 0.5  # the share of a move's time that may go on finding worlds
@@ -34,20 +35,31 @@ class Thinker:
 
     def think(self, moment: Moment, memory: np.ndarray, began: float | None = None) -> tuple[np.ndarray, float, bool]:
         """Each action's probability, what the seat has still to gain, and whether the move should be sampled."""
+        with self._thinking(moment, memory, began) as (root, draw, allowance):
+            thought = self._search.think(root, draw, allowance) if root.legal.sum() > 1 else None
+        logits, value = thought or (root.logits, root.value)
+        probs = np.exp(logits - logits.max()) * root.legal
+        return probs / probs.sum(), value, self._mixes if thought else self.networks.samples
+
+    def returns_of(self, moment: Moment, memory: np.ndarray, moves: np.ndarray) -> np.ndarray | None:
+        """[world, move]: what the seat has still to gain by each of these, in fresh worlds. None if there are none."""
+        with self._thinking(moment, memory) as question:
+            return self._search.returns_of(*question, moves)
+
+    @contextmanager
+    def _thinking(
+        self, moment: Moment, memory: np.ndarray, began: float | None = None
+    ) -> Iterator[tuple[Root, Draw, Allowance]]:
         allowance, seat = Allowance(self.budget, began), moment.seat
         obs, masks, seats = self.spec.layout.rows([(seat, moment.position.views[seat])])
         logits, values, memories = self.networks(obs, masks, seats, memory[None])
-        root = Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0])
 
         def draw(count: int) -> list[Position]:
             return self.determinizer.draw(moment, count, self.rng, allowance.part_way(SEEKING))
 
         game = moment.position.game
         with blame(self.spec.env_id, in_search=True), uninterrupted(self.budget), fresh_chance(game, self.rng):
-            thought = self._search.think(root, draw, allowance) if root.legal.sum() > 1 else None
-        logits, value = thought or (root.logits, root.value)
-        probs = np.exp(logits - logits.max()) * root.legal
-        return probs / probs.sum(), value, self._mixes if thought else self.networks.samples
+            yield Root(seat, masks[0], logits[0], float(values[0]), memory, memories[0]), draw, allowance
 
 
 class ThinkingPlayer:

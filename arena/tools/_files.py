@@ -23,6 +23,10 @@ FILES = {
     "exploitability": {"exploitability.csv": "method"},
     "attack": {"attack.csv": "response_gain"},
     "background": {"background.csv": "focal_low"},
+    "report": {
+        "seats.csv": "variant", "lengths.csv": "variant", "choices.csv": "variant", "stats.csv": "variant",
+        "seats.png": "", "lengths.png": "", "choices.png": "", "stats.png": "",
+    },
     "sweep": {
         "results.csv": "opponent", "summary.csv": "best_low", "curves.csv": "measure", "summary.png": "",
         "curves.png": "",

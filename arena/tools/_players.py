@@ -1,5 +1,6 @@
 """The players that a tool was given, and the game that they share."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ from arena.play.loading import (
 )
 from arena.play.mixtures import Trained
 from arena.play.players import Player, player_of, player_that
+from arena.play.transcripts import as_line
 from arena.tools._results import is_untrusted, python_command
 from arena_utils import POOL_FOLDER, SnapshotId, listed_snapshots, load_state
 
@@ -87,18 +89,28 @@ def readable(names: Sequence[str]) -> tuple[str, ...]:
     return kept
 
 
-def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> GameSpec:
-    """The players' game as it is now. Their order settles nothing. `command` is the tool's, for a refusal to repeat."""
-    specs = {name: spec_of(name) for name in names if is_trained(name)}
+def find_game(
+    args: GameArgs, names: Sequence[str], command: Sequence[str], logged: dict[str, Any] | None = None
+) -> GameSpec:
+    """The players' game as it is now. Their order settles nothing. `command` is the tool's, for a refusal to repeat.
+
+    `logged` is a recorded game, whose arguments then stand in for those that the players trained with.
+    """
+    specs, logged = {name: spec_of(name) for name in names if is_trained(name)}, logged or {}
     if not specs:
-        return examine(args.env_id or "connect_four", args.env_kwargs, flags=overrides_in(args)).spec
+        env_id, kwargs = args.env_id or logged.get("env_id", "connect_four"), logged.get("env_kwargs", {})
+        if not args.env_id:
+            require_trusted("The log", env_id, kwargs, command)
+        return examine(env_id, kwargs | args.env_kwargs, flags=overrides_in(args)).spec
     first, saved = next(iter(specs.items()))
     for name, other in specs.items():
         check_same_game(name, other, saved)
         _require_one_game(args, first, saved, name, other)
+    as_logged = json.loads(as_line(saved.env_kwargs))  # JSON has no tuples, and only text for keys
+    kwargs = saved.env_kwargs if logged.get("env_kwargs", as_logged) == as_logged else logged["env_kwargs"]
     if not args.env_id:
-        require_trusted(first, saved, command)
-    env_id, kwargs = args.env_id or saved.env_id, saved.env_kwargs | args.env_kwargs
+        require_trusted(first if kwargs is saved.env_kwargs else "The log", saved.env_id, kwargs, command)
+    env_id, kwargs = args.env_id or saved.env_id, kwargs | args.env_kwargs
     given, kept = _agreed([flagged(spec) for spec in specs.values()]), _agreed(list(map(traits_of, specs.values())))
     for trait in traits_of(saved).keys() - kept.keys() - overrides_in(args).keys():
         print(f"The players were trained with different values of {trait}, so it is found afresh.")
@@ -124,13 +136,21 @@ def find_game(args: GameArgs, names: Sequence[str], command: Sequence[str]) -> G
     return spec
 
 
-def require_trusted(name: str, saved: GameSpec, command: Sequence[str]) -> None:
-    if is_untrusted(saved.env_id, saved.env_kwargs):
+def require_trusted(name: str, env_id: str, kwargs: dict[str, Any], command: Sequence[str]) -> None:
+    if is_untrusted(env_id, kwargs):
         raise UserError(
-            f"{name} was trained on {saved.env_id}, which has moved or was not trained on here, and loading never "
-            "runs code that a file names. If you trust it, name the game again:\n  "
-            + python_command("-m", "arena", *command, "--env-id", saved.env_id)
+            f"{name} is of {env_id}{f' with {kwargs}' * bool(kwargs)}, which has moved or was not trained on here, and "
+            "loading never runs code that a file names. If you trust it, name the game again:\n  "
+            + python_command("-m", "arena", *command, "--env-id", env_id)
         )
+
+
+def seat_of(given: str, names: Sequence[str], shown: Sequence[str]) -> int:
+    """By its number, its name, or the name that a person is `shown`."""
+    for own in (names, shown, list(map(str, range(len(names))))):
+        if given in own:
+            return own.index(given)
+    raise UserError(f"The seat is {given}, but the seats are {', '.join(shown)}.")
 
 
 def _agreed(traits: list[dict[str, Any]]) -> dict[str, Any]:

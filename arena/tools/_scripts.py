@@ -37,11 +37,15 @@ def ask_to_stop(process: subprocess.Popen) -> None:
     process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
 
 
-def errors_of(process: subprocess.Popen) -> str:
-    """What a script writes to its standard error, once it has ended. If we are asked to stop, so is it."""
+def train_quietly(flags: list[str]) -> None:
+    """Run ppo_selfplay.py to its end. If we are asked to stop, so is it."""
+    process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while not stops.wanted():
         with contextlib.suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=0.25)[1]
+            errors = process.communicate(timeout=0.25)[1]
+            if process.returncode:
+                raise RunError(f"Training failed:\n{errors}")
+            return
     ask_to_stop(process)
     process.communicate()
     raise stops.Stopped(stops.requests.number)

@@ -132,7 +132,7 @@ def test_rules_may_name_their_axes_keep_score_and_show_their_fields(tmp_path):
     assert policy.agents[0].axes and policy.spec.keeps_score
     (games := Host(policy.spec, 1).open(1)).reset(game_seeds(1, 0))
     games.shows_all = True
-    assert games.own_text(0, 0) == "60 left, [0 0]"
+    assert games.own_view(0, 0) == "60 left, [0 0]"
     for move in range(20):  # the last of which restarts it
         seat, wanted = move % 2, [0, 0]
         games.actions[0, seat] = action = games.obs[0, seat, :25].argmax()

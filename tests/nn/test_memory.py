@@ -20,7 +20,7 @@ from arena.play import NetworkPlayer, find
 from arena.play.decisions import exact_exploitability
 from arena.play.loading import load_agents
 from arena.play.mixtures import Trained
-from arena.tools.play._human_game import HumanGame, consider
+from arena.tools.play._human_game import HumanGame
 from arena.train import Batch
 from arena_utils import load_file
 
@@ -213,7 +213,7 @@ def test_hints_and_moves_taken_back_leave_the_bots_memory_as_it_was(tmp_path):
             game.move(game.shown()["legal"][0]["action"])
             while game.shown()["waiting"]:
                 game.reply()
-            values.append(consider(game.trained, game.games, 0)[1])
+            values.append(game.trained.consider(game.games, 0).expected)
         return game.moves, values
 
     assert played(True) == played(False)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from arena.common.user_code import their_traceback
+from arena.games.views import Fields, as_view
 
 # What a game may say about itself in `metadata`.
 DECLARED_TRAITS = (
@@ -84,12 +85,17 @@ class Adapter(ABC):
         owners = [layer for layer in layers(self.env) if callable(getattr(type(layer), "scores", None))]
         return owners[0].scores if owners else None
 
-    def own_view(self, seat: int) -> dict[Any, Any] | str | None:
+    def own_view(self, seat: int) -> Fields | str | None:
         """What a person in this seat is shown, as labelled fields or as text: the game's `view(agent)`, if any."""
-        method = getattr(getattr(self.env, "unwrapped", None), "view", None)
-        if not callable(method) or (view := method(getattr(self, "agents", self.seats)[seat])) is None:
-            return None
-        return dict(view) if isinstance(view, Mapping) else str(view)
+        return as_view(self._optional("view", getattr(self, "agents", self.seats)[seat]))
+
+    def stats(self) -> Any:
+        """What the game's own `stats()` gives, if it has one."""
+        return self._optional("stats")
+
+    def _optional(self, name: str, *arguments: Any) -> Any:
+        method = getattr(getattr(self.env, "unwrapped", self.env), name, None)
+        return method(*arguments) if callable(method) else None
 
     def move_names(self, seat: int, actions: list[int]) -> list[str] | None:
         """From the game's `action_names`, a list or a function of the action, if it has them."""

@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 from arena.errors import UserError, import_extra
 from arena.games.adapters.base import Adapter, Step
-from arena.games.adapters.spiel_views import fields_of
+from arena.games.adapters.spiel_views import view_of
+from arena.games.views import Fields
 
 _SEED_PARAMETERS = ("rng_seed", "seed")
 
@@ -24,6 +25,7 @@ class OpenSpiel(Adapter):
     def __init__(self, game: Any) -> None:
         super().__init__(game)
         self._rng, self._actions = random.Random(), game.num_distinct_actions()
+        self.outcomes: list[int] = []  # of chance, from a log: each is taken in turn, as long as it is possible
         kind = game.get_type()
         if kind.dynamics.name == "MEAN_FIELD":
             raise UserError("Mean-field games are not supported. Choose a sequential or simultaneous game.")
@@ -137,6 +139,9 @@ class OpenSpiel(Adapter):
     def _pass_chance(self) -> None:
         state = self.state
         while state.is_chance_node():
+            if self.outcomes and self.outcomes[0] in state.legal_actions():
+                state.apply_action(self.outcomes.pop(0))
+                continue
             chance = self._rng.random()
             for outcome, probability in state.chance_outcomes():  # noqa: B007 (rounding leaves the last outcome)
                 chance -= probability
@@ -155,17 +160,8 @@ class OpenSpiel(Adapter):
             step.views = self.views(state)
         return step
 
-    def own_view(self, seat: int) -> dict[Any, Any] | str:
-        kind = self.env.get_type()
-        if self.traits["perfect_information"]:
-            return str(self.state).rstrip()
-        if fields := fields_of(self.state, seat):
-            return fields
-        if kind.provides_information_state_string:
-            return self.state.information_state_string(seat)
-        if kind.provides_observation_string:
-            return self.state.observation_string(seat)
-        return str(self.tensor(self.state, seat))
+    def own_view(self, seat: int) -> Fields | str | None:
+        return view_of(self.state, seat)
 
     def move_names(self, seat: int, actions: list[int]) -> list[str]:
         return [self.state.action_to_string(seat, action) for action in actions]
@@ -176,7 +172,7 @@ class OpenSpiel(Adapter):
     def at(self, state: Any) -> "OpenSpiel":
         """An adapter that goes on from this state, and shares our generator."""
         twin = object.__new__(OpenSpiel)
-        vars(twin).update(vars(self), state=state, _returns=state.returns())
+        vars(twin).update(vars(self), state=state, _returns=state.returns(), outcomes=[])
         return twin
 
     def random_playout(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from arena.errors import UserError, did_you_mean
 from arena.games.adapters.base import DECLARED_TRAITS, Adapter, Step
 from arena.games.adapters.plain_form import fault, form_of
 from arena.games.axes import EXAMPLE
-from arena.games.text import arrays_text
+from arena.games.views import Fields, as_view
 
 METHODS, FIELDS = ("legal_moves", "play", "result", "observe"), ("players", "turn", "metadata")
 MANUAL = "docs/own-game.md shows a whole one."
@@ -79,10 +79,8 @@ class Plain(Adapter):
         """It outlasts `env`."""
         return (lambda: self.env.scores()) if callable(getattr(self.env, "scores", None)) else None
 
-    def own_view(self, seat: int) -> dict[Any, Any] | str:
-        if not callable(method := getattr(self.env, "view", None)) or (view := method(seat)) is None:
-            return arrays_text(self.form.arrays(self.observe(seat)), self.form.declaration)
-        return dict(view) if isinstance(view, Mapping) else str(view)
+    def own_view(self, seat: int) -> Fields | str | None:
+        return as_view(self._optional("view", seat))
 
     def move_names(self, seat: int, actions: list[int]) -> list[str]:
         return list(map(self.form.name, actions))

@@ -18,6 +18,7 @@ from arena.games.adapters.plain import Plain
 from arena.games.adapters.sources import make_adapter
 from arena.games.layout import find_mask
 from arena.games.spec import GameSpec
+from arena.games.stepping.batch import Deal
 from arena.games.stepping.watchdog import watchdog
 from arena.games.text import listed
 
@@ -39,6 +40,14 @@ class Decision:
     taught: bool
 
 
+@dataclass
+class LoggedGame:
+    deal: Deal
+    turns: list[dict[int, Decision]]  # by seat
+    opening: int  # so many of them teach nothing
+    to_move: list[int]  # after the last, if it was left unfinished
+
+
 class _OutOfMoves(Exception):
     pass
 
@@ -47,6 +56,7 @@ class _Dealt(OpenSpiel):
     """Its chance outcomes are among the moves."""
 
     moves: deque[Any]
+    dealt: list[int]
 
     def _pass_chance(self) -> None:
         while self.state.is_chance_node():
@@ -55,6 +65,20 @@ class _Dealt(OpenSpiel):
             if (outcome := _number(self.moves.popleft())) not in self.state.legal_actions():
                 raise Fault(f"{outcome!r} is not an outcome of chance here{HISTORY}")
             self.state.apply_action(int(outcome))
+            self.dealt.append(int(outcome))
+
+
+def parsed(text: str) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Fault(f"it is not JSON ({error.args[0].split(':')[0]}); write it with json.dumps") from None
+    given = record if isinstance(record, dict) else {"actions": record}
+    return {key: value for key, value in given.items() if value is not None}  # as a table writes an empty cell
+
+
+def is_a_decision(record: Mapping[str, Any]) -> bool:
+    return "action" in record and bool(record.keys() & {"observation", "obs"})
 
 
 class Reader:
@@ -63,19 +87,13 @@ class Reader:
 
     def read(self, text: str, any_seat: int = 0) -> list[Decision]:
         """A decision that names no agent goes to the first seat from `any_seat` on that it fits."""
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise Fault(f"it is not JSON ({error.args[0].split(':')[0]}); write it with json.dumps") from None
-        given = record if isinstance(record, dict) else {"actions": record}
-        record = {key: value for key, value in given.items() if value is not None}  # as a table writes an empty cell
-        if "action" in record and (record.keys() & {"observation", "obs"}):
+        if is_a_decision(record := parsed(text)):
             return [self._decision(record, any_seat)]
-        if isinstance(moves := record.get("actions", record.get("moves")), list):
-            return self._replay(record, moves)
-        raise Fault(f"it is not {FORMS}")
+        return [decision for turn in self.replay(record).turns for decision in turn.values()]
 
-    def _replay(self, record: Mapping[str, Any], actions: list[Any]) -> list[Decision]:
+    def replay(self, record: Mapping[str, Any]) -> LoggedGame:
+        if not isinstance(actions := record.get("actions", record.get("moves")), list):
+            raise Fault(f"it is not {FORMS}")
         spec, moves = self.spec, deque(move for move in actions if move is not None)  # None is a finished agent's step
         count, game, seed = len(moves), self._game, _number(record.get("seed"))
         is_dealt = isinstance(game, _Dealt) and spec.chance and not game.samples_chance
@@ -84,13 +102,14 @@ class Reader:
         if seed is not None and not (isinstance(seed, int) and seed >= 0):
             raise Fault(f"its seed is {seed!r}, not a whole number from 0")
         if isinstance(game, _Dealt):
-            game.moves = moves
+            game.moves, game.dealt = moves, []
         named, opening = record.get("teachers", spec.seats), _number(record.get("opening"))
         teachers = list(map(self._seat, named if isinstance(named, list) else [named]))
         opening = opening if isinstance(opening, int) and spec.turn_based else 0  # a log may use the word for a name
         made: list[Decision] = []  # until the end, a result is only what was paid up to the seat's next decision
         latest: dict[int, Decision] = {}
-        returns, is_over = np.zeros(spec.num_seats), False
+        turns = []
+        returns, is_over, to_move = np.zeros(spec.num_seats), False, []
         try:
             luck = seeded_globals(seed or 0) if spec.global_random else nullcontext()
             with luck, watchdog(self.timeout), suppress(_OutOfMoves):
@@ -102,12 +121,13 @@ class Reader:
                         taught = seat in teachers and len(made) >= opening
                         latest[seat] = Decision(obs, mask, seat, self._action(seat, chosen[seat], mask), 0.0, taught)
                         made.append(latest[seat])
+                    turns.append({seat: latest[seat] for seat in step.views})
                     step = game.step({seat: self.layout.read_action(seat, latest[seat].action) for seat in step.views})
                     for seat, reward in step.rewards.items():
                         returns[seat] += (amount := float(np.sum(reward)))
                         if seat in latest:
                             latest[seat].result += amount * spec.reward_gain
-                is_over = not step.views
+                is_over, to_move = not step.views, list(step.views)
         except Fault as fault:
             raise Fault(f"at move {count - len(moves)}, {fault}") from None
         except Exception as error:
@@ -121,7 +141,8 @@ class Reader:
         to_come = np.full(spec.num_seats, 0.0 if is_over else np.nan)
         for one in reversed(made):
             to_come[one.seat] = one.result = one.result + self.gamma * to_come[one.seat]
-        return made
+        deal = Deal(seed or 0, tuple(game.dealt) if isinstance(game, _Dealt) else ())
+        return LoggedGame(deal, turns, opening, to_move)
 
     @cached_property
     def _game(self) -> Adapter:

@@ -11,12 +11,19 @@ from arena.games.layout import Layout, as_seen
 from arena.games.spec import GameSpec
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.memories import Memories
-from arena.games.text import name_moves, observation_text
-from arena.games.views import fields_text
+from arena.games.text import name_moves
+from arena.games.views import Fields
 from arena.games.worlds.base import Past
 
 Where = tuple[np.ndarray, np.ndarray]  # (games, seats): an index into arrays of [game, seat]
 NOTED_OPENING = 32  # moves
+
+
+class Deal(NamedTuple):
+    """A game's chance, as a log records it: the seed of the game's own `reset`, or OpenSpiel's outcomes."""
+
+    seed: int
+    outcomes: tuple[int, ...] = ()
 
 
 class Arrays(NamedTuple):
@@ -69,7 +76,8 @@ class Games(ABC):
         self.luck: np.ndarray | None = None  # in a match, a seed for each game, from which networks sample their moves
         self.memories = Memories(size, spec.num_seats)
         self.global_state: GlobalState | None = None
-        self.shows_all = spec.may_show_all  # in `text` and `own_text`
+        self.shows_all = spec.may_show_all  # in `own_view`
+        self.deal: Deal | None = None  # of a batch of one that a log can replay
         self.watcher: Callable[[np.ndarray], None] | None = None  # told after each step who acted in it
         self._everything, self._opening = np.ones(size, bool), (0, 0)
         self._pasts: list[dict[int, Past]] = []  # by game and seat, once they have been asked for
@@ -88,8 +96,14 @@ class Games(ABC):
         self.global_state = global_state
         self.global_states, self.final_global_states = np.zeros((2, self.size, global_state.size), global_state.dtype)
 
-    def reset(self, seeds: np.ndarray, opening: tuple[int, int] = (0, 0)) -> None:
+    def begin(self, deal: Deal) -> None:
+        """In a batch of one, start the one game that this deal gives in a log."""
+        self.restarts = False
+        self.reset(np.array([deal.seed % 2**64], np.uint64), deal=deal)
+
+    def reset(self, seeds: np.ndarray, opening: tuple[int, int] = (0, 0), deal: Deal | None = None) -> None:
         """Start afresh. Every episode opens with between `opening[0]` and `opening[1]` random moves."""
+        self.deal = deal
         for array in (self.rewards, self.terminated, self.truncated, self.done, self.returns, self.lengths):
             array[:] = 0
         self._opening = int(opening[0]), int(opening[1])
@@ -153,27 +167,23 @@ class Games(ABC):
 
     def as_logged(self, game: int) -> dict[str, Any]:
         """What a log's record needs of this episode beside the seats' moves: a `seed`, or OpenSpiel's own `actions`."""
-        return self._ask(game, "as_logged") or {"seed": 0}
+        return self._ask(game, "as_logged") or {"seed": self.deal.seed if self.deal else 0}
 
-    def text(self, game: int, seat: int) -> str:
-        """What a person in this seat may see."""
-        if own := self.own_text(game, seat):
-            return own
-        observation = self._ask(game, "observe", int(seat))
-        return "" if observation is None else observation_text(self.spec.layout, seat, observation)
+    def own_view(self, game: int, seat: int) -> Fields | str | None:
+        """What the game itself shows a person in this seat, if anything."""
+        return self._ask(game, "own_view", int(seat))
 
-    def own_text(self, game: int, seat: int) -> str | None:
-        """That, if it is the game's own work and not just an observation."""
-        view = self._ask(game, "own_view", int(seat))
-        return fields_text(view) if isinstance(view, dict) else view
+    def stats(self, game: int) -> Any:
+        """What the game's own `stats()` gives, if it has one."""
+        return self._ask(game, "stats")
 
-    def fields(self, game: int, seat: int) -> dict[Any, Any] | None:
-        """The same as labelled fields, if the game gives it so."""
-        view = self._ask(game, "own_view", int(seat))
-        return view if isinstance(view, dict) else None
+    def observation(self, game: int, seat: int) -> Any:
+        """The seat's observation as the game gives it, whether or not it acts; None where the game gives none."""
+        is_asked = self.acting[game, seat] and not self.done[game]
+        return self.view(game, seat)[0] if is_asked else self._ask(game, "observe", int(seat))
 
     def look(self, game: int, seat: int) -> np.ndarray | None:
-        """The seat's observation as a row, whether or not it acts; None where the game gives none."""
+        """The same as a row."""
         if self.spec.layout.frames or (observation := self._ask(game, "observe", int(seat))) is None:
             return self.obs[game, seat].copy() if self.acting[game, seat] else None
         self.spec.layout.write_observation(seat, observation, row := np.zeros_like(self.obs[game, seat]))

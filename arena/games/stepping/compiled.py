@@ -24,6 +24,7 @@ from arena.games.rules import (
 from arena.games.spec import GameSpec
 from arena.games.stepping.batch import Arrays, Games
 from arena.games.stepping.watchdog import blame
+from arena.games.views import Fields, as_view
 
 
 class CompiledGames(Games):
@@ -39,9 +40,14 @@ class CompiledGames(Games):
     def _reset(self, seeds: np.ndarray) -> None:
         self.states[:] = self.game.blank
         self.states["rng"] = seeds
+        if self.deal:  # its chance falls as in a `CompiledGame`, which replays logs
+            self.states["rng"] = np.random.SeedSequence(self.deal.seed).generate_state(1, np.uint64)
+            self._draws = np.random.default_rng(self.deal.seed).bit_generator
         self._advance(self._everything, fresh=True)
 
     def _step(self, live: np.ndarray) -> None:
+        if self.deal:
+            self.states["rng"] = self._draws.random_raw()
         self._advance(live, fresh=False)
 
     def _advance(self, live: np.ndarray, fresh: bool) -> None:
@@ -75,11 +81,18 @@ class CompiledGames(Games):
         mask = self.mask[game, seat].astype(np.int8)
         return {"observation": observation, "action_mask": mask}, mask
 
-    def text(self, game: int, seat: int) -> str:
-        return self.own_text(game, seat) or str(self.spec.layout.raw_observation(self.look(game, seat)))
+    def own_view(self, game: int, seat: int) -> Fields | str | None:
+        with blame(self.spec.env_id):
+            if self.game.view:
+                return as_view(self.game.view(as_record(self.states, game), seat))
+            return self.game.show(as_record(self.states, game)) if self.game.show and self.shows_all else None
 
-    def own_text(self, game: int, seat: int) -> str | None:
-        return self.game.show(as_record(self.states, game)) if self.game.show and self.shows_all else None
+    def stats(self, game: int) -> Any:
+        with blame(self.spec.env_id):
+            return self.game.stats(as_record(self.states, game)) if self.game.stats else None
+
+    def observation(self, game: int, seat: int) -> Any:
+        return self.spec.layout.raw_observation(self.look(game, seat))
 
     def look(self, game: int, seat: int) -> np.ndarray:
         rows = np.zeros_like(self.obs[[game]])

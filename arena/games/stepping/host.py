@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,11 @@ class Host:
             return CompiledGames(self.spec, rules, size, threads, self._num_threads)
         drawing = {"render_mode": "rgb_array" if render is True else render} if render else {}
         return PythonGames(self._shards, size, self.spec.env_kwargs | self.spec.frame_ready_kwargs | drawing, info_keys)
+
+    @classmethod
+    def for_logs(cls, spec: GameSpec) -> Self:
+        """For games that are played one at a time, from a `Deal`. A small game's table cannot follow one."""
+        return cls(replace(spec, small_tree=False), 1, 0)
 
     def can_draw(self) -> bool:
         return self.drawing_mode() == "rgb_array"

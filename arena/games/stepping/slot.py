@@ -11,10 +11,11 @@ import numpy as np
 
 from arena.common.user_code import failure
 from arena.games.adapters.base import Adapter, Step
+from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.open_spiel import OpenSpiel
 from arena.games.adapters.plain import Plain
 from arena.games.layout import Layout
-from arena.games.stepping.batch import Arrays
+from arena.games.stepping.batch import Arrays, Deal
 from arena.games.stepping.global_state import GlobalState, state_of
 
 
@@ -42,9 +43,14 @@ class Slot:
         # A plain class's rows are checked as they are made, and its actions count from 0.
         self._gives_rows = isinstance(game, Plain) and not game.form.has_board and "gain" not in layout.parts[0][0]
 
-    def reset(self, seed: int, opening: tuple[int, int] = (0, 0)) -> None:
-        self.rng, self.opening = random.Random(seed), opening
+    def reset(self, seed: int, opening: tuple[int, int] = (0, 0), deal: Deal | None = None) -> None:
+        self.rng, self.opening, self._deal = random.Random(seed), opening, deal
         self._culprit = None
+        if isinstance(self.game, OpenSpiel):
+            self.game.outcomes = list(deal.outcomes) if deal else []
+        if deal and self.global_random:
+            with seeded_globals(deal.seed):
+                self._streams = random.getstate(), np.random.get_state()
         with self.blame():
             self.global_states = []
             self._begin()
@@ -105,6 +111,11 @@ class Slot:
 
     def _call(self, method: Callable[[Any], Step], argument: Any) -> Step:
         self.pulse[0] += 1
+        if self.global_random and self._deal:  # a log's game is seeded once, and its streams are its own from then on
+            random.setstate(self._streams[0])
+            np.random.set_state(self._streams[1])
+            step, self._streams = method(argument), (random.getstate(), np.random.get_state())
+            return step
         if self.global_random:  # before every call, since all the games of a process share these generators
             random.seed(seed := self.rng.getrandbits(32))
             np.random.seed(seed)
@@ -115,7 +126,7 @@ class Slot:
         self.views = {}
         for _ in range(1000):
             # Some games reseed themselves from the system on a reset without a seed.
-            self._seed = self.rng.getrandbits(31)
+            self._seed = self._deal.seed if self._deal else self.rng.getrandbits(31)
             self.views = self._call(self.game.reset, self._seed).views
             self._opening.fill(-1)
             for number in range(self.rng.randint(fewest, most) if most else 0):

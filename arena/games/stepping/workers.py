@@ -21,13 +21,14 @@ from arena.games.adapters.copies import Position
 from arena.games.adapters.generators import seeded_globals
 from arena.games.adapters.sources import make_adapter
 from arena.games.spec import GameSpec
-from arena.games.stepping.batch import Arrays, Games, Where, array_shapes, new_arrays
+from arena.games.stepping.batch import Arrays, Deal, Games, Where, array_shapes, new_arrays
 from arena.games.stepping.bots import Bot
 from arena.games.stepping.global_state import GlobalState
 from arena.games.stepping.look_ahead import look_ahead
 from arena.games.stepping.rollouts import PlainSearch
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
+from arena.games.views import Fields
 from arena.games.worlds.base import Moment, NoWorlds, Past
 
 # Of a decision that is made beside its game: the game, the seat, its past, the opening, the returns so far and a seed.
@@ -44,7 +45,13 @@ class Shard:
         self._bots: dict[str, Bot] = {}
 
     def reset(
-        self, batch: int, seeds: list[int], opening: tuple[int, int], kwargs: dict, global_state: GlobalState | None
+        self,
+        batch: int,
+        seeds: list[int],
+        opening: tuple[int, int],
+        kwargs: dict,
+        global_state: GlobalState | None,
+        deal: Deal | None,
     ) -> None:
         slots, spec = self.batches.setdefault(batch, {}), self.spec
         for row in range(self.rows.start, len(seeds), self.rows.step):
@@ -57,7 +64,7 @@ class Shard:
                 slot.scorer = slot.game.scorer if spec.keeps_score else None
             slots[row].global_state = global_state
             with watchdog(self.timeout, self.pulse):
-                slots[row].reset(seeds[row], opening)
+                slots[row].reset(seeds[row], opening, deal)
 
     def step(self, batch: int, live: list[bool], restart: bool, info_keys: Sequence[str]) -> list[tuple]:
         """Returns (key, row, seat, number) for each of these keys that a mover's `info` holds."""
@@ -188,7 +195,7 @@ class PythonGames(Games):
         self._shared = Arrays(*(array[:size] for array in shards.arrays))
 
     def _reset(self, seeds: np.ndarray) -> None:
-        self.shards.call("reset", self.batch, seeds.tolist(), self._opening, self.kwargs, self.global_state)
+        self.shards.call("reset", self.batch, seeds.tolist(), self._opening, self.kwargs, self.global_state, self.deal)
         self._collect(slice(None))
 
     def _step(self, live: np.ndarray) -> None:
@@ -235,11 +242,11 @@ class PythonGames(Games):
         found = ChainMap(*self.shards.call("views", self.batch, places))
         return [found[place] for place in places]
 
-    def own_text(self, game: int, seat: int) -> str | None:
-        own = super().own_text(game, seat)
+    def own_view(self, game: int, seat: int) -> Fields | str | None:
+        own = super().own_view(game, seat)
         if not own and self.shows_all and self.kwargs.get("render_mode") == "ansi":
-            own = self._ask(game, "render")
-        return own if isinstance(own, str) else None
+            own = text if isinstance(text := self._ask(game, "render"), str) else None
+        return own
 
     def positions(self, games: np.ndarray) -> list[Any]:
         if self.spec.open_spiel:

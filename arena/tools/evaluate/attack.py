@@ -1,6 +1,5 @@
 """How much a player can be exploited: exactly where the game is small, and else by training a response to it."""
 
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from arena import stops
 from arena.common.config import to_flags
 from arena.common.statistics import Estimate, mean_interval
-from arena.errors import RunError
 from arena.games import Host, game_seeds
 from arena.games.traits import OPENNESS, flagged, traits_of
 from arena.judge.measure import Measure
@@ -21,7 +19,7 @@ from arena.play.players import parts_of
 from arena.play.records import Record, exact_records, meet
 from arena.play.transcripts import Log, play_and_note
 from arena.tools._players import Entry
-from arena.tools._scripts import errors_of, start_script
+from arena.tools._scripts import train_quietly
 
 SEARCH_SECONDS = 20  # for a game that the response wins, one game at a time
 
@@ -87,10 +85,7 @@ class Attack:
             sides["hidden_information"] = False
         if any(agent.memory_size for agent in entry.agents or ()):  # or the response would be the weaker by its design
             sides["memory"] = True
-        flags = to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1})
-        process = start_script("ppo_selfplay", flags, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        if (errors := errors_of(process)) and process.returncode:
-            raise RunError(f"Training the best response failed:\n{errors}")
+        train_quietly(to_flags(game | sides | settings | {"fixed_opponents": [entry.source], "fixed_opponent_prob": 1}))
         self._players = [load_player(str(self._folder), spec, settings.get("network")), entry.player]
         return self._players
 

@@ -53,7 +53,7 @@ def game_of(args: Args, saved: GameSpec, argv: Sequence[str]) -> GameSpec:
         spec = describe(anchored(args.env_id), saved.env_kwargs).encoded_like(saved)
         check_same_game(args.player, saved, spec)
         return replace(saved, env_id=spec.env_id)
-    require_trusted(args.player, saved, ["export", *argv])  # an export is checked in real play
+    require_trusted(args.player, saved.env_id, saved.env_kwargs, ["export", *argv])  # an export is checked in real play
     return saved
 
 

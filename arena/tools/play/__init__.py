@@ -1,19 +1,22 @@
 """Play a trained player, in the terminal or on a page. Given two players, record their game as a GIF instead."""
 
+import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from arena.common.config import parse_tool, report_unused
 from arena.errors import UserError
 from arena.games import GameSpec, Host, game_seeds
 from arena.games.adapters.copies import obstacle_to_search
+from arena.games.display import Display
+from arena.games.logs.records import LoggedGame
 from arena.judge.films import record
 from arena.play.levels import LEVELS, Level, level_of, player_at, why_no_search
 from arena.play.loading import is_trained
@@ -23,7 +26,8 @@ from arena.play.transcripts import Log, play_and_note
 from arena.run import setting
 from arena.run.logger import GIF_COMMENT, as_gif
 from arena.tools._files import require_ours
-from arena.tools._players import Entry, GameArgs, find_game, load_entries
+from arena.tools._logs import Recorded, recorded_game
+from arena.tools._players import Entry, GameArgs, find_game, load_entries, seat_of
 from arena.tools.play._human_game import HumanGame
 from arena.tools.play._terminal import play_person
 from arena_utils import write_whole
@@ -35,8 +39,10 @@ USUAL_FILM = "game.gif"
 class Args(GameArgs):
     players: Positional[tuple[str, ...]]
     """a run, a snapshot, nash:RUN, random, mcts:200, bot or file.py:function; or two of them"""
-    seat: str = "0"
-    """your seat, by its name or its number from 0"""
+    seat: str | None = None
+    """your seat, by its name or its number from 0; by default the first, or with --from the one to move"""
+    from_: Annotated[str | None, arg(name="from", metavar="LOG:GAME:MOVE")] = None
+    """play on from a recorded game, just before one of its moves; both count from 1"""
     seed: int | None = setting(None, at_least=0, below=2**63)  # type: ignore[assignment]
     """the seed of deals and sampling; by default a new one each time"""
     out: str | None = None
@@ -73,6 +79,8 @@ def _check(args: Args) -> None:
         require_ours(Path(USUAL_FILM), GIF_COMMENT, "Name the file to write with --out.")
     if args.browser and len(args.players) == 2:
         raise UserError("--browser is for playing one player. Name one, or drop it to record the two.")
+    if args.from_ is not None and len(args.players) == 2:
+        raise UserError("--from is for playing one player. Name one, or drop it to record the two.")
     if args.port and not args.browser:
         raise UserError("--port is the page's. Add --browser, or drop it.")
     if args.level and not any(map(is_trained, args.players)):
@@ -99,11 +107,28 @@ def _record(args: Args, host: Host, entries: list[Entry], seed: int) -> None:
     print(f"Wrote {len(frames)} frames to {out}. Returns: {results}")
 
 
-def _host_person(args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None) -> None:
+def _place_in_a_log(given: str) -> tuple[Recorded, int]:
+    if not (place := re.fullmatch(r"(.+):(\d+):(\d+)", given)):
+        raise UserError(f"--from is {given!r}. Give a log, a game and a move, as in games.jsonl:1:12.")
+    return recorded_game(str(Path(place[1]).expanduser()), int(place[2])), int(place[3])
+
+
+def _before_the_move(recorded: Recorded, move: int, spec: GameSpec) -> tuple[LoggedGame, int]:
+    """The game so far, and a seat that is to move. One that was left unfinished may be taken up at its end."""
+    game = recorded.replayed(spec)
+    if not 1 <= move <= (last := len(game.turns) + bool(game.to_move)):
+        raise UserError(f"There is no move {move} in {recorded.name}. Its positions count from 1 to {last}.")
+    movers = game.turns[move - 1] if move <= len(game.turns) else game.to_move
+    return replace(game, turns=game.turns[: move - 1]), min(movers)
+
+
+def _host_person(
+    args: Args, host: Host, entry: Entry, seat: int, seed: int, log: Log | None, so_far: LoggedGame | None
+) -> None:
     players, level = {entry.name: entry.player}, entry.name
     if entry.agents and args.browser:
         players, level = {name: _at_level(args, name, entry, host.spec) for name in LEVELS}, args.level or "hard"
-    with closing(HumanGame(host, players, entry.trained, seat, level, seed, log, draws=args.browser)) as human:
+    with closing(HumanGame(host, players, entry.trained, seat, level, seed, log, args.browser, so_far)) as human:
         if not args.browser:
             return play_person(human)
         from arena.tools.play._server import serve
@@ -123,7 +148,8 @@ def main(argv: Sequence[str]) -> None:
     args.seed = seed = int(np.random.default_rng().integers(2**31)) if args.seed is None else args.seed
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    spec = find_game(args, args.players, ["play", *argv])
+    recorded, move = (None, 0) if args.from_ is None else _place_in_a_log(args.from_)
+    spec = find_game(args, args.players, ["play", *argv], recorded.record if recorded else None)
     entries = load_entries(args, args.players, spec)
     for entry in entries:
         if args.level and entry.agents and not args.browser:
@@ -131,7 +157,7 @@ def main(argv: Sequence[str]) -> None:
     if args.record and spec.layout.frames:
         raise UserError(f"{spec.env_id} is seen as stacked pictures, which a log does not give. Drop --record.")
     log = Log(Path(args.record)) if args.record else None
-    with Host(spec, 1, 0) as host:
+    with Host.for_logs(spec) as host:
         if len(entries) == 2:
             if log:
                 _log_games(args, host, entries, seed, log)
@@ -140,7 +166,6 @@ def main(argv: Sequence[str]) -> None:
         if not spec.layout.discrete or spec.layout.frames:
             cause = "it is seen as pictures" if spec.layout.frames else "a move is not one choice from a list"
             raise UserError(f"A person cannot play {spec.env_id} here: {cause}. Name two players to record it.")
-        seats = {str(number): number for number in range(spec.num_seats)} | {n: i for i, n in enumerate(spec.seats)}
-        if args.seat not in seats:
-            raise UserError(f"--seat is {args.seat}, but the seats are {', '.join(spec.seats)}.")
-        _host_person(args, host, entries[0], seats[args.seat], seed, log)
+        so_far, seat = _before_the_move(recorded, move, spec) if recorded else (None, 0)
+        seat = seat if args.seat is None else seat_of(args.seat, spec.seats, Display(spec).seats)
+        _host_person(args, host, entries[0], seat, seed, log, so_far)

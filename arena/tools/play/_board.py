@@ -1,19 +1,23 @@
-"""Finding by random play whether a game's actions are the cells or columns of a board, and how it shows its pieces."""
+"""Finding by random play how a game's actions meet its board: as cells, columns or directions. Also its pieces."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arena.games import Games, game_seeds
+from arena.games.display import marks_of
 from arena.games.examining.symmetries import actions_on, boards_in
 from arena.games.layout import Layout
 
 MOVES, LONGEST_GAME = 600, 120  # that are watched
 CLEARLY, ALWAYS = 0.3, 0.95
+STEPS = {(-1, 0): "up", (0, 1): "right", (1, 0): "down", (0, -1): "left"}
+MOST_WAYS = 9  # actions, in a game whose directions are sought
 
 
 class _Move(NamedTuple):
@@ -21,8 +25,44 @@ class _Move(NamedTuple):
     action: int
     legal: np.ndarray
     before: np.ndarray  # the mover's observation
-    after: np.ndarray | None  # the person's
+    earlier: np.ndarray | None  # the person's, before the move
+    after: np.ndarray | None  # and after it
     ends: bool
+
+
+class Watched:
+    """Random games as one seat sees them. They are played in `games`, a spare batch of one, if they are needed."""
+
+    def __init__(self, games: Games, seat: int) -> None:
+        self._games, self.spec, self.seat = games, games.spec, seat
+        self.names: dict[int, str] = {}  # of the seat's actions in them
+
+    @cached_property
+    def lines(self) -> list[list[_Move]]:
+        games, rng, self._games.restarts = self._games, np.random.default_rng(0), False
+        lines: list[list[_Move]] = []
+        while sum(map(len, lines)) < MOVES:
+            games.reset(game_seeds(1, len(lines)))
+            lines.append([])
+            seen = games.look(0, self.seat)
+            while not games.done[0] and len(lines[-1]) < LONGEST_GAME:
+                choices = []
+                for seat in np.flatnonzero(games.acting[0]).tolist():
+                    legal = np.flatnonzero(games.mask[0, seat])
+                    if seat == self.seat and not self.names.keys() >= set(legal):
+                        self.names |= games.move_names(0, seat)
+                    games.actions[0, seat] = action = int(rng.choice(legal))
+                    choices.append((seat, action, legal, games.obs[0, seat].copy()))
+                games.step()
+                earlier, seen = seen, games.look(0, self.seat)
+                lines[-1] += [_Move(*choice, earlier, seen, bool(games.done[0])) for choice in choices]
+        return lines
+
+    def share_out_of_turn(self) -> float:
+        pairs = [pair for line in self.lines for pair in itertools.pairwise(line)]
+        return sum((second.seat - first.seat) % self.spec.num_seats != 1 for first, second in pairs) / max(
+            len(pairs), 1
+        )
 
 
 @dataclass
@@ -46,6 +86,7 @@ class Board:
             "cells": cells,
             "by_column": self.by_column,
             "has_pieces": bool(self.signs),
+            "coloured": True,
             "line": line if len(line) >= max(self.line, 1) else [],
             "counts": [] if self.line else counts,
         }
@@ -70,23 +111,48 @@ class Board:
             owner = next((seat for seat, (plane, value) in signs.items() if seen[y, x, plane] == value), None)
             # With many planes, the others are the game's history or its flags.
             plain = owner is not None or tuple(seen[y, x]) in self.empty or (signs and seen.shape[2] > 5)
-            label, name = "" if plain else _label(seen[y, x]), self.names.get(int(action), "")
+            label, name = "" if plain else marks_of(seen[y, x]), self.names.get(int(action), "")
             cells[y].append({"action": int(action), "name": name, "owner": owner, "label": label})
         return cells
 
 
-def _label(planes: np.ndarray) -> str:
-    if len(planes) == 1:
-        return f"{planes[0]:.3g}"
-    held = np.flatnonzero(planes)[:3]
-    return " ".join(chr(ord("A") + plane % 26) + f"{planes[plane]:.3g}" * bool(planes[plane] != 1) for plane in held)
+def find_directions(watched: Watched) -> dict[int, dict[int, str]]:
+    """By seat, the four actions that step one piece up, right, down and left on the person's board."""
+    layout = watched.spec.layout
+    if layout.kind != "board" or not len(STEPS) <= layout.choices <= MOST_WAYS:
+        return {}
+    steps: dict[tuple[int, Any], Counter] = defaultdict(Counter)  # by seat and piece: each action's
+    for move in itertools.chain(*watched.lines):
+        before, after = (_lone_pieces(layout, row) for row in (move.earlier, move.after))
+        for piece in before.keys() & after.keys():
+            if way := STEPS.get(tuple(after[piece] - before[piece])):  # type: ignore[arg-type]
+                steps[move.seat, piece][move.action, way] += 1
+    directions = {}
+    for (seat, _), counts in steps.items():
+        usual = dict(pair for pair, _ in counts.most_common(len(STEPS)))
+        if (
+            len(set(usual.values())) == len(STEPS)
+            and sum(counts[pair] for pair in usual.items()) >= ALWAYS * counts.total()
+        ):
+            directions[seat] = usual
+    return directions
 
 
-def find_board(games: Games, seat: int) -> Board | None:
-    """The board as this seat sees it. `games` is a spare batch of one."""
-    if not (games.spec.turn_based and (candidates := list(_candidates(games.spec.layout)))):
+def _lone_pieces(layout: Layout, row: np.ndarray | None) -> dict[tuple[int, float], np.ndarray]:
+    """By plane and value, the place of each that only one cell has."""
+    pieces: dict[tuple[int, float], np.ndarray] = {}
+    for plane, cells in enumerate([] if row is None else row[: layout.grid_size].reshape(layout.grid_shape).T):
+        values, counts = np.unique(cells, return_counts=True)
+        pieces |= {(plane, value): np.argwhere(value == cells.T)[0] for value in values[counts == 1].tolist()}
+    return pieces
+
+
+def find_board(watched: Watched) -> Board | None:
+    """The board as the seat sees it."""
+    spec, seat = watched.spec, watched.seat
+    if not (spec.turn_based and (candidates := list(_candidates(spec.layout)))):
         return None
-    lines, names = _random_games(games, seat)
+    lines, names = watched.lines, watched.names
     fits = [_fit(lines, seat, *candidate) for candidate in candidates]
     if max(fits) < CLEARLY:
         return None
@@ -96,7 +162,7 @@ def find_board(games: Games, seat: int) -> Board | None:
     # Pieces that are dropped into columns pile up from one end, which is shown at the bottom.
     boards = [Board(order, actions, by_column, {}, set(), names) for order in (places, places[::-1])[: 1 + by_column]]
     for board in boards:
-        _find_pieces(board, lines, games.spec.num_seats, games.spec.may_show_all)
+        _find_pieces(board, lines, spec.num_seats, spec.may_show_all)
     board = max(boards, key=lambda board: len(board.signs))
     board.line = _winning_line(board, lines) if board.signs else 0
     return board
@@ -118,25 +184,6 @@ def _candidates(layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             if len(places) % (planes * width) == 0 and 4 <= len(places) // (planes * width) <= 2 * width:
                 boards += [places.reshape(planes, -1, width).transpose(1, 2, 0), places.reshape(-1, width, planes)]
     return ((board, actions) for board in boards for actions in actions_on(board, layout.choices))
-
-
-def _random_games(games: Games, viewer: int) -> tuple[list[list[_Move]], dict[int, str]]:
-    """Random games, and the names of the viewer's actions in them."""
-    rng, games.restarts = np.random.default_rng(0), False
-    lines: list[list[_Move]] = []
-    names: dict[int, str] = {}
-    while sum(map(len, lines)) < MOVES:
-        games.reset(game_seeds(1, len(lines)))
-        lines.append([])
-        while not games.done[0] and len(lines[-1]) < LONGEST_GAME:
-            seat = int(games.acting[0].argmax())
-            legal, before = np.flatnonzero(games.mask[0, seat]), games.obs[0, seat].copy()
-            if seat == viewer and not names.keys() >= set(legal):
-                names |= games.move_names(0, seat)
-            games.actions[0, seat] = action = int(rng.choice(legal))
-            games.step()
-            lines[-1].append(_Move(seat, action, legal, before, games.look(0, viewer), bool(games.done[0])))
-    return lines, names
 
 
 def _fit(lines: list[list[_Move]], seat: int, places: np.ndarray, actions: np.ndarray) -> float:

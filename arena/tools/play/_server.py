@@ -29,11 +29,14 @@ def make_app(human: HumanGame) -> Flask:
     lock = threading.Lock()
     commands: dict[str, Callable[[], None]] = {
         "start": lambda: human.start(_given("seat", int)),
+        "seat": lambda: human.choose_seat(_given("seat", int)),
         "level": lambda: human.choose_level(_given("level", str)),
         "move": lambda: human.move(_given("action", int)),
         "reply": human.reply,
         "take-back": human.take_back,
         "hint": human.ask_for_hint,
+        "review": human.look_back,
+        "revisit": lambda: human.revisit(_given("move", int)),
     }
 
     @app.before_request
@@ -61,7 +64,7 @@ def make_app(human: HumanGame) -> Flask:
             abort(404)
         with lock:
             try:
-                if _given("version", int) != human.version:
+                if command in ("move", "take-back") and _given("version", int) != human.version:
                     raise UserError("The game had moved on in another tab. This is how it stands.")
                 commands[command]()
                 return human.shown(), 200

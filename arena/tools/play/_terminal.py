@@ -13,6 +13,8 @@ def play_person(human: HumanGame) -> None:
     if partners:
         print(f"Your {'partner is' if len(partners) == 1 else 'partners are'} {', '.join(partners)}.")
     told = 0
+    if advice := human.shown()["advice"]:
+        print(f"A few lines would make this game easier to read (see docs/playing.md):\n{advice}")
     while True:
         shown = human.shown()
         for entry in shown["log"][told:]:

@@ -29,6 +29,7 @@ class _Look(NamedTuple):
     """What a move leaves the seat with."""
 
     row: bytes | None  # its observation, if the game gives one
+    told: str  # its view in OpenSpiel, whose words may hold more than its numbers
     paid: float
     ends: bool
 
@@ -100,12 +101,12 @@ class VisibleMoves:
         self._is_studied = self.may_look and (bool(compared) or not self.spec.turn_based)
 
     def _learn(self, position: Position, looks: dict[int, _Look]) -> None:
-        rows = [look.row for look in looks.values() if look.row and not look.ends]
+        rows = [look[:2] for look in looks.values() if look.row and not look.ends]
         for action, look in looks.items():
             for change in (changes := self._changes(position, look)):
                 self._causes[change].add(action)
             if look.row and not look.ends and len(rows) > 1:
-                alike = rows.count(look.row)
+                alike = rows.count(look[:2])
                 (self._open if alike == 1 else self._hidden if alike == len(rows) else self._half_open).add(action)
                 self.misses_turns |= alike > 1 and changes[0][0] < 0 and self.spec.turn_based
 
@@ -118,7 +119,8 @@ class VisibleMoves:
             with seeded_globals(0) if self.spec.global_random else nullcontext():
                 step = play(self.spec, twin := copy_of(position.game), moves | {mover: action})
             paid = 0.0 if step.views else float(np.sum(step.rewards.get(self.seat, 0)))
-            looks[action] = _Look(self._row(Position(twin, step.views)), paid, not step.views)
+            told = str(twin.own_view(self.seat)) if self.spec.open_spiel else ""
+            looks[action] = _Look(self._row(Position(twin, step.views)), told, paid, not step.views)
         return looks
 
     def _row(self, position: Position) -> bytes | None:

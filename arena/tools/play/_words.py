@@ -1,11 +1,13 @@
 """What a person is told about a game, in plain sentences."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from arena.games import GameSpec
 from arena.games.text import listed
+from arena.judge.review import as_score
 
 
 def relation(spec: GameSpec, seat: int, other: int) -> str:
@@ -19,13 +21,27 @@ def who(spec: GameSpec, seat: int, other: int) -> str:
 
 
 def out_of_turn(spec: GameSpec, seat: int, mover: int, following: int, finished: Sequence[int]) -> str:
-    """Why the turn does not go to the seat after the mover; nothing if it does."""
+    """Where the turn goes, unless that is to the seat after the mover."""
     skipped = [(mover + step) % spec.num_seats for step in range(1, (following - mover - 1) % spec.num_seats + 1)]
     if not (skipped := [other for other in skipped if other not in finished]):
         return ""
     names = listed([who(spec, seat, other) for other in skipped], " and " if len(skipped) == 2 else ", ")
-    goes = "stays with" if following == mover else "goes to"
-    return f"The rules give {names} no move now, so the turn {goes} {who(spec, seat, following)}."
+    return (
+        f"The turn skips {names}, and {'stays with' if following == mover else 'goes to'} {who(spec, seat, following)}."
+    )
+
+
+def outlook(spec: GameSpec, expected: float) -> dict[str, Any]:
+    """The bot's estimate of the person's return. It is a `share` of the win, too, where a game is only won or lost."""
+    if (lead := as_score(spec, expected - (spec.constant_sum or 0) / 2)) is None:
+        return {"value": expected, "share": None, "text": f"The bot expects you to score {expected:+.2f} in this game."}
+    share = float(np.clip(0.5 + lead, 0, 1))
+    leader = "you are ahead" if share > 0.55 else "you are behind" if share < 0.45 else "the game is even"
+    return {
+        "value": share,
+        "share": share,
+        "text": f"The bot thinks that {leader}: it expects you to score {share:.0%}.",
+    }
 
 
 def result(spec: GameSpec, returns: np.ndarray, seat: int) -> str:

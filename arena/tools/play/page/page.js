@@ -1,25 +1,21 @@
-// The server holds the game. Whatever it sends goes into the page as text, never as markup.
+// The server holds the game. This asks it, and turns clicks and keys into moves.
+
+import { $, element, labelled, piece, showBoard, showPanels, showReview } from "./position.js";
 
 const PAUSE = 450; // milliseconds before a reply is shown, so that each move can be followed
-const KEYS = { u: "take-back", h: "hint", n: "start" };
+const KEYS = { u: "take-back", h: "hint", n: "start", escape: "again" };
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
-const SUITS = { C: "♣", D: "♦", H: "♥", S: "♠" };
-const $ = (id) => document.getElementById(id);
+const GLYPHS = { left: "←", right: "→", up: "↑", down: "↓" };
+const tabs = new BroadcastChannel("arena");
 
 let game = null;
+let chosen = []; // the values of a move's first parts
 let busy = false;
-let nextSeat = null; // chosen during a game, for the one after it
 let queue = Promise.resolve();
 
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
-
-function piece(seat) {
-  const disc = element("span", "", "piece");
-  disc.dataset.seat = seat;
-  disc.style.setProperty("--hue", seat * 137 - 274);
-  return disc;
+function take(answer) {
+  if (answer.version !== game?.version) chosen = [];
+  game = answer;
 }
 
 async function request(command, fields) {
@@ -35,8 +31,10 @@ async function request(command, fields) {
   await pause;
   $("error").textContent = answer.error ?? "";
   $("failure").hidden = !answer.error;
-  if ("version" in answer) game = answer;
-  return "version" in answer && (command !== "reply" || !answer.error);
+  if (!("version" in answer)) return false;
+  take(answer);
+  if (command) tabs.postMessage(answer);
+  return command !== "reply" || !answer.error;
 }
 
 // Commands wait their turn, so that a new game or level that is chosen while the bot thinks is not lost.
@@ -44,15 +42,20 @@ function send(command, fields = {}) {
   if (command && !game) return;
   busy = true;
   const turn = (queue = queue.then(async () => {
+    let going = false;
     try {
       show(command === "hint" || (command === "move" && game.together));
-      let going = await request(command, fields);
+      going = await request(command, fields);
       while (going && game.waiting && turn === queue) {
         show(true);
         going = await request("reply");
       }
     } finally {
       busy = turn !== queue;
+      show(false);
+    }
+    while (going && game.review?.points.length < game.review?.moves && turn === queue) {
+      going = await request("review");
       show(false);
     }
   }).catch(console.error));
@@ -62,17 +65,59 @@ function play(action) {
   if (!busy && game.legal.some((move) => move.action === action)) send("move", { action });
 }
 
+// The row of cards that names the most legal moves is the hand, and of equal ones the last.
+function hand() {
+  const count = (panel) => game.legal.filter((move) => panel?.cards?.some((one) => one.name === move.name)).length;
+  return game.panels.reduce((best, panel) => (count(panel) >= Math.max(count(best), 1) ? panel : best), null);
+}
+
+// The moves that no card stands for.
+function looseMoves() {
+  const cards = new Set(hand()?.cards.map((one) => one.name));
+  return game.legal.filter((move) => !cards.has(move.name));
+}
+
+// The legal values of the part after `values`, each with the moves that it leaves.
+function optionsAfter(values) {
+  const moves = looseMoves().filter((move) => move.values && values.every((value, at) => move.values[at] === value));
+  return Map.groupBy(moves, (move) => move.values[values.length]);
+}
+
+// A part with one legal value chooses itself, but the last always waits for the person.
+function settled(values) {
+  const options = optionsAfter(values);
+  return options.size === 1 && values.length < game.parts.length - 1 ? settled([...values, ...options.keys()]) : values;
+}
+
+function choose(value) {
+  if (busy) return;
+  const values = settled(chosen);
+  const moves = optionsAfter(values).get(value);
+  if (moves && values.length === game.parts.length - 1) return play(moves[0].action);
+  if (moves) chosen = [...values, value];
+  show(false);
+}
+
+function chooseCell(cell) {
+  const values = settled(chosen);
+  if (game.parts[values.length]?.on_board && optionsAfter(values).has(cell)) return choose(cell);
+  chosen = []; // a click on another piece takes that one instead
+  if (game.parts[0]?.on_board && values[0] !== cell && !settled([]).length) return choose(cell);
+  show(busy);
+}
+
 function show(thinking) {
   if (!game) return;
+  // A button that goes leaves the focus with no move under it, so that a second Enter plays nothing.
+  const hadFocus = document.querySelector("#moves :focus, #panels :focus, #again:focus");
   document.title = $("game").textContent = game.game;
   document.body.classList.toggle("thinking", thinking);
   document.body.setAttribute("aria-busy", busy);
-  document.body.classList.toggle("with-board", Boolean(game.board));
   showPlayers();
   showStatus(thinking);
   showPosition();
-  showMoves();
   showControls();
+  if (hadFocus) document.querySelector("main").focus({ preventScroll: true });
 }
 
 function showPlayers() {
@@ -85,8 +130,12 @@ function showPlayers() {
   }));
 }
 
+// What has happened since the person's last move.
+function recent() {
+  return game.log.slice(Math.max(game.log.findLastIndex((move) => move.seat === game.seat), 0));
+}
+
 function showStatus(thinking) {
-  const last = game.log.at(-1);
   const hinted = game.legal.find((move) => move.action === game.hint);
   const movers = game.players.filter((player) => player.moves).map((player) => player.name).join(" and ");
   let now = game.together ? "Your move; the others choose at the same time." : "Your move.";
@@ -95,92 +144,51 @@ function showStatus(thinking) {
   else if (thinking) now = "The bot is thinking…";
   else if (hinted) now = `Your move. The bot would play ${hinted.name}.`;
   const isToldBelow = game.result?.includes("It ended when");
-  const before = last ? [...(last.seat === game.seat || isToldBelow ? [] : [last.text]), ...last.notes] : [];
+  const told = isToldBelow ? game.log.slice(-1) : recent().slice(-game.players.length - 1);
+  const before = told.flatMap((move) => [...(move.seat === game.seat || isToldBelow ? [] : [move.text]), ...move.notes]);
   $("status").replaceChildren(...before.map((text) => `${text} `), element("strong", game.result ?? now));
 }
 
 function showPosition() {
+  const values = settled(chosen);
+  const part = game.parts[values.length];
+  const options = optionsAfter(values);
+  const hinted = game.legal.find((move) => move.action === game.hint)?.values ?? [];
+  const isLast = values.length === game.parts.length - 1;
+  const nameOf = (value, moves) => (isLast && !part.is_named ? moves[0].name : part.labels[value]);
+  const cellsIn = (own) => new Set(own?.filter((_, at) => game.parts[at].on_board));
+
+  const buttons = [...(part?.on_board ? [] : options)].map(([value, moves]) => {
+    const isHinted = moves.some((move) => move.action === game.hint);
+    const button = labelled("button", nameOf(value, moves), isHinted ? "hinted" : "");
+    button.dataset.value = value;
+    return button;
+  });
+  for (const move of looseMoves().filter((one) => !one.values)) {
+    const button = element("button", move.name, move.action === game.hint ? "hinted" : "");
+    if (move.arrow) button.append(Object.assign(element("span", ` ${GLYPHS[move.arrow]}`), { ariaHidden: true }));
+    button.dataset.action = move.action;
+    buttons.push(button);
+  }
+  $("moves").replaceChildren(...buttons);
+  $("choosing").hidden = game.parts.length < 2 || !game.legal.length || (Boolean(hand()) && !options.size);
+  const sofar = values.map((value, at) => `${game.parts[at].name} ${game.parts[at].labels[value]}`);
+  const asked = part?.on_board ? `Choose on the board: ${part.name}` : `Choose the ${part?.name}`;
+  $("chosen").replaceChildren(...sofar.map((text) => `${text} · `), element("strong", options.size ? asked : ""));
+  $("again").style.visibility = chosen.length ? "" : "hidden";
+
   $("board").hidden = !game.board;
   $("columns").hidden = !game.board?.by_column;
   $("picture").hidden = !game.picture;
-  $("panels").hidden = !game.panels;
-  $("view").hidden = Boolean(game.board || game.picture || game.panels);
-  $("as-text").hidden = !$("view").hidden;
-  $("view").textContent = $("text").textContent = game.text;
   if (game.picture) $("picture").src = game.picture;
-  if (game.board) showBoard(game.board);
-  const focused = $("panels").contains(document.activeElement);
-  $("panels").replaceChildren(...(game.panels ?? []).flatMap((panel) => {
-    const content = element("dd", panel.text ?? (panel.cards.length ? "" : "none"), panel.cards ? "cards" : "");
-    content.append(...(panel.cards ?? []).map((one) => card(one, panel === hand())));
-    return [element("dt", panel.label), content];
-  }));
-  $("panels").tabIndex = -1; // it holds the keyboard's place while there is no card to play
-  if (focused) ($("panels").querySelector("button") ?? $("panels")).focus({ preventScroll: true });
-}
-
-// The last row of cards is the one that can be played from.
-const hand = () => game.panels?.findLast((panel) => panel.cards);
-
-function card({ name, caption }, inHand) {
-  const move = inHand && game.legal.find((legal) => legal.name === name);
-  const face = element(move ? "button" : "span", name, "card");
-  const suit = SUITS[/^(?:10|[2-9TJQKA])([CDHS])$/i.exec(name)?.[1].toUpperCase()];
-  if (suit) face.append(Object.assign(element("span", suit), { ariaHidden: true }));
-  face.classList.toggle("red", /[♥♦]/.test(face.textContent));
-  if (move) face.dataset.action = move.action;
-  face.classList.toggle("hinted", Boolean(move) && move.action === game.hint);
-  const figure = element("figure");
-  figure.append(face, ...(caption ? [element("figcaption", caption)] : []));
-  return figure;
-}
-
-function showBoard({ cells, by_column: byColumn, line }) {
-  const board = $("board");
-  const columns = cells[0].length;
-  board.parentElement.style.setProperty("--rows", cells.length);
-  board.parentElement.style.setProperty("--columns", columns);
-  $("columns").replaceChildren(...cells[0].map((cell) => element("span", cell.name)));
-  // The buttons stay from move to move, and so the keyboard's place does.
-  if (board.children.length !== cells.length * columns) {
-    board.replaceChildren(...cells.flat().map(() => element("button", "", "cell")));
-    [...board.children].forEach((button, index) => (button.tabIndex = index ? -1 : 0));
+  if (game.board) {
+    const offer = new Map([...(part?.on_board ? options : [])].map(([value, moves]) => [value, nameOf(value, moves)]));
+    const last = new Set(recent().filter((move) => move.seat !== game.seat || move === game.log.at(-1)).flatMap((move) => [...cellsIn(move.values)]));
+    showBoard(game.board, game.players, { offer, chosen: cellsIn(values), hinted: cellsIn(hinted), last });
   }
-  const names = new Map(game.legal.map((move) => [move.action, move.name]));
-  cells.flat().forEach((cell, index) => {
-    const [row, column] = [Math.floor(index / columns), index % columns];
-    const button = board.children[index];
-    const filled = cell.owner !== null;
-    const onTop = !byColumn || row === 0 || cells[row - 1][column].owner === null;
-    const landing = !byColumn || (!filled && cells[row + 1]?.[column].owner !== null);
-    const legal = names.has(cell.action);
-    const holds = filled ? game.players[cell.owner].name : cell.label || "empty";
-    button.replaceChildren(...(filled ? [piece(cell.owner)] : cell.label ? [cell.label] : []));
-    if (!byColumn && cell.name) button.append(element("span", cell.name, "name"));
-    button.title = cell.name;
-    button.dataset.action = cell.action;
-    button.ariaDisabled = !legal;
-    button.ariaLabel = `Row ${row + 1}, column ${column + 1}: ${holds}` + (legal ? `. Play ${names.get(cell.action)}` : "");
-    button.classList.toggle("legal", legal && landing);
-    button.classList.toggle("vacant", !filled && !cell.label);
-    button.classList.toggle("won", line.some(([y, x]) => y === row && x === column));
-    button.classList.toggle("hinted", cell.action === game.hint && landing);
-    button.classList.toggle("last", filled && onTop && cell.action === game.log.at(-1)?.action);
-  });
-}
-
-function showMoves() {
-  const onBoard = new Set(game.board?.cells.flat().map((cell) => cell.action));
-  const inHand = new Set(hand()?.cards.map((one) => one.name));
-  const buttons = game.legal.filter((move) => !onBoard.has(move.action) && !inHand.has(move.name)).map((move) => {
-    const button = element("button", move.name, move.action === game.hint ? "hinted" : "");
-    button.dataset.action = move.action;
-    return button;
-  });
-  const focused = $("moves").contains(document.activeElement);
-  $("moves").replaceChildren(...buttons);
-  $("moves").tabIndex = -1; // it holds the keyboard's place while there is no button
-  if (focused) ($("moves").querySelector(".hinted") ?? buttons[0] ?? $("moves")).focus({ preventScroll: true });
+  showPanels(game.panels, hand(), game.legal, game.hint);
+  $("as-text").hidden = !game.observation;
+  $("text").textContent = game.observation;
 }
 
 // Only if they differ, as after the server was started again with another game: an open list would close.
@@ -195,8 +203,8 @@ const hasMoved = () => game.log.some((move) => move.seat === game.seat);
 function showControls() {
   fill($("seat"), game.players.map((player, seat) => [player.name, seat]));
   fill($("level"), game.levels.map((name) => [name, name]));
-  if (!busy) [$("seat").value, $("level").value] = [nextSeat ?? game.seat, game.level];
-  $("next-seat").hidden = (nextSeat ?? game.seat) === game.seat;
+  if (!busy) [$("seat").value, $("level").value] = [game.next_seat, game.level];
+  $("next-seat").hidden = game.next_seat === game.seat;
   $("levels").hidden = game.levels.length < 2;
   $("take-back").ariaDisabled = !hasMoved();
   $("hint").ariaDisabled = !game.legal.length;
@@ -204,6 +212,10 @@ function showControls() {
   $("outlook").textContent = game.estimate?.text ?? "";
   $("share").hidden = (game.estimate?.share ?? null) === null;
   $("share").value = game.estimate?.share ?? 0;
+  $("advice").hidden = !game.advice;
+  $("lines").textContent = game.advice;
+  $("review").hidden = !game.review;
+  if (game.review) showReview(game.review);
   $("log").replaceChildren(...game.log.map((move) => {
     const item = element("li", move.text);
     item.append(...move.notes.map((note) => element("span", note, "note")));
@@ -212,46 +224,66 @@ function showControls() {
   $("log").scrollTop = $("log").scrollHeight;
 }
 
-function focusCell(target) {
-  for (const button of $("board").children) button.tabIndex = button === target ? 0 : -1;
+// The arrow keys go from cell to cell on a board that is played on, and else from button to button.
+function moveFocus([down, right]) {
+  const cells = [...$("board").children];
+  const buttons = [...document.querySelectorAll("#moves button, #panels button")];
+  const [focused, columns] = [document.activeElement, game.board?.cells[0].length];
+  if (!$("board").querySelector(".legal")) {
+    const place = buttons.indexOf(focused);
+    return buttons.at(place < 0 ? Math.min(down + right, 0) : (place + down + right) % buttons.length)?.focus();
+  }
+  const index = cells.indexOf(focused);
+  const [row, column] = [Math.floor(index / columns) + down, (index % columns) + right];
+  if (index >= 0 && !game.board.cells[row]?.[column]) return;
+  const target = index < 0 ? $("board").querySelector(".legal") : cells[row * columns + column];
+  for (const cell of cells) cell.tabIndex = cell === target ? 0 : -1;
   target.focus();
 }
 
 document.querySelector("main").addEventListener("click", (event) => {
-  const button = event.target.closest("button");
-  if (button) play(Number(button.dataset.action));
+  const { action, value, cell } = event.target.closest("button")?.dataset ?? {};
+  if (event.detail > 1) return; // the second click of a double one
+  if (action) play(Number(action));
+  if (value) choose(Number(value));
+  if (cell) chooseCell(Number(cell));
 });
 
-$("board").addEventListener("keydown", (event) => {
-  if (!(event.key in ARROWS)) return;
-  event.preventDefault();
-  const columns = game.board.cells[0].length;
-  const index = [...$("board").children].indexOf(event.target);
-  const [down, right] = ARROWS[event.key];
-  const [row, column] = [Math.floor(index / columns) + down, (index % columns) + right];
-  if (game.board.cells[row]?.[column]) focusCell($("board").children[row * columns + column]);
+$("review").addEventListener("click", (event) => {
+  const move = event.target.closest("button")?.dataset.move;
+  if (move) send("revisit", { move: Number(move) });
+  if (move) $("status").scrollIntoView({ block: "nearest" });
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key.toLowerCase())) return;
-  event.preventDefault(); // or in a list, H would choose "hard"
-  if (!event.repeat) $(KEYS[event.key.toLowerCase()]).click();
+  if (!game || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Enter" && event.repeat) return event.preventDefault();
+  if (event.key in ARROWS && game.legal.length && !event.target.closest("select, #log, pre")) {
+    event.preventDefault();
+    if (!game.legal.some((move) => move.arrow)) return moveFocus(ARROWS[event.key]);
+    if (!event.repeat) play(game.legal.find((move) => `arrow${move.arrow}` === event.key.toLowerCase())?.action);
+  } else if (Object.hasOwn(KEYS, event.key.toLowerCase())) {
+    event.preventDefault(); // or in a list, H would choose "hard"
+    if (!event.repeat) $(KEYS[event.key.toLowerCase()]).click();
+  }
 });
 
 for (const id of ["take-back", "hint"]) {
   $(id).addEventListener("click", () => $(id).ariaDisabled === "true" || send(id));
 }
-function start() {
-  nextSeat = null;
-  send("start", { seat: Number($("seat").value) });
-}
-
-$("start").addEventListener("click", start);
+$("again").addEventListener("click", () => {
+  chosen = [];
+  show(busy);
+});
+$("start").addEventListener("click", () => send("start", { seat: Number($("seat").value) }));
 $("retry").addEventListener("click", () => send(null));
 $("seat").addEventListener("change", () => {
-  if (!hasMoved() || game.result) return start();
-  nextSeat = Number($("seat").value);
-  showControls();
+  send(hasMoved() && !game.result ? "seat" : "start", { seat: Number($("seat").value) });
 });
 $("level").addEventListener("change", () => send("level", { level: $("level").value }));
+tabs.addEventListener("message", ({ data }) => {
+  if (busy) return;
+  take(data);
+  show(game.waiting);
+});
 send(null);
