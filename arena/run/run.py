@@ -34,8 +34,8 @@ from arena.run.progress import Progress
 from arena.run.setup import Setup
 from arena_utils import POOL_FOLDER, Snapshot, SnapshotId, SnapshotPool, Writer, write_whole
 
-# Closing matches take about this share of a run. They may go on so many seconds past --max-seconds.
-CLOSING_SHARE, OVERTIME = 0.03, 3.0
+# Closing matches take about this share of a run, and more in Python. They may go so many seconds past --max-seconds.
+CLOSING_SHARE, CLOSING_SHARE_IN_PYTHON, OVERTIME = 0.03, 0.055, 3.0
 START_SECONDS = 5  # at most, for the closing match against --init-from
 
 
@@ -275,8 +275,8 @@ class Run:
         return max(self._fractions().values())
 
     def _fractions(self) -> dict[str, float]:
-        args = self.args
-        seconds = args.max_seconds and args.max_seconds - max(CLOSING_SHARE * args.max_seconds - OVERTIME, 0)
+        args, closing = self.args, CLOSING_SHARE if self.spec.fast else CLOSING_SHARE_IN_PYTHON
+        seconds = args.max_seconds and args.max_seconds - max(closing * args.max_seconds - OVERTIME, 0)
         if seconds and args.init_from:
             seconds -= min(0.1 * seconds, START_SECONDS)
         limits = args.total_timesteps, seconds, args.total_iterations

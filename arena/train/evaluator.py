@@ -27,6 +27,7 @@ SHARE_OF_A_POINT = 0.05  # of the timesteps since the last, which two games may 
 FINAL_SHARE, LEAST_FINAL_EFFORT = 0.0075, 4000  # of the run's timesteps, and in timesteps
 PYTHON_THRIFT = 0.65  # where the game is the cost, a judged move in a small batch is dearer than a trained one
 MEASURED = "judge.results", "ladder", "history", "judge.sparring", "judge.curves", "payoffs"  # parts of the state
+LAST_PROBE = 0.92  # of the run; a blind spot that is found later cannot be cured, and would hold up the closing matches
 FIRST_DRAWING = 60  # seconds into a run: a drawing takes one or two
 
 Curves = dict[str, dict[int, Estimate]]  # by name, and then by step
@@ -144,6 +145,7 @@ class Evaluator:
     def _point(self, steps: list[int], budget: float) -> Asking[None]:
         """All that is judged at a mark. Training may go on from the first `yield`, so the weights are taken before."""
         players = self._freeze(self.entrants)
+        is_late = self.run.progress > LAST_PROBE
         self.run.sparring.adopt()  # what the last mark found, which by now is known on any machine
         self._put(steps, (yield from self.history.extend()))
         yield from self._rate(players, self.ladder.share * budget)
@@ -151,7 +153,8 @@ class Evaluator:
         leader = self._ranking()[0]
         self.ladder.promote(players[leader])
         yield from self._measure(self.ladder.shown(leader), players[leader], steps, budget)
-        self._put(steps, (yield from self.run.sparring.probe(players[leader], steps[-1], budget)))
+        if not is_late:
+            self._put(steps, (yield from self.run.sparring.probe(players[leader], steps[-1], budget)))
 
     def _freeze(self, names: Iterable[str]) -> dict[str, Frozen]:
         players = {name: self.ladder.frozen([one.player.snapshot() for one in self.entrants[name]]) for name in names}

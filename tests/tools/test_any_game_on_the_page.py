@@ -47,7 +47,9 @@ def by_keyboard(page):
     if page.locator("#moves button", has_text="↑").count():
         return page.keyboard.press("ArrowUp")
     page.keyboard.press("ArrowRight")
-    while not page.locator(f":is({BUTTONS}):focus").count():  # on a board, walk to a cell that is on offer
+    for _ in range(30):  # on a board, walk to a cell that is on offer
+        if page.locator(f":is({BUTTONS}):focus").count():
+            break
         here, there = (page.locator(one).first.bounding_box() for one in (".cell:focus", ".cell.legal"))
         right, down = (np.sign(round(there[axis] - here[axis])) for axis in "xy")
         page.keyboard.press(["", "ArrowRight", "ArrowLeft"][right] or ["", "ArrowDown", "ArrowUp"][down])
@@ -141,6 +143,7 @@ def test_every_plane_is_drawn_and_four_moves_get_their_true_directions():
     shown, (own, other) = game.shown(), game.games.positions([0])[0].game.env.heads
     labels = np.array([[cell["label"] for cell in row] for row in shown["board"]["cells"]])
     assert (labels[own], labels[other], (labels != "").sum()) == ("A B", "A C", 2)
+    assert "Your piece: B" in shown["text"]
     assert [move["arrow"] for move in shown["legal"]] == ["left", "down", "right", "up"]
     game.players["any"] = Habit(2)
     game.move(0), game.move(0)
@@ -189,6 +192,12 @@ def test_the_end_shows_a_called_hand_and_all_dice_but_no_folded_hand():
         game.players["any"] = Habit(answer)
         game.start(0), game.move(1)
         assert len(set(re.findall(r"\b[JQK]\b", json.dumps(settle(game))))) == cards
+    game = against_random("openspiel/leduc_poker")
+    game.players["any"] = Habit(1)
+    game.move(1), settle(game), game.move(1)
+    own, rivals, shared = ("JQK"[n // 2] + "♠♥"[n % 2] for n in np.take(game.games.as_logged(0)["actions"], [0, 1, 4]))
+    assert shared in json.dumps(game.shown(), ensure_ascii=False) and rivals not in game.shown()["text"]
+    assert settle(game)["log"][-1]["notes"] == [f"At the showdown, player_0 shows {own} and player_1 shows {rivals}."]
     game = against_random("openspiel/liars_dice")
     assert "All dice" not in game.shown()["text"]
     finished(game, np.random.default_rng(0))

@@ -90,10 +90,11 @@ def test_other_games_show_their_view_their_picture_or_their_observation():
         against_random(name).shown()
         for name in (f"{ROOT}/examples/sowing.py:Sowing", board_game("Walk"), "classic/chess")
     )
-    assert not any(shown["board"] for shown in (sowing, walk, chess))
+    assert not (sowing["board"] or chess["board"]) and walk["board"]
     assert "your store" in sowing["text"] and [move["name"] for move in sowing["legal"]] == list("123456")
-    assert "your observation" in walk["text"] and not walk["picture"]
-    assert against_random(board_game("DictNim")).shown()["text"] == "[7.]"
+    assert "Board" in walk["text"] and not walk["picture"]
+    assert against_random(board_game("DictNim")).shown()["text"] == "observation: 7"
+    assert "plane 7" in chess["observation"]
     assert chess["picture"].startswith("data:image/png") and len(chess["legal"]) == 20
 
 
@@ -248,23 +249,6 @@ def test_tricks_shows_each_card_when_it_is_played_and_never_before(page, tmp_pat
 
 
 @pytest.mark.slow
-def test_leduc_shows_the_bets_and_two_cards_but_not_the_rivals(page, tmp_path):
-    flags = "play", One(f"{ROOT}/tests/toy_games.py:first_legal"), "--env-id openspiel/leduc_poker --browser --seed 2"
-    with serving(*flags, "--record", tmp_path / "log.jsonl") as address:
-        responses = to_the_end(page, address, "leduc")
-    history = json.loads((tmp_path / "log.jsonl").read_text())["actions"]
-    own, rivals, shared = ("JQK"[history[index] // 2] + "♠♥"[history[index] % 2] for index in (0, 1, 4))
-    for response in responses:
-        assert set(re.findall("[JQK][♠♥]", json.dumps(response, ensure_ascii=False))) == {
-            own,
-            *[shared][: len(response["log"]) > 1],
-        }
-    expect(page.locator("#log li").nth(1)).to_contain_text("player_1 played Call.")
-    expect(page.locator(".card")).to_have_text([own, shared])
-    assert rivals not in page.content() and "It ended when player_1 played Call" in responses[-1]["result"]
-
-
-@pytest.mark.slow
 def test_a_climbing_game_shows_sets_and_passes_and_only_the_persons_hand(page, tmp_path):
     with serving("play random --browser --seed 3 --env-id", CLIMBING, "--record", tmp_path / "log.jsonl") as address:
         responses = to_the_end(page, address, "climbing")
@@ -283,7 +267,7 @@ def test_a_climbing_game_shows_sets_and_passes_and_only_the_persons_hand(page, t
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "seed", "explanation"),
-    [("othello", 0, "played pass, the only move"), (OTHELLO, 0, "no move now, so the turn stays")],
+    [("othello", 0, "played pass, the only move"), (OTHELLO, 0, "The turn skips")],
 )
 def test_an_othello_explains_a_pass_and_counts_its_discs(page, env_id, seed, explanation):
     with serving("play random --browser --seed", seed, "--env-id", One(env_id)) as address:
@@ -302,6 +286,7 @@ def test_the_server_checks_every_request():
     for action in (7, -1, "3", 3.0, True, None, [3]):
         assert post("move", action=action) == 400
     assert post("move", action=3, version=-1) == post("take-back") == post("start", seat=2) == 400
+    assert post("seat", seat=2) == post("revisit", move=0) == 400
     assert post("level", level="best") == client.post("/game/move", json=[]).status_code == 400
     assert post("move", {"Origin": "http://localhost:1"}, action=3) == post("hint", {"Origin": "null"}) == 403
     assert client.get("/game", headers={"Host": "games.example"}).status_code == 400
@@ -347,10 +332,12 @@ def test_a_games_text_stays_text_and_a_game_is_played_to_its_end(page):
     with serving("play random --browser --env-id", board_game("Shouting")) as address:
         page.goto(address)
         page.get_by_role("button", name="<b>0</b>", exact=True).click()
-        while "Your move" in page.wait_for_selector("body[aria-busy=false] #status").inner_text():
-            page.keyboard.press("Enter")
-        expect(page.locator("#view")).to_contain_text("<img src=x")
-        assert not page.locator("body b, #view img").count()
+        for _ in range(14):
+            if "Your move" in page.wait_for_selector("body[aria-busy=false] #status").inner_text():
+                page.keyboard.press("ArrowRight"), page.keyboard.press("Enter")
+        expect(page.get_by_role("status")).not_to_contain_text("Your move")
+        expect(page.locator("#panels pre")).to_contain_text("<img src=x")
+        assert not page.locator("body b, #panels img").count()
         page.keyboard.press("n")
         expect(page.locator("#moves button")).to_have_count(14)
 

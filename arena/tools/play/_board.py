@@ -116,7 +116,12 @@ class Board:
         return cells
 
 
-def find_directions(watched: Watched) -> dict[int, dict[int, str]]:
+class Steps(NamedTuple):
+    piece: str  # its mark on the board
+    names: dict[int, str]  # by action
+
+
+def find_directions(watched: Watched) -> dict[int, Steps]:
     """By seat, the four actions that step one piece up, right, down and left on the person's board."""
     layout = watched.spec.layout
     if layout.kind != "board" or not len(STEPS) <= layout.choices <= MOST_WAYS:
@@ -128,13 +133,13 @@ def find_directions(watched: Watched) -> dict[int, dict[int, str]]:
             if way := STEPS.get(tuple(after[piece] - before[piece])):  # type: ignore[arg-type]
                 steps[move.seat, piece][move.action, way] += 1
     directions = {}
-    for (seat, _), counts in steps.items():
+    for (seat, (plane, value)), counts in steps.items():
         usual = dict(pair for pair, _ in counts.most_common(len(STEPS)))
         if (
             len(set(usual.values())) == len(STEPS)
             and sum(counts[pair] for pair in usual.items()) >= ALWAYS * counts.total()
         ):
-            directions[seat] = usual
+            directions[seat] = Steps(marks_of(value * (np.arange(layout.grid_shape[2]) == plane)), usual)
     return directions
 
 

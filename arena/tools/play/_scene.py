@@ -45,12 +45,14 @@ class Scene:
         self._own, row = games.own_view(0, self.seat), games.look(0, self.seat)
         if self.spec.turn_based or not games.done[0]:
             self._observed = self.display.fields(games, self.seat) or self._observed
+            if self.seat in self._directions:
+                self._observed["Your piece"] = self._directions[self.seat].piece
             self._row = self._row if row is None else row
         draws_itself = self._draws and games.shows_all and not (self.board or self._own or self._clicks_cells)
         self._picture = _as_url(games.render(0)) if draws_itself else None
 
     def move_names(self, games: Games, seat: int) -> dict[int, str]:
-        directions = self._directions.get(seat, {})
+        directions = self._directions[seat].names if seat in self._directions else {}
         return {move: directions.get(move, name) for move, name in self.display.move_names(games, 0, seat).items()}
 
     def shown(self, legal: dict[int, str], log: list[dict[str, Any]], last_mover: int, is_over: bool) -> dict[str, Any]:
