@@ -82,7 +82,8 @@ def euchre_known(env_id, record, moves):
     for action in record["actions"]:
         if not state.is_chance_node():
             known |= {card for card, holder in enumerate(state.card_holder()) if holder == 0} | {state.upcard()}
-            if (moves := moves - 1) < 0:
+            is_hidden = state.current_phase().name == "DISCARD" and state.current_player() != 0
+            if (moves := moves - (not is_hidden)) < 0:
                 break
             known |= {action} if action < 24 and state.current_phase().name == "PLAY" else set()
         state.apply_action(action)
@@ -125,7 +126,7 @@ def test_it_is_played_to_the_end_by_mouse_and_by_keyboard_and_keeps_its_secrets(
         pattern, known = SECRETS.get(name, ("", None))
         for answer in own if known else ():
             sent = set(re.findall(pattern, json.dumps(answer, ensure_ascii=False)))
-            assert sent == known(env_id, record, len(answer["log"]))
+            assert sent == known(env_id, record, sum(bool(move["name"]) for move in answer["log"]))
 
 
 def test_a_game_of_numbers_shows_all_of_the_persons_own_and_what_would_name_them():

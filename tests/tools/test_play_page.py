@@ -94,7 +94,7 @@ def test_other_games_show_their_view_their_picture_or_their_observation():
     assert "your store" in sowing["text"] and [move["name"] for move in sowing["legal"]] == list("123456")
     assert "Board" in walk["text"] and not walk["picture"]
     assert against_random(board_game("DictNim")).shown()["text"] == "observation: 7"
-    assert "plane 7" in chess["observation"]
+    assert "plane 5:" in chess["observation"]
     assert chess["picture"].startswith("data:image/png") and len(chess["legal"]) == 20
 
 
