@@ -1,6 +1,6 @@
 """Gymnasium spaces as plain data, which a snapshot can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -16,6 +16,11 @@ CELL = "cell"  # the axis that a grid has without declaring it
 MOST_CHOICES = 2**20  # each takes an input or an output of the network
 MOST_FLAGS, MOST_KINDS = 10_000, 32  # beyond both, observed choices are read as numbers
 MOST_EXACT = 2**24  # in single precision
+
+
+def shape_of(axes: Sequence[Any], sizes: Mapping[str, int]) -> list[int]:
+    """An axis without a name is its own size."""
+    return [sizes.get(axis, axis) for axis in axes]
 
 
 def observation_parts(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:

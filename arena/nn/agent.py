@@ -51,7 +51,6 @@ class Design:
 class Agent(nn.Module):
     """Maps rows of observations, masks and seats to actions and values, for any seat of one game."""
 
-    identity: Tensor
     forecast: Forecast  # after `add_forecast`
 
     def __init__(
@@ -60,7 +59,7 @@ class Agent(nn.Module):
         super().__init__()
         self.spec, self.design, self.layout = spec, design, spec.layout
         layout = spec.layout
-        self.register_buffer("identity", _identities(spec, design.seats), persistent=False)
+        self.identity: Tensor = nn.Buffer(_identities(spec, design.seats), persistent=False)
         self.pixels = bool(layout.frames)
         grids = [parts[:1] for parts in layout.parts] if layout.grid_shape and not self.pixels else []
         vectors = [parts[bool(layout.grid_shape) :] for parts in layout.parts]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.games.spaces import CELL
+from arena.games.spaces import CELL, shape_of
 from arena.nn.entries import UNITS, Entries
 
 SHARED, DENSE = 3.0, 0.25  # the scales of these layers' logits, and of the dense ones beside them
@@ -19,9 +19,6 @@ SHARED, DENSE = 3.0, 0.25  # the scales of these layers' logits, and of the dens
 
 class AxisLayers(nn.Module):
     """They stand beside a dense network: `forward` adds to its first layer, and `added_to` to its outputs."""
-
-    picks: Tensor
-    kinds: Tensor
 
     def __init__(self, axes: Mapping[str, Any], board: Sequence[int], width: int) -> None:
         super().__init__()
@@ -39,16 +36,15 @@ class AxisLayers(nn.Module):
         self.summary, self.context = nn.Linear(len(heard) * UNITS, width), nn.Linear(width, UNITS)
 
         # A move adds up rows of one table: the context, a value for each of its parts, and the entries that they name.
-        values = np.indices([sizes.get(axis, axis) for axis in move]).reshape(len(move), -1)  # [part, move]
+        values = np.indices(shape_of(move, sizes)).reshape(len(move), -1)  # [part, move]
         tables = [(1, 0 * values[0])]  # each one's length, and the row that each move picks
         tables += [(sizes[axis], values[at]) for at, axis in enumerate(move) if axis in self._axes]
         for shared in (shared for shared in grouped if len(shared) > 1):
-            named, shape = [values[move.index(axis)] for axis in shared], [sizes[axis] for axis in shared]
+            named, shape = [values[move.index(axis)] for axis in shared], shape_of(shared, sizes)
             tables.append((prod(shape), np.ravel_multi_index(named, shape)))
         starts = np.cumsum([0, *(length for length, _ in tables[:-1])])
-        self.register_buffer(
-            "picks", torch.tensor(np.transpose([rows for _, rows in tables]) + starts), persistent=False
-        )
+        picks = np.transpose([rows for _, rows in tables]) + starts
+        self.picks: Tensor = nn.Buffer(torch.tensor(picks), persistent=False)
 
         # Parts that name no entry, and the step from one cell to another, choose the weights that read that sum.
         unread = [values[at] for at, axis in enumerate(move) if axis not in self._axes]
@@ -56,7 +52,7 @@ class AxisLayers(nn.Module):
             start, end = (values[at] for at, axis in enumerate(move) if axis == CELL)
             unread += [end // board[1] - start // board[1], end % board[1] - start % board[1]]
         kinds = np.unique([0 * values[0], *unread], axis=1, return_inverse=True)[1].ravel()
-        self.register_buffer("kinds", torch.tensor(kinds), persistent=False)
+        self.kinds: Tensor = nn.Buffer(torch.tensor(kinds), persistent=False)
         self.head = nn.Parameter(0.01 * torch.randn(UNITS) / UNITS**0.5)
         self.head_kinds = nn.Parameter(torch.zeros((kinds.max() + 1) * UNITS))
 

@@ -15,15 +15,12 @@ class CardLayers(nn.Module):
     `deck` has the cards' numbers by suit and rank, and `planes` the entries at which a flag for each card begins.
     """
 
-    flags: Tensor
-    order: Tensor
-
     def __init__(self, deck: Sequence[Sequence[int]], planes: Sequence[int], width: int) -> None:
         super().__init__()
         cards = torch.tensor(deck)
         self.suits, self.ranks = cards.shape
-        self.register_buffer("flags", (cards[..., None] + torch.tensor(planes)).flatten(), persistent=False)
-        self.register_buffer("order", cards.flatten().argsort(), persistent=False)
+        self.flags: Tensor = nn.Buffer((cards[..., None] + torch.tensor(planes)).flatten(), persistent=False)
+        self.order: Tensor = nn.Buffer(cards.flatten().argsort(), persistent=False)
         self.first = nn.Linear((2 * REACH + 3) * len(planes), UNITS, bias=False)
         self.by_rank = nn.Parameter(torch.zeros(self.ranks * UNITS))
         self.second = nn.Linear(UNITS, UNITS)

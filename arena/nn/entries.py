@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from arena.games.spaces import CELL
+from arena.games.spaces import CELL, shape_of
 
 UNITS, MOST_LEVELS, CONVOLUTIONS = 32, 5, 2  # for each entry; flags for a count; after a board's first
 
@@ -16,18 +16,15 @@ UNITS, MOST_LEVELS, CONVOLUTIONS = 32, 5, 2  # for each entry; flags for a count
 class Entries(nn.Module):
     """For the arrays that have the same `axes` of the move. An entry's inputs lie along their other axes."""
 
-    places: Tensor
-    steps: Tensor
-
     def __init__(
         self, axes: tuple[str, ...], sizes: Mapping[str, int], arrays: Mapping[str, Any], board: Sequence[int]
     ) -> None:
         super().__init__()
-        self.axes, self.shape = axes, [sizes[axis] for axis in axes]
+        self.axes, self.shape = axes, shape_of(axes, sizes)
         self._is_ordered = not (board and axes[-1] == CELL)
         inputs, places, steps = [], [], []
         for name, array in arrays.items():
-            shape = [sizes.get(axis, axis) for axis in array["axes"]]
+            shape = shape_of(array["axes"], sizes)
             own = array["start"] + np.arange(prod(shape)).reshape(shape)
             own = np.moveaxis(own, [array["axes"].index(axis) for axis in axes], range(len(axes)))
             own = own.reshape(-1, *own.shape[len(axes) :])  # [entry, the other axes]
@@ -36,8 +33,8 @@ class Entries(nn.Module):
                     inputs.append((name, index, level))
                     places.append(own[:, *index])
                     steps.append(step)
-        self.register_buffer("places", torch.tensor(np.transpose(places).ravel()), persistent=False)
-        self.register_buffer("steps", torch.tensor(steps).float().T.contiguous(), persistent=False)
+        self.places: Tensor = nn.Buffer(torch.tensor(np.transpose(places).ravel()), persistent=False)
+        self.steps: Tensor = nn.Buffer(torch.tensor(steps).float().T.contiguous(), persistent=False)
         forms = ("own", "before", "after") if self._is_ordered else ("own",)
         self.labels = [(name, index, (level, form)) for form in forms for name, index, level in inputs]
         is_a_board = board and axes == (CELL,)
@@ -96,13 +93,11 @@ class Cells(nn.Module):
 class Window(nn.Module):
     """A convolution, with its weights as a matrix. It takes and gives [batch, cell, unit]."""
 
-    cells: Tensor
-
     def __init__(self, board: Sequence[int], side: int, inputs: int) -> None:
         super().__init__()
         self.layer, self.board, self.side = nn.Linear(side * side * inputs, UNITS), tuple(board), side
         cells = nn.functional.pad(1 + torch.arange(prod(board)).view(*board), [side // 2] * 4)  # 0 is off the board
-        self.register_buffer("cells", cells.unfold(0, side, 1).unfold(1, side, 1).flatten(), persistent=False)
+        self.cells: Tensor = nn.Buffer(cells.unfold(0, side, 1).unfold(1, side, 1).flatten(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.overrides.has_torch_function((x,)):  # the runtimes of one file have no convolution

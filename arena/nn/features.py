@@ -48,16 +48,13 @@ class Features(nn.Module):
 class Counts(nn.Module):
     """A flag for each value of each entry that counts something. In a game, five seeds are not almost six."""
 
-    places: Tensor
-    values: Tensor
-    steps: Tensor
-
     def __init__(self, counts: Sequence[Sequence[float]]) -> None:
         super().__init__()
         flags = [(place, least + n * step, step) for place, least, step, many in counts for n in range(int(many))]
         places, values, steps = torch.tensor(flags).T
-        for name, tensor in {"places": places.long(), "values": values, "steps": steps}.items():
-            self.register_buffer(name, tensor.contiguous(), persistent=False)
+        self.places: Tensor = nn.Buffer(places.long().contiguous(), persistent=False)
+        self.values: Tensor = nn.Buffer(values.contiguous(), persistent=False)
+        self.steps: Tensor = nn.Buffer(steps.contiguous(), persistent=False)
         self.size = len(flags)
 
     def forward(self, vector: Tensor) -> Tensor:
@@ -68,18 +65,14 @@ class Counts(nn.Module):
 class Digits(nn.Module):
     """A flag for each value of each decimal digit, for observed choices that are too many to have a flag each."""
 
-    places: Tensor
-    starts: Tensor
-    units: Tensor
-    tens: Tensor
-    values: Tensor
-
     def __init__(self, flags: Sequence[Sequence[int]]) -> None:
         super().__init__()
         places, starts, units, digits = torch.tensor(flags).T
-        self.register_buffer("places", places.contiguous(), persistent=False)
-        for name, tensor in {"starts": starts, "units": units, "tens": 10 * units, "values": digits * units}.items():
-            self.register_buffer(name, tensor.float(), persistent=False)
+        self.places: Tensor = nn.Buffer(places.contiguous(), persistent=False)
+        self.starts: Tensor = nn.Buffer(starts.float(), persistent=False)
+        self.units: Tensor = nn.Buffer(units.float(), persistent=False)
+        self.tens: Tensor = nn.Buffer((10 * units).float(), persistent=False)
+        self.values: Tensor = nn.Buffer((digits * units).float(), persistent=False)
         self.size = len(flags)
 
     def forward(self, vector: Tensor) -> Tensor:
@@ -131,16 +124,13 @@ class Around(nn.Module):
     What lies next to a piece is then learnt once, and not again for every place where the piece can stand.
     """
 
-    cells: Tensor
-    markers: Tensor
-
     def __init__(self, shape: Sequence[int], markers: Sequence[int]) -> None:
         super().__init__()
         (height, width, channels), side = shape, 2 * REACH + 1
-        self.register_buffer("markers", torch.tensor(markers), persistent=False)
+        self.markers: Tensor = nn.Buffer(torch.tensor(markers), persistent=False)
         cells = nn.functional.pad(torch.arange(height * width).view(height, width), [REACH] * 4, value=-1)
         cells = cells.unfold(0, side, 1).unfold(1, side, 1).reshape(height * width, -1)
-        self.register_buffer("cells", cells + 1, persistent=False)  # by the marker's cell; 0 is off the board
+        self.cells: Tensor = nn.Buffer(cells + 1, persistent=False)  # by the marker's cell; 0 is off the board
         self.size = len(markers) * side**2 * (channels + 1)
 
     def forward(self, raw: Tensor, scaled: Tensor) -> Tensor:

@@ -34,11 +34,9 @@ class Filters(nn.Module):
     On boards this small, gathering the groups and multiplying once is about three times as fast as `nn.Conv2d`.
     """
 
-    cells: Tensor
-
     def __init__(self, shape: Sequence[int], groups: Tensor, filters: int) -> None:
         super().__init__()
-        self.register_buffer("cells", groups.flatten()[None], persistent=False)
+        self.cells: Tensor = nn.Buffer(groups.flatten()[None], persistent=False)
         self.has_blanks = bool((groups == prod(shape)).any())
         self.filters = nn.Linear(groups.shape[1], filters)
         self.size = len(groups) * filters
@@ -67,11 +65,9 @@ def lines_of(shape: Sequence[int]) -> Tensor:
 class Entries(nn.Module):
     """A layer that reads only some of a vector's entries, and starts by adding nothing."""
 
-    places: Tensor
-
     def __init__(self, places: Sequence[int], width: int) -> None:
         super().__init__()
-        self.register_buffer("places", torch.tensor(places), persistent=False)
+        self.places: Tensor = nn.Buffer(torch.tensor(places), persistent=False)
         self.weight = nn.Parameter(torch.zeros(width, len(places)))
 
     def forward(self, vector: Tensor) -> Tensor:

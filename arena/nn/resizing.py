@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from arena.games import GameSpec
+from arena.games.spaces import shape_of
 from arena.nn.agent import Agent
 
 Label = tuple[Any, tuple[int, ...], Any]  # what it is part of, its index along that one's axes, and which of its forms
@@ -65,7 +66,7 @@ def _entries(agent: Agent) -> list[Label]:
     axes, layout = agent.spec.axes, agent.layout
     labels = _indices("undeclared", [layout.observation_size])
     for name, array in axes["arrays"].items():
-        own = _indices(name, [axes["sizes"].get(axis, axis) for axis in array["axes"]])
+        own = _indices(name, shape_of(array["axes"], axes["sizes"]))
         labels[array["start"] : array["start"] + len(own)] = own
     return labels[layout.grid_size :]
 
@@ -83,5 +84,5 @@ def _inputs(agent: Agent) -> list[Label]:
 
 def _outputs(agent: Agent) -> list[Label]:
     axes = agent.spec.axes
-    moves = _indices("move", [axes["sizes"].get(axis, axis) for axis in axes["move"]])
+    moves = _indices("move", shape_of(axes["move"], axes["sizes"]))
     return [*moves, *_indices("the rest", [agent.network_outputs + 1 - len(moves)])]

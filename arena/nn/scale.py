@@ -17,16 +17,12 @@ def moments(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 class Scale(nn.Module):
     """A running mean and standard deviation. `fade` is the least weight that a new batch gets."""
 
-    count: Tensor
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, shape: tuple[int, ...], std: float, fade: float = 0.0) -> None:
         super().__init__()
         self.fade = fade
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("std", torch.full(shape, std))
+        self.count: Tensor = nn.Buffer(torch.zeros(()))
+        self.mean: Tensor = nn.Buffer(torch.zeros(shape))
+        self.std: Tensor = nn.Buffer(torch.full(shape, std))
 
     def update(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
         self.count += count

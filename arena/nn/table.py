@@ -15,12 +15,10 @@ class Table(nn.Module):
     What a network learns in common positions drags along its play in rare ones, where an opponent can then exploit it.
     """
 
-    keys: Tensor
-
     def __init__(self, obs: Tensor, seats: Tensor, outputs: Tensor) -> None:
         super().__init__()
         keys, firsts = np.unique(keys_of(obs, seats), return_index=True)
-        self.register_buffer("keys", torch.from_numpy(keys), persistent=False)
+        self.keys: Tensor = nn.Buffer(torch.from_numpy(keys), persistent=False)
         self.head = nn.Parameter(outputs[firsts] / GAIN)
 
     def forward(self, obs: Tensor, seats: Tensor) -> tuple[Tensor, Tensor]:

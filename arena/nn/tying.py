@@ -6,6 +6,7 @@ pass. On 6×6 Othello that needs half the games that showing the network turned 
 """
 
 import copy
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from arena.nn.networks import Network
 MOST_TIED = 16  # more would leave too few units free
 
 
-def tie(network: Network, group: Symmetry, grid_size: int, features: Features | None = None) -> bool:
+def tie(network: Network, group: Symmetry, grid_size: int, features: Features | None) -> bool:
     """`group` holds every symmetry, one to a row. Returns False, and changes nothing, if one fits no layer."""
     if not (every := twins_of(network, group, grid_size, features)):
         return False
@@ -56,9 +57,7 @@ def _twins(
     members = list(map(Symmetry, *group))
     numbers = {key_of(member): number for number, member in enumerate(members)}
     products = np.array([numbers[key_of(member.after(members[index]))] for member in members])
-
-    def units(count: int) -> np.ndarray:
-        return _in_blocks(products, count)
+    units = partial(_in_blocks, products)
 
     inputs = {}
     if network.encoder:

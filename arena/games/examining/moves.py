@@ -11,7 +11,7 @@ from arena.games.axes import Axis, arrays_of_a_board, declared_axes, is_declared
 from arena.games.examining.survey import Survey
 from arena.games.examining.trial import Trial
 from arena.games.layout import Layout
-from arena.games.spaces import CELL
+from arena.games.spaces import CELL, shape_of
 from arena.games.traits import BY_METADATA
 
 POSITIONS, MOST_EXTRA_MOVES = 200, 2  # such as a pass, after those that name a cell
@@ -34,11 +34,11 @@ def find_axes(survey: Survey, layout: Layout) -> tuple[dict[str, Any], str]:
         return {}, ""
     rows, _, _ = positions()
     for array in axes["arrays"].values():
-        size = prod(axes["sizes"].get(axis, axis) for axis in array["axes"])
+        size = prod(shape_of(array["axes"], axes["sizes"]))
         numbers = rows[:, array["start"] : array["start"] + size].astype(float)
         array["largest"] = float(np.abs(numbers).max()) or 1.0
         array["counts"] = bool(numbers.min() >= 0 and (numbers % 1 == 0).all())
-    others = layout.choices - prod(axes["sizes"].get(axis, axis) for axis in axes["move"])
+    others = layout.choices - prod(shape_of(axes["move"], axes["sizes"]))
     return axes, f"({', '.join(map(str, axes['move']))}){f', or one of {others} more' * bool(others)}; {why}"
 
 
@@ -55,7 +55,7 @@ def _move_on_a_board(layout: Layout, positions: Callable[[], list[np.ndarray]]) 
     contents = np.unique(planes, axis=0, return_inverse=True)[1]
 
     def fit(move: list[Axis]) -> float:
-        sizes = [cells if axis == CELL else int(axis) for axis in move]
+        sizes = shape_of(move, {CELL: cells})
         legal = masks[:, : prod(sizes)].reshape(-1, *sizes)
         by_cell = [np.moveaxis(legal, 1 + at, 1) for at, axis in enumerate(move) if axis == CELL]
         return max(_explained(np.ravel(own.reshape(len(contents), -1).any(1)), contents.ravel()) for own in by_cell)

@@ -20,7 +20,7 @@ from arena.games.adapters.copies import copy_of, is_shared
 from arena.games.adapters.masks import first_masks
 from arena.games.adapters.plain import Plain
 from arena.games.examining.meter import Meter
-from arena.games.layout import make_layout
+from arena.games.layout import as_seen, make_layout
 from arena.games.stepping.batch import new_arrays
 from arena.games.stepping.slot import Slot
 from arena.games.stepping.watchdog import watchdog
@@ -139,7 +139,7 @@ class Trial:
 
     def _look(self, moves: int) -> None:
         obs, mask, movers = self.arrays.obs[0], self.arrays.mask[0], sorted(self.slot.views)
-        seen = {seat: obs[seat].tobytes() + mask[seat].tobytes() for seat in movers}
+        seen = {seat: as_seen(obs[seat], mask[seat]) for seat in movers}
         self.views = {seat: int.from_bytes(sha256(view).digest()[:8]) for seat, view in seen.items()}  # in any process
         self.masks = mask.take(movers, 0)
         self.moves += moves
