@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-from arena.common.settings import AUTO, marked
-from arena.errors import UserError
+from arena.common.settings import AUTO
 from arena.games import GameSpec
 from arena.nn import network_size
 from arena.run import ranks, usable_cores
 from arena.train import LessonStore, ReplayBuffer, Seating
 from arena.train.tactics import share_of_tactics
-from arena_utils import Snapshot
 
 # What they come to in Connect Four, with three members in the PPO scripts and a teacher in imitate.py.
 MAIN_JOBS: dict[str, dict[str, Any]] = dict.fromkeys(["ppo_selfplay", "ppo_pbt"], dict(
@@ -313,11 +311,6 @@ def _learning_rate(args: Any, of_muon: float) -> float:
 # What follows holds whichever recipe a script brings.
 
 
-def keep_edits(args: Any, script: str) -> None:
-    """A `usual` number that is no longer the main job's has been edited, and holds in any game."""
-    args.fill({name: value for name, [value] in marked(args, "usual").items() if value != MAIN_JOBS[script].get(name)})
-
-
 def follow_given_flags(args: Any) -> None:
     args.fill(dict(fixed_opponent_prob=0.25 if args.fixed_opponents else 0.0))
     args.fill(dict(final_ent_coef=args.ent_coef))  # a weight that the user chose does not fade
@@ -339,28 +332,3 @@ def fill_rollout(args: Any, game: GameSpec, chosen: dict[str, Any], fewest: int,
     wanted = round((args.num_envs * args.num_steps if counts_timesteps else decisions) / minibatch)
     args.fill(dict(num_minibatches=max(min(wanted, decisions // fewest), 1)))
     return decisions
-
-
-def inherit(args: Any, initial: list[Snapshot], given: set[str]) -> None:
-    """Take the network and the seating of --init-from, but for the settings that were `given`."""
-    design = initial[0]["design"]
-    theirs = dict(width=design["width"], depth=design["depth"])
-    if "memory" in vars(args) and not {"memory", "memory_units"} & given:
-        theirs |= dict(memory=design["memory"] > 0, memory_units=design["memory"] or args.memory_units)
-    trained = initial[0].get("timesteps", 0) + initial[0].get("init_timesteps", 0)
-    args.fill(dict(init_timesteps=0 if design["imitates"] else trained))  # a clone has its handover
-    if "handover" in vars(args):
-        args.fill(dict(handover=design["imitates"]))
-    if len(initial) > 1:  # policies that trained in fixed seats go on in those seats, so that none is dropped
-        sharing = "team" if any(len(snapshot["design"]["seats"]) > 1 for snapshot in initial) else "none"
-        seating = dict(shuffle_seats=False, num_learning_policies=len(initial), policy_sharing=sharing)
-        clashes = {name for name in seating if name in given and vars(args)[name] != seating[name]}
-        if getattr(args, "num_learning_policies", None) == "all":
-            clashes.discard("num_learning_policies")
-        if clashes or seating.keys() - vars(args).keys():
-            raise UserError(
-                f"--init-from {args.init_from} has {len(initial)} policies in fixed seats, and this run would drop "
-                "some. Leave the seating to a PPO script, or copy one snapshot out of the pool and give that."
-            )
-        theirs |= seating
-    vars(args).update({name: value for name, value in theirs.items() if name not in given})
