@@ -4,8 +4,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from arena.common.config import command_line, to_flags
 from arena.common.processes import HOME
 from arena.common.settings import flag, unused_notices
@@ -19,6 +17,7 @@ from arena.nn.agent import Agent, Design
 from arena.nn.building import agent_from_snapshot, try_network
 from arena.nn.resizing import carry_over, differ_in_size
 from arena.play.loading import NASH, is_trained, load_snapshots, path_of
+from arena.play.matches import own_random_streams
 from arena.run import automatic, cores, machine, ranks, room
 from arena.run.args import without_effect
 from arena.run.logger import require_wandb_key
@@ -181,8 +180,7 @@ def _require_weights(args: Any) -> None:
 
 def _resized(snapshot: Snapshot, spec: GameSpec) -> Snapshot:
     old = agent_from_snapshot(snapshot)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # so that every process gets the same
+    with own_random_streams(0):  # so that every process gets the same
         new = Agent(spec, replace(old.design, seats=None))
     carry_over(new, old)
     return snapshot | new.snapshot()

@@ -184,12 +184,8 @@ class Turn:
     """
 
     def __init__(self, population: Population, unsaved: list[Member]) -> None:
-        self.unsaved, self._population, self._run, self._schedule = (
-            unsaved,
-            population,
-            population.run,
-            population.schedule,
-        )
+        self.unsaved, self._population = unsaved, population
+        self._run, self._schedule = population.run, population.schedule
         self._by_rank = {rank: population.at(indices) for rank, indices in self._schedule.by_rank().items()}
         self._own_rank = ranks.rank() if ranks.apart() else 0
         self.learners = self._by_rank.get(self._own_rank, [])

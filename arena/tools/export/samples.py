@@ -6,13 +6,13 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from arena.errors import RunError
 from arena.games import Host, game_seeds
 from arena.games.actions import Part, numbers_in, taken_apart
 from arena.games.layout import Layout
 from arena.nn import Agent
+from arena.play.matches import own_random_streams
 from arena.play.players import find, player_of
 from arena.play.policy import Policy
 from arena.play.transcripts import Transcript
@@ -43,8 +43,7 @@ def played_games(host: Host, agents: list[Agent]) -> tuple[list[Game], list[dict
     batch.restarts = False
     games: list[Game] = []
     records = []
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with own_random_streams(0):
         while len(games) < FEWEST_GAMES or sum(map(len, games)) < DECISIONS:
             batch.reset(game_seeds(1, len(games)))
             transcript = Transcript()

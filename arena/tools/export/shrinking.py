@@ -16,7 +16,7 @@ from arena.games.symmetries import group_of
 from arena.nn import Agent, make_optimizer
 from arena.nn.networks import Network
 from arena.nn.tying import twins_of
-from arena.play.matches import match_opening
+from arena.play.matches import match_opening, own_random_streams
 from arena.play.players import find
 from arena.tools.export.program import Grid
 from arena.tools.export.tracing import Grids, Rounded
@@ -35,8 +35,7 @@ def fit(agents: list[Agent], host: Host, size: Size, most: int, seconds: float) 
     def bits_that_fit(agents: list[Agent], choices: Any = BITS) -> int:
         return next((bits for bits in choices if size(*rounded(agents, bits)) <= most), 0)
 
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with own_random_streams(0):
         how = ""
         if not (bits := bits_that_fit(agents)):
             widths = range((agents[0].design.width - 1) // 8 * 8, 0, -8)
