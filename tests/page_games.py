@@ -263,3 +263,29 @@ class Peek(Toss):
         secret = self.secret
         super().redeal(seat, rng)
         self.secret = secret if seat else self.secret
+
+
+class Grab(Turns):
+    """Each of four moves takes a point, whichever it is."""
+
+    moves = 2
+    metadata = {"perfect_information": True}
+
+    def deal(self, rng):
+        self.made = 0
+
+    def legal(self):
+        return [0, 1]
+
+    def numbers(self, seat):
+        return [self.made, seat]
+
+    def play(self, action):
+        pay = [int(seat == self.turn) - int(seat != self.turn) for seat in range(2)]
+        self.made, self.turn, self.over = self.made + 1, 1 - self.turn, self.made == 3
+        return pay
+
+
+class Misere(Crosses):
+    def result(self):
+        return (pay := super().result()) and pay[::-1]

@@ -14,7 +14,7 @@ from arena.errors import UserError
 from arena.games import Games, GameSpec, Host, Where, game_seeds
 from arena.games.display import Display
 from arena.play.matches import Played, play
-from arena.play.players import Player, is_slow
+from arena.play.players import Player, RandomPlayer, is_slow, scrambled
 
 WHOLE_MOVE = "move"  # the one part of a move that has no axes
 
@@ -45,13 +45,20 @@ class Observed:
         self._totals, self._games, self._at_random = np.zeros((2, self._width)), *np.zeros((2, self._width))
 
     def play(self, host: Host, games: int, seed: int, opening: tuple[int, int], deadline: float) -> Played:
+        """It makes the random `opening` itself, since a batch would drop what that pays."""
+        self._opening, self._random = opening, RandomPlayer(seed)
         seated = np.zeros((games, self.spec.num_seats), int)
-        return play(host, [self], seated, game_seeds(games, seed), opening=opening, deadline=deadline, at_end=self._end)
+        return play(host, [self], seated, game_seeds(games, seed), opening=(0, 0), deadline=deadline, at_end=self._end)
 
     def act(self, games: Games, where: Where) -> np.ndarray:
-        actions = self._player.act(games, where)
-        if not self._width:
-            return actions
+        assert games.luck is not None
+        (fewest, most), actions = self._opening, self._player.act(games, where)
+        opens = games.lengths[where[0]] < fewest + scrambled(games.luck[where[0]]) % np.uint64(most - fewest + 1)
+        if self._width and not opens.all():
+            self._count(games, (where[0][~opens], where[1][~opens]), actions[~opens])
+        return np.where(opens[:, None], self._random.act(games, where), actions)
+
+    def _count(self, games: Games, where: Where, actions: np.ndarray) -> None:
         if len(self._counts) != games.size:
             self._counts = np.zeros((games.size, 2, self._width), np.float32)
         legal = games.mask[where]
@@ -63,12 +70,15 @@ class Observed:
         while len(rows := np.flatnonzero((legal & unnamed).any(1))):
             self._names = self.display.move_names(games, where[0][rows[0]], where[1][rows[0]]) | self._names
             unnamed &= ~legal[rows[0]]
-        return actions
 
     def choices(self) -> list[Choice]:
         """Of each value that was ever legal. Its interval counts games, and not decisions, as independent."""
         names = [(part.name, label) for part in self.display.parts for label in part.labels]
-        names += [(WHOLE_MOVE, self._names.get(move, "")) for move in range(self._in_parts, self.spec.layout.choices)]
+        # OpenSpiel names an action by its position, so that name is only an example.
+        are_fixed = not self.spec.open_spiel and len(set(self._names.values())) == len(self._names)
+        for move in range(self._in_parts, self.spec.layout.choices):
+            name = self._names.get(move, "")
+            names.append((WHOLE_MOVE, name if are_fixed else f"{move}, as in {name}"))
         found = []
         for at in np.flatnonzero(self._games):
             (chosen, legal), weights = self._totals[:, at], np.array([1, -self._totals[0, at] / self._totals[1, at]])
@@ -92,7 +102,7 @@ class Observed:
             self._products += np.einsum("gav,gbv->abv", counts, counts)
             self._games += (counts[:, 1] > 0).sum(0)
         for game in ended.tolist():
-            self.lengths.append(int(games.lengths[game]) + len(games.opening(game)))
+            self.lengths.append(int(games.lengths[game]))
             for name, number in _named_numbers(games.stats(game) if games.done[game] else None, self.spec).items():
                 self.stats[name].append(number)
 

@@ -1,6 +1,6 @@
 """What a game's moves cost, as a trained player sees it. Search starts only from what the mover could know."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from arena.common.statistics import Estimate, mean_interval
 from arena.games import Deal, Games, GameSpec
 from arena.games.adapters.copies import obstacle_to_search
-from arena.games.display import Display
 from arena.games.stepping.moments import Moments
 from arena.play.levels import fits_a_tree
 from arena.play.mixtures import Opinion, Trained
@@ -23,6 +22,7 @@ from arena.search.thinking import Thinker
 SIMULATIONS, COMPILED_SIMULATIONS, CANDIDATES = 400, 3000, 4
 LEAST_GAIN = 0.1  # of a usual win or loss, which is 5% of a score; a smaller one may be the network's own error
 UNLIKELY = 0.02  # without search, a move stands out if the network gives it less than this share of its favourite's
+Names = Callable[[Games, int], dict[int, str]]  # of a seat's legal actions, in a batch's first game
 
 
 @dataclass
@@ -60,9 +60,9 @@ def costliest(decisions: Sequence[Reviewed]) -> list[Reviewed]:
 class Reviewer:
     """It replays games in `games`, a batch of one."""
 
-    def __init__(self, games: Games, trained: Trained, display: Display, budget: Budget | None, seed: int) -> None:
+    def __init__(self, games: Games, trained: Trained, names: Names, budget: Budget | None, seed: int) -> None:
         self.spec = spec = games.spec
-        self._games, self._trained, self._display = games, Trained([trained.agents]), display
+        self._games, self._trained, self._names = games, Trained([trained.agents]), names
         self._agents, self._moments = by_seat(trained.agents), Moments(spec)
         self._least = LEAST_GAIN * value_units(spec)[1] / spec.reward_gain
         self._tree = self._thinker = None
@@ -89,7 +89,7 @@ class Reviewer:
 
     def _judge(self, turn: int, seat: int) -> Reviewed:
         games, opinion = self._games, self._trained.consider(self._games, seat)
-        names, played = self._display.move_names(games, 0, seat), int(games.actions[0, seat, 0])
+        names, played = self._names(games, seat), int(games.actions[0, seat, 0])
         reviewed = Reviewed(turn, seat, names[played], opinion.expected)
         if len(names) == 1:
             return reviewed

@@ -94,7 +94,7 @@ def find_game(
 ) -> GameSpec:
     """The players' game as it is now. Their order settles nothing. `command` is the tool's, for a refusal to repeat.
 
-    `logged` is a recorded game, whose arguments then stand in for those that the players trained with.
+    `logged` is a recorded game, whose rules then stand in for those that the players trained on.
     """
     specs, logged = {name: spec_of(name) for name in names if is_trained(name)}, logged or {}
     if not specs:
@@ -108,9 +108,11 @@ def find_game(
         _require_one_game(args, first, saved, name, other)
     as_logged = json.loads(as_line(saved.env_kwargs))  # JSON has no tuples, and only text for keys
     kwargs = saved.env_kwargs if logged.get("env_kwargs", as_logged) == as_logged else logged["env_kwargs"]
-    if not args.env_id:
-        require_trusted(first if kwargs is saved.env_kwargs else "The log", saved.env_id, kwargs, command)
-    env_id, kwargs = args.env_id or saved.env_id, kwargs | args.env_kwargs
+    if not (env_id := args.env_id):
+        env_id = logged.get("env_id", saved.env_id)
+        is_as_trained = (env_id, kwargs) == (saved.env_id, saved.env_kwargs)
+        require_trusted(first if is_as_trained else "The log", env_id, kwargs, command)
+    kwargs = kwargs | args.env_kwargs
     given, kept = _agreed([flagged(spec) for spec in specs.values()]), _agreed(list(map(traits_of, specs.values())))
     for trait in traits_of(saved).keys() - kept.keys() - overrides_in(args).keys():
         print(f"The players were trained with different values of {trait}, so it is found afresh.")

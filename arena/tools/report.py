@@ -26,7 +26,7 @@ from arena.games.traits import flagged, overrides_in
 from arena.judge import plots
 from arena.judge.habits import Choice, Observed, first_places, leader
 from arena.judge.tables import aligned
-from arena.play.loading import anchored_player, is_trained
+from arena.play.loading import anchored_player, is_trained, path_of
 from arena.play.matches import match_opening
 from arena.run import setting
 from arena.run.machine import tune_process
@@ -52,7 +52,7 @@ class Args(GameArgs):
     train_seconds: float = setting(30, at_least=0)
     """of further training on each variant; 0 judges them all with the player as it is"""
     opening_moves: int | None = setting(None, at_least=0, at_most=32)  # type: ignore[assignment]
-    """each game opens with up to this many random moves; by default a few, if the game has no chance of its own"""
+    """each game opens with up to this many random moves; by default a few, in open games that always start alike"""
     max_seconds: float = setting(300, above=0)
     """for each variant's games; fewer are played if they would take longer"""
     out: str | None = None
@@ -81,17 +81,18 @@ def variants_of(vary: str) -> dict[str, dict[str, Any]]:
     return variants
 
 
-def fitted(args: Args, spec: GameSpec, name: str, kwargs: dict[str, Any], folder: Path) -> str:
+def fitted(args: Args, spec: GameSpec, entry: Entry, name: str, kwargs: dict[str, Any], folder: Path) -> str:
     """The run of a player that has trained on this variant."""
     settings: dict[str, Any] = {"env_id": spec.env_id, "env_kwargs": spec.env_kwargs | kwargs, "seed": args.seed}
-    settings |= (
-        flagged(spec) | {"max_seconds": args.train_seconds} | ({"network": args.network} if args.network else {})
-    )
-    (answer,) = check_settings("ppo_selfplay", [settings | {"init_from": args.player}])
+    settings |= flagged(spec) | {"max_seconds": args.train_seconds}
+    if network := args.network or entry.agents[0].design.network:
+        settings["network"] = network
+    start = {"init_from": str(path_of(args.player))}  # for a mixture, its run
+    (answer,) = check_settings("ppo_selfplay", [settings | start])
     if "error" in answer:
         print(f"The player's weights do not fit {name}, so a new one trains for it, and may be weak. {answer['error']}")
     else:
-        settings["init_from"] = args.player
+        settings |= start
     print(f"Training on {name} for {args.train_seconds:g} s, in {folder}", flush=True)
     train_quietly(to_flags(settings | {"run_dir": folder}))
     return str(folder)
@@ -215,7 +216,7 @@ def main(argv: Sequence[str]) -> None:
         variants = {} if wanted else {entries[0].name: observe(args, spec, entries[0], entries[0].name)}
         for number, (name, kwargs) in enumerate(wanted.items()):
             player = (
-                fitted(args, spec, name, kwargs, fresh_folder(results.path, f"variant_{number}"))
+                fitted(args, spec, entries[0], name, kwargs, fresh_folder(results.path, f"variant_{number}"))
                 if trains
                 else args.player
             )

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from tyro.conf import Positional
 
-from arena.common.config import parse_tool, report_unused
+from arena.common.config import parse_tool, report_unused, to_flags
 from arena.errors import UserError
 from arena.games import Host
 from arena.games.adapters.copies import obstacle_to_search
 from arena.games.display import Display
+from arena.games.traits import overrides_in
 from arena.judge.review import Reviewer, as_score, costliest, gain_in_words
 from arena.judge.tables import aligned
 from arena.play.loading import is_trained
@@ -22,6 +23,7 @@ from arena.search.budget import Budget
 from arena.tools._logs import recorded_game
 from arena.tools._players import GameArgs, find_game, load_entries, seat_of
 from arena.tools._results import python_command
+from arena.tools.play._scene import Scene
 
 
 @dataclass(kw_only=True)
@@ -59,7 +61,8 @@ def main(argv: Sequence[str]) -> None:
     assert entry.trained
     with Host.for_logs(spec) as host:
         budget = Budget(args.simulations) if args.simulations else None
-        reviewer = Reviewer(host.open(1), entry.trained, display, budget, args.seed)
+        names = Scene(host.open(1), display, seats[0], draws=False).move_names  # as `play` has them
+        reviewer = Reviewer(host.open(1), entry.trained, names, budget, args.seed)
         decisions = list(reviewer.review(game.deal, game.turns, seats, game.opening))
 
     mistakes, whose = costliest(decisions), ", ".join(display.seats[seat] for seat in seats)
@@ -80,5 +83,6 @@ def main(argv: Sequence[str]) -> None:
     if len(mistakes) > args.top:
         print(f"--top {len(mistakes)} lists the smaller ones too.")
     start = ["--from", f"{args.log}:{recorded.number}:{mistakes[0].turn + 1}", "--seat", mistakes[0].seat]
-    flags = ["--env-id", args.env_id] * bool(args.env_id) + ["--network", args.network] * bool(args.network)
+    given = {name: getattr(args, name) for name in ("env_id", "env_kwargs", "network") if getattr(args, name)}
+    flags = to_flags(given | overrides_in(args))
     print(f"\nTo try the costliest again:\n  {python_command('-m', 'arena', 'play', args.run, *start, *flags)}")

@@ -38,14 +38,14 @@ class Shipping:
         may_stop_sampling = not (could_be_read or {"hidden_information", "mixed_strategy"} & run.setup.given)
         if may_stop_sampling and (why := (yield from self._challenge(_argmax_of(self.player), sure, SHARE))):
             self.reasons.append(f"The run's player takes its argmax, since sampling gains nothing: {why}.")
-        start = self._history.entry(0) if run.args.init_from else None
+        of_sampling, start = self.reasons, self._history.entry(0) if run.args.init_from else None
         for entry in filter(None, [self._likeliest(start), start]):
             rival = entry.player if self.player.snapshots[0]["design"]["samples"] else _argmax_of(entry.player)
             share = SHARE if entry is not start else START_SHARE if spec.fast else START_SHARE_IN_PYTHON
             if why := (yield from self._challenge(rival, SURE_OF_A_START if entry is start else SURE, share)):
                 keep_player(path := self._history.path_of(entry))
                 what = "the weights that it started from" if entry is start else "an earlier snapshot"
-                self.reasons.append(f"The run stands for {what}, {path}, which did better than later ones: {why}.")
+                self.reasons = [*of_sampling, f"The run stands for {what}, {path}, which did better: {why}."]
 
     def _likeliest(self, start: Entry | None) -> Entry | None:
         """The snapshot that has looked best so far, unless that is the last or the `start`."""

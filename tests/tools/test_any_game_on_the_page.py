@@ -15,7 +15,10 @@ from test_play_page import against_random, finished, settle
 
 from arena.common.user_code import load_object
 from arena.games import describe
+from arena.games.logs.records import Reader
 from arena.judge.anchors import Habit
+from arena.play.loading import load_agents
+from arena.play.transcripts import Log
 
 OURS = f"{ROOT}/tests/page_games.py"
 IDLE = "body[aria-busy=false]"
@@ -149,6 +152,19 @@ def test_every_plane_is_drawn_and_four_moves_get_their_true_directions():
     game.players["any"] = Habit(2)
     game.move(0), game.move(0)
     assert game.shown()["result"] == "It is a draw. It ended when you played left and player_1 played right."
+
+
+def test_a_review_has_the_pages_names_and_going_back_loses_and_repeats_nothing_in_the_log(tmp_path):
+    spec = describe(f"{OURS}:Tron")
+    game = against_random(spec.env_id, agents=load_agents(untrained(tmp_path, spec)))
+    game.players["any"], game._log = Habit(2), Log(log := tmp_path / "log.jsonl")
+    game.move(0), game.move(0), game.look_back(), game.look_back()
+    assert [point["played"] for point in game.shown()["review"]["points"]] == ["left", "left"]
+    game.revisit(1), game.move(1)
+    taught = [[one.taught for one in Reader(spec).read(line)] for line in log.read_text().splitlines()]
+    assert taught == [[True] * 4, [False, False, True, True]]
+    game.take_back()
+    assert not game.shown()["review"] and len(log.read_text().splitlines()) == 1
 
 
 def test_declared_arrays_are_labelled_tables_in_the_games_own_numbers():

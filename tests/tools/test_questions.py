@@ -13,6 +13,7 @@ from conftest import ROOT, SHARED, One, arena, state_of, train, untrained
 from page_games import Peek
 
 from arena.__main__ import main
+from arena.common import trust
 from arena.games import Host, describe
 from arena.games.display import Display
 from arena.games.logs.records import Reader
@@ -77,6 +78,27 @@ def test_a_symmetric_game_has_no_leader_and_each_part_has_its_share(tmp_path, ca
     truths = {("guess", "0"): 1 / 5, ("guess", "1"): 2 / 5, ("guess", "2"): 2 / 5, ("spare", "0"): 3 / 5}
     assert {key: choices[key][1] for key in truths} == pytest.approx(truths, abs=0.025)
     assert [float(row["at_random"]) for row in read_csv(tmp_path / "choices.csv")] == [0.2, 0.4, 0.4, 0.6, 0.4]
+
+
+def test_what_a_random_opening_pays_and_its_length_are_counted(tmp_path, capsys):
+    arena(f"report random --env-id {GAMES}:Grab --games 100 --opening-moves 3 --out", tmp_path)
+    assert figures(tmp_path / "seats.csv")["return", "player_0"] == (0, 0, 0)
+    assert figures(tmp_path / "lengths.csv")["length", "in steps"] == (4, 4, 4)
+    assert 200 < int(read_csv(tmp_path / "choices.csv")[0]["legal"]) < 300  # 2.5 of the four are the player's own
+
+
+def test_actions_that_share_a_name_keep_their_own_rows(tmp_path):
+    arena("report random --env-id openspiel/tiny_hanabi --games 30 --out", tmp_path)
+    assert [row["of"][:9] for row in read_csv(tmp_path / "choices.csv")] == [f"{n}, as in " for n in range(3)]
+
+
+def test_a_review_follows_the_rules_that_the_log_names(tmp_path, capsys):
+    run, log = train(tmp_path / "run", f"--env-id {GAMES}:Crosses --total-iterations 1"), tmp_path / "log.jsonl"
+    for name, mistakes in (("Crosses", {5: "2"}), ("Misere", {})):
+        trust.remember(env_id := f"{GAMES}:{name}")
+        log.write_text(json.dumps({"actions": [0, 3, 1, 4, 8], "opening": 4, "env_id": env_id}))
+        arena("review", run, log)
+        assert {move: better for move, better in accused(capsys).items() if better == "2"} == mistakes
 
 
 @pytest.mark.parametrize("seats", [2, 4])

@@ -8,12 +8,14 @@ from arena.games.views import NEWS, Fields
 SUITS, RANKS = "♠♥♦♣", "23456789TJQKA"
 COMPASS = ["North", "East", "South", "West"]
 EUCHRE_SUITS = "Clubs", "Diamonds", "Hearts", "Spades"
-SAT_BY_COMPASS = "bridge", "euchre", "hearts", "spades", "tiny_bridge_4p"  # as their own text names the seats
+SAT_BY_COMPASS = "bridge", "euchre", "hearts", "spades"  # as their own text names the seats
 
 
 def seat_names(game: Any) -> list[str]:
     if game.get_type().short_name in SAT_BY_COMPASS:
         return COMPASS
+    if game.get_type().short_name == "tiny_bridge_4p":
+        return [COMPASS[-1], *COMPASS[:-1]]
     return [f"player_{seat}" for seat in range(game.num_players())]
 
 

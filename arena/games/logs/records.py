@@ -105,10 +105,10 @@ class Reader:
             game.moves, game.dealt = moves, []
         named, opening = record.get("teachers", spec.seats), _number(record.get("opening"))
         teachers = list(map(self._seat, named if isinstance(named, list) else [named]))
-        opening = opening if isinstance(opening, int) and spec.turn_based else 0  # a log may use the word for a name
+        opening = opening if isinstance(opening, int) else 0  # a log may use the word for a name
         made: list[Decision] = []  # until the end, a result is only what was paid up to the seat's next decision
         latest: dict[int, Decision] = {}
-        turns = []
+        turns: list[dict[int, Decision]] = []
         returns, is_over, to_move = np.zeros(spec.num_seats), False, []
         try:
             luck = seeded_globals(seed or 0) if spec.global_random else nullcontext()
@@ -118,7 +118,7 @@ class Reader:
                     chosen = self._next_moves(step, moves)
                     for seat, view in step.views.items():
                         (obs,), (mask,), _ = self.layout.rows([(seat, view)])
-                        taught = seat in teachers and len(made) >= opening
+                        taught = seat in teachers and len(turns) >= opening
                         latest[seat] = Decision(obs, mask, seat, self._action(seat, chosen[seat], mask), 0.0, taught)
                         made.append(latest[seat])
                     turns.append({seat: latest[seat] for seat in step.views})

@@ -58,9 +58,9 @@ class HumanGame:
         drawing = host.drawing_mode() if self.spec.may_show_all else None
         drawing = drawing if draws or drawing == "ansi" else None
         self.games, self._spare = host.open(1, render=drawing or False), host.open(1, render=drawing or False)
-        self._display = display = Display(self.spec)
-        self._named = replace(self.spec, seats=display.seats)  # for sentences
-        self._reviewer = Reviewer(host.open(1), trained, display, None, seed) if trained and draws else None
+        self._display = Display(self.spec)
+        self._named = replace(self.spec, seats=self._display.seats)  # for sentences
+        self._reviewed = host.open(1)
         self._draws, self._seats = draws, dict[int, tuple[Scene, VisibleMoves]]()
         self._hint: int | None = None
         self._transcript, self._seed, self.version, self.next_seat = Transcript(), seed - 1, 0, seat
@@ -124,8 +124,10 @@ class HumanGame:
             raise UserError("You have not moved yet.")
         was_over = bool(self.games.done[0])
         self._go_back(self._transcript.turns, self.moves, own[-1])
-        if self._log and was_over:
-            self._log.retract()
+        if was_over:  # that game is undone, so there is nothing to go back into
+            self._review = None
+            if self._log:
+                self._log.retract()
 
     def look_back(self) -> None:
         """Review some more of the last finished game."""
@@ -304,7 +306,8 @@ class HumanGame:
             self.moves[-1].notes.append(FOUND)
         if self._may_look():
             self._scene.look(self.games)
-        if self._reviewer and self.games.done[0]:
-            self._review = LookingBack(self._reviewer, self._deal, self._transcript.turns, self.seat, self.moves)
+        if self.trained and self._draws and self.games.done[0]:
+            reviewer = Reviewer(self._reviewed, self.trained, self._scene.move_names, None, self._seed)
+            self._review = LookingBack(reviewer, self._deal, self._transcript.turns, self.seat, self.moves)
         if self.trained and self.seat in self._movers():  # the bot's own seat would give its cards away
             self._estimate = _words.outlook(self.spec, self.trained.consider(self.games, self.seat).expected)

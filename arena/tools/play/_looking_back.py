@@ -19,15 +19,18 @@ class LookingBack:
         self.turns, self.log = turns, log
         self.own = [number for number, turn in enumerate(turns) if seat in turn]
         self._decisions: list[Reviewed] = []
-        self._work = reviewer.review(deal, turns, [seat])
+        self._work, self._has_failed = reviewer.review(deal, turns, [seat]), False
 
     def go_on(self) -> None:
         deadline = time.monotonic() + PORTION
-        for decision in self._work:
-            self._decisions.append(decision)
-            if time.monotonic() > deadline:
-                return
-        del self.own[len(self._decisions) :]  # if it has failed
+        try:
+            for decision in self._work:
+                self._decisions.append(decision)
+                if time.monotonic() > deadline:
+                    return
+        except Exception:
+            self._has_failed = True
+            raise
 
     def shown(self, spec: GameSpec) -> dict[str, Any]:
         """Moves are counted among the person's own, since even the number of the others' may be hidden."""
@@ -39,4 +42,4 @@ class LookingBack:
             mistakes.append(
                 {"move": number, "text": f"Your move {number + 1}, {one.played}: {one.better} was better{gain}."}
             )
-        return {"moves": len(self.own), "points": points, "mistakes": mistakes}
+        return {"moves": len(self.own), "points": points, "mistakes": mistakes, "failed": self._has_failed}

@@ -100,7 +100,7 @@ class Scene:
         named = [part.labels for part in self.display.parts if part.is_a_cell and len(part.labels) == numbers.size]
         names = named[0] if named and not self.spec.open_spiel else [""] * numbers.size
         extra_moves = self.spec.layout.choices - numbers.size
-        by_column = is_own and not named and extra_moves < 0 and self.spec.layout.choices == width
+        by_column = is_own and bool(self.board and self.board.by_column) and self.spec.layout.choices == width
         actions = numbers % width if by_column else numbers
         is_clicked = bool(named) or by_column or (is_own and extra_moves in (0, 1))
         cells = [

@@ -34,7 +34,7 @@ async function request(command, fields) {
   if (!("version" in answer)) return false;
   take(answer);
   if (command) tabs.postMessage(answer);
-  return command !== "reply" || !answer.error;
+  return !(answer.error && ["reply", "review"].includes(command));
 }
 
 // Commands wait their turn, so that a new game or level that is chosen while the bot thinks is not lost.
@@ -54,7 +54,7 @@ function send(command, fields = {}) {
       busy = turn !== queue;
       show(false);
     }
-    while (going && game.review?.points.length < game.review?.moves && turn === queue) {
+    while (going && game.review?.points.length < game.review?.moves && !game.review.failed && turn === queue) {
       going = await request("review");
       show(false);
     }

@@ -130,11 +130,12 @@ export function showBoard({ cells, by_column: byColumn, line = [], coloured }, p
 }
 
 // A bar for each of the person's moves, from an even result to what the bot expected then.
-export function showReview({ moves, points, mistakes }) {
+export function showReview({ moves, points, mistakes, failed }) {
   const level = points[0]?.share === null ? 0 : 0.5;
   const reach = level || Math.max(...points.map((point) => Math.abs(point.value)), 1e-9);
   let note = "The bot's estimate before each of your moves. Choose a bar to go back there.";
-  if (points.length < moves) note = `Looking at your move ${points.length + 1} of ${moves}…`;
+  if (failed) note = "This game could not be reviewed to its end.";
+  else if (points.length < moves) note = `Looking at your move ${points.length + 1} of ${moves}…`;
   else if (!mistakes.length) note += " No move was clearly a mistake.";
   $("review-note").textContent = note;
   const drawn = JSON.stringify([points, mistakes]);
