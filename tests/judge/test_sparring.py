@@ -91,7 +91,7 @@ def finds_a_blind_spot(monkeypatch):
 
     monkeypatch.setattr(Sparring, "_weigh", weigh)
     monkeypatch.setattr("arena.judge.sparring.SHARE", 2)
-    monkeypatch.setattr("arena.judge.sparring.FINAL_SHARE", 0.3)
+    monkeypatch.setattr("arena.judge.sparring.FINAL_SHARE", 2)
 
 
 @pytest.mark.parametrize(

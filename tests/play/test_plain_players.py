@@ -104,7 +104,7 @@ def test_a_person_types_labels_and_the_log_keeps_names(tmp_path, monkeypatch, ca
     typed = iter(["0, 1", "quit"])
     monkeypatch.setattr("builtins.input", lambda _: next(typed))
     arena("play", f"{PLAIN}:first", "--env-id", f"{PLAIN}:Heaps", "--seat 0 --record", log := tmp_path / "log.jsonl")
-    assert re.search(r"heaps \(heap\): \d +\d\nMoves: heap 0 take 1", capsys.readouterr().out)
+    assert re.search(r"heaps, by heap:\n  0 1\n  \d \d\nMoves: heap 0 take 1", capsys.readouterr().out)
     assert json.loads(log.read_text())["actions"][0] == "heap 0 take 1"
 
 

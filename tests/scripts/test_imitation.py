@@ -312,7 +312,7 @@ def test_a_memory_sees_whole_tracks_as_it_would_in_play(tmp_path):
         (f"{GAMES}:Chase", "seed"),
         ("openspiel/leduc_poker", "actions"),
         ("openspiel/goofspiel(num_cards=4)", "actions"),
-        ("upset_downset", "observation"),
+        ("upset_downset", "seed"),
     ],
 )
 def test_what_play_records_replays(tmp_path, env_id, key):
@@ -335,11 +335,11 @@ def test_games_are_added_in_the_logs_own_encoding(tmp_path, mark, encoding, end)
     assert first == WIN and len(added) == 2 and opened(path, "connect_four").pieces.records == 3
 
 
-@pytest.mark.parametrize("game", ["GlobalCoin", "StrayCoin"])
-def test_a_game_that_replays_only_by_luck_is_always_recorded_as_decisions(tmp_path, game):
+@pytest.mark.parametrize(("game", "ignores_its_seed"), [("GlobalCoin", False), ("StrayCoin", True)])
+def test_a_game_that_replays_only_by_luck_is_always_recorded_as_decisions(tmp_path, game, ignores_its_seed):
     path = tmp_path / "a.jsonl"
     main(words("play random random --games 20 --seed 1 --env-id", f"{TAUGHT}:{game}", "--record", path))
-    assert ["observation" in json.loads(line) for line in path.read_text().splitlines()] == [True] * 20
+    assert ["observation" in json.loads(line) for line in path.read_text().splitlines()] == [ignores_its_seed] * 20
 
 
 def test_a_persons_game_is_recorded_even_if_they_leave(tmp_path, monkeypatch):

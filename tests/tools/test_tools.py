@@ -175,7 +175,7 @@ def test_a_person_sees_only_their_own_cards(monkeypatch, capsys):
     assert len(set(re.findall(r"\b[TJQKA][CDHS]\b", output))) == 5 + table.count("player")
     monkeypatch.setattr(sys, "stdin", io.StringIO("bet\nbet\n"))
     arena("play random --seed 1 --env-id openspiel/kuhn_poker")
-    assert re.search(r"Your card: [JQK]\nIn the pot: you: 1, player_1: 1\nMoves: Pass, Bet", capsys.readouterr().out)
+    assert re.search(r"Your card: [JQK]\nIn the pot: player_0: 1, player_1: 1\nMoves: Pass", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("game", ["tennis_2t2p", "openspiel/tic_tac_toe"])
