@@ -80,8 +80,8 @@ class Sparring:
 
     def __init__(self, spec: GameSpec, args: Any, rng: np.random.Generator, host: Host, table: Table) -> None:
         self._spec, self._args, self._rng, self._host, self._table = spec, args, rng, host, table
-        flags = vars(args)  # ppo_gpu.py revisits its defeats by them, in place of playing them
-        self._most = 0 if obstacle_to_sparring(spec) else flags.get("sparring_prob", flags.get("revisit_prob", 0))
+        most = getattr(args, "sparring_prob", getattr(args, "revisit_prob", 0))  # the second is ppo_gpu.py's
+        self._most = 0 if obstacle_to_sparring(spec) else most
         self.shares: dict[str, float] = {}
         self.trained_on: list[str] = []
         self._results: dict[str, tuple[float, float]] = {}  # the learner's score and its games, by partner

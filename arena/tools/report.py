@@ -98,6 +98,22 @@ def fitted(args: Args, spec: GameSpec, entry: Entry, name: str, kwargs: dict[str
     return str(folder)
 
 
+def has_rivals(spec: GameSpec) -> bool:
+    return spec.competitive and any(spec.teams)
+
+
+def results_of(spec: GameSpec, seats: list[str], returns: np.ndarray) -> Figures:
+    """From [game, seat]. Teams that come first together divide the win."""
+    figures = {("return", seat): mean_interval(own) for seat, own in zip(seats, returns.T, strict=True)}
+    if has_rivals(spec):
+        first = first_places(spec, returns)
+        shares = (first / first.sum(1, keepdims=True)).mean(0)
+        for seat, team in zip(seats, spec.teams, strict=True):
+            figures["share of wins", seat] = share_interval(shares[team], len(first))
+        figures["drawn", "games"] = share_interval(first.all(1).mean(), len(first))
+    return figures
+
+
 def observe(args: Args, spec: GameSpec, entry: Entry, name: str) -> Variant:
     """Play its games, and say what stands out."""
     opening = match_opening(spec) if args.opening_moves is None else (0, args.opening_moves)
@@ -105,28 +121,18 @@ def observe(args: Args, spec: GameSpec, entry: Entry, name: str) -> Variant:
         observed = Observed(entry.player, Display(spec))
         played = observed.play(host, args.games, args.seed, opening, time.monotonic() + args.max_seconds)
     returns, seats = played.returns[played.finished], observed.display.seats
+    if len(returns) < 2 and stops.wanted():
+        raise stops.Stopped(stops.requests.number)
     if len(returns) < 2:
-        raise (
-            stops.Stopped(stops.requests.number)
-            if stops.wanted()
-            else RunError("No time for two games. Raise --max-seconds.")
-        )
+        raise RunError("There was no time for two games. Raise --max-seconds.")
     opened = f", each opened by {opening[0]} to {opening[1]} random moves" * bool(opening[1])
     print(f"\n{name}: {len(returns):,} games{opened}; {len(set(played.lines[played.finished])):,} went differently.")
 
-    results: Figures = {("return", seat): mean_interval(own) for seat, own in zip(seats, returns.T, strict=True)}
-    if spec.competitive and max(spec.teams):
-        first = first_places(spec, returns)
-        scores = (first / first.sum(1, keepdims=True)).mean(0)
-        results |= {
-            ("share of wins", seats[at]): share_interval(scores[team], len(first)) for at, team in enumerate(spec.teams)
-        }
-        results["drawn", "games"] = share_interval(first.all(1).mean(), len(first))
-        if ahead := leader(spec, returns):
-            team = " and ".join(seat for seat, own in zip(seats, spec.teams, strict=True) if own == ahead[0])
-            print(f"Ahead: {team}, by {ahead[1]:.3g} in returns.")
-        else:
-            print("No seat is clearly ahead.")
+    if has_rivals(spec) and (ahead := leader(spec, returns)):
+        team = " and ".join(seat for seat, own in zip(seats, spec.teams, strict=True) if own == ahead[0])
+        print(f"Ahead: {team}, by {ahead[1]:.3g} in returns.")
+    elif has_rivals(spec):
+        print("No seat is clearly ahead.")
     choices = observed.choices()
     never = defaultdict(list)
     for one in choices:
@@ -135,7 +141,7 @@ def observe(args: Args, spec: GameSpec, entry: Entry, name: str) -> Variant:
     for part, values in never.items():
         print(f"Almost never chosen, as the {part}: {listed(values)}.")
     figures = {
-        "seats": results,
+        "seats": results_of(spec, seats, returns),
         "lengths": {("length", "in steps"): mean_interval(observed.lengths)},
         "choices": {(one.part, one.value): one.share for one in choices},
         "stats": {(stat, "mean"): mean_interval(numbers) for stat, numbers in observed.stats.items()},
@@ -215,11 +221,8 @@ def main(argv: Sequence[str]) -> None:
     with stops.noting(np.inf), report.question("report"):
         variants = {} if wanted else {entries[0].name: observe(args, spec, entries[0], entries[0].name)}
         for number, (name, kwargs) in enumerate(wanted.items()):
-            player = (
-                fitted(args, spec, entries[0], name, kwargs, fresh_folder(results.path, f"variant_{number}"))
-                if trains
-                else args.player
-            )
+            folder = fresh_folder(results.path, f"variant_{number}")
+            player = fitted(args, spec, entries[0], name, kwargs, folder) if trains else args.player
             own = replace(args, env_id=spec.env_id, env_kwargs=spec.env_kwargs | kwargs)
             game = find_game(own, [player], ["report", *argv])
             variants[name] = observe(args, game, load_entries(own, [player], game)[0], name)
